@@ -1,0 +1,3 @@
+//! The `stackbeat` command.
+
+fn main() {}

@@ -1,0 +1,112 @@
+//! The small numbers that a handler produces and a trace stores. Their values never change.
+
+/// The tracer number of the built-in native unwinder.
+pub const NATIVE_TRACER: u8 = 0;
+
+macro_rules! codes {
+    ($(#[$doc:meta])* $name:ident { $($(#[$item_doc:meta])* $item:ident = $code:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(u8)]
+        #[non_exhaustive]
+        pub enum $name { $($(#[$item_doc])* $item = $code,)* }
+
+        impl $name {
+            /// Every value, in the order of their codes.
+            pub const ALL: &[Self] = &[$(Self::$item),*];
+
+            /// The value that `code` stands for, if this release knows it.
+            #[inline]
+            pub fn from_code(code: u64) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$item),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    /// The kind of time that a sample's weight measures.
+    Clock {
+        /// Time that the thread spent on a CPU.
+        Cpu = 0,
+        /// Elapsed time, running or not.
+        Wall = 1,
+    }
+}
+
+codes! {
+    /// How a tracer's walk of one stack ended.
+    Outcome {
+        /// The walk reached the root.
+        Complete = 0,
+        /// The tracer found no frames.
+        Empty = 1,
+        /// The stack is deeper than the limit; its innermost frames are kept.
+        StackOverflow = 2,
+        /// The tracer does not know this thread.
+        NoStackForThread = 3,
+        /// A memory fault ended the walk; the frames so far are kept.
+        Faulted = 4,
+        /// The tracer found no way on from its last frame.
+        Truncated = 5,
+    }
+}
+
+codes! {
+    /// What a loss counter counts.
+    Loss {
+        /// Stacks dropped because no slot was free.
+        SlotMisses = 0,
+        /// Walks ended by a memory fault.
+        Faults = 1,
+        /// Stacks cut at the depth limit.
+        StackOverflows = 2,
+        /// Samples dropped because the thread had blocked the signal, so that it came too late.
+        BlockedSignals = 3,
+        /// Threads for which no timer could be made.
+        UntimedThreads = 4,
+        /// Signals whose weight went to the thread's next sample, because walks were slow.
+        ThrottledSignals = 5,
+        /// Frame names that did not fit in their slot.
+        DroppedNames = 6,
+        /// Lookups of a module that did not fit in the module table.
+        DroppedModules = 7,
+        /// Notices of processes and mappings that found no slot, and slots found damaged.
+        DroppedEvents = 8,
+    }
+}
+
+impl Loss {
+    /// The counter's name in machine-readable output.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::SlotMisses => "slot_misses",
+            Self::Faults => "faults",
+            Self::StackOverflows => "stack_overflows",
+            Self::BlockedSignals => "blocked_signals",
+            Self::UntimedThreads => "untimed_threads",
+            Self::ThrottledSignals => "throttled_signals",
+            Self::DroppedNames => "dropped_names",
+            Self::DroppedModules => "dropped_modules",
+            Self::DroppedEvents => "dropped_events",
+        }
+    }
+
+    /// What was counted, worded to follow a number.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::SlotMisses => "stacks dropped because no slot was free",
+            Self::Faults => "stacks cut by a memory fault",
+            Self::StackOverflows => "stacks cut at the depth limit",
+            Self::BlockedSignals => "samples dropped because the thread had blocked the signal",
+            Self::UntimedThreads => "threads not sampled because no timer could be made",
+            Self::ThrottledSignals => "signals merged into the next sample because walks were slow",
+            Self::DroppedNames => "frame names that did not fit in a slot",
+            Self::DroppedModules => "frames whose module did not fit in the module table",
+            Self::DroppedEvents => "process or mapping notices dropped",
+        }
+    }
+}

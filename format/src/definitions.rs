@@ -1,0 +1,111 @@
+//! The things that samples refer to. Each `id` is positive and unique for its kind in one trace.
+//! Times are nanoseconds on `CLOCK_MONOTONIC`. Text from the host is bytes, and need not be UTF-8.
+//!
+//! Later releases add fields, so build these from `default()`.
+
+/// How a recording was set up.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Session {
+    /// When the recording began.
+    pub start_ns: u64,
+    /// The same moment, counted from the Unix epoch.
+    pub start_unix_ns: u64,
+    /// The mean interval between samples that was asked for.
+    pub interval_ns: u64,
+    /// Whether CPU time was sampled.
+    pub cpu: bool,
+    /// Whether wall time was sampled.
+    pub wall: bool,
+    /// The architecture of the recorded code, such as `x86_64`.
+    pub arch: String,
+    /// The unwinding mode, such as `auto`.
+    pub unwind: String,
+}
+
+/// One program image in one process: `fork` and `exec` each begin a new one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Process {
+    /// Unique in the trace, unlike `pid`.
+    pub id: u64,
+    /// The kernel's process id.
+    pub pid: u32,
+    /// The kernel's id of its parent.
+    pub parent_pid: u32,
+    /// When sampling began in it.
+    pub start_ns: u64,
+    /// Its arguments, joined by spaces.
+    pub command: Vec<u8>,
+}
+
+/// One thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Thread {
+    /// Unique in the trace, unlike `tid`.
+    pub id: u64,
+    /// The id of its [`Process`].
+    pub process: u64,
+    /// The kernel's thread id.
+    pub tid: u32,
+    /// The last name seen.
+    pub name: Vec<u8>,
+}
+
+/// An executable or a library, wherever and however often it is loaded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Module {
+    /// Unique in the trace.
+    pub id: u64,
+    /// Where the file was, or `[vdso]`.
+    pub path: Vec<u8>,
+    /// Its GNU build id; empty if it has none.
+    pub build_id: Vec<u8>,
+    /// With no build id: the file's modification time when it was first seen, counted from the
+    /// Unix epoch. Otherwise, or if unknown, 0.
+    pub modified_unix_ns: u64,
+}
+
+/// Where a module lay in one process. Frames do not depend on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mapping {
+    /// The id of the [`Process`].
+    pub process: u64,
+    /// The id of the [`Module`].
+    pub module: u64,
+    /// Its first address.
+    pub start: u64,
+    /// The address past its last.
+    pub end: u64,
+    /// What the loader added to the module's own addresses.
+    pub bias: u64,
+    /// When it was first seen there.
+    pub load_ns: u64,
+    /// When it was first seen to be gone, or 0.
+    pub unload_ns: u64,
+}
+
+/// The name that a tracer gave to one of its frames.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FrameName {
+    /// Unique in the trace.
+    pub id: u64,
+    /// The class or module; may be empty.
+    pub class: Vec<u8>,
+    /// The method or function.
+    pub method: Vec<u8>,
+}
+
+/// Something that every reader of the trace should be told, such as a child that was not reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Note {
+    /// When it happened.
+    pub time_ns: u64,
+    /// The message.
+    pub text: Vec<u8>,
+}

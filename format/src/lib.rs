@@ -1,0 +1,24 @@
+//! Stackbeat's trace format (`.sbt`), specified in `docs/trace-format.md`.
+//!
+//! [`write::Encoder`] turns entries into checksummed chunks, defining each thread, module and
+//! stack just before its first use. [`read::Trace`] loads whatever is intact.
+
+#![cfg_attr(not(feature = "std"), no_std)]
+#![forbid(unsafe_code)]
+
+mod codes;
+#[cfg(feature = "std")]
+mod definitions;
+#[cfg(feature = "std")]
+pub mod read;
+#[cfg(feature = "std")]
+mod wire;
+#[cfg(feature = "std")]
+pub mod write;
+
+pub use codes::{Clock, Loss, NATIVE_TRACER, Outcome};
+#[cfg(feature = "std")]
+pub use definitions::{FrameName, Mapping, Module, Note, Process, Session, Thread};
+
+/// The format version that this crate writes, and the newest that it reads.
+pub const VERSION: u32 = 1;

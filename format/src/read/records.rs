@@ -1,0 +1,261 @@
+//! Builds a [`Trace`] from the records of whole chunks.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{CpuTime, Frame, Node, NodeIndex, Sample, Stack, Trace};
+use crate::wire::{FieldReader, tag};
+use crate::{Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, Thread};
+
+#[derive(Default)]
+pub struct Loader {
+    trace: Trace,
+    /// Positions by the file's ids. Equal frames and nodes share one, however often defined.
+    frame_ids: FxHashMap<u64, u32>,
+    node_ids: FxHashMap<u64, NodeIndex>,
+    distinct_frames: FxHashMap<Frame, u32>,
+    distinct_nodes: FxHashMap<(Option<NodeIndex>, u32), NodeIndex>,
+    /// Positions by process, module, start and load time.
+    mappings: FxHashMap<[u64; 4], usize>,
+    seen_notes: FxHashSet<(u64, Vec<u8>)>,
+    time_ns: u64,
+    ended: bool,
+}
+
+impl Loader {
+    pub fn load_chunk(&mut self, payload: &[u8]) {
+        self.time_ns = 0;
+        let mut records = FieldReader(payload);
+        while !records.0.is_empty() {
+            let Some((tag, fields)) = records.number().zip(records.bytes()) else {
+                self.trace.damage.bad_records += 1;
+                return;
+            };
+            if self.load_record(tag, &mut FieldReader(fields)).is_none() {
+                self.trace.damage.bad_records += 1;
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Trace {
+        self.trace.damage.cut = !self.ended;
+        self.trace
+    }
+
+    fn load_record(&mut self, tag: u64, f: &mut FieldReader) -> Option<()> {
+        match tag {
+            tag::SESSION => {
+                self.trace.session = Session {
+                    start_ns: f.number()?,
+                    start_unix_ns: f.number()?,
+                    interval_ns: f.number()?,
+                    cpu: f.number()? != 0,
+                    wall: f.number()? != 0,
+                    arch: String::from_utf8(f.text()?).ok()?,
+                    unwind: String::from_utf8(f.text()?).ok()?,
+                };
+            }
+            tag::PROCESS => {
+                let process = Process {
+                    id: f.number()?,
+                    pid: f.narrow()?,
+                    parent_pid: f.narrow()?,
+                    start_ns: f.number()?,
+                    command: f.text()?,
+                };
+                self.trace.processes.insert(process.id, process);
+            }
+            tag::THREAD => {
+                let thread = Thread {
+                    id: f.number()?,
+                    process: f.number()?,
+                    tid: f.narrow()?,
+                    name: f.text()?,
+                };
+                self.require_process(thread.process);
+                self.trace.threads.insert(thread.id, thread);
+            }
+            tag::MODULE => {
+                let module = Module {
+                    id: f.number()?,
+                    path: f.text()?,
+                    build_id: f.text()?,
+                    modified_unix_ns: f.number()?,
+                };
+                self.trace.modules.insert(module.id, module);
+            }
+            tag::MAPPING => self.load_mapping(f)?,
+            tag::NAME => {
+                let name = FrameName { id: f.number()?, class: f.text()?, method: f.text()? };
+                self.trace.names.insert(name.id, name);
+            }
+            tag::NATIVE_FRAME => {
+                let (id, module) = (f.number()?, optional(f.number()?));
+                let frame =
+                    Frame::Native { module, address: f.number()?, is_return: f.number()? != 0 };
+                let whole = module.is_none_or(|id| self.trace.modules.contains_key(&id));
+                self.define_frame(id, whole.then_some(frame))?;
+            }
+            tag::FOREIGN_FRAME => {
+                let (frame_id, tracer, id) = (f.number()?, f.narrow()?, f.number()?);
+                let name = optional(f.number()?);
+                let whole = name.is_none_or(|id| self.trace.names.contains_key(&id));
+                self.define_frame(frame_id, whole.then_some(Frame::Foreign { tracer, id, name }))?;
+            }
+            tag::NODES => self.load_nodes(f)?,
+            tag::SAMPLE => self.load_sample(f)?,
+            tag::LOST => {
+                self.time(f)?;
+                let (kind, count) = (f.number()?, f.number()?);
+                match Loss::from_code(kind) {
+                    Some(kind) => {
+                        let total = self.trace.lost.entry(kind).or_default();
+                        *total = total.saturating_add(count);
+                    }
+                    None => self.trace.damage.unknown_records += 1,
+                }
+            }
+            tag::CPU_TIME => {
+                let time_ns = self.time(f)?;
+                let (process, cpu_ns) = (optional(f.number()?), f.number()?);
+                if let Some(process) = process {
+                    self.require_process(process);
+                }
+                self.trace.cpu_times.push(CpuTime { time_ns, process, cpu_ns });
+            }
+            tag::NOTE => {
+                let (time_ns, text) = (f.number()?, f.text()?);
+                if self.seen_notes.insert((time_ns, text.clone())) {
+                    self.trace.notes.push(Note { time_ns, text });
+                }
+            }
+            tag::END => {
+                self.time(f)?;
+                self.ended = true;
+            }
+            _ => self.trace.damage.unknown_records += 1,
+        }
+        Some(())
+    }
+
+    fn time(&mut self, f: &mut FieldReader) -> Option<u64> {
+        self.time_ns = self.time_ns.wrapping_add_signed(f.signed()?);
+        self.trace.end_ns = self.trace.end_ns.max(self.time_ns);
+        Some(self.time_ns)
+    }
+
+    fn load_mapping(&mut self, f: &mut FieldReader) -> Option<()> {
+        let mapping = Mapping {
+            process: f.number()?,
+            module: f.number()?,
+            start: f.number()?,
+            end: f.number()?,
+            bias: f.number()?,
+            load_ns: f.number()?,
+            unload_ns: f.number()?,
+        };
+        if !self.trace.modules.contains_key(&mapping.module) {
+            self.trace.damage.missing_definitions += 1;
+            return Some(());
+        }
+        self.require_process(mapping.process);
+        let key = [mapping.process, mapping.module, mapping.start, mapping.load_ns];
+        let position = *self.mappings.entry(key).or_insert(self.trace.mappings.len());
+        match self.trace.mappings.get_mut(position) {
+            Some(known) => *known = mapping,
+            None => self.trace.mappings.push(mapping),
+        }
+        Some(())
+    }
+
+    fn load_nodes(&mut self, f: &mut FieldReader) -> Option<()> {
+        let (first, parent, count) = (f.number()?, f.number()?, f.number()?);
+        let mut parent = self.node(parent)?;
+        for id in first..first.checked_add(count)? {
+            let frame = match self.frame_ids.get(&f.number()?) {
+                Some(&frame) => frame,
+                None => self.unreadable_frame()?,
+            };
+            let node = self.intern_node(parent, frame)?;
+            self.node_ids.insert(id, node);
+            parent = Some(node);
+        }
+        Some(())
+    }
+
+    fn load_sample(&mut self, f: &mut FieldReader) -> Option<()> {
+        let (time_ns, thread, weight_ns) = (self.time(f)?, f.number()?, f.number()?);
+        let shape = f.number()?;
+        let clock = Clock::from_code(shape & 3)?;
+        let first = u32::try_from(self.trace.stacks.len()).ok()?;
+        for _ in 0..shape >> 2 {
+            let kind = f.number()?;
+            let stack = Stack {
+                tracer: (kind >> 4).try_into().ok()?,
+                outcome: Outcome::from_code(kind & 15).unwrap_or(Outcome::Truncated),
+                leaf: self.node(f.number()?)?,
+            };
+            self.trace.stacks.push(stack);
+        }
+        let stacks = first..u32::try_from(self.trace.stacks.len()).ok()?;
+        if !self.trace.threads.contains_key(&thread) {
+            self.trace.damage.missing_definitions += 1;
+            self.trace.processes.entry(0).or_default();
+            self.trace.threads.insert(thread, Thread { id: thread, ..Thread::default() });
+        }
+        self.trace.samples.push(Sample { time_ns, weight_ns, clock, thread, stacks });
+        Some(())
+    }
+
+    fn require_process(&mut self, id: u64) {
+        self.trace.processes.entry(id).or_insert_with(|| {
+            self.trace.damage.missing_definitions += 1;
+            Process { id, ..Process::default() }
+        });
+    }
+
+    fn define_frame(&mut self, id: u64, frame: Option<Frame>) -> Option<()> {
+        let position = match frame {
+            Some(frame) => self.intern_frame(frame)?,
+            None => self.unreadable_frame()?,
+        };
+        self.frame_ids.insert(id, position);
+        Some(())
+    }
+
+    /// The node with the file's `id`, where 0 is no node.
+    fn node(&mut self, id: u64) -> Option<Option<NodeIndex>> {
+        if id == 0 {
+            return Some(None);
+        }
+        if let Some(&node) = self.node_ids.get(&id) {
+            return Some(Some(node));
+        }
+        let frame = self.unreadable_frame()?;
+        self.intern_node(None, frame).map(Some)
+    }
+
+    fn unreadable_frame(&mut self) -> Option<u32> {
+        self.trace.damage.missing_definitions += 1;
+        self.intern_frame(Frame::Unreadable)
+    }
+
+    fn intern_frame(&mut self, frame: Frame) -> Option<u32> {
+        let next = u32::try_from(self.trace.frames.len()).ok()?;
+        Some(*self.distinct_frames.entry(frame).or_insert_with(|| {
+            self.trace.frames.push(frame);
+            next
+        }))
+    }
+
+    fn intern_node(&mut self, parent: Option<NodeIndex>, frame: u32) -> Option<NodeIndex> {
+        let next = u32::try_from(self.trace.nodes.len()).ok()?;
+        Some(*self.distinct_nodes.entry((parent, frame)).or_insert_with(|| {
+            self.trace.nodes.push(Node { parent, frame });
+            next
+        }))
+    }
+}
+
+fn optional(id: u64) -> Option<u64> {
+    (id != 0).then_some(id)
+}

@@ -1,0 +1,159 @@
+//! A loaded trace.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::{Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, Thread};
+
+/// A position in [`Trace::nodes`].
+pub type NodeIndex = u32;
+
+/// Everything readable in one trace file. Definitions are keyed by their ids.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Trace {
+    /// How the recording was set up.
+    pub session: Session,
+    /// Every process that a thread refers to, and those without samples.
+    pub processes: BTreeMap<u64, Process>,
+    /// Every thread that a sample refers to.
+    pub threads: BTreeMap<u64, Thread>,
+    /// Every module that a frame refers to.
+    pub modules: BTreeMap<u64, Module>,
+    /// Where modules lay.
+    pub mappings: Vec<Mapping>,
+    /// Every name that a frame refers to.
+    pub names: BTreeMap<u64, FrameName>,
+    /// The distinct frames.
+    pub frames: Vec<Frame>,
+    /// The tree of stacks. A node comes after its parent.
+    pub nodes: Vec<Node>,
+    /// The samples, in nearly the order of their times.
+    pub samples: Vec<Sample>,
+    /// The loss counters that are not zero.
+    pub lost: BTreeMap<Loss, u64>,
+    /// The kernel's figure for CPU time, in steps.
+    pub cpu_times: Vec<CpuTime>,
+    /// Messages for the reader.
+    pub notes: Vec<Note>,
+    /// The latest time in the trace.
+    pub end_ns: u64,
+    /// What could not be read.
+    pub damage: Damage,
+    pub(super) stacks: Vec<Stack>,
+}
+
+impl Trace {
+    /// What each tracer found for `sample`.
+    pub fn stacks(&self, sample: &Sample) -> &[Stack] {
+        &self.stacks[sample.stacks.start as usize..sample.stacks.end as usize]
+    }
+
+    /// The frames of `stack`, innermost first.
+    pub fn frames_of(&self, stack: &Stack) -> impl Iterator<Item = &Frame> + use<'_> {
+        let node = |index: NodeIndex| &self.nodes[index as usize];
+        std::iter::successors(stack.leaf.map(node), move |child| child.parent.map(node))
+            .map(|node| &self.frames[node.frame as usize])
+    }
+
+    /// The sum of the weights of one clock's samples.
+    pub fn weight_ns(&self, clock: Clock) -> u64 {
+        let samples = self.samples.iter().filter(|sample| sample.clock == clock);
+        samples.fold(0, |sum, sample| sum.saturating_add(sample.weight_ns))
+    }
+
+    /// The CPU time that the kernel charged to the recorded processes.
+    pub fn process_cpu_ns(&self) -> u64 {
+        self.cpu_times.iter().fold(0, |sum, step| sum.saturating_add(step.cpu_ns))
+    }
+}
+
+/// One frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Frame {
+    /// Machine code.
+    Native {
+        /// The id of the module that holds it, if one does.
+        module: Option<u64>,
+        /// A virtual address as the module's ELF file has it; with no module, as the process had it.
+        address: u64,
+        /// Whether `address` follows a call. Look such a frame up at `address - 1`.
+        is_return: bool,
+    },
+    /// A frame of another tracer.
+    Foreign {
+        /// The tracer's number.
+        tracer: u8,
+        /// The tracer's own id for it.
+        id: u64,
+        /// The id of its name, if the tracer gave one.
+        name: Option<u64>,
+    },
+    /// A frame whose definition was in a damaged part of the file.
+    Unreadable,
+}
+
+/// A frame together with its callers.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Node {
+    /// The caller's node.
+    pub parent: Option<NodeIndex>,
+    /// A position in [`Trace::frames`].
+    pub frame: u32,
+}
+
+/// What one tracer found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Stack {
+    /// The tracer's number.
+    pub tracer: u8,
+    /// How the walk ended.
+    pub outcome: Outcome,
+    /// The innermost frame's node.
+    pub leaf: Option<NodeIndex>,
+}
+
+/// One signal's stacks; [`Trace::stacks`] gives them.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    /// When it was taken.
+    pub time_ns: u64,
+    /// The time that it stands for.
+    pub weight_ns: u64,
+    /// The kind of that time.
+    pub clock: Clock,
+    /// The id of its thread.
+    pub thread: u64,
+    pub(super) stacks: Range<u32>,
+}
+
+/// CPU time that the kernel charged since the step before.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CpuTime {
+    /// When the figure was read.
+    pub time_ns: u64,
+    /// The id of the process; `None` for time that no known process accounts for.
+    pub process: Option<u64>,
+    /// The step.
+    pub cpu_ns: u64,
+}
+
+/// What was wrong with the file. The default is a whole file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The end record is missing: the file is cut, or its writer was killed or is still running.
+    pub cut: bool,
+    /// Bytes that are in no whole chunk.
+    pub skipped_bytes: u64,
+    /// Records that made no sense although their chunk was whole.
+    pub bad_records: u64,
+    /// References to a definition that is missing; a placeholder stands in for each.
+    pub missing_definitions: u64,
+    /// Records of a kind that only a later release knows.
+    pub unknown_records: u64,
+}

@@ -1,0 +1,90 @@
+//! Byte-level layout, shared by the writer and the reader.
+
+pub const FILE_MAGIC: &[u8; 12] = b"\x89STACKBEAT\r\n";
+pub const FILE_HEADER_BYTES: usize = FILE_MAGIC.len() + 4;
+pub const CHUNK_MAGIC: &[u8; 4] = b"\xffSBc";
+/// Magic, payload length, payload checksum, and a checksum of those twelve bytes.
+pub const CHUNK_HEADER_BYTES: usize = 16;
+pub const MAX_CHUNK_BYTES: usize = 16 << 20;
+/// The writer cuts longer text, so that a record always fits in a chunk.
+pub const MAX_TEXT_BYTES: usize = 64 << 10;
+
+pub mod tag {
+    pub const SESSION: u64 = 1;
+    pub const PROCESS: u64 = 2;
+    pub const THREAD: u64 = 3;
+    pub const MODULE: u64 = 4;
+    pub const MAPPING: u64 = 5;
+    pub const NAME: u64 = 6;
+    pub const NATIVE_FRAME: u64 = 7;
+    pub const FOREIGN_FRAME: u64 = 8;
+    pub const NODES: u64 = 9;
+    pub const SAMPLE: u64 = 10;
+    pub const LOST: u64 = 11;
+    pub const CPU_TIME: u64 = 12;
+    pub const NOTE: u64 = 13;
+    pub const END: u64 = 14;
+}
+
+/// Appends fields to a record.
+pub struct FieldWriter<'a>(pub &'a mut Vec<u8>);
+
+impl FieldWriter<'_> {
+    pub fn number(&mut self, value: impl Into<u64>) -> &mut Self {
+        let mut rest: u64 = value.into();
+        while rest >= 0x80 {
+            self.0.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        self.0.push(rest as u8);
+        self
+    }
+
+    pub fn signed(&mut self, value: i64) -> &mut Self {
+        self.number(((value << 1) ^ (value >> 63)) as u64)
+    }
+
+    pub fn text(&mut self, text: &[u8]) -> &mut Self {
+        let kept = &text[..text.len().min(MAX_TEXT_BYTES)];
+        self.number(kept.len() as u64).0.extend_from_slice(kept);
+        self
+    }
+}
+
+/// Takes fields from a record. `None` means that the record is malformed.
+pub struct FieldReader<'a>(pub &'a [u8]);
+
+impl<'a> FieldReader<'a> {
+    pub fn number(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let (&byte, rest) = self.0.split_first()?;
+            self.0 = rest;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    pub fn narrow<T: TryFrom<u64>>(&mut self) -> Option<T> {
+        self.number()?.try_into().ok()
+    }
+
+    pub fn signed(&mut self) -> Option<i64> {
+        let value = self.number()?;
+        Some((value >> 1) as i64 ^ -((value & 1) as i64))
+    }
+
+    pub fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.narrow()?;
+        let (bytes, rest) = self.0.split_at_checked(length)?;
+        self.0 = rest;
+        Some(bytes)
+    }
+
+    pub fn text(&mut self) -> Option<Vec<u8>> {
+        self.bytes().map(<[u8]>::to_vec)
+    }
+}

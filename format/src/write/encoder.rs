@@ -1,0 +1,205 @@
+//! Turns entries into records, interning what repeats.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::chunks::Chunks;
+use super::{Entry, Frame, Stack};
+use crate::wire::tag;
+use crate::{FrameName, Module, Process, Thread};
+
+/// The encoder starts afresh at this many nodes and threads, which bounds its memory.
+const MAX_REMEMBERED: usize = 100_000;
+/// Longer runs of new nodes are split, so that a record always fits in a chunk.
+const MAX_NODES_PER_RECORD: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum FrameKey {
+    Native { module: u64, address: u64, is_return: bool },
+    Foreign { tracer: u8, id: u64, name: u64 },
+}
+
+/// What the stream has defined since the encoder last forgot.
+#[derive(Default)]
+struct Defined {
+    /// Processes, modules and names, by tag and id.
+    ids: FxHashSet<(u64, u64)>,
+    thread_names: FxHashMap<u64, Vec<u8>>,
+    frames: FxHashMap<FrameKey, u64>,
+    /// By parent node and frame.
+    nodes: FxHashMap<(u64, u64), u64>,
+}
+
+/// Encodes one stream of chunks.
+#[derive(Default)]
+pub struct Encoder {
+    chunks: Chunks,
+    defined: Defined,
+    last_frame: u64,
+    last_node: u64,
+}
+
+impl Encoder {
+    /// Adds an entry, after any definitions that it needs.
+    pub fn write(&mut self, entry: &Entry) {
+        if self.defined.nodes.len() + self.defined.thread_names.len() + self.defined.ids.len()
+            > MAX_REMEMBERED
+        {
+            self.forget();
+        }
+        match *entry {
+            Entry::Session(session) => self.chunks.record(tag::SESSION, |f| {
+                f.number(session.start_ns).number(session.start_unix_ns);
+                f.number(session.interval_ns).number(session.cpu).number(session.wall);
+                f.text(session.arch.as_bytes()).text(session.unwind.as_bytes());
+            }),
+            Entry::Process(process) => self.define_process(process),
+            Entry::Mapping(process, module, mapping) => {
+                self.define_process(process);
+                self.define_module(module);
+                self.chunks.record(tag::MAPPING, |f| {
+                    f.number(process.id).number(module.id);
+                    f.number(mapping.start).number(mapping.end).number(mapping.bias);
+                    f.number(mapping.load_ns).number(mapping.unload_ns);
+                });
+            }
+            Entry::Sample { process, thread, time_ns, weight_ns, clock, stacks } => {
+                self.define_process(process);
+                self.define_thread(thread);
+                let leaves: Vec<u64> = stacks.iter().map(|s| self.define_stack(s)).collect();
+                self.chunks.timed_record(tag::SAMPLE, time_ns, |f| {
+                    f.number(thread.id).number(weight_ns);
+                    f.number((stacks.len() as u64) << 2 | clock as u64);
+                    for (stack, leaf) in stacks.iter().zip(leaves) {
+                        f.number(u64::from(stack.tracer) << 4 | stack.outcome as u64).number(leaf);
+                    }
+                });
+            }
+            Entry::Lost { time_ns, kind, count } => {
+                self.chunks.timed_record(tag::LOST, time_ns, |f| {
+                    f.number(kind as u64).number(count);
+                });
+            }
+            Entry::CpuTime { time_ns, process, cpu_ns } => {
+                if let Some(process) = process {
+                    self.define_process(process);
+                }
+                self.chunks.timed_record(tag::CPU_TIME, time_ns, |f| {
+                    f.number(process.map_or(0, |p| p.id)).number(cpu_ns);
+                });
+            }
+            Entry::Note(note) => self.chunks.record(tag::NOTE, |f| {
+                f.number(note.time_ns).text(&note.text);
+            }),
+            Entry::End { time_ns } => self.chunks.timed_record(tag::END, time_ns, |_| {}),
+        }
+    }
+
+    /// Makes what follows readable without what came before: all is defined again when next used.
+    pub fn forget(&mut self) {
+        self.defined = Defined::default();
+    }
+
+    /// About how many bytes [`take_chunks`](Self::take_chunks) would return.
+    pub fn pending_bytes(&self) -> usize {
+        self.chunks.pending_bytes()
+    }
+
+    /// Returns all that was written since the last call, as whole chunks.
+    pub fn take_chunks(&mut self) -> Vec<u8> {
+        self.chunks.take()
+    }
+
+    fn define_process(&mut self, process: &Process) {
+        if self.defined.ids.insert((tag::PROCESS, process.id)) {
+            self.chunks.record(tag::PROCESS, |f| {
+                f.number(process.id).number(process.pid).number(process.parent_pid);
+                f.number(process.start_ns).text(&process.command);
+            });
+        }
+    }
+
+    fn define_thread(&mut self, thread: &Thread) {
+        if self.defined.thread_names.get(&thread.id) != Some(&thread.name) {
+            self.defined.thread_names.insert(thread.id, thread.name.clone());
+            self.chunks.record(tag::THREAD, |f| {
+                f.number(thread.id).number(thread.process).number(thread.tid).text(&thread.name);
+            });
+        }
+    }
+
+    fn define_module(&mut self, module: &Module) {
+        if self.defined.ids.insert((tag::MODULE, module.id)) {
+            self.chunks.record(tag::MODULE, |f| {
+                f.number(module.id).text(&module.path).text(&module.build_id);
+                f.number(module.modified_unix_ns);
+            });
+        }
+    }
+
+    fn define_name(&mut self, name: &FrameName) {
+        if self.defined.ids.insert((tag::NAME, name.id)) {
+            self.chunks.record(tag::NAME, |f| {
+                f.number(name.id).text(&name.class).text(&name.method);
+            });
+        }
+    }
+
+    fn define_frame(&mut self, frame: &Frame) -> u64 {
+        let key = match *frame {
+            Frame::Native { module, address, is_return } => {
+                FrameKey::Native { module: module.map_or(0, |m| m.id), address, is_return }
+            }
+            Frame::Foreign { tracer, id, name } => {
+                FrameKey::Foreign { tracer, id, name: name.map_or(0, |n| n.id) }
+            }
+        };
+        if let Some(&known) = self.defined.frames.get(&key) {
+            return known;
+        }
+        match *frame {
+            Frame::Native { module: Some(module), .. } => self.define_module(module),
+            Frame::Foreign { name: Some(name), .. } => self.define_name(name),
+            _ => {}
+        }
+        self.last_frame += 1;
+        let new = self.last_frame;
+        self.defined.frames.insert(key, new);
+        match key {
+            FrameKey::Native { module, address, is_return } => {
+                self.chunks.record(tag::NATIVE_FRAME, |f| {
+                    f.number(new).number(module).number(address).number(is_return);
+                });
+            }
+            FrameKey::Foreign { tracer, id, name } => self.chunks.record(tag::FOREIGN_FRAME, |f| {
+                f.number(new).number(tracer).number(id).number(name);
+            }),
+        }
+        new
+    }
+
+    /// Returns the id of the innermost node, or 0 for a stack with no frames.
+    fn define_stack(&mut self, stack: &Stack) -> u64 {
+        let frames: Vec<u64> = stack.frames.iter().rev().map(|f| self.define_frame(f)).collect();
+        let mut node = 0;
+        let mut unknown = frames.as_slice();
+        while let Some((&frame, rest)) = unknown.split_first()
+            && let Some(&child) = self.defined.nodes.get(&(node, frame))
+        {
+            (node, unknown) = (child, rest);
+        }
+        for run in unknown.chunks(MAX_NODES_PER_RECORD) {
+            self.chunks.record(tag::NODES, |f| {
+                f.number(self.last_node + 1).number(node).number(run.len() as u64);
+                for &frame in run {
+                    f.number(frame);
+                }
+            });
+            for &frame in run {
+                self.last_node += 1;
+                self.defined.nodes.insert((node, frame), self.last_node);
+                node = self.last_node;
+            }
+        }
+        node
+    }
+}
