@@ -100,6 +100,18 @@ pub struct FrameName {
     pub method: Vec<u8>,
 }
 
+/// A function that an address lies in, and the place in it. With inlining, an address has several.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceFrame {
+    /// The function's demangled name.
+    pub function: Vec<u8>,
+    /// The source file; empty if unknown.
+    pub file: Vec<u8>,
+    /// The line in it; 0 if unknown.
+    pub line: u32,
+}
+
 /// Something that every reader of the trace should be told, such as a child that was not reached.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -18,7 +18,7 @@ pub mod write;
 
 pub use codes::{Clock, Loss, NATIVE_TRACER, Outcome};
 #[cfg(feature = "std")]
-pub use definitions::{FrameName, Mapping, Module, Note, Process, Session, Thread};
+pub use definitions::{FrameName, Mapping, Module, Note, Process, Session, SourceFrame, Thread};
 
 /// The format version that this crate writes, and the newest that it reads.
 pub const VERSION: u32 = 1;

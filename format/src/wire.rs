@@ -8,6 +8,8 @@ pub const CHUNK_HEADER_BYTES: usize = 16;
 pub const MAX_CHUNK_BYTES: usize = 16 << 20;
 /// The writer cuts longer text, so that a record always fits in a chunk.
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
+/// The writer drops inlined calls past this depth, for the same reason.
+pub const MAX_SOURCE_FRAMES: usize = 120;
 
 pub mod tag {
     pub const SESSION: u64 = 1;
@@ -24,6 +26,7 @@ pub mod tag {
     pub const CPU_TIME: u64 = 12;
     pub const NOTE: u64 = 13;
     pub const END: u64 = 14;
+    pub const SYMBOL: u64 = 15;
 }
 
 /// Appends fields to a record.

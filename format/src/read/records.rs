@@ -4,7 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{CpuTime, Frame, Node, NodeIndex, Sample, Stack, Trace};
 use crate::wire::{FieldReader, tag};
-use crate::{Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, Thread};
+use crate::{
+    Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, SourceFrame, Thread,
+};
 
 #[derive(Default)]
 pub struct Loader {
@@ -127,6 +129,13 @@ impl Loader {
                 if self.seen_notes.insert((time_ns, text.clone())) {
                     self.trace.notes.push(Note { time_ns, text });
                 }
+            }
+            tag::SYMBOL => {
+                let key = (f.number()?, f.number()?);
+                let frames = (0..f.number()?).map(|_| {
+                    Some(SourceFrame { function: f.text()?, file: f.text()?, line: f.narrow()? })
+                });
+                self.trace.symbols.insert(key, frames.collect::<Option<_>>()?);
             }
             tag::END => {
                 self.time(f)?;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, Thread};
+use crate::{
+    Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, SourceFrame, Thread,
+};
 
 /// A position in [`Trace::nodes`].
 pub type NodeIndex = u32;
@@ -24,6 +26,8 @@ pub struct Trace {
     pub mappings: Vec<Mapping>,
     /// Every name that a frame refers to.
     pub names: BTreeMap<u64, FrameName>,
+    /// The names that a symbolized trace carries, by [`Frame::symbol_key`].
+    pub symbols: BTreeMap<(u64, u64), Vec<SourceFrame>>,
     /// The distinct frames.
     pub frames: Vec<Frame>,
     /// The tree of stacks. A node comes after its parent.
@@ -92,6 +96,19 @@ pub enum Frame {
     },
     /// A frame whose definition was in a damaged part of the file.
     Unreadable,
+}
+
+impl Frame {
+    /// For machine code in a module: the module's id and the address to look up. A return address
+    /// can lie past the end of its function, so this steps back into the call.
+    pub fn symbol_key(&self) -> Option<(u64, u64)> {
+        match *self {
+            Self::Native { module, address, is_return } => {
+                Some((module?, address.saturating_sub(is_return.into())))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// A frame together with its callers.

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunks::Chunks;
 use super::{Entry, Frame, Stack};
-use crate::wire::tag;
+use crate::wire::{MAX_SOURCE_FRAMES, tag};
 use crate::{FrameName, Module, Process, Thread};
 
 /// The encoder starts afresh at this many nodes and threads, which bounds its memory.
@@ -89,6 +89,13 @@ impl Encoder {
             }
             Entry::Note(note) => self.chunks.record(tag::NOTE, |f| {
                 f.number(note.time_ns).text(&note.text);
+            }),
+            Entry::Symbol { module, address, frames } => self.chunks.record(tag::SYMBOL, |f| {
+                let frames = &frames[..frames.len().min(MAX_SOURCE_FRAMES)];
+                f.number(module).number(address).number(frames.len() as u64);
+                for frame in frames {
+                    f.text(&frame.function).text(&frame.file).number(frame.line);
+                }
             }),
             Entry::End { time_ns } => self.chunks.timed_record(tag::END, time_ns, |_| {}),
         }

@@ -5,7 +5,9 @@ mod encoder;
 
 pub use encoder::Encoder;
 
-use crate::{Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, Thread};
+use crate::{
+    Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, SourceFrame, Thread,
+};
 
 /// The bytes that every trace starts with.
 pub fn file_header() -> Vec<u8> {
@@ -92,6 +94,15 @@ pub enum Entry<'a> {
     },
     /// A message for the reader.
     Note(&'a Note),
+    /// What an address is called, so that a reader needs no binary.
+    Symbol {
+        /// The id of the module.
+        module: u64,
+        /// The address as it is looked up: for a return address, the one before it.
+        address: u64,
+        /// The function and then the calls inlined into it; empty if the binary has no name for it.
+        frames: &'a [SourceFrame],
+    },
     /// The trace was closed in good order.
     End {
         /// When.

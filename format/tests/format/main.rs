@@ -1,0 +1,8 @@
+//! Tests of the trace format, through its public writer and reader.
+
+#![cfg(feature = "std")]
+
+mod damage;
+mod properties;
+mod round_trip;
+mod script;

@@ -1,0 +1,67 @@
+//! Seeded property tests.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use stackbeat_format::read::{Damage, Frame, Trace};
+
+use crate::script::{self, Sample};
+
+fn any_sample() -> impl Strategy<Value = Sample> {
+    let address = prop_oneof![0..4u64, any::<u64>()];
+    (any::<u64>(), any::<u64>(), 1..5u64, vec(address, 0..12)).prop_map(
+        |(time_ns, weight_ns, thread, addresses)| Sample { time_ns, weight_ns, thread, addresses },
+    )
+}
+
+/// Well-framed nonsense. Small numbers make its ids meet.
+fn any_record() -> impl Strategy<Value = Vec<u8>> {
+    (0..17u8, vec(prop_oneof![9 => 0..6u8, 1 => any::<u8>()], 0..12))
+        .prop_map(|(tag, fields)| [vec![tag, fields.len() as u8], fields].concat())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_samples_are_read_back(samples in vec(any_sample(), 0..40), per_chunk in 1..10usize) {
+        let trace = Trace::read(&*script::pieces(&samples, per_chunk).concat()).unwrap();
+        prop_assert_eq!(script::samples_in(&trace), samples);
+        prop_assert_eq!(trace.damage, Damage::default());
+    }
+
+    #[test]
+    fn junk_between_chunks_costs_no_sample(junk in vec(any::<u8>(), 1..99), at in 1..6usize) {
+        let samples = script::samples(20);
+        let mut pieces = script::pieces(&samples, 5);
+        pieces.insert(at, junk.clone());
+        let trace = Trace::read(&*pieces.concat()).unwrap();
+        prop_assert_eq!(script::samples_in(&trace), samples);
+        prop_assert_eq!(trace.damage.skipped_bytes, junk.len() as u64);
+    }
+
+    #[test]
+    fn every_reference_resolves_whatever_the_records(records in vec(any_record(), 1..80)) {
+        let mut pieces = script::pieces(&script::samples(4), 2);
+        pieces.insert(2, script::chunk(&records.concat()));
+        let trace = Trace::read(&*pieces.concat()).unwrap();
+        for (index, node) in trace.nodes.iter().enumerate() {
+            prop_assert!(node.parent.is_none_or(|parent| (parent as usize) < index));
+        }
+        for sample in &trace.samples {
+            prop_assert!(trace.processes.contains_key(&trace.threads[&sample.thread].process));
+            for frame in trace.stacks(sample).iter().flat_map(|stack| trace.frames_of(stack)) {
+                let is_defined = match frame {
+                    Frame::Native { module: Some(id), .. } => trace.modules.contains_key(id),
+                    Frame::Foreign { name: Some(id), .. } => trace.names.contains_key(id),
+                    _ => true,
+                };
+                prop_assert!(is_defined, "{:?} refers to nothing", frame);
+            }
+        }
+    }
+}
