@@ -1,0 +1,129 @@
+//! How far a trace can be trusted: its weights beside the kernel's figure, and all that was lost.
+
+use std::collections::BTreeMap;
+
+use stackbeat_format::read::{Damage, Frame, Sample, Stack, Trace};
+use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome};
+
+use crate::text::{counted, duration, percent, printable};
+
+/// The totals of one trace or of many.
+#[derive(Default)]
+pub struct Health {
+    pub samples: u64,
+    /// Samples whose stacks all reached their root.
+    pub complete_stacks: u64,
+    pub cpu_ns: u64,
+    pub wall_ns: u64,
+    pub process_cpu_ns: u64,
+    pub lost: BTreeMap<Loss, u64>,
+    /// Notes and damage, each after the name of its file.
+    remarks: Vec<String>,
+}
+
+impl Health {
+    /// Counts in the trace read from the file `name`.
+    pub fn add(&mut self, name: &str, trace: &Trace) {
+        let roots = Roots::of(trace);
+        self.samples += trace.samples.len() as u64;
+        self.complete_stacks += trace.samples.iter().filter(|s| roots.reached(s)).count() as u64;
+        self.cpu_ns = self.cpu_ns.saturating_add(trace.weight_ns(Clock::Cpu));
+        self.wall_ns = self.wall_ns.saturating_add(trace.weight_ns(Clock::Wall));
+        self.process_cpu_ns = self.process_cpu_ns.saturating_add(trace.process_cpu_ns());
+        for (&kind, &count) in &trace.lost {
+            let total = self.lost.entry(kind).or_default();
+            *total = total.saturating_add(count);
+        }
+        let notes = trace.notes.iter().map(|note| printable(&note.text));
+        let remarks = describe_damage(&trace.damage).into_iter().chain(notes);
+        self.remarks.extend(remarks.map(|remark| format!("{name}: {remark}")));
+    }
+
+    /// CPU time that the kernel charged and no sample saw.
+    pub fn unsampled_ns(&self) -> u64 {
+        self.process_cpu_ns.saturating_sub(self.cpu_ns)
+    }
+
+    /// The sum of the CPU weights beside the kernel's figure.
+    pub fn reconciliation(&self) -> String {
+        let (sampled, kernel) = (duration(self.cpu_ns), duration(self.process_cpu_ns));
+        match (self.cpu_ns, self.process_cpu_ns) {
+            (0, 0) => "CPU time: none sampled, and none counted by the kernel".into(),
+            (0, _) => format!("CPU time: none sampled, {kernel} counted by the kernel"),
+            (_, 0) => format!("CPU time: {sampled} sampled; the trace lacks the kernel's figure"),
+            (part, whole) => format!(
+                "CPU time: {sampled} sampled, {} of the {kernel} counted by the kernel",
+                percent(part, whole)
+            ),
+        }
+    }
+
+    /// One line for each kind of loss, damage or note.
+    pub fn warnings(&self) -> Vec<String> {
+        let cut = self.samples - self.complete_stacks;
+        let truncated = (cut > 0).then(|| {
+            format!(
+                "{cut} of {} ({}) did not reach the root of the stack; see [truncated]",
+                counted(self.samples, "sample"),
+                percent(cut, self.samples)
+            )
+        });
+        let lost = self.lost.iter().filter(|(_, count)| **count > 0);
+        let lost = lost.map(|(kind, count)| format!("{count} {}", kind.description()));
+        truncated.into_iter().chain(lost).chain(self.remarks.iter().cloned()).collect()
+    }
+}
+
+fn describe_damage(damage: &Damage) -> Vec<String> {
+    let cut = "the trace is cut: it has no end record, so its last moments may be missing";
+    let counts = [
+        (damage.skipped_bytes, "damaged byte", "skipped, with any samples in them"),
+        (damage.bad_records, "malformed record", "skipped"),
+        (damage.missing_definitions, "reference", "to lost definitions; see [unreadable]"),
+        (damage.unknown_records, "record", "from a newer Stackbeat skipped"),
+    ];
+    let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
+    let counts = counts.map(|(count, noun, rest)| format!("{} {rest}", counted(count, noun)));
+    damage.cut.then(|| cut.into()).into_iter().chain(counts).collect()
+}
+
+/// The stacks that make up `sample`. A tracer that had nothing to do with the thread is left out,
+/// unless no tracer found anything.
+pub fn contributing<'a>(trace: &'a Trace, sample: &Sample) -> impl Iterator<Item = &'a Stack> {
+    let is_absent = |stack: &Stack| {
+        stack.tracer != NATIVE_TRACER
+            && matches!(stack.outcome, Outcome::Empty | Outcome::NoStackForThread)
+    };
+    let stacks = trace.stacks(sample);
+    let all_absent = stacks.iter().all(is_absent);
+    stacks.iter().filter(move |stack| all_absent || !is_absent(stack))
+}
+
+/// Tells which samples reached their root.
+pub struct Roots<'a> {
+    trace: &'a Trace,
+    /// For each node, whether damage took its outermost frames.
+    lost: Vec<bool>,
+}
+
+impl<'a> Roots<'a> {
+    pub fn of(trace: &'a Trace) -> Self {
+        let mut lost = Vec::with_capacity(trace.nodes.len());
+        for node in &trace.nodes {
+            lost.push(match node.parent {
+                Some(parent) => lost[parent as usize],
+                None => trace.frames[node.frame as usize] == Frame::Unreadable,
+            });
+        }
+        Self { trace, lost }
+    }
+
+    pub fn reached(&self, sample: &Sample) -> bool {
+        let mut stacks = contributing(self.trace, sample).peekable();
+        stacks.peek().is_some()
+            && stacks.all(|stack| {
+                stack.outcome == Outcome::Complete
+                    && stack.leaf.is_none_or(|leaf| !self.lost[leaf as usize])
+            })
+    }
+}

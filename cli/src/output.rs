@@ -1,0 +1,134 @@
+//! Where results and messages go.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::text::printable_path;
+
+/// Prints a message on standard error. With nowhere to say that this failed, failure is ignored.
+pub fn tell(message: &str) {
+    let _ = writeln!(io::stderr(), "stackbeat: {message}");
+}
+
+/// Prints each warning on standard error.
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+}
+
+/// Whether output for `destination` goes straight to a person.
+pub fn is_terminal(destination: Option<&Path>) -> bool {
+    destination.is_none() && io::stdout().is_terminal()
+}
+
+/// Colours text, or leaves it alone.
+#[derive(Clone, Copy)]
+pub struct Paint {
+    enabled: bool,
+}
+
+impl Paint {
+    /// Colours only on a terminal, and obeys `NO_COLOR`.
+    pub fn for_destination(destination: Option<&Path>) -> Self {
+        let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|value| value == "dumb");
+        Self { enabled: is_terminal(destination) && !declined }
+    }
+
+    pub fn bold(self, text: &str) -> String {
+        self.styled(1, text)
+    }
+
+    pub fn dim(self, text: &str) -> String {
+        self.styled(2, text)
+    }
+
+    pub fn yellow(self, text: &str) -> String {
+        self.styled(33, text)
+    }
+
+    fn styled(self, code: u8, text: &str) -> String {
+        if self.enabled { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
+    }
+}
+
+/// A bar on standard error, drawn only if that is a terminal, and erased when dropped.
+pub fn progress(activity: &'static str, steps: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} [{bar:30}] {percent}% {wide_msg}");
+    ProgressBar::new(steps)
+        .with_style(style.expect("the template is valid").progress_chars("=> "))
+        .with_prefix(activity)
+        .with_finish(ProgressFinish::AndClear)
+}
+
+/// Refuses a destination that is one of the traces being read.
+pub fn protect_inputs(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {
+    let identity = |path: &Path| {
+        fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
+    };
+    if let Some(path) = destination
+        && let Some(target) = identity(path)
+    {
+        ensure!(
+            inputs.iter().all(|input| identity(input) != Some(target)),
+            "the output would replace the trace {}; choose another name",
+            printable_path(path)
+        );
+    }
+    Ok(())
+}
+
+/// Writes to `destination`, or to standard output. A reader that stops early is no error.
+pub fn write(
+    destination: Option<&Path>,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let written = match destination {
+        None => write_buffered(io::stdout().lock(), fill),
+        Some(path) => write_file(path, fill),
+    };
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other.with_context(|| {
+            format!("cannot write {}", destination.map_or("the output".into(), printable_path))
+        }),
+    }
+}
+
+fn write_buffered(
+    sink: impl Write,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut buffered = BufWriter::with_capacity(64 << 10, sink);
+    fill(&mut buffered)?;
+    buffered.flush()
+}
+
+/// An existing file is replaced only by a whole new one.
+fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    // Names such as /dev/stdout stand for an open descriptor, even when a file is behind it.
+    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+        .iter()
+        .any(|prefix| path.starts_with(prefix));
+    if is_descriptor || existing.as_ref().is_some_and(|file| !file.is_file()) {
+        return write_buffered(File::options().append(true).open(path)?, fill);
+    }
+    // Write through a symbolic link, not over it.
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let draft = tempfile::Builder::new()
+        .prefix(".stackbeat-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))
+        // The error's own text would name the draft, which the user never asked for.
+        .map_err(|error| io::Error::from(error.kind()))?;
+    if let Some(existing) = existing {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    write_buffered(draft.as_file(), fill)?;
+    draft.persist(&path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,207 @@
+//! Adds up weights: by stack, by function, and by call.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::Profile;
+use super::tree::{Grafter, Interner, NodeId, ROOT, Tree, TreeBuilder};
+
+/// The samples of one thread that share a stack.
+#[derive(Clone, Copy)]
+pub struct Total {
+    /// `None` for unsampled time.
+    pub thread: Option<u32>,
+    pub stack: NodeId,
+    pub weight_ns: u64,
+    pub samples: u64,
+}
+
+/// How to divide a profile.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Division {
+    Whole,
+    ByThreadName,
+    ByThread,
+}
+
+/// A share of a profile that is reported on its own.
+pub struct Part {
+    /// `None` for the whole profile, and for the part that holds unsampled time.
+    pub title: Option<String>,
+    pub totals: Vec<Total>,
+}
+
+impl Part {
+    pub fn weight_ns(&self) -> u64 {
+        self.totals.iter().map(|total| total.weight_ns).sum()
+    }
+}
+
+impl Profile {
+    /// All the profile's weight, by thread and stack.
+    pub fn totals(&self) -> Vec<Total> {
+        let mut positions = FxHashMap::default();
+        let mut totals = Vec::new();
+        for sample in &self.samples {
+            let (thread, stack) = (sample.thread, sample.stack);
+            let position = *positions.entry((thread, stack)).or_insert_with(|| {
+                totals.push(Total { thread: Some(thread), stack, weight_ns: 0, samples: 0 });
+                totals.len() - 1
+            });
+            totals[position].weight_ns += sample.weight_ns;
+            totals[position].samples += 1;
+        }
+        let unsampled = |(stack, weight_ns)| Total { thread: None, stack, weight_ns, samples: 0 };
+        totals.extend(self.unsampled.map(unsampled));
+        totals
+    }
+
+    /// The parts, heaviest first, with unsampled time last.
+    pub fn parts(&self, division: Division) -> Vec<Part> {
+        if division == Division::Whole {
+            return vec![Part { title: None, totals: self.totals() }];
+        }
+        let mut groups = Interner::default();
+        let group_of: Vec<u32> = (self.threads.iter().enumerate())
+            .map(|(index, thread)| match division {
+                Division::ByThread => groups.intern((self.thread_title(thread), index)),
+                _ => groups.intern((thread.name.clone(), 0)),
+            })
+            .collect();
+        let titles = groups.values.into_iter().map(|(title, _)| Some(title)).chain([None]);
+        let mut parts: Vec<Part> = titles.map(|title| Part { title, totals: Vec::new() }).collect();
+        for total in self.totals() {
+            let part = total.thread.map_or(parts.len() - 1, |t| group_of[t as usize] as usize);
+            parts[part].totals.push(total);
+        }
+        parts.retain(|part| !part.totals.is_empty());
+        parts.sort_by_cached_key(|part| (part.title.is_none(), Reverse(part.weight_ns())));
+        parts
+    }
+
+    pub fn function_at(&self, location: u32) -> u32 {
+        self.locations[location as usize].function
+    }
+}
+
+/// The weight of a function, or of a node.
+#[derive(Clone, Copy, Default)]
+pub struct Weight {
+    /// With it innermost.
+    pub self_ns: u64,
+    /// With it anywhere on the stack; a sample counts once, however deep the recursion.
+    pub total_ns: u64,
+}
+
+/// Weighted stacks of items: of functions, say, or of locations.
+pub struct CallTree {
+    pub tree: Tree,
+    /// By node.
+    pub weights: Vec<Weight>,
+    /// The nodes but the root, in runs of siblings, each run heaviest first.
+    siblings: Vec<NodeId>,
+    /// By node, where its children start in `siblings`; one more entry ends the last run.
+    first_child: Vec<u32>,
+}
+
+/// A step of a depth-first walk.
+pub enum Visit {
+    Enter(NodeId),
+    Leave(NodeId),
+}
+
+impl CallTree {
+    /// Stacks become one where `item_of` makes their locations equal.
+    pub fn new(profile: &Profile, totals: &[Total], mut item_of: impl FnMut(u32) -> u32) -> Self {
+        let mut builder = TreeBuilder::default();
+        let mut grafter = Grafter::default();
+        let leaves: Vec<NodeId> = (totals.iter())
+            .map(|total| {
+                grafter.graft_from(&profile.stacks, ROOT, total.stack, |parent, location| {
+                    builder.child(parent, item_of(location))
+                })
+            })
+            .collect();
+        drop(grafter);
+        Self::weigh(builder.finish(), leaves.into_iter().zip(totals.iter().map(|t| t.weight_ns)))
+    }
+
+    pub fn of_functions(profile: &Profile, totals: &[Total]) -> Self {
+        Self::new(profile, totals, |location| profile.function_at(location))
+    }
+
+    fn weigh(tree: Tree, leaves: impl Iterator<Item = (NodeId, u64)>) -> Self {
+        let mut weights = vec![Weight::default(); tree.size()];
+        for (leaf, weight_ns) in leaves {
+            weights[leaf as usize].self_ns += weight_ns;
+            weights[leaf as usize].total_ns += weight_ns;
+        }
+        let mut first_child = vec![0; tree.size() + 1];
+        for (id, node) in tree.nodes().rev() {
+            weights[node.parent as usize].total_ns += weights[id as usize].total_ns;
+            first_child[node.parent as usize + 1] += 1;
+        }
+        for node in 1..first_child.len() {
+            first_child[node] += first_child[node - 1];
+        }
+        let mut siblings: Vec<NodeId> = tree.nodes().map(|(id, _)| id).collect();
+        siblings.sort_by_key(|&id| (tree.node(id).parent, Reverse(weights[id as usize].total_ns)));
+        Self { tree, weights, siblings, first_child }
+    }
+
+    pub fn weight(&self, node: NodeId) -> Weight {
+        self.weights[node as usize]
+    }
+
+    /// Heaviest first.
+    pub fn children(&self, node: NodeId) -> &[NodeId] {
+        let node = node as usize;
+        &self.siblings[self.first_child[node] as usize..self.first_child[node + 1] as usize]
+    }
+
+    /// Every node but the root, depth first and heaviest first.
+    pub fn walk(&self) -> impl Iterator<Item = Visit> {
+        let enter_children = |node| self.children(node).iter().rev().map(|&id| Visit::Enter(id));
+        let mut pending: Vec<Visit> = enter_children(ROOT).collect();
+        std::iter::from_fn(move || {
+            let visit = pending.pop()?;
+            if let Visit::Enter(node) = visit {
+                pending.push(Visit::Leave(node));
+                pending.extend(enter_children(node));
+            }
+            Some(visit)
+        })
+    }
+
+    /// Sums the nodes by `key_of`, leaving out those that have no key.
+    pub fn sum_by<K: Copy + Ord + std::hash::Hash>(
+        &self,
+        key_of: impl Fn(NodeId) -> Option<K>,
+    ) -> Vec<(K, Weight)> {
+        // Beside each sum, how many nodes with its key are on the current stack.
+        let mut sums: FxHashMap<K, (Weight, u32)> = FxHashMap::default();
+        for visit in self.walk() {
+            let (Visit::Enter(node) | Visit::Leave(node)) = visit;
+            let Some(key) = key_of(node) else { continue };
+            let (sum, open) = sums.entry(key).or_default();
+            if let Visit::Leave(_) = visit {
+                *open -= 1;
+                continue;
+            }
+            sum.self_ns += self.weight(node).self_ns;
+            if *open == 0 {
+                sum.total_ns += self.weight(node).total_ns;
+            }
+            *open += 1;
+        }
+        let mut sums: Vec<_> = sums.into_iter().map(|(key, (sum, _))| (key, sum)).collect();
+        sums.sort_unstable_by_key(|&(key, sum)| (Reverse((sum.self_ns, sum.total_ns)), key));
+        sums
+    }
+
+    /// The weight of each item, the largest self weight first.
+    pub fn by_item(&self) -> Vec<(u32, Weight)> {
+        self.sum_by(|node| Some(self.tree.node(node).item))
+    }
+}

@@ -1,0 +1,86 @@
+//! Chooses among the samples.
+
+use crate::text::file_name;
+
+/// Samples must pass every kind of filter given, and any one value of each kind.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters (a NAME is matched whole; * stands for any text)")]
+pub struct Filter {
+    /// Only this process, by pid or program name; may be repeated
+    #[arg(long = "process", value_name = "PID|NAME")]
+    processes: Vec<String>,
+    /// Only this thread, by tid or name; may be repeated
+    #[arg(long = "thread", value_name = "TID|NAME")]
+    threads: Vec<String>,
+    /// Only stacks that hold this function; may be repeated
+    #[arg(long = "function", value_name = "NAME")]
+    functions: Vec<String>,
+    /// Only samples from this many seconds after their trace's first
+    #[arg(long, value_name = "SECONDS", value_parser = nanoseconds)]
+    from: Option<u64>,
+    /// Only samples before this many seconds after their trace's first
+    #[arg(long, value_name = "SECONDS", value_parser = nanoseconds)]
+    to: Option<u64>,
+}
+
+impl Filter {
+    pub fn is_active(&self) -> bool {
+        self.from.or(self.to).is_some()
+            || [&self.processes, &self.threads, &self.functions].iter().any(|list| !list.is_empty())
+    }
+
+    pub fn chooses_functions(&self) -> bool {
+        !self.functions.is_empty()
+    }
+
+    pub fn keeps_process(&self, pid: u32, command: &str) -> bool {
+        let program = command.split(' ').next().unwrap_or_default();
+        keeps(&self.processes, &[&pid.to_string(), program, file_name(program)])
+    }
+
+    pub fn keeps_thread(&self, tid: u32, name: &str) -> bool {
+        keeps(&self.threads, &[&tid.to_string(), name])
+    }
+
+    /// A C++ function answers to its name with or without its parameters.
+    pub fn keeps_function(&self, name: &str) -> bool {
+        let stems = name.match_indices('(').map(|(at, _)| &name[..at]);
+        keeps(&self.functions, &stems.chain([name]).collect::<Vec<_>>())
+    }
+
+    pub fn keeps_time(&self, time_ns: u64) -> bool {
+        self.from.is_none_or(|from| time_ns >= from) && self.to.is_none_or(|to| time_ns < to)
+    }
+}
+
+fn nanoseconds(seconds: &str) -> Result<u64, &'static str> {
+    let seconds = seconds.parse().ok().filter(|s: &f64| s.is_finite() && *s >= 0.0);
+    seconds.map(|s| (s * 1e9).round() as u64).ok_or("expected a number of seconds, such as 1.5")
+}
+
+fn keeps(patterns: &[String], names: &[&str]) -> bool {
+    patterns.is_empty() || patterns.iter().any(|p| names.iter().any(|name| matches(p, name)))
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let Some(rest) = name.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    let rest = pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1));
+    rest.is_some_and(|rest| rest.ends_with(last))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn a_pattern_covers_the_whole_name() {
+        for pattern in ["parse_line", "parse*", "*line", "*", "p*_*e", "parse_line*"] {
+            assert!(matches(pattern, "parse_line"), "{pattern} should match");
+        }
+        for pattern in ["parse", "line", "", "*parse", "parse_l*line", "p*x*e"] {
+            assert!(!matches(pattern, "parse_line"), "{pattern} should not match");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Any number of traces as one profile: `merge` joins their stacks of addresses, `naming` turns
+//! those into stacks of source locations, and `calls` adds up the weights.
+
+pub mod calls;
+pub mod filter;
+mod merge;
+mod naming;
+pub mod tree;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use stackbeat_format::Clock;
+
+use self::filter::Filter;
+use self::tree::{NodeId, Tree};
+use crate::health::Health;
+use crate::symbols::Search;
+use crate::text::{counted, duration};
+
+/// The frame that stands for time that no sample saw.
+pub const UNSAMPLED: &str = "[unsampled]";
+
+/// The options shared by the commands that load a profile.
+#[derive(clap::Args)]
+pub struct Options {
+    /// The time to show [default: cpu, or wall if only that was sampled]
+    #[arg(long, value_enum)]
+    clock: Option<ClockName>,
+    #[command(flatten)]
+    search: Search,
+    #[command(flatten)]
+    pub filter: Filter,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ClockName {
+    Cpu,
+    Wall,
+}
+
+/// The samples of one clock. Every string in it is printable.
+pub struct Profile {
+    pub clock: Clock,
+    pub functions: Vec<Function>,
+    pub locations: Vec<Location>,
+    /// Source files; the first is the empty name of an unknown one.
+    pub files: Vec<String>,
+    /// Its items are positions in `locations`.
+    pub stacks: Tree,
+    pub processes: Vec<Process>,
+    pub threads: Vec<Thread>,
+    /// In the order of their traces, and within one nearly in the order of their times.
+    pub samples: Vec<Sample>,
+    /// The stack `[unsampled]` and its weight.
+    pub unsampled: Option<(NodeId, u64)>,
+    /// The mean interval that the first trace asked for.
+    pub interval_ns: u64,
+    /// When the first trace's first sample was taken, counted from the Unix epoch.
+    pub start_unix_ns: u64,
+    /// The command that was recorded, or how many traces there are.
+    pub title: String,
+    /// Whether a filter chose among the samples.
+    pub is_filtered: bool,
+    /// Of the whole traces, whatever the filter.
+    pub health: Health,
+    /// Everything that a reader of the profile has to be told.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub name: String,
+    /// The path of its binary; empty if it is in none.
+    pub module: String,
+}
+
+/// A line in a function: where a sample fell, or where a call was made.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub function: u32,
+    pub file: u32,
+    /// 0 if unknown.
+    pub line: u32,
+    /// Whether the function was inlined into its caller.
+    pub is_inlined: bool,
+}
+
+pub struct Process {
+    pub pid: u32,
+    pub command: String,
+}
+
+#[derive(Clone)]
+pub struct Thread {
+    pub process: u32,
+    pub tid: u32,
+    pub name: String,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    /// Counted from the first sample of its trace.
+    pub time_ns: u64,
+    pub weight_ns: u64,
+    pub thread: u32,
+    pub stack: NodeId,
+}
+
+impl Profile {
+    /// Reads, merges, names and filters. `by_thread` roots each stack in its thread's name.
+    pub fn load(paths: &[PathBuf], options: &Options, by_thread: bool) -> Result<Self> {
+        let clock = options.clock.map(|name| match name {
+            ClockName::Cpu => Clock::Cpu,
+            ClockName::Wall => Clock::Wall,
+        });
+        let mut merged = merge::merge(paths, clock, &options.filter)?;
+        let symbol_warnings = merged.binaries.resolve(&options.search)?;
+        let mut profile = naming::name(merged, &options.filter, by_thread)?;
+        profile.warnings.extend(symbol_warnings);
+        Ok(profile)
+    }
+
+    /// The weight of the samples, without unsampled time.
+    pub fn sampled_ns(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.weight_ns).sum()
+    }
+
+    pub fn clock_name(&self) -> &'static str {
+        if self.clock == Clock::Wall { "wall" } else { "CPU" }
+    }
+
+    /// What the profile holds, and how that compares with the kernel's figure.
+    pub fn summary(&self) -> [String; 2] {
+        let contents = format!(
+            "{} of {} time in {} from {}{}",
+            duration(self.sampled_ns()),
+            self.clock_name(),
+            counted(self.samples.len() as u64, "sample"),
+            counted(self.threads.len() as u64, "thread"),
+            if self.is_filtered { ", chosen by the filter" } else { "" }
+        );
+        [contents, self.health.reconciliation()]
+    }
+
+    /// A thread's name with its ids, to tell it from its namesakes.
+    pub fn thread_title(&self, thread: &Thread) -> String {
+        let pid = self.processes[thread.process as usize].pid;
+        format!("{} (pid {pid}, tid {})", thread.name, thread.tid)
+    }
+
+    /// `file:line`, as far as they are known.
+    pub fn place(&self, file: u32, line: u32) -> String {
+        match (&self.files[file as usize], line) {
+            (file, 0) => file.clone(),
+            (file, line) => format!("{file}:{line}"),
+        }
+    }
+}

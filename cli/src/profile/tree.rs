@@ -1,0 +1,141 @@
+//! Numbering of things that repeat, and of stacks of them.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+/// Gives equal values one number, counting from 0.
+pub struct Interner<T> {
+    pub values: Vec<T>,
+    numbers: FxHashMap<T, u32>,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), numbers: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Interner<T> {
+    pub fn intern(&mut self, value: T) -> u32 {
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            u32::try_from(self.values.len() - 1).expect("memory ends before the numbers do")
+        })
+    }
+}
+
+/// A position in a [`Tree`].
+pub type NodeId = u32;
+
+/// The stack of no frames.
+pub const ROOT: NodeId = 0;
+
+/// A stack: its innermost item, and the stack without it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub parent: NodeId,
+    pub item: u32,
+}
+
+/// Stacks that share their outer frames. A node comes after its parent, so nothing has to recurse.
+pub struct Tree(Vec<Node>);
+
+pub struct TreeBuilder(Interner<Node>);
+
+impl Default for TreeBuilder {
+    fn default() -> Self {
+        let mut nodes = Interner::default();
+        nodes.intern(Node { parent: ROOT, item: u32::MAX });
+        Self(nodes)
+    }
+}
+
+impl TreeBuilder {
+    pub fn child(&mut self, parent: NodeId, item: u32) -> NodeId {
+        self.0.intern(Node { parent, item })
+    }
+
+    pub fn finish(self) -> Tree {
+        Tree(self.0.values)
+    }
+}
+
+impl Tree {
+    /// The number of nodes, with the root.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn node(&self, id: NodeId) -> Node {
+        self.0[id as usize]
+    }
+
+    /// Every node but the root, parents first.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, Node)> + Clone {
+        self.0.iter().enumerate().skip(1).map(|(id, &node)| (id as NodeId, node))
+    }
+
+    /// The items of a stack, innermost first.
+    pub fn items(&self, leaf: NodeId) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(leaf), |&id| Some(self.node(id).parent))
+            .take_while(|&id| id != ROOT)
+            .map(|id| self.node(id).item)
+    }
+
+    /// The items of a stack, outermost first.
+    pub fn path(&self, leaf: NodeId) -> Vec<u32> {
+        let mut items: Vec<u32> = self.items(leaf).collect();
+        items.reverse();
+        items
+    }
+}
+
+/// Copies stacks from one tree to another, visiting the frames that they share only once.
+#[derive(Default)]
+pub struct Grafter {
+    /// By base and source node.
+    copies: FxHashMap<(NodeId, u32), NodeId>,
+    pending: Vec<(u32, u32)>,
+}
+
+impl Grafter {
+    /// Copies the stack that ends in `leaf` onto `base`. `source` gives a source node's parent and
+    /// item; `extend` adds an item to a stack of the new tree.
+    pub fn graft(
+        &mut self,
+        base: NodeId,
+        leaf: Option<u32>,
+        source: impl Fn(u32) -> (Option<u32>, u32),
+        mut extend: impl FnMut(NodeId, u32) -> NodeId,
+    ) -> NodeId {
+        let (mut next, mut copy) = (leaf, base);
+        while let Some(node) = next {
+            if let Some(&known) = self.copies.get(&(base, node)) {
+                copy = known;
+                break;
+            }
+            let (parent, item) = source(node);
+            self.pending.push((node, item));
+            next = parent;
+        }
+        while let Some((node, item)) = self.pending.pop() {
+            copy = extend(copy, item);
+            self.copies.insert((base, node), copy);
+        }
+        copy
+    }
+
+    /// [`graft`](Self::graft) for a source that is a [`Tree`].
+    pub fn graft_from(
+        &mut self,
+        tree: &Tree,
+        base: NodeId,
+        leaf: NodeId,
+        extend: impl FnMut(NodeId, u32) -> NodeId,
+    ) -> NodeId {
+        let unless_root = |id| (id != ROOT).then_some(id);
+        let source = |id| (unless_root(tree.node(id).parent), tree.node(id).item);
+        self.graft(base, unless_root(leaf), source, extend)
+    }
+}

@@ -1,0 +1,102 @@
+//! `stackbeat report`: one file for each format.
+
+mod folded;
+mod top;
+mod tree;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use crate::output::{self, Paint};
+use crate::profile::calls::{Division, Part};
+use crate::profile::{self, Profile};
+use crate::text::{duration, percent};
+
+/// The options of `stackbeat report`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The traces, which merge into one profile
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// What to write
+    #[arg(long, value_enum, default_value = "top")]
+    format: Format,
+    /// Write to this file, not to standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Put the thread's name first in each stack; threads of one name merge
+    #[arg(long)]
+    by_thread: bool,
+    /// Give each thread a part of its own, with its name and ids
+    #[arg(long, conflicts_with = "by_thread")]
+    thread_parts: bool,
+    #[command(flatten)]
+    profile: profile::Options,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// Functions by their own time
+    Top,
+    /// The call tree
+    Tree,
+    /// One line for each stack, for flame-graph tools
+    Folded,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let destination = args.output.as_deref();
+    output::protect_inputs(destination, &args.files)?;
+    // A table has no roots to put names on, so there each name gets a table.
+    let names_as_parts = args.by_thread && args.format == Format::Top;
+    let division = match (args.thread_parts, names_as_parts) {
+        (true, _) => Division::ByThread,
+        (_, true) => Division::ByThreadName,
+        _ => Division::Whole,
+    };
+    let profile = Profile::load(&args.files, &args.profile, args.by_thread && !names_as_parts)?;
+    let paint = Paint::for_destination(destination);
+    output::write(destination, |out| match args.format {
+        Format::Top => write_text(out, &profile, division, paint, |out, part| {
+            top::write(out, &profile, part, &args.profile.filter, paint)
+        }),
+        Format::Tree => write_text(out, &profile, division, paint, |out, part| {
+            tree::write(out, &profile, part, paint)
+        }),
+        Format::Folded => folded::write(out, &profile, division),
+    })?;
+    let has_header = matches!(args.format, Format::Top | Format::Tree);
+    if !has_header {
+        profile.summary().iter().for_each(|line| output::tell(line));
+    }
+    // Someone who sends a report to a file or a pipe may never read its header.
+    if !has_header || !output::is_terminal(destination) {
+        output::warn(&profile.warnings);
+    }
+    Ok(())
+}
+
+/// A report for people: a header, and then each part.
+fn write_text(
+    out: &mut dyn Write,
+    profile: &Profile,
+    division: Division,
+    paint: Paint,
+    write_part: impl Fn(&mut dyn Write, &Part) -> io::Result<()>,
+) -> io::Result<()> {
+    writeln!(out, "{}\n{}", paint.bold(&profile.title), profile.summary().join("\n"))?;
+    for warning in &profile.warnings {
+        writeln!(out, "{} {warning}", paint.yellow("Warning:"))?;
+    }
+    let parts = profile.parts(division);
+    let whole_ns = parts.iter().map(Part::weight_ns).sum();
+    for part in &parts {
+        writeln!(out)?;
+        if let Some(title) = &part.title {
+            let (time, share) = (duration(part.weight_ns()), percent(part.weight_ns(), whole_ns));
+            writeln!(out, "{}: {time}, {share} of all", paint.bold(&format!("Thread {title}")))?;
+        }
+        write_part(out, part)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! `top`: functions by their own time, and for chosen functions their lines, callers and callees.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use crate::output::Paint;
+use crate::profile::calls::{CallTree, Part, Weight};
+use crate::profile::filter::Filter;
+use crate::profile::tree::ROOT;
+use crate::profile::{Profile, UNSAMPLED};
+use crate::text::{counted, duration, file_name, percent};
+
+const MAX_ROWS: usize = 40;
+/// How many of the chosen functions are shown in detail.
+const MAX_DETAILED: usize = 10;
+
+pub fn write(
+    out: &mut dyn Write,
+    profile: &Profile,
+    part: &Part,
+    filter: &Filter,
+    paint: Paint,
+) -> io::Result<()> {
+    let whole_ns = part.weight_ns();
+    let figures = |ns| format!("{:>6} {:>10}", percent(ns, whole_ns), duration(ns));
+    let mut rows = CallTree::of_functions(profile, &part.totals).by_item();
+    writeln!(out, "{}", paint.bold(&format!("{:>17}  {:>17}  Function", "Self", "Total")))?;
+    let (mut hidden, mut hidden_ns) = (0, 0);
+    for (rank, &(function, weight)) in rows.iter().enumerate() {
+        let function = &profile.functions[function as usize];
+        // A function that only calls others can still be where the time goes.
+        let is_heavy = weight.total_ns >= whole_ns / 4;
+        if rank >= MAX_ROWS && !is_heavy && function.name != UNSAMPLED {
+            (hidden, hidden_ns) = (hidden + 1, hidden_ns + weight.self_ns);
+            continue;
+        }
+        write!(
+            out,
+            "{}  {}  {}",
+            figures(weight.self_ns),
+            figures(weight.total_ns),
+            function.name
+        )?;
+        match file_name(&function.module) {
+            "" => writeln!(out)?,
+            module => writeln!(out, "  {}", paint.dim(&format!("({module})")))?,
+        }
+    }
+    if hidden > 0 {
+        let rest = format!("... {}", counted(hidden, "more function"));
+        writeln!(out, "{}  {:17}  {}", figures(hidden_ns), "", paint.dim(&rest))?;
+    }
+    if !filter.chooses_functions() {
+        return Ok(());
+    }
+
+    rows.retain(|&(function, _)| filter.keeps_function(&profile.functions[function as usize].name));
+    rows.sort_by_key(|(_, weight)| Reverse(weight.total_ns));
+    let calls = CallTree::new(profile, &part.totals, |location| location);
+    for &(function, _) in rows.iter().take(MAX_DETAILED) {
+        writeln!(out, "\n{}", paint.bold(&profile.functions[function as usize].name))?;
+        for (heading, entries) in details(profile, &calls, function) {
+            if !entries.is_empty() {
+                writeln!(out, "  {heading}")?;
+            }
+            for (ns, text) in entries {
+                writeln!(out, "{}  {text}", figures(ns))?;
+            }
+        }
+    }
+    if rows.len() > MAX_DETAILED {
+        writeln!(
+            out,
+            "\n... {} match",
+            counted((rows.len() - MAX_DETAILED) as u64, "more function")
+        )?;
+    }
+    Ok(())
+}
+
+/// A heading, and weighted lines of text under it.
+type Section = (&'static str, Vec<(u64, String)>);
+
+fn details(profile: &Profile, calls: &CallTree, function: u32) -> [Section; 3] {
+    let location = |node| calls.tree.node(node).item;
+    let function_of = |node| profile.function_at(location(node));
+    let caller = |node| Some(calls.tree.node(node).parent).filter(|&parent| parent != ROOT);
+    // Inlined and outlined copies of a line are one place to the reader.
+    let place_of = |node| {
+        let location = profile.locations[location(node) as usize];
+        (location.file, location.line)
+    };
+    let list = |sums: Vec<((u32, (u32, u32)), Weight)>, pick: fn(Weight) -> u64| {
+        let entries = sums.into_iter().map(|((function, (file, line)), weight)| {
+            let name = &profile.functions[function as usize].name;
+            let text = match profile.place(file, line).as_str() {
+                "" => name.clone(),
+                place => format!("{name}  at {place}"),
+            };
+            (pick(weight), text)
+        });
+        let mut entries: Vec<_> = entries.filter(|(ns, _)| *ns > 0).collect();
+        entries.sort_by_key(|(ns, _)| Reverse(*ns));
+        entries
+    };
+    let callers = calls.sum_by(|node| {
+        let caller = caller(node).filter(|_| function_of(node) == function)?;
+        Some((function_of(caller), place_of(caller)))
+    });
+    let lines =
+        calls.sum_by(|node| (function_of(node) == function).then(|| (function, place_of(node))));
+    let callees = calls.sum_by(|node| {
+        let caller = caller(node).filter(|&caller| function_of(caller) == function)?;
+        Some((function_of(node), place_of(caller)))
+    });
+    [
+        ("Callers", list(callers, |weight| weight.total_ns)),
+        ("Own time", list(lines, |weight| weight.self_ns)),
+        ("Callees", list(callees, |weight| weight.total_ns)),
+    ]
+}

@@ -1,0 +1,58 @@
+//! `tree`: the call tree from the root down, heaviest branch first.
+
+use std::io::{self, Write};
+
+use crate::output::Paint;
+use crate::profile::calls::{CallTree, Part};
+use crate::profile::tree::{NodeId, ROOT};
+use crate::profile::{Profile, UNSAMPLED};
+use crate::text::{counted, duration, percent};
+
+/// Branches under one part in this many are summed up in one row.
+const SMALLEST_SHARE: u64 = 1000;
+/// Deeper rows state their depth, as more indentation would not fit on any screen.
+const MAX_INDENT: usize = 100;
+
+enum Row {
+    Node(NodeId),
+    Small { branches: u64, total_ns: u64 },
+}
+
+pub fn write(out: &mut dyn Write, profile: &Profile, part: &Part, paint: Paint) -> io::Result<()> {
+    let calls = CallTree::of_functions(profile, &part.totals);
+    let whole_ns = part.weight_ns();
+    let name = |node| &profile.functions[calls.tree.node(node).item as usize].name;
+    let push_children = |pending: &mut Vec<(usize, Row)>, depth, parent| {
+        let (shown, small): (Vec<NodeId>, Vec<NodeId>) =
+            calls.children(parent).iter().partition(|&&node| {
+                calls.weight(node).total_ns >= whole_ns / SMALLEST_SHARE || name(node) == UNSAMPLED
+            });
+        if !small.is_empty() {
+            let total_ns = small.iter().map(|&node| calls.weight(node).total_ns).sum();
+            pending.push((depth, Row::Small { branches: small.len() as u64, total_ns }));
+        }
+        pending.extend(shown.into_iter().rev().map(|node| (depth, Row::Node(node))));
+    };
+    writeln!(out, "{}", paint.bold(&format!("{:>17}  {:>6}  Function", "Total", "Self")))?;
+    let mut pending = Vec::new();
+    push_children(&mut pending, 0, ROOT);
+    while let Some((depth, row)) = pending.pop() {
+        let (total_ns, self_ns, label) = match row {
+            Row::Node(node) => {
+                push_children(&mut pending, depth + 1, node);
+                (calls.weight(node).total_ns, calls.weight(node).self_ns, name(node).clone())
+            }
+            Row::Small { branches, total_ns } => {
+                (total_ns, 0, paint.dim(&format!("... {}", counted(branches, "small call"))))
+            }
+        };
+        let own = if self_ns > 0 { percent(self_ns, whole_ns) } else { String::new() };
+        let (share, time) = (percent(total_ns, whole_ns), duration(total_ns));
+        write!(out, "{share:>6} {time:>10}  {own:>6}  {:1$}", "", depth.min(MAX_INDENT))?;
+        if depth > MAX_INDENT {
+            write!(out, "({depth}) ")?;
+        }
+        writeln!(out, "{label}")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! Turns linker names into the names in the source.
+
+use std::fmt::{self, Write};
+
+/// A short mangled name can stand for a text of any length. Past this it stays mangled.
+const MAX_NAME_BYTES: usize = 16 << 10;
+
+/// What compilers and linkers append to the pieces and copies of one function.
+const CLONE_MARKS: [&str; 8] =
+    ["cold", "part", "isra", "constprop", "lto_priv", "localalias", "llvm", "__uniq"];
+
+pub fn is_mangled(name: &[u8]) -> bool {
+    name.starts_with(b"_Z") || name.starts_with(b"_R")
+}
+
+/// The demangled name, without Rust's hash, a C++ return type or a clone's suffix.
+pub fn readable(name: &[u8]) -> Vec<u8> {
+    let Ok(name) = str::from_utf8(name) else { return name.to_vec() };
+    if let Some(target) = name.strip_suffix("@plt") {
+        return (demangled(target).unwrap_or_else(|| target.into()) + "@plt").into_bytes();
+    }
+    let name = without_clone_suffix(name);
+    demangled(name).unwrap_or_else(|| name.into()).into_bytes()
+}
+
+fn without_clone_suffix(name: &str) -> &str {
+    let starts_suffix = |&dot: &usize| {
+        let word = name[dot + 1..].split('.').next().unwrap_or_default();
+        // Rust's older mangling writes `::` as two dots.
+        dot > 0 && !name[..dot].ends_with('.') && CLONE_MARKS.contains(&word)
+    };
+    name.match_indices('.').map(|(dot, _)| dot).find(starts_suffix).map_or(name, |dot| &name[..dot])
+}
+
+fn demangled(name: &str) -> Option<String> {
+    if !is_mangled(name.as_bytes()) {
+        return None;
+    }
+    let mut text = Bounded(String::new());
+    if let Ok(rust) = rustc_demangle::try_demangle(name) {
+        write!(text, "{rust:#}").ok()?;
+    } else {
+        let options = cpp_demangle::DemangleOptions::new().no_return_type();
+        cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut text, &options).ok()?;
+    }
+    Some(text.0)
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > MAX_NAME_BYTES {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::readable;
+
+    #[test]
+    fn gives_the_name_in_the_source() {
+        for (linker_name, expected) in [
+            ("main", "main"),
+            ("parse.part.0.cold", "parse"),
+            ("runtime.main", "runtime.main"),
+            ("_ZN3geo4areaEd.isra.0", "geo::area(double)"),
+            ("_Znwm@plt", "operator new(unsigned long)@plt"),
+            ("_ZN4demo4spin17h0123456789abcdefE.llvm.42", "demo::spin"),
+            ("_RNvCs1234_4demo4spin", "demo::spin"),
+            ("_Znot mangled", "_Znot mangled"),
+        ] {
+            assert_eq!(String::from_utf8(readable(linker_name.as_bytes())).unwrap(), expected);
+        }
+    }
+}

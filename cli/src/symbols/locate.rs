@@ -1,0 +1,151 @@
+//! Finds the files that describe a module, and accepts only those that are provably its own.
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use anyhow::{Context, Result, ensure};
+use object::Object;
+use stackbeat_format::Module;
+
+use super::elf_file::ElfFile;
+use super::vdso;
+use crate::text::{hex, printable_path};
+
+const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+
+pub struct Locator<'a> {
+    directories: &'a [PathBuf],
+    /// Every ELF file under the directories, with its build id.
+    supplied: OnceCell<Vec<(PathBuf, Vec<u8>)>>,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(directories: &'a [PathBuf]) -> Result<Self> {
+        for directory in directories {
+            fs::read_dir(directory).with_context(|| {
+                format!("cannot search {} for symbols", printable_path(directory))
+            })?;
+        }
+        Ok(Self { directories, supplied: OnceCell::new() })
+    }
+
+    /// The module's binary and debug files, as far as they are to be had.
+    pub fn find(&self, module: &Module, problems: &mut Vec<String>) -> Vec<ElfFile> {
+        let path = as_path(&module.path);
+        let mut files = self.with_build_id(&module.build_id);
+        if module.build_id.is_empty() {
+            let namesakes = self.supplied_as(path.file_name());
+            files.extend(namesakes.filter_map(|copy| open_as(module, copy).ok()));
+        }
+        match open_as(module, path) {
+            Ok(file) => files.push(file),
+            Err(cause) if files.is_empty() => problems.push(missing(module, &cause)),
+            Err(_) => {}
+        }
+        if !files.is_empty() && module.build_id.is_empty() && module.modified_unix_ns == 0 {
+            problems.push("it has no build id or date, so its names may be another build's".into());
+        }
+        if !files.iter().any(ElfFile::has_dwarf) {
+            let linked = files.iter().find_map(|file| self.follow_debug_link(file));
+            files.extend(linked);
+        }
+        files
+    }
+
+    /// The file of DWARF shared between binaries that `file` refers to, as `dwz` makes them.
+    pub fn supplement(&self, file: &ElfFile) -> Result<Option<ElfFile>> {
+        let Some((name, build_id)) = file.object().gnu_debugaltlink()? else { return Ok(None) };
+        let path = fs::canonicalize(&file.path)?.with_file_name("").join(as_path(name));
+        let named = ElfFile::open(&path).ok().filter(|found| found.build_id() == build_id);
+        let found = named.or_else(|| self.with_build_id(build_id).pop()).with_context(|| {
+            format!("it needs {}; supply that with --symbols DIR", printable_path(&path))
+        })?;
+        Ok(Some(found))
+    }
+
+    fn with_build_id(&self, build_id: &[u8]) -> Vec<ElfFile> {
+        let Some((first, rest)) = build_id.split_first() else { return Vec::new() };
+        let system = format!("{SYSTEM_DEBUG_DIRECTORY}/.build-id/{first:02x}/{}.debug", hex(rest));
+        let supplied = self.supplied().iter().filter(|(_, id)| id == build_id);
+        let paths = supplied.map(|(path, _)| path.as_path()).chain([Path::new(&system)]);
+        let files = paths.filter_map(|path| ElfFile::open(path).ok());
+        files.filter(|file| file.build_id() == build_id).collect()
+    }
+
+    fn follow_debug_link(&self, file: &ElfFile) -> Option<ElfFile> {
+        let (name, checksum) = file.object().gnu_debuglink().ok()??;
+        let name = as_path(name).file_name()?;
+        let real = fs::canonicalize(&file.path).ok()?;
+        let folder = real.parent()?;
+        let system = Path::new(SYSTEM_DEBUG_DIRECTORY).join(folder.strip_prefix("/").ok()?);
+        let usual = [folder.join(name), folder.join(".debug").join(name), system.join(name)];
+        (usual.iter().map(PathBuf::as_path))
+            .chain(self.supplied_as(Some(name)))
+            .filter_map(|path| ElfFile::open(path).ok())
+            .find(|found| match file.build_id() {
+                [] => crc32fast::hash(found.bytes()) == checksum,
+                build_id => found.build_id() == build_id && found.has_dwarf(),
+            })
+    }
+
+    fn supplied_as(&self, name: Option<&OsStr>) -> impl Iterator<Item = &Path> {
+        let paths = self.supplied().iter().map(|(path, _)| path.as_path());
+        paths.filter(move |path| path.file_name() == name)
+    }
+
+    fn supplied(&self) -> &[(PathBuf, Vec<u8>)] {
+        self.supplied.get_or_init(|| {
+            let mut found = Vec::new();
+            let mut folders = self.directories.to_vec();
+            while let Some(folder) = folders.pop() {
+                for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                    // Links to folders are not followed, as they can form a cycle.
+                    if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                        folders.push(entry.path());
+                    } else if let Ok(file) = ElfFile::open(&entry.path()) {
+                        found.push((entry.path(), file.build_id().to_vec()));
+                    }
+                }
+            }
+            found.sort();
+            found
+        })
+    }
+}
+
+/// Opens `path` if it is the very build that was recorded.
+fn open_as(module: &Module, path: &Path) -> Result<ElfFile> {
+    let is_vdso = path == Path::new(vdso::PATH);
+    let file = if is_vdso { vdso::of_this_process()? } else { ElfFile::open(path)? };
+    if !module.build_id.is_empty() {
+        ensure!(
+            file.build_id() == module.build_id,
+            "build id mismatch: the one here has {}",
+            if file.build_id().is_empty() { "none".into() } else { hex(file.build_id()) }
+        );
+    } else if module.modified_unix_ns != 0 {
+        let modified = fs::metadata(path)?.modified()?.duration_since(UNIX_EPOCH)?;
+        ensure!(
+            modified.as_nanos() == u128::from(module.modified_unix_ns),
+            "the file has changed since the recording"
+        );
+    }
+    Ok(file)
+}
+
+fn missing(module: &Module, cause: &anyhow::Error) -> String {
+    let wanted = if module.build_id.is_empty() {
+        "the recorded file, with its name and modification time,".into()
+    } else {
+        format!("the binary or debug file with build id {}", hex(&module.build_id))
+    };
+    format!("no symbols ({cause:#}); put {wanted} in a folder and pass --symbols DIR")
+}
+
+fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}

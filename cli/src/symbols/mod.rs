@@ -1,0 +1,130 @@
+//! Names addresses: from DWARF, then the symbol tables, then PLT stubs.
+
+mod demangle;
+mod dwarf;
+mod elf_file;
+mod locate;
+mod plt;
+mod table;
+mod vdso;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use stackbeat_format::{Module, SourceFrame};
+
+use self::locate::Locator;
+use self::table::SymbolTable;
+use crate::output;
+use crate::text::{file_name, printable};
+
+/// The option shared by every command that looks up symbols.
+#[derive(clap::Args)]
+pub struct Search {
+    /// Also look under DIR for binaries and debug files; may be repeated
+    #[arg(long = "symbols", value_name = "DIR")]
+    directories: Vec<PathBuf>,
+}
+
+/// One binary, and what is known of the addresses sampled in it.
+pub struct Binary {
+    pub module: Module,
+    /// The functions at each address, outermost first: `None` until a file has been consulted, and
+    /// empty if that had no name for it.
+    pub symbols: BTreeMap<u64, Option<Vec<SourceFrame>>>,
+}
+
+/// The binaries of any number of traces. One build id is one binary, wherever it was loaded from.
+#[derive(Default)]
+pub struct Binaries {
+    pub list: Vec<Binary>,
+    positions: FxHashMap<Identity, usize>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    BuildId(Vec<u8>),
+    File { path: Vec<u8>, modified_unix_ns: u64 },
+}
+
+impl Binaries {
+    /// The position of `module` in the list.
+    pub fn position(&mut self, module: &Module) -> usize {
+        let identity = if module.build_id.is_empty() {
+            Identity::File { path: module.path.clone(), modified_unix_ns: module.modified_unix_ns }
+        } else {
+            Identity::BuildId(module.build_id.clone())
+        };
+        *self.positions.entry(identity).or_insert_with(|| {
+            self.list.push(Binary { module: module.clone(), symbols: BTreeMap::new() });
+            self.list.len() - 1
+        })
+    }
+
+    /// Asks for the name of `address`, unless a symbolized trace `carried` it.
+    pub fn want(&mut self, position: usize, address: u64, carried: Option<&Vec<SourceFrame>>) {
+        let known = self.list[position].symbols.entry(address).or_default();
+        if carried.is_some() && known.as_ref().is_none_or(Vec::is_empty) {
+            *known = carried.cloned();
+        }
+    }
+
+    /// Names every wanted address, opening each binary once. Returns warnings.
+    pub fn resolve(&mut self, search: &Search) -> Result<Vec<String>> {
+        let locator = Locator::new(&search.directories)?;
+        let bar = output::progress("Finding symbols", self.list.len() as u64);
+        let mut warnings = Vec::new();
+        for binary in &mut self.list {
+            let path = printable(&binary.module.path);
+            bar.set_message(file_name(&path).to_owned());
+            let problems = binary.resolve(&locator);
+            warnings.extend(problems.iter().map(|problem| format!("{path}: {problem}")));
+            bar.inc(1);
+        }
+        Ok(warnings)
+    }
+}
+
+impl Binary {
+    fn resolve(&mut self, locator: &Locator) -> Vec<String> {
+        let is_named = |frames: &Option<Vec<_>>| frames.as_ref().is_some_and(|f| !f.is_empty());
+        if self.symbols.values().all(is_named) {
+            return Vec::new();
+        }
+        let mut problems = Vec::new();
+        let files = locator.find(&self.module, &mut problems);
+        if files.is_empty() {
+            // A symbolized trace has had its answer, even where that was "no name".
+            return if self.symbols.values().all(Option::is_some) { Vec::new() } else { problems };
+        }
+        let table = SymbolTable::read(&files, &mut problems);
+        let unnamed = self.symbols.iter().filter(|(_, frames)| !is_named(frames));
+        let addresses: Vec<u64> = unnamed.map(|(&address, _)| address).collect();
+        let from_dwarf = dwarf::look_up(&files, locator, &addresses, &mut problems);
+        for (address, frames) in addresses.into_iter().zip(from_dwarf) {
+            self.symbols.insert(address, Some(combine(frames, table.name_at(address))));
+        }
+        problems
+    }
+}
+
+/// Settles the name of the outermost function, and demangles all.
+fn combine(mut frames: Vec<SourceFrame>, symbol: Option<&[u8]>) -> Vec<SourceFrame> {
+    if let Some(symbol) = symbol {
+        if frames.is_empty() {
+            frames.push(SourceFrame::default());
+        }
+        // Where DWARF has only a plain name, the symbol says more: it has the namespace of a static
+        // C++ function, and it is `malloc` where DWARF has `__GI___libc_malloc`.
+        if !demangle::is_mangled(&frames[0].function) {
+            frames[0].function = symbol.to_vec();
+        }
+    }
+    frames.retain(|frame| !frame.function.is_empty());
+    for frame in &mut frames {
+        frame.function = demangle::readable(&frame.function);
+    }
+    frames
+}

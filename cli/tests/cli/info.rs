@@ -1,0 +1,43 @@
+//! `stackbeat info`.
+
+use serde_json::{Value, json};
+use stackbeat_format::write::Entry;
+use stackbeat_format::{Loss, Outcome};
+
+use crate::support::assert_holds;
+use crate::synthetic::{MS, typical};
+
+#[test]
+fn json_has_the_totals_and_every_loss_counter() {
+    let mut recording = typical();
+    recording.outcome = Outcome::StackOverflow;
+    recording.samples(2, "walk");
+    recording.encoder.write(&Entry::Lost { time_ns: 0, kind: Loss::StackOverflows, count: 2 });
+    let printed = recording.saved().run("stackbeat info t.sbt --json").stdout;
+    let info: Value = serde_json::from_str(&printed).unwrap();
+    for (key, expected) in [
+        ("samples", json!(102)),
+        ("complete_stacks", json!(100)),
+        ("cpu_ns", json!(102 * MS)),
+        ("wall_ns", json!(0)),
+        ("process_cpu_ns", json!(110 * MS)),
+        ("notes", json!([])),
+        ("cut", json!(false)),
+    ] {
+        assert_eq!(info[key], expected, "{key}");
+    }
+    for &kind in Loss::ALL {
+        let expected = if kind == Loss::StackOverflows { 2 } else { 0 };
+        assert_eq!(info["lost"][kind.key()], expected, "{kind:?}");
+    }
+    assert_eq!(info["threads"][1], json!({"id": 2, "process": 1, "tid": 101, "name": "worker"}));
+    assert_eq!(info["processes"][0]["command"], "/opt/demo --fast");
+    assert_eq!(info["modules"][0]["build_id"], "ab".repeat(20));
+}
+
+#[test]
+fn text_lists_what_was_recorded() {
+    let text = typical().saved().run("stackbeat info t.sbt").stdout;
+    assert_holds(&text, "Samples: 100 over 99.0 ms, 100.0% with whole stacks");
+    assert_holds(&text, "101 worker (process 100)");
+}

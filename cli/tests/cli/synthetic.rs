@@ -1,0 +1,122 @@
+//! Writes traces whose every weight is known.
+
+use std::collections::HashMap;
+
+use stackbeat_format::write::{Encoder, Entry, Frame, Stack, file_header};
+use stackbeat_format::{Clock, Module, Outcome, Process, Session, SourceFrame, Thread};
+
+use crate::support::Folder;
+
+pub const MS: u64 = 1_000_000;
+
+pub struct Recording {
+    pub encoder: Encoder,
+    pub process: Process,
+    pub thread: Thread,
+    pub clock: Clock,
+    pub outcome: Outcome,
+    pub module: Module,
+    time_ns: u64,
+    addresses: HashMap<Vec<u8>, u64>,
+}
+
+impl Recording {
+    /// Of the process `demo` (pid 100), starting in its thread `main` (tid 100).
+    pub fn new(clocks: &[Clock]) -> Self {
+        let (mut session, mut process, mut module) = <(Session, Process, Module)>::default();
+        (session.cpu, session.wall) = (clocks.contains(&Clock::Cpu), clocks.contains(&Clock::Wall));
+        session.interval_ns = MS;
+        (process.id, process.pid, process.command) = (1, 100, b"/opt/demo --fast".into());
+        (module.id, module.path, module.build_id) = (1, b"/opt/demo".into(), vec![0xab; 20]);
+        let mut recording = Self {
+            encoder: Encoder::default(),
+            process,
+            thread: Thread::default(),
+            clock: clocks[0],
+            outcome: Outcome::Complete,
+            module,
+            time_ns: 5000 * MS,
+            addresses: HashMap::new(),
+        };
+        recording.encoder.write(&Entry::Session(&session));
+        recording.thread(1, 100, "main");
+        recording
+    }
+
+    pub fn cpu() -> Self {
+        Self::new(&[Clock::Cpu])
+    }
+
+    pub fn thread(&mut self, id: u64, tid: u32, name: impl AsRef<[u8]>) -> &mut Self {
+        (self.thread.id, self.thread.process) = (id, self.process.id);
+        (self.thread.tid, self.thread.name) = (tid, name.as_ref().into());
+        self
+    }
+
+    /// Adds `count` samples of 1 ms, 1 ms apart. `stack` is like `main@7;parse`: root first, with
+    /// optional lines of `demo.c`.
+    pub fn samples(&mut self, count: u64, stack: &str) -> &mut Self {
+        let addresses: Vec<u64> = (stack.rsplit(';'))
+            .map(|frame| frame.split_once('@').unwrap_or((frame, "0")))
+            .map(|(name, line)| self.symbol(name.as_bytes(), b"demo.c", line.parse().unwrap()))
+            .collect();
+        (0..count).for_each(|_| self.native(&addresses));
+        self
+    }
+
+    /// An address that the trace itself names.
+    pub fn symbol(&mut self, function: &[u8], file: &[u8], line: u32) -> u64 {
+        let next = 0x1000 + self.addresses.len() as u64;
+        *self.addresses.entry([function, file, &line.to_le_bytes()].concat()).or_insert_with(|| {
+            let mut frame = SourceFrame::default();
+            (frame.function, frame.file, frame.line) = (function.into(), file.into(), line);
+            let module = self.module.id;
+            self.encoder.write(&Entry::Symbol { module, address: next, frames: &[frame] });
+            next
+        })
+    }
+
+    /// Adds a sample of these addresses in the module, innermost first.
+    pub fn native(&mut self, addresses: &[u64]) {
+        let module = self.module.clone();
+        let frame = |&address| Frame::Native { module: Some(&module), address, is_return: false };
+        let frames: Vec<_> = addresses.iter().map(frame).collect();
+        self.stacks(&[Stack { tracer: 0, outcome: self.outcome, frames: &frames }]);
+    }
+
+    pub fn stacks(&mut self, stacks: &[Stack]) {
+        let (process, thread) = (&self.process, &self.thread);
+        let (time_ns, clock) = (self.time_ns, self.clock);
+        let entry = Entry::Sample { process, thread, time_ns, weight_ns: MS, clock, stacks };
+        self.encoder.write(&entry);
+        self.time_ns += MS;
+    }
+
+    /// Adds to the kernel's figure for CPU time.
+    pub fn charge(&mut self, milliseconds: u64) -> &mut Self {
+        let (time_ns, cpu_ns) = (self.time_ns, milliseconds * MS);
+        self.encoder.write(&Entry::CpuTime { time_ns, process: Some(&self.process), cpu_ns });
+        self
+    }
+
+    pub fn save(&mut self, folder: &Folder, name: &str) {
+        self.encoder.write(&Entry::End { time_ns: self.time_ns });
+        folder.write(name, [file_header(), self.encoder.take_chunks()].concat());
+    }
+
+    /// A new folder that holds this trace as `t.sbt`.
+    pub fn saved(&mut self) -> Folder {
+        let folder = Folder::new();
+        self.save(&folder, "t.sbt");
+        folder
+    }
+}
+
+/// 100 ms in two threads, with recursion, and 10 ms that no sample saw.
+pub fn typical() -> Recording {
+    let mut recording = Recording::cpu();
+    recording.samples(20, "main@10;parse@20").samples(10, "main@11;walk@30;walk@31;walk@31");
+    recording.samples(15, "main@11;walk@30;walk@32;hash@40");
+    recording.thread(2, 101, "worker").samples(55, "work@50;hash@41").charge(110);
+    recording
+}
