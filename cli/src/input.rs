@@ -3,13 +3,40 @@
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use stackbeat_format::read::Trace;
 
+use crate::output;
 use crate::text::printable_path;
+
+/// Some formats spell out every stack, so their size grows with the square of the depth.
+const MAX_DEPTH: u32 = 65_536;
 
 /// Loads whatever is readable in the trace at `path`.
 pub fn read_trace(path: &Path) -> Result<Trace> {
-    let read = || Ok::<_, anyhow::Error>(Trace::read(File::open(path)?)?);
+    open_trace(path).map(|(trace, _)| trace)
+}
+
+/// Like [`read_trace`], and keeps the file open.
+pub fn open_trace(path: &Path) -> Result<(Trace, File)> {
+    let read = || {
+        let file = File::open(path)?;
+        let bar = output::progress_if_large("Reading", file.metadata()?.len());
+        let trace = Trace::read(bar.wrap_read(&file))?;
+        ensure!(depth(&trace) <= MAX_DEPTH, "it has a stack of more than {MAX_DEPTH} frames");
+        Ok((trace, file))
+    };
     read().with_context(|| format!("cannot read {}", printable_path(path)))
+}
+
+fn depth(trace: &Trace) -> u32 {
+    let mut depths: Vec<u32> = Vec::with_capacity(trace.nodes.len());
+    for node in &trace.nodes {
+        depths.push(node.parent.map_or(0, |parent| depths[parent as usize]) + 1);
+    }
+    let of_sample = |sample| {
+        let leaves = trace.stacks(sample).iter().filter_map(|stack| stack.leaf);
+        leaves.fold(0, |sum: u32, leaf| sum.saturating_add(depths[leaf as usize]))
+    };
+    trace.samples.iter().map(of_sample).max().unwrap_or(0)
 }

@@ -4,9 +4,10 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::text::printable_path;
 
@@ -47,6 +48,14 @@ impl Paint {
         self.styled(2, text)
     }
 
+    pub fn red(self, text: &str) -> String {
+        self.styled(31, text)
+    }
+
+    pub fn blue(self, text: &str) -> String {
+        self.styled(94, text)
+    }
+
     pub fn yellow(self, text: &str) -> String {
         self.styled(33, text)
     }
@@ -56,13 +65,46 @@ impl Paint {
     }
 }
 
+/// What stands above a report: what it is of, and how far it can be trusted.
+pub struct Header {
+    pub title: String,
+    pub summary: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Header {
+    pub fn write(&self, out: &mut dyn Write, paint: Paint) -> io::Result<()> {
+        writeln!(out, "{}\n{}", paint.bold(&self.title), self.summary.join("\n"))?;
+        let label = paint.yellow("Warning:");
+        self.warnings.iter().try_for_each(|warning| writeln!(out, "{label} {warning}"))
+    }
+
+    /// Says on standard error what the user may not have seen, as it `was_written` or not.
+    pub fn repeat(&self, destination: Option<&Path>, was_written: bool) {
+        if !was_written {
+            self.summary.iter().for_each(|line| tell(line));
+        }
+        // Someone who sends a report to a file or a pipe may never read its header.
+        if !was_written || !is_terminal(destination) {
+            warn(&self.warnings);
+        }
+    }
+}
+
 /// A bar on standard error, drawn only if that is a terminal, and erased when dropped.
 pub fn progress(activity: &'static str, steps: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} [{bar:30}] {percent}% {wide_msg}");
-    ProgressBar::new(steps)
+    // Bars of work within work take a line each.
+    static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+    BARS.add(ProgressBar::new(steps))
         .with_style(style.expect("the template is valid").progress_chars("=> "))
         .with_prefix(activity)
         .with_finish(ProgressFinish::AndClear)
+}
+
+/// A [`progress`] bar over `bytes`, unless so few would only make it flicker.
+pub fn progress_if_large(activity: &'static str, bytes: u64) -> ProgressBar {
+    if bytes < 8 << 20 { ProgressBar::hidden() } else { progress(activity, bytes) }
 }
 
 /// Refuses a destination that is one of the traces being read.
@@ -79,6 +121,12 @@ pub fn protect_inputs(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<
             printable_path(path)
         );
     }
+    Ok(())
+}
+
+/// Refuses to put a file that is meant for another program on the screen.
+pub fn protect_terminal(destination: Option<&Path>) -> Result<()> {
+    ensure!(!is_terminal(destination), "this format is not for a terminal; name a file with -o");
     Ok(())
 }
 

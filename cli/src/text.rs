@@ -60,6 +60,15 @@ pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
+/// The second figure against the first: `+20.0%`.
+pub fn relative_change([before, after]: [u64; 2]) -> String {
+    match (before, after) {
+        (0, _) => "new".into(),
+        (_, 0) => "gone".into(),
+        _ => format!("{:+.1}%", 100.0 * (after as f64 / before as f64 - 1.0)),
+    }
+}
+
 /// A number and its noun: `1 thread`, `2 threads`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -131,7 +131,7 @@ impl CallTree {
         Self::new(profile, totals, |location| profile.function_at(location))
     }
 
-    fn weigh(tree: Tree, leaves: impl Iterator<Item = (NodeId, u64)>) -> Self {
+    pub fn weigh(tree: Tree, leaves: impl Iterator<Item = (NodeId, u64)>) -> Self {
         let mut weights = vec![Weight::default(); tree.size()];
         for (leaf, weight_ns) in leaves {
             weights[leaf as usize].self_ns += weight_ns;

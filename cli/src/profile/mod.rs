@@ -5,6 +5,7 @@ pub mod calls;
 pub mod filter;
 mod merge;
 mod naming;
+pub mod tracks;
 pub mod tree;
 
 use std::path::PathBuf;
@@ -86,6 +87,19 @@ pub struct Location {
     pub is_inlined: bool,
 }
 
+impl Location {
+    pub fn place(&self) -> Place {
+        Place { file: self.file, line: self.line }
+    }
+}
+
+/// A source file and a line in it, each 0 if unknown.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub file: u32,
+    pub line: u32,
+}
+
 pub struct Process {
     pub pid: u32,
     pub command: String,
@@ -143,6 +157,24 @@ impl Profile {
         [contents, self.health.reconciliation()]
     }
 
+    /// The summary and the warnings, for a format's comments.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        self.summary().into_iter().chain(self.warnings.iter().cloned())
+    }
+
+    /// For each function, its file and the first line in it that any stack passes through.
+    pub fn homes(&self) -> Vec<Place> {
+        let mut homes = vec![Place::default(); self.functions.len()];
+        for location in &self.locations {
+            let home = &mut homes[location.function as usize];
+            let is_better = location.line != 0 && (home.line == 0 || location.line < home.line);
+            if home.file == 0 || home.file == location.file && is_better {
+                *home = location.place();
+            }
+        }
+        homes
+    }
+
     /// A thread's name with its ids, to tell it from its namesakes.
     pub fn thread_title(&self, thread: &Thread) -> String {
         let pid = self.processes[thread.process as usize].pid;
@@ -150,8 +182,8 @@ impl Profile {
     }
 
     /// `file:line`, as far as they are known.
-    pub fn place(&self, file: u32, line: u32) -> String {
-        match (&self.files[file as usize], line) {
+    pub fn place_name(&self, place: Place) -> String {
+        match (&self.files[place.file as usize], place.line) {
             (file, 0) => file.clone(),
             (file, line) => format!("{file}:{line}"),
         }

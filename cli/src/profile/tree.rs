@@ -39,6 +39,7 @@ pub struct Node {
 }
 
 /// Stacks that share their outer frames. A node comes after its parent, so nothing has to recurse.
+#[derive(Clone)]
 pub struct Tree(Vec<Node>);
 
 pub struct TreeBuilder(Interner<Node>);
@@ -54,6 +55,15 @@ impl Default for TreeBuilder {
 impl TreeBuilder {
     pub fn child(&mut self, parent: NodeId, item: u32) -> NodeId {
         self.0.intern(Node { parent, item })
+    }
+
+    /// Adds all of `source` with its items replaced, and returns where each of its nodes went.
+    pub fn import(&mut self, source: &Tree, item_of: impl Fn(u32) -> u32) -> Vec<NodeId> {
+        let mut copies = vec![ROOT];
+        for (_, node) in source.nodes() {
+            copies.push(self.child(copies[node.parent as usize], item_of(node.item)));
+        }
+        copies
     }
 
     pub fn finish(self) -> Tree {

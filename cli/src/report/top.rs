@@ -7,7 +7,7 @@ use crate::output::Paint;
 use crate::profile::calls::{CallTree, Part, Weight};
 use crate::profile::filter::Filter;
 use crate::profile::tree::ROOT;
-use crate::profile::{Profile, UNSAMPLED};
+use crate::profile::{Place, Profile, UNSAMPLED};
 use crate::text::{counted, duration, file_name, percent};
 
 const MAX_ROWS: usize = 40;
@@ -86,14 +86,11 @@ fn details(profile: &Profile, calls: &CallTree, function: u32) -> [Section; 3] {
     let function_of = |node| profile.function_at(location(node));
     let caller = |node| Some(calls.tree.node(node).parent).filter(|&parent| parent != ROOT);
     // Inlined and outlined copies of a line are one place to the reader.
-    let place_of = |node| {
-        let location = profile.locations[location(node) as usize];
-        (location.file, location.line)
-    };
-    let list = |sums: Vec<((u32, (u32, u32)), Weight)>, pick: fn(Weight) -> u64| {
-        let entries = sums.into_iter().map(|((function, (file, line)), weight)| {
+    let place_of = |node| profile.locations[location(node) as usize].place();
+    let list = |sums: Vec<((u32, Place), Weight)>, pick: fn(Weight) -> u64| {
+        let entries = sums.into_iter().map(|((function, place), weight)| {
             let name = &profile.functions[function as usize].name;
-            let text = match profile.place(file, line).as_str() {
+            let text = match profile.place_name(place).as_str() {
                 "" => name.clone(),
                 place => format!("{name}  at {place}"),
             };

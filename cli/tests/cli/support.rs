@@ -72,6 +72,12 @@ impl Folder {
         assert_holds(&outcome.stderr, cause);
     }
 
+    /// Parses what the line prints.
+    #[track_caller]
+    pub fn json(&self, line: &str) -> serde_json::Value {
+        serde_json::from_str(&self.run(line).stdout).unwrap()
+    }
+
     /// The sorted lines of a folded report.
     #[track_caller]
     pub fn folded(&self, arguments: &str) -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use stackbeat_format::write::{Encoder, Entry, Frame, Stack, file_header};
-use stackbeat_format::{Clock, Module, Outcome, Process, Session, SourceFrame, Thread};
+use stackbeat_format::{Clock, Loss, Module, Note, Outcome, Process, Session, SourceFrame, Thread};
 
 use crate::support::Folder;
 
@@ -16,6 +16,7 @@ pub struct Recording {
     pub clock: Clock,
     pub outcome: Outcome,
     pub module: Module,
+    pub weight_ns: u64,
     time_ns: u64,
     addresses: HashMap<Vec<u8>, u64>,
 }
@@ -35,6 +36,7 @@ impl Recording {
             clock: clocks[0],
             outcome: Outcome::Complete,
             module,
+            weight_ns: MS,
             time_ns: 5000 * MS,
             addresses: HashMap::new(),
         };
@@ -53,7 +55,7 @@ impl Recording {
         self
     }
 
-    /// Adds `count` samples of 1 ms, 1 ms apart. `stack` is like `main@7;parse`: root first, with
+    /// Adds `count` samples, 1 ms apart. `stack` is like `main@7;parse`: root first, with
     /// optional lines of `demo.c`.
     pub fn samples(&mut self, count: u64, stack: &str) -> &mut Self {
         let addresses: Vec<u64> = (stack.rsplit(';'))
@@ -86,8 +88,8 @@ impl Recording {
 
     pub fn stacks(&mut self, stacks: &[Stack]) {
         let (process, thread) = (&self.process, &self.thread);
-        let (time_ns, clock) = (self.time_ns, self.clock);
-        let entry = Entry::Sample { process, thread, time_ns, weight_ns: MS, clock, stacks };
+        let (time_ns, clock, weight_ns) = (self.time_ns, self.clock, self.weight_ns);
+        let entry = Entry::Sample { process, thread, time_ns, weight_ns, clock, stacks };
         self.encoder.write(&entry);
         self.time_ns += MS;
     }
@@ -96,6 +98,13 @@ impl Recording {
     pub fn charge(&mut self, milliseconds: u64) -> &mut Self {
         let (time_ns, cpu_ns) = (self.time_ns, milliseconds * MS);
         self.encoder.write(&Entry::CpuTime { time_ns, process: Some(&self.process), cpu_ns });
+        self
+    }
+
+    pub fn note(&mut self, text: &[u8]) -> &mut Self {
+        let mut note = Note::default();
+        note.text = text.into();
+        self.encoder.write(&Entry::Note(&note));
         self
     }
 
@@ -118,5 +127,30 @@ pub fn typical() -> Recording {
     recording.samples(20, "main@10;parse@20").samples(10, "main@11;walk@30;walk@31;walk@31");
     recording.samples(15, "main@11;walk@30;walk@32;hash@40");
     recording.thread(2, 101, "worker").samples(55, "work@50;hash@41").charge(110);
+    recording
+}
+
+/// Most of its stacks are cut, it has lost samples, and it carries a note.
+pub fn lossy() -> Recording {
+    let mut recording = Recording::cpu();
+    recording.samples(2, "main;hash").outcome = Outcome::Truncated;
+    recording.encoder.write(&Entry::Lost { time_ns: 0, kind: Loss::SlotMisses, count: 7 });
+    recording.samples(6, "hash").note(b"a child was not reached").charge(10);
+    recording
+}
+
+/// Means something to a terminal, to HTML, to JSON, to a shell and to the line-based formats.
+const AWKWARD: &[u8] =
+    b"(1) </script><!--<img src=x>\"'\\ $(x) #a;b\n\x1b[2J\xff\xe2\x80\xae\xc3\xa9";
+pub const AWKWARD_SHOWN: &str =
+    r#"(1) </script><!--<img src=x>"'\ $(x) #a;b\x0a\x1b[2J\xff\u{202e}é"#;
+
+/// 3 ms in which every name, path and note is the same awkward text.
+pub fn awkward() -> Recording {
+    let mut recording = Recording::cpu();
+    recording.process.command = AWKWARD.into();
+    recording.module.path = [AWKWARD, b"/<lib>\n\x1b"].concat();
+    let address = recording.thread(1, 100, AWKWARD).note(AWKWARD).symbol(AWKWARD, AWKWARD, 1);
+    (0..3).for_each(|_| recording.native(&[address]));
     recording
 }

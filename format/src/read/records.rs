@@ -135,7 +135,11 @@ impl Loader {
                 let frames = (0..f.number()?).map(|_| {
                     Some(SourceFrame { function: f.text()?, file: f.text()?, line: f.narrow()? })
                 });
-                self.trace.symbols.insert(key, frames.collect::<Option<_>>()?);
+                let frames: Vec<_> = frames.collect::<Option<_>>()?;
+                let known = self.trace.symbols.entry(key).or_default();
+                if !frames.is_empty() {
+                    *known = frames;
+                }
             }
             tag::END => {
                 self.time(f)?;

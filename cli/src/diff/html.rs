@@ -1,0 +1,36 @@
+//! The comparison as a page.
+
+use std::io::{self, Write};
+
+use super::comparison::Comparison;
+use super::noise::SMALLEST_CHANGE;
+use crate::output::Header;
+use crate::page::Page;
+use crate::text::file_name;
+
+pub fn write(out: &mut dyn Write, comparison: &Comparison, header: &Header) -> io::Result<()> {
+    let functions = (comparison.functions.iter())
+        .map(|function| [function.name.clone(), file_name(&function.module).into(), String::new()]);
+    let page = Page {
+        header,
+        functions: functions.collect(),
+        stacks: &comparison.stacks,
+        weights: 2 * comparison.stacks.size(),
+    };
+    page.write(out, |data| {
+        data.object("comparison", |entry| {
+            entry.list("selfWeights", &comparison.self_ns)?;
+            entry.list("sampled", comparison.whole.map(|whole| whole.ns))?;
+            entry.list("grains", comparison.whole.map(|whole| whole.grain_ns))?;
+            entry.value("threshold", comparison.threshold)?;
+            entry.value("smallestChange", SMALLEST_CHANGE)?;
+            entry.objects("changes", &comparison.own, |row, change| {
+                row.value("func", change.function)?;
+                row.value("before", change.ns[0])?;
+                row.value("after", change.ns[1])?;
+                row.value("noise", change.noise_ns)?;
+                row.value("verdict", change.verdict.label())
+            })
+        })
+    })
+}

@@ -1,0 +1,110 @@
+//! `stackbeat diff`: `comparison` joins two profiles, `noise` judges, `table` and `html` show.
+
+mod comparison;
+mod html;
+mod noise;
+mod table;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use self::comparison::Comparison;
+use self::noise::{SMALLEST_CHANGE, Verdict};
+use crate::output::{self, Paint};
+use crate::profile::{self, Profile};
+use crate::text::{counted, printable_path, relative_change};
+
+/// The options of `stackbeat diff`.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  stackbeat diff before.sbt after.sbt
+  stackbeat diff before.sbt after.sbt --format html -o diff.html
+
+Times are compared as they are, so record the same work in both.")]
+pub struct Args {
+    /// The trace to compare with
+    before: PathBuf,
+    /// The trace after the change
+    after: PathBuf,
+    /// What to write
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Write to this file, not to standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    profile: profile::Options,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// Functions, by how much they changed
+    Text,
+    /// A page with a flame graph coloured by change, which works offline
+    Html,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let destination = args.output.as_deref();
+    let paths = [args.before.clone(), args.after.clone()];
+    output::protect_inputs(destination, &paths)?;
+    if args.format == Format::Html {
+        output::protect_terminal(destination)?;
+    }
+    let names = paths.each_ref().map(|path| printable_path(path));
+    let load = |run: usize| {
+        let profile = Profile::load(&paths[run..=run], &args.profile, false)?;
+        ensure!(profile.sampled_ns() > 0, "cannot compare: {} has no samples", names[run]);
+        Ok(profile)
+    };
+    let profiles = [load(0)?, load(1)?];
+    let [before, after] = profiles.each_ref().map(Profile::clock_name);
+    ensure!(before == after, "cannot compare {before} time with {after} time");
+
+    let comparison = Comparison::of(&profiles);
+    let (mut summary, mut warnings) = (Vec::new(), Vec::new());
+    for (side, profile) in ["Before", "After"].iter().zip(&profiles) {
+        summary.push(format!("{side}: {}", profile.summary().join(". ")));
+        warnings.extend(profile.warnings.iter().map(|warning| format!("{side}: {warning}")));
+    }
+    summary.extend(conclusion(&comparison));
+    let header =
+        output::Header { title: format!("{} -> {}", names[0], names[1]), summary, warnings };
+    let paint = Paint::for_destination(destination);
+    output::write(destination, |out| match args.format {
+        Format::Text => {
+            header.write(out, paint)?;
+            table::write(out, &comparison, paint)
+        }
+        Format::Html => html::write(out, &comparison, &header),
+    })?;
+    header.repeat(destination, args.format == Format::Text);
+    Ok(())
+}
+
+fn conclusion(comparison: &Comparison) -> Vec<String> {
+    let whole = comparison.whole.map(|measure| measure.ns);
+    let count = |verdict| {
+        let changes = comparison.own.iter().chain(&comparison.total);
+        let mut functions =
+            Vec::from_iter(changes.filter(|c| c.verdict == verdict).map(|c| c.function));
+        functions.sort_unstable();
+        functions.dedup();
+        functions.len() as u64
+    };
+    let findings = match (count(Verdict::Slower), count(Verdict::Faster)) {
+        (0, 0) => "No function changed beyond noise.".into(),
+        (slower, faster) => format!("{} slower, {faster} faster.", counted(slower, "function")),
+    };
+    let mut lines = vec![format!("Whole run: {}. {findings}", relative_change(whole))];
+    let whole_moved = whole[0].abs_diff(whole[1]) as f64 > SMALLEST_CHANGE * whole[0] as f64;
+    if whole_moved && comparison.own.iter().any(|change| change.verdict == Verdict::WithTheRun) {
+        lines.push(
+            "\"With the run\": the time moved and the share did not follow. A busy machine does \
+             that, and so does a change to nearly all of the work."
+                .into(),
+        );
+    }
+    lines
+}

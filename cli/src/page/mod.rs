@@ -1,0 +1,87 @@
+//! The flame-graph page: one HTML file that holds its style, its script and its data.
+//!
+//! `model.js` describes the data. The script puts it on the page only as text, never as markup.
+
+use std::io::{self, Write};
+
+use crate::json::{self, Object};
+use crate::output::Header;
+use crate::profile::tree::Tree;
+
+/// Browsers refuse text of more than 512 MiB, which about 25 million samples or frames would make.
+const MAX_ENTRIES: usize = 20_000_000;
+
+/// Each after the modules that it needs as it loads.
+const MODULES: [&str; 9] = [
+    include_str!("text.js"),
+    include_str!("model.js"),
+    include_str!("boxes.js"),
+    include_str!("colors.js"),
+    include_str!("flame.js"),
+    include_str!("table.js"),
+    include_str!("timeline.js"),
+    include_str!("subjects.js"),
+    include_str!("main.js"),
+];
+
+pub struct Page<'a> {
+    pub header: &'a Header,
+    /// The name, module and source of each function.
+    pub functions: Vec<[String; 3]>,
+    /// Its items are positions in `functions`.
+    pub stacks: &'a Tree,
+    /// How many weights the page will hold.
+    pub weights: usize,
+}
+
+impl Page<'_> {
+    /// `add_weights` adds either `tracks` or a `comparison` to the data.
+    pub fn write(
+        &self,
+        out: &mut dyn Write,
+        add_weights: impl FnOnce(&mut Object) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if self.weights + self.stacks.size() > MAX_ENTRIES {
+            return Err(io::Error::other(format!(
+                "a page holds at most {MAX_ENTRIES} samples and frames; choose fewer with a filter"
+            )));
+        }
+        let (head, body) = include_str!("page.html").split_once("</head>").expect("it has a head");
+        write!(out, "{head}<style>\n{}</style>\n</head>", include_str!("page.css"))?;
+        let (body, tail) = body.split_once("</body>").expect("it has a body");
+        write!(out, "{body}<script id=\"data\" type=\"application/json\">")?;
+        json::object(&mut InScript(out), |data| {
+            data.value("title", &self.header.title)?;
+            data.list("summary", &self.header.summary)?;
+            data.list("warnings", &self.header.warnings)?;
+            data.list("functions", &self.functions)?;
+            data.list("parentSteps", self.stacks.nodes().map(|(id, node)| id - node.parent))?;
+            data.list("nodeFunctions", self.stacks.nodes().map(|(_, node)| node.item))?;
+            add_weights(data)
+        })?;
+        writeln!(out, "</script>\n<script type=\"module\">")?;
+        // A page in one file cannot import, so the modules become one.
+        for line in MODULES.iter().flat_map(|module| module.lines()) {
+            if !line.starts_with("import ") {
+                writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+            }
+        }
+        write!(out, "</script>\n</body>{tail}")
+    }
+}
+
+/// Escapes `<` in JSON, where it occurs only in strings, so that no name can end the element.
+struct InScript<'a>(&'a mut dyn Write);
+
+impl Write for InScript<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match bytes.iter().position(|&byte| byte == b'<') {
+            Some(0) => self.0.write_all(br"\u003c").map(|()| 1),
+            end => self.0.write(&bytes[..end.unwrap_or(bytes.len())]),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

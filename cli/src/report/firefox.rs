@@ -1,0 +1,175 @@
+//! `firefox`: the Firefox Profiler's processed format, whose tables are objects of columns.
+//!
+//! Version 60 is the first in which threads share their stacks; the viewer upgrades it.
+
+use std::io::{self, Write};
+use std::iter::repeat_n;
+
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+
+use crate::json::{self, Object};
+use crate::profile::Profile;
+use crate::profile::tracks::Track;
+use crate::profile::tree::{Interner, NodeId, ROOT};
+use crate::text::file_name;
+
+const LIBRARY_RESOURCE: u8 = 1;
+
+pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    let mut modules = Interner::default();
+    let resources: Vec<i64> = (profile.functions.iter())
+        .map(|f| if f.module.is_empty() { -1 } else { modules.intern(f.module.as_str()).into() })
+        .collect();
+    let libraries = modules.values.iter().map(|&path| {
+        json!({
+            "name": file_name(path), "path": path, "debugName": file_name(path), "debugPath": path,
+            "breakpadId": "", "codeId": null, "arch": null,
+        })
+    });
+    let (mut pids, mut tids) = (Labels::default(), Labels::default());
+    let pids: Vec<String> = profile.processes.iter().map(|p| pids.next(p.pid)).collect();
+    json::object(out, |file| {
+        file.value("meta", meta(profile))?;
+        file.list("libs", libraries)?;
+        file.object("shared", |shared| write_tables(shared, profile, &modules.values, &resources))?;
+        file.objects("threads", profile.tracks(), |entry, track| {
+            let (name, tid, pid, command, is_main) = match track.thread {
+                None => (&track.title, "0".into(), "0", &track.title, true),
+                Some(thread) => {
+                    let process = &profile.processes[thread.process as usize];
+                    let pid = pids[thread.process as usize].as_str();
+                    let is_main = thread.tid == process.pid;
+                    (&thread.name, tids.next(thread.tid), pid, &process.command, is_main)
+                }
+            };
+            entry.value("name", name)?;
+            entry.value("tid", tid)?;
+            entry.value("pid", pid)?;
+            entry.value("processName", command)?;
+            entry.value("isMainThread", is_main)?;
+            write_thread(entry, &track)
+        })
+    })
+}
+
+/// The viewer joins what has one id, so an id that comes again becomes `7.1`, `7.2` and so on.
+#[derive(Default)]
+struct Labels(FxHashMap<u32, u32>);
+
+impl Labels {
+    fn next(&mut self, id: u32) -> String {
+        match *self.0.entry(id).and_modify(|repeats| *repeats += 1).or_default() {
+            0 => id.to_string(),
+            repeats => format!("{id}.{repeats}"),
+        }
+    }
+}
+
+fn meta(profile: &Profile) -> Value {
+    let entry = |line| json!({ "label": "Note", "format": "string", "value": line });
+    json!({
+        "preprocessedProfileVersion": 60,
+        "version": 24,
+        "product": profile.title,
+        "importedFrom": super::CREATOR,
+        "startTime": milliseconds(profile.start_unix_ns),
+        "interval": milliseconds(profile.interval_ns.max(1000)),
+        "processType": 0,
+        "stackwalk": 1,
+        "symbolicated": true,
+        "usesOnlyOneStackType": true,
+        "sourceCodeIsNotOnSearchfox": true,
+        "categories": [{ "name": "Code", "color": "grey", "subcategories": ["Other"] }],
+        "markerSchema": [],
+        "extra": [{ "label": "Stackbeat", "entries": Value::from_iter(profile.remarks().map(entry)) }],
+    })
+}
+
+/// The strings are the functions' names, then the source files, then the modules' names.
+fn write_tables(
+    shared: &mut Object,
+    profile: &Profile,
+    modules: &[&str],
+    resources: &[i64],
+) -> io::Result<()> {
+    let Profile { functions, files, locations, stacks, .. } = profile;
+    let strings = functions.iter().map(|f| &f.name).chain(files).map(String::as_str);
+    shared.list("stringArray", strings.chain(modules.iter().map(|path| file_name(path))))?;
+    let first_module = functions.len() + files.len();
+    table(shared, "sources", files.len(), &["uuid"], |table| {
+        table.list("filename", functions.len()..first_module)
+    })?;
+    table(shared, "resourceTable", modules.len(), &["host"], |table| {
+        table.list("name", first_module..first_module + modules.len())?;
+        table.list("lib", 0..modules.len())?;
+        table.list("type", repeat_n(LIBRARY_RESOURCE, modules.len()))
+    })?;
+    table(shared, "funcTable", functions.len(), &["lineNumber", "columnNumber"], |table| {
+        table.list("name", 0..functions.len())?;
+        table.list("isJS", repeat_n(false, functions.len()))?;
+        table.list("relevantForJS", repeat_n(false, functions.len()))?;
+        table.list("resource", resources)?;
+        table.list("source", profile.homes().iter().map(|home| known(home.file)))
+    })?;
+    let unused = ["nativeSymbol", "innerWindowID", "column"];
+    table(shared, "frameTable", locations.len(), &unused, |table| {
+        table.list("func", locations.iter().map(|location| location.function))?;
+        table.list("line", locations.iter().map(|location| known(location.line)))?;
+        table
+            .list("inlineDepth", locations.iter().map(|location| u8::from(location.is_inlined)))?;
+        table.list("address", repeat_n(-1, locations.len()))?;
+        table.list("category", repeat_n(0, locations.len()))?;
+        table.list("subcategory", repeat_n(0, locations.len()))
+    })?;
+    table(shared, "stackTable", stacks.size() - 1, &[], |table| {
+        table.list("frame", stacks.nodes().map(|(_, node)| node.item))?;
+        table.list("prefix", stacks.nodes().map(|(_, node)| stack_row(node.parent)))
+    })?;
+    table(shared, "nativeSymbols", 0, &["libIndex", "address", "name", "functionSize"], |_| Ok(()))
+}
+
+fn write_thread(entry: &mut Object, track: &Track) -> io::Result<()> {
+    let samples = &track.samples;
+    entry.value("processType", "default")?;
+    entry.value("processStartupTime", 0)?;
+    entry.value("processShutdownTime", ())?;
+    entry.value("registerTime", milliseconds(samples[0].time_ns))?;
+    entry.value("unregisterTime", ())?;
+    entry.value("pausedRanges", json!([]))?;
+    let columns = ["data", "name", "startTime", "endTime", "phase", "category"];
+    table(entry, "markers", 0, &columns, |_| Ok(()))?;
+    table(entry, "samples", samples.len(), &[], |table| {
+        table.value("weightType", "tracing-ms")?;
+        table.list("stack", samples.iter().map(|sample| stack_row(sample.stack)))?;
+        table.list("time", samples.iter().map(|sample| milliseconds(sample.time_ns)))?;
+        table.list("weight", samples.iter().map(|sample| milliseconds(sample.weight_ns)))
+    })
+}
+
+fn table(
+    parent: &mut Object,
+    name: &'static str,
+    length: usize,
+    null_columns: &[&'static str],
+    fill: impl FnOnce(&mut Object) -> io::Result<()>,
+) -> io::Result<()> {
+    parent.object(name, |table| {
+        table.value("length", length)?;
+        null_columns.iter().try_for_each(|column| table.list(column, repeat_n((), length)))?;
+        fill(table)
+    })
+}
+
+/// The format has no row for the root.
+fn stack_row(node: NodeId) -> Option<u32> {
+    (node != ROOT).then(|| node - 1)
+}
+
+fn known(number: u32) -> Option<u32> {
+    (number != 0).then_some(number)
+}
+
+fn milliseconds(ns: u64) -> f64 {
+    ns as f64 / 1e6
+}

@@ -1,0 +1,104 @@
+//! `pprof`: a gzipped protocol buffer, with threads as labels. Its ids count from 1.
+
+mod messages;
+
+use std::io::{self, BufWriter, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+
+use self::messages::{Function, Label, Line, Location, Mapping, Sample, ValueType};
+use crate::profile::tree::Interner;
+use crate::profile::{Profile, Thread};
+
+pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
+    let mut strings = Strings::new();
+    let labels: Vec<_> = profile.threads.iter().map(|t| labels(profile, t, &mut strings)).collect();
+    // A pprof location is a machine frame: a run of inlined calls and the function that holds them.
+    let mut frames = Interner::default();
+    for total in profile.totals() {
+        let stack: Vec<u32> = profile.stacks.items(total.stack).collect();
+        let runs = stack.split_inclusive(|&at| !profile.locations[at as usize].is_inlined);
+        let sample = Sample {
+            location_ids: runs.map(|run| frames.intern(run.to_vec()) + 1).collect(),
+            values: vec![total.samples, total.weight_ns],
+            labels: total.thread.map_or(Vec::new(), |thread| labels[thread as usize].clone()),
+        };
+        let piece = messages::Profile { samples: vec![sample], ..Default::default() };
+        out.write_all(&piece.encode_to_vec())?;
+    }
+    out.write_all(&tables(profile, &frames.values, strings).encode_to_vec())?;
+    out.into_inner()?.finish().map(drop)
+}
+
+fn labels(profile: &Profile, thread: &Thread, strings: &mut Strings) -> Vec<Label> {
+    let process = &profile.processes[thread.process as usize];
+    let (tid, pid) = (thread.tid.to_string(), process.pid.to_string());
+    [("thread", &thread.name), ("tid", &tid), ("process", &process.command), ("pid", &pid)]
+        .map(|(key, text)| Label { key: strings.add(key), text: strings.add(text) })
+        .into()
+}
+
+/// Everything but the samples.
+fn tables(profile: &Profile, frames: &[Vec<u32>], mut strings: Strings) -> messages::Profile {
+    let (mut functions, mut modules) = (Interner::default(), Interner::default());
+    let locations = (1..).zip(frames).map(|(id, run)| {
+        let lines = run.iter().map(|&at| profile.locations[at as usize]).map(|location| Line {
+            function_id: functions.intern((location.function, location.file)) + 1,
+            line: location.line,
+        });
+        let module = profile.functions[profile.function_at(run[0]) as usize].module.as_str();
+        let mapping_id = if module.is_empty() { 0 } else { modules.intern(module) + 1 };
+        Location { id, mapping_id, lines: lines.collect() }
+    });
+    let locations = locations.collect();
+    let functions = (1..).zip(functions.values).map(|(id, (function, file))| Function {
+        id,
+        name: strings.add(&profile.functions[function as usize].name),
+        filename: strings.add(&profile.files[file as usize]),
+    });
+    let functions = functions.collect();
+    // The flags keep pprof from looking for the binaries.
+    let mappings = (1..).zip(modules.values).map(|(id, path)| Mapping {
+        id,
+        filename: strings.add(path),
+        has_functions: true,
+        has_filenames: true,
+        has_line_numbers: true,
+        has_inline_frames: true,
+    });
+    let mappings = mappings.collect();
+    let [count, time] =
+        [("samples", "count"), (&profile.clock_name().to_lowercase(), "nanoseconds")]
+            .map(|(kind, unit)| ValueType { kind: strings.add(kind), unit: strings.add(unit) });
+    messages::Profile {
+        sample_types: vec![count, time],
+        samples: Vec::new(),
+        mappings,
+        locations,
+        functions,
+        time_nanos: profile.start_unix_ns,
+        duration_nanos: profile.samples.iter().map(|sample| sample.time_ns).max().unwrap_or(0),
+        period_type: Some(time),
+        period: profile.interval_ns,
+        comments: profile.remarks().map(|line| strings.add(&line)).collect(),
+        strings: strings.0.values,
+    }
+}
+
+struct Strings(Interner<String>);
+
+impl Strings {
+    /// The first string must be empty.
+    fn new() -> Self {
+        let mut strings = Self(Interner::default());
+        strings.add("");
+        strings
+    }
+
+    fn add(&mut self, text: &str) -> u32 {
+        self.0.intern(text.into())
+    }
+}

@@ -1,0 +1,102 @@
+//! `stackbeat diff`, on samples drawn at random from known shares.
+
+use stackbeat_format::Clock;
+
+use crate::support::{Folder, assert_holds};
+use crate::synthetic::{MS, Recording};
+
+pub const NOTHING: &str = "No function changed beyond noise";
+
+/// A run that spends these milliseconds in these stacks, sampled at random once a millisecond.
+fn sampled(seed: u64, times: &[(String, u64)]) -> Recording {
+    let whole: u64 = times.iter().map(|(_, ms)| ms).sum();
+    let mut recording = Recording::cpu();
+    let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    for _ in 0..whole {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        let mut at = (state >> 33) % whole;
+        let found =
+            times.iter().find(|(_, ms)| at.checked_sub(*ms).map(|rest| at = rest).is_none());
+        recording.samples(1, &found.unwrap().0);
+    }
+    recording
+}
+
+/// One large function, a middling `parse`, and thirty small ones.
+fn program(parse_percent: u64, machine_percent: u64) -> Vec<(String, u64)> {
+    let large = [("main;hash".into(), 9000), ("main;parse".into(), 60 * parse_percent)];
+    let times = large.into_iter().chain((0..30).map(|n| (format!("main;small{n}"), 200)));
+    times.map(|(stack, ms)| (stack, ms * machine_percent / 100)).collect()
+}
+
+fn compare(before: &mut Recording, after: &mut Recording) -> String {
+    let folder = before.saved();
+    after.save(&folder, "after.sbt");
+    folder.run("stackbeat diff t.sbt after.sbt").stdout
+}
+
+#[track_caller]
+pub fn assert_first(report: &str, heading: &str, ending: &str) {
+    let row = report.lines().skip_while(|line| !line.ends_with(heading)).nth(1).unwrap_or_default();
+    let words = Vec::from_iter(row.split_whitespace()).join(" ");
+    assert!(words.ends_with(ending), "expected {ending:?} first in:\n{report}");
+}
+
+#[test]
+fn a_slowdown_of_a_fifth_ranks_first_and_alone() {
+    for seed in 0..10 {
+        let mut before = sampled(seed, &program(100, 100));
+        let report = compare(&mut before, &mut sampled(seed + 100, &program(120, 100)));
+        assert_first(&report, "own time", "slower parse");
+        assert_holds(&report, "1 function slower, 0 faster");
+    }
+}
+
+#[test]
+fn chance_and_a_slower_machine_are_no_finding() {
+    for (seed, machine_percent) in (0..20).zip([100, 130].into_iter().cycle()) {
+        let mut before = sampled(seed, &program(100, 100));
+        let report = compare(&mut before, &mut sampled(seed + 100, &program(100, machine_percent)));
+        assert_holds(&report, NOTHING);
+        assert_eq!(report.contains("A busy machine"), machine_percent > 100, "{report}");
+    }
+}
+
+#[test]
+fn a_caller_that_calls_more_is_found_by_its_total() {
+    let run = |ms| {
+        let mut recording = Recording::cpu();
+        recording.samples(ms, "main;load;copy").samples(5000, "main;save;copy");
+        recording
+    };
+    assert_first(&compare(&mut run(6000), &mut run(5000)), "all that it calls", "faster load");
+}
+
+#[test]
+fn builds_at_other_paths_match_by_name() {
+    let mut after = Recording::cpu();
+    (after.module.path, after.module.build_id) = (b"/new/demo2".into(), vec![1; 20]);
+    after.samples(500, "main;hash").samples(100, "main;log");
+    let report = compare(Recording::cpu().samples(500, "main;hash"), &mut after);
+    assert_first(&report, "own time", "slower log");
+    assert_holds(&report, "0 100.0 ms +100.0 ms new");
+    assert_holds(&report, "within noise hash");
+}
+
+#[test]
+fn one_heavy_sample_is_not_a_finding() {
+    let mut after = Recording::cpu();
+    after.samples(5000, "main;hash").weight_ns = 300 * MS;
+    after.samples(1, "main;stalled");
+    assert_holds(&compare(Recording::cpu().samples(5000, "main;hash"), &mut after), NOTHING);
+}
+
+#[test]
+fn what_cannot_be_compared_is_refused() {
+    let folder = Folder::new();
+    Recording::cpu().save(&folder, "idle");
+    Recording::cpu().samples(1, "main").save(&folder, "cpu");
+    Recording::new(&[Clock::Wall]).samples(1, "main").save(&folder, "wall");
+    folder.refuses("stackbeat diff cpu idle", "idle has no samples");
+    folder.refuses("stackbeat diff cpu wall", "cannot compare CPU time with wall time");
+}

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Installs what the tests of the reports need: other people's readers, a browser and linkers.
+# Debian's packages go to the system, and the rest to target/tools. A second run does nothing.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+declare -A package_of=(
+    [addr2line]=binutils
+    [callgrind_annotate]=valgrind
+    ["${CHROMIUM:-chromium}"]=chromium
+    [g++]=g++
+    [go]=golang-go
+    [ld.lld]=lld
+    [node]=nodejs
+    [npm]=npm
+    [script]=bsdutils
+    [xz]=xz-utils
+)
+missing=()
+for program in "${!package_of[@]}"; do
+    command -v "$program" >/dev/null || missing+=("${package_of[$program]}")
+done
+python3 -m pip --version >/dev/null 2>&1 || missing+=(python3-pip)
+
+if ((${#missing[@]})); then
+    apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    "${apt[@]}" update
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+fi
+
+if (($(node -p 'parseInt(process.versions.node)') < 20)); then
+    echo "The tests of the reports need Node.js 20 or later, and this is $(node --version)." >&2
+    exit 1
+fi
+
+tools=target/tools
+lists=(cli/tests/readers/{package.json,package-lock.json,requirements.txt})
+if ! cat "${lists[@]}" | cmp -s - "$tools/installed"; then
+    mkdir -p "$tools"
+    cp "${lists[@]}" "$tools"
+    npm ci --prefix "$tools" --ignore-scripts --loglevel=error
+    rm -rf "$tools/python"
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
+        --target "$tools/python" -r "$tools/requirements.txt"
+    cat "${lists[@]}" >"$tools/installed"
+fi
