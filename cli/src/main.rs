@@ -3,6 +3,7 @@
 //! `record` writes traces. The other commands read them: `profile` merges traces into one tree of
 //! stacks, `symbols` names its frames, and `report` and `diff` show it, as text or as a `page`.
 
+mod abridge;
 mod diff;
 mod health;
 mod info;

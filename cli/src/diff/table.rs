@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::comparison::{Change, Comparison};
 use super::noise::Verdict;
+use crate::abridge::abridged;
 use crate::output::Paint;
 use crate::text::{counted, duration, relative_change};
 
@@ -25,7 +26,7 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison, paint: Paint) -> io::
                 relative_change(change.ns),
                 duration(change.noise_ns),
                 change.verdict.label().into(),
-                comparison.functions[change.function as usize].name.clone(),
+                abridged(&comparison.functions[change.function as usize].name).into(),
             ]);
             match change.verdict {
                 Verdict::Slower => writeln!(out, "{}", paint.red(&text))?,

@@ -5,8 +5,10 @@ import { data, nameOf } from "./model.js";
 const HUES = [24, 205, 150, 268, 345, 180, 85];
 const CUT_STACK_MARKS = ["[truncated]", "[faulted]", "[unreadable]"];
 
-/** @type {Map<string, number>} */
-const hueOfModule = new Map();
+/** The module with the most functions, which is usually the program, gets the first hue. */
+const modules = [...Map.groupBy(data.functions, ([, module]) => module)];
+modules.sort((a, b) => b[1].length - a[1].length);
+const hueOfModule = new Map(modules.map(([module], rank) => [module, HUES[rank % HUES.length]]));
 
 export function isDark() {
   const chosen = document.documentElement.dataset.theme;
@@ -22,9 +24,7 @@ export function neutralColor(dark) {
 export function moduleColor(func, dark) {
   if (func < 0 || nameOf(func) === "[unsampled]") return neutralColor(dark);
   if (CUT_STACK_MARKS.includes(nameOf(func))) return dark ? "hsl(45 90% 28%)" : "hsl(48 100% 58%)";
-  const module = data.functions[func][1];
-  const hue = hueOfModule.get(module) ?? HUES[hueOfModule.size % HUES.length];
-  hueOfModule.set(module, hue);
+  const hue = hueOfModule.get(data.functions[func][1]) ?? 0;
   // Neighbours from one module differ a little, so that the eye can part them.
   const shade = (Math.imul(func + 1, 0x9e3779b1) >>> 29) - 3.5;
   return dark

@@ -1,7 +1,7 @@
 // Draws boxes on a canvas, the root at the top, and moves among them by pointer and keys.
 
 import { isDark, neutralColor } from "./colors.js";
-import { nameOf } from "./model.js";
+import { labelOf } from "./model.js";
 import { byId, freshContext } from "./text.js";
 
 /**
@@ -87,7 +87,11 @@ export class Flame {
         if (box && width >= THINNEST_LABEL) {
           context.globalAlpha = Math.sqrt(context.globalAlpha);
           context.fillStyle = ink;
-          context.fillText(fitted(context, nameOf(box.func), width - 9), x + 4, y + ROW_HEIGHT / 2);
+          context.fillText(
+            fitted(context, labelOf(box.func), width - 9),
+            x + 4,
+            y + ROW_HEIGHT / 2,
+          );
         }
         if (box === this.cursor && box !== this.root) {
           context.globalAlpha = 1;
@@ -167,10 +171,18 @@ function slotsUnder({ box: parent, x }, scale) {
   return slots;
 }
 
-/** @param {CanvasRenderingContext2D} context @param {string} text @param {number} room */
-function fitted(context, text, room) {
-  let kept = text.slice(0, Math.ceil(room / 3));
-  if (kept === text && context.measureText(text).width <= room) return text;
+/**
+ * A label that is too long loses its parameters, then its namespaces, and only then its end.
+ * @param {CanvasRenderingContext2D} context @param {string} label @param {number} room
+ */
+function fitted(context, label, room) {
+  const mostLetters = Math.ceil(room / 3);
+  const parts = label.replace(/(?<=.)\([^()]*\)( const)?$/, "").split("::");
+  const tails = [parts.length, 2, 1].map((count) => parts.slice(-count).join("::"));
+  for (const text of [label, ...tails]) {
+    if (text.length <= mostLetters && context.measureText(text).width <= room) return text;
+  }
+  let kept = tails[2].slice(0, mostLetters);
   while (kept !== "") {
     const { width } = context.measureText(`${kept}…`);
     if (width <= room) break;

@@ -3,7 +3,7 @@
 import { Box } from "./boxes.js";
 import { isDark } from "./colors.js";
 import { Flame } from "./flame.js";
-import { data, nameOf, weightUnder } from "./model.js";
+import { data, labelOf, nameOf, weightUnder } from "./model.js";
 import { comparisonSubject, profileSubject } from "./subjects.js";
 import { Table } from "./table.js";
 import { byId, counted, duration, element, inputById, percent } from "./text.js";
@@ -29,7 +29,8 @@ const flame = new Flame(Box.root({ ...weighed, inverted }), {
   isDimmed: (box) => marked !== null && !marked[box.func],
   describe(box) {
     const origin = box.parent ? data.functions[box.func].slice(1) : [];
-    return [nameOf(box.func), subject.figures(box), ...origin.filter((text) => text !== "")];
+    const [label, name] = [labelOf(box.func), nameOf(box.func)];
+    return [label, subject.figures(box), ...origin, label === name ? "" : name].filter(Boolean);
   },
 });
 const table = new Table(subject.columns, (func) => {

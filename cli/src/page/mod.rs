@@ -2,8 +2,10 @@
 //!
 //! `model.js` describes the data. The script puts it on the page only as text, never as markup.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
+use crate::abridge::abridged;
 use crate::json::{self, Object};
 use crate::output::Header;
 use crate::profile::tree::Tree;
@@ -55,6 +57,11 @@ impl Page<'_> {
             data.list("summary", &self.header.summary)?;
             data.list("warnings", &self.header.warnings)?;
             data.list("functions", &self.functions)?;
+            let shortened = self.functions.iter().map(|[name, ..]| match abridged(name) {
+                Cow::Borrowed(_) => None,
+                Cow::Owned(label) => Some(label),
+            });
+            data.list("labels", shortened)?;
             data.list("parentSteps", self.stacks.nodes().map(|(id, node)| id - node.parent))?;
             data.list("nodeFunctions", self.stacks.nodes().map(|(_, node)| node.item))?;
             add_weights(data)

@@ -9,6 +9,7 @@ import { byId } from "./text.js";
  * @property {string[]} summary
  * @property {string[]} warnings
  * @property {[name: string, module: string, file: string][]} functions
+ * @property {(string | null)[]} labels For each function, a shorter name if it needs one.
  * @property {number[]} parentSteps For each node but the root, how far back its parent is.
  * @property {number[]} nodeFunctions
  * @property {Track[]} [tracks]
@@ -54,6 +55,11 @@ for (let node = nodeCount - 1; node > 0; node--) {
 /** @param {number} func */
 export function nameOf(func) {
   return func < 0 ? "all" : data.functions[func][0];
+}
+
+/** @param {number} func */
+export function labelOf(func) {
+  return data.labels[func] ?? nameOf(func);
 }
 
 /**

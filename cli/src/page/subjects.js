@@ -57,7 +57,11 @@ export function profileSubject(tracks, reweigh) {
       ...pair("Self", "self"),
       ...pair("Total", "total"),
       ...IDENTITY_COLUMNS,
-      { heading: "Source", style: "origin path", text: (func) => data.functions[func][2] },
+      {
+        heading: "Source",
+        style: "origin",
+        text: (func) => data.functions[func][2].replace(/.*\//, ""),
+      },
     ],
     color: (box, dark) => moduleColor(box.func, dark),
     figures({ weight, view, nodes, parent }) {

@@ -1,6 +1,6 @@
 // The sortable table of functions.
 
-import { data, nameOf } from "./model.js";
+import { data, labelOf, nameOf } from "./model.js";
 import { byId, counted, element } from "./text.js";
 
 /**
@@ -15,7 +15,7 @@ import { byId, counted, element } from "./text.js";
 const ROWS_AT_A_TIME = 100;
 
 /** @type {Column} */
-const NAME_COLUMN = { heading: "Function", style: "", text: nameOf };
+const NAME_COLUMN = { heading: "Function", style: "", text: labelOf };
 
 /** @type {Column[]} */
 export const IDENTITY_COLUMNS = [
@@ -85,7 +85,7 @@ export class Table {
   #cell(column, func) {
     const text = column.text(func);
     const cell = element("td", "", `${column.style} ${column.tone?.(func) ?? ""}`);
-    cell.title = text;
+    cell.title = column === NAME_COLUMN ? nameOf(func) : text;
     if (column.style.includes("meter")) cell.style.setProperty("--share", text);
     if (column !== NAME_COLUMN) cell.append(text);
     else cell.appendChild(element("button", text)).onclick = () => this.choose(func);

@@ -115,7 +115,7 @@ impl CallTree {
     /// Stacks become one where `item_of` makes their locations equal.
     pub fn new(profile: &Profile, totals: &[Total], mut item_of: impl FnMut(u32) -> u32) -> Self {
         let mut builder = TreeBuilder::default();
-        let mut grafter = Grafter::default();
+        let mut grafter = Grafter::new(profile.stacks.size());
         let leaves: Vec<NodeId> = (totals.iter())
             .map(|total| {
                 grafter.graft_from(&profile.stacks, ROOT, total.stack, |parent, location| {
@@ -140,13 +140,21 @@ impl CallTree {
         let mut first_child = vec![0; tree.size() + 1];
         for (id, node) in tree.nodes().rev() {
             weights[node.parent as usize].total_ns += weights[id as usize].total_ns;
-            first_child[node.parent as usize + 1] += 1;
+            first_child[node.parent as usize] += 1;
         }
+        // Each entry becomes the end of its run, and moves to the start as the run is filled.
         for node in 1..first_child.len() {
             first_child[node] += first_child[node - 1];
         }
-        let mut siblings: Vec<NodeId> = tree.nodes().map(|(id, _)| id).collect();
-        siblings.sort_by_key(|&id| (tree.node(id).parent, Reverse(weights[id as usize].total_ns)));
+        let mut siblings = vec![ROOT; tree.size() - 1];
+        for (id, node) in tree.nodes().rev() {
+            first_child[node.parent as usize] -= 1;
+            siblings[first_child[node.parent as usize] as usize] = id;
+        }
+        for run in first_child.windows(2) {
+            let run = &mut siblings[run[0] as usize..run[1] as usize];
+            run.sort_by_key(|&id| Reverse(weights[id as usize].total_ns));
+        }
         Self { tree, weights, siblings, first_child }
     }
 

@@ -1,5 +1,6 @@
 //! Chooses among the samples.
 
+use crate::abridge::ELLIPSIS;
 use crate::text::file_name;
 
 /// Samples must pass every kind of filter given, and any one value of each kind.
@@ -63,7 +64,7 @@ fn keeps(patterns: &[String], names: &[&str]) -> bool {
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
-    let mut pieces = pattern.split('*');
+    let mut pieces = pattern.split(['*', ELLIPSIS]);
     let Some(rest) = name.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
     let Some(last) = pieces.next_back() else { return rest.is_empty() };
     let rest = pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1));
@@ -76,7 +77,7 @@ mod tests {
 
     #[test]
     fn a_pattern_covers_the_whole_name() {
-        for pattern in ["parse_line", "parse*", "*line", "*", "p*_*e", "parse_line*"] {
+        for pattern in ["parse_line", "parse*", "*line", "*", "p*_*e", "parse_line*", "p…e"] {
             assert!(matches(pattern, "parse_line"), "{pattern} should match");
         }
         for pattern in ["parse", "line", "", "*parse", "parse_l*line", "p*x*e"] {

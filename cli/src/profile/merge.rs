@@ -118,7 +118,7 @@ impl<'a> Importer<'a> {
     fn import(mut self, clock: Clock, start_ns: u64) {
         let trace = self.trace;
         let roots = Roots::of(trace);
-        let mut grafter = Grafter::default();
+        let mut grafter = Grafter::new(trace.nodes.len());
         let mut parts: Vec<&read::Stack> = Vec::new();
         for sample in trace.samples.iter().filter(|sample| sample.clock == clock) {
             let time_ns = sample.time_ns - start_ns;

@@ -37,7 +37,7 @@ pub fn name(merged: Merged, filter: &Filter, by_thread: bool) -> Result<Profile>
     let mut stacks = TreeBuilder::default();
     let mut base_of = |thread: &Thread| stacks.child(ROOT, tables.bare(thread.name.clone(), ""));
     let bases: Vec<_> = threads.iter().map(|t| if by_thread { base_of(t) } else { ROOT }).collect();
-    let mut grafter = Grafter::default();
+    let mut grafter = Grafter::new(raw_stacks.size());
     for sample in &mut samples {
         let base = bases[sample.thread as usize];
         sample.stack = grafter.graft_from(&raw_stacks, base, sample.stack, |parent, frame| {

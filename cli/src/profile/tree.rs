@@ -42,19 +42,38 @@ pub struct Node {
 #[derive(Clone)]
 pub struct Tree(Vec<Node>);
 
-pub struct TreeBuilder(Interner<Node>);
+pub struct TreeBuilder {
+    nodes: Vec<Node>,
+    /// By node, or [`ROOT`] for none. Most nodes have one child, and finding it takes no hashing.
+    first_children: Vec<NodeId>,
+    later_children: FxHashMap<Node, NodeId>,
+}
 
 impl Default for TreeBuilder {
     fn default() -> Self {
-        let mut nodes = Interner::default();
-        nodes.intern(Node { parent: ROOT, item: u32::MAX });
-        Self(nodes)
+        let nodes = vec![Node { parent: ROOT, item: u32::MAX }];
+        Self { nodes, first_children: vec![ROOT], later_children: FxHashMap::default() }
     }
 }
 
 impl TreeBuilder {
     pub fn child(&mut self, parent: NodeId, item: u32) -> NodeId {
-        self.0.intern(Node { parent, item })
+        let node = Node { parent, item };
+        let next = NodeId::try_from(self.nodes.len()).expect("memory ends before the numbers do");
+        let first = &mut self.first_children[parent as usize];
+        let id = match *first {
+            ROOT => {
+                *first = next;
+                next
+            }
+            first if self.nodes[first as usize] == node => first,
+            _ => *self.later_children.entry(node).or_insert(next),
+        };
+        if id == next {
+            self.nodes.push(node);
+            self.first_children.push(ROOT);
+        }
+        id
     }
 
     /// Adds all of `source` with its items replaced, and returns where each of its nodes went.
@@ -67,7 +86,7 @@ impl TreeBuilder {
     }
 
     pub fn finish(self) -> Tree {
-        Tree(self.0.values)
+        Tree(self.nodes)
     }
 }
 
@@ -102,14 +121,30 @@ impl Tree {
 }
 
 /// Copies stacks from one tree to another, visiting the frames that they share only once.
-#[derive(Default)]
 pub struct Grafter {
-    /// By base and source node.
-    copies: FxHashMap<(NodeId, u32), NodeId>,
+    /// By source node, its copy on the root; [`ROOT`] for none yet.
+    on_root: Vec<NodeId>,
+    /// By any other base and source node.
+    elsewhere: FxHashMap<(NodeId, u32), NodeId>,
     pending: Vec<(u32, u32)>,
 }
 
 impl Grafter {
+    pub fn new(source_nodes: usize) -> Self {
+        Self {
+            on_root: vec![ROOT; source_nodes],
+            elsewhere: FxHashMap::default(),
+            pending: Vec::new(),
+        }
+    }
+
+    fn copy_of(&mut self, base: NodeId, node: u32) -> &mut NodeId {
+        match base {
+            ROOT => &mut self.on_root[node as usize],
+            _ => self.elsewhere.entry((base, node)).or_insert(ROOT),
+        }
+    }
+
     /// Copies the stack that ends in `leaf` onto `base`. `source` gives a source node's parent and
     /// item; `extend` adds an item to a stack of the new tree.
     pub fn graft(
@@ -121,7 +156,7 @@ impl Grafter {
     ) -> NodeId {
         let (mut next, mut copy) = (leaf, base);
         while let Some(node) = next {
-            if let Some(&known) = self.copies.get(&(base, node)) {
+            if let known @ 1.. = *self.copy_of(base, node) {
                 copy = known;
                 break;
             }
@@ -131,7 +166,7 @@ impl Grafter {
         }
         while let Some((node, item)) = self.pending.pop() {
             copy = extend(copy, item);
-            self.copies.insert((base, node), copy);
+            *self.copy_of(base, node) = copy;
         }
         copy
     }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use crate::abridge::abridged;
 use crate::output::Paint;
 use crate::profile::calls::{CallTree, Part, Weight};
 use crate::profile::filter::Filter;
@@ -39,7 +40,7 @@ pub fn write(
             "{}  {}  {}",
             figures(weight.self_ns),
             figures(weight.total_ns),
-            function.name
+            abridged(&function.name)
         )?;
         match file_name(&function.module) {
             "" => writeln!(out)?,
@@ -89,9 +90,9 @@ fn details(profile: &Profile, calls: &CallTree, function: u32) -> [Section; 3] {
     let place_of = |node| profile.locations[location(node) as usize].place();
     let list = |sums: Vec<((u32, Place), Weight)>, pick: fn(Weight) -> u64| {
         let entries = sums.into_iter().map(|((function, place), weight)| {
-            let name = &profile.functions[function as usize].name;
+            let name = abridged(&profile.functions[function as usize].name);
             let text = match profile.place_name(place).as_str() {
-                "" => name.clone(),
+                "" => name.into(),
                 place => format!("{name}  at {place}"),
             };
             (pick(weight), text)

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use crate::abridge::abridged;
 use crate::output::Paint;
 use crate::profile::calls::{CallTree, Part};
 use crate::profile::tree::{NodeId, ROOT};
@@ -40,7 +41,11 @@ pub fn write(out: &mut dyn Write, profile: &Profile, part: &Part, paint: Paint) 
         let (total_ns, self_ns, label) = match row {
             Row::Node(node) => {
                 push_children(&mut pending, depth + 1, node);
-                (calls.weight(node).total_ns, calls.weight(node).self_ns, name(node).clone())
+                (
+                    calls.weight(node).total_ns,
+                    calls.weight(node).self_ns,
+                    abridged(name(node)).into(),
+                )
             }
             Row::Small { branches, total_ns } => {
                 (total_ns, 0, paint.dim(&format!("... {}", counted(branches, "small call"))))

@@ -142,3 +142,11 @@ fn tracers_join_native_first_and_cut_walks_are_marked() {
     assert_eq!(folder.folded("t.sbt"), expected);
     assert_holds(&folder.run("stackbeat report t.sbt").stdout, "3 of 5 samples (60.0%) did not");
 }
+
+#[test]
+fn a_long_name_is_shortened_in_tables_and_can_be_pasted_into_a_filter() {
+    let name = format!("table<{}>::find(int)", ["std::string"; 9].join(", "));
+    let folder = Recording::cpu().samples(2, &name).samples(1, "main").saved();
+    assert_holds(&folder.run("stackbeat report t.sbt").stdout, "2.0 ms table<…>::find(int) (demo)");
+    assert_eq!(folder.folded("t.sbt --function 'table<…>::find(int)'"), [name + " 2000"]);
+}

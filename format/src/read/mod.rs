@@ -1,6 +1,7 @@
 //! Reading a trace. Whatever is intact is loaded, and [`Damage`] tells what was not.
 
 mod chunks;
+mod ids;
 mod records;
 mod trace;
 

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ids::Ids;
 use super::{CpuTime, Frame, Node, NodeIndex, Sample, Stack, Trace};
 use crate::wire::{FieldReader, tag};
 use crate::{
@@ -12,8 +13,8 @@ use crate::{
 pub struct Loader {
     trace: Trace,
     /// Positions by the file's ids. Equal frames and nodes share one, however often defined.
-    frame_ids: FxHashMap<u64, u32>,
-    node_ids: FxHashMap<u64, NodeIndex>,
+    frame_ids: Ids,
+    node_ids: Ids,
     distinct_frames: FxHashMap<Frame, u32>,
     distinct_nodes: FxHashMap<(Option<NodeIndex>, u32), NodeIndex>,
     /// Positions by process, module, start and load time.
@@ -184,8 +185,8 @@ impl Loader {
         let (first, parent, count) = (f.number()?, f.number()?, f.number()?);
         let mut parent = self.node(parent)?;
         for id in first..first.checked_add(count)? {
-            let frame = match self.frame_ids.get(&f.number()?) {
-                Some(&frame) => frame,
+            let frame = match self.frame_ids.get(f.number()?) {
+                Some(frame) => frame,
                 None => self.unreadable_frame()?,
             };
             let node = self.intern_node(parent, frame)?;
@@ -240,7 +241,7 @@ impl Loader {
         if id == 0 {
             return Some(None);
         }
-        if let Some(&node) = self.node_ids.get(&id) {
+        if let Some(node) = self.node_ids.get(id) {
             return Some(Some(node));
         }
         let frame = self.unreadable_frame()?;
