@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use stackbeat_format::read::{Damage, Frame, Sample, Stack, Trace};
 use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome};
 
+use crate::profile::tree::Interner;
 use crate::text::{counted, duration, percent, printable};
 
 /// The totals of one trace or of many.
@@ -17,8 +18,10 @@ pub struct Health {
     pub wall_ns: u64,
     pub process_cpu_ns: u64,
     pub lost: BTreeMap<Loss, u64>,
-    /// Notes and damage, each after the name of its file.
-    remarks: Vec<String>,
+    /// Notes and damage. A thousand traces may all have the same.
+    remarks: Interner<String>,
+    /// For each remark, the first file that had it, and how often it came again.
+    sources: Vec<(String, u64)>,
 }
 
 impl Health {
@@ -35,8 +38,12 @@ impl Health {
             *total = total.saturating_add(count);
         }
         let notes = trace.notes.iter().map(|note| printable(&note.text));
-        let remarks = describe_damage(&trace.damage).into_iter().chain(notes);
-        self.remarks.extend(remarks.map(|remark| format!("{name}: {remark}")));
+        for remark in describe_damage(&trace.damage).into_iter().chain(notes) {
+            match self.sources.get_mut(self.remarks.intern(remark) as usize) {
+                Some((_, repeats)) => *repeats += 1,
+                None => self.sources.push((name.into(), 0)),
+            }
+        }
     }
 
     /// CPU time that the kernel charged and no sample saw.
@@ -70,7 +77,12 @@ impl Health {
         });
         let lost = self.lost.iter().filter(|(_, count)| **count > 0);
         let lost = lost.map(|(kind, count)| format!("{count} {}", kind.description()));
-        truncated.into_iter().chain(lost).chain(self.remarks.iter().cloned()).collect()
+        let remarks = self.remarks.values.iter().zip(&self.sources);
+        let remarks = remarks.map(|(remark, (name, repeats))| match *repeats {
+            0 => format!("{name}: {remark}"),
+            more => format!("{name}: {remark} (and {})", counted(more, "more time")),
+        });
+        truncated.into_iter().chain(lost).chain(remarks).collect()
     }
 }
 

@@ -31,7 +31,8 @@ pub fn name(merged: Merged, filter: &Filter, by_thread: bool) -> Result<Profile>
     }
     ensure!(
         !(filter.is_active() && samples.is_empty()),
-        "no sample passes the filter; a name must match whole, so try '*name*'"
+        "no sample passes the filter; a name must match whole (try '*name*'), and times count \
+         from the first sample"
     );
 
     let mut stacks = TreeBuilder::default();

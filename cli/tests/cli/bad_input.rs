@@ -90,3 +90,10 @@ fn a_failed_export_leaves_the_old_file_whole() {
     folder.refuses("stackbeat report t.sbt -o no/out", "cannot write no/out");
     folder.refuses("stackbeat report t.sbt --format pprof >/dev/full", "No space left");
 }
+
+#[test]
+fn a_warning_that_many_traces_share_is_given_once() {
+    let told = long().run("head -c 100000 t.sbt > cut; stackbeat report cut cut cut -o out").stderr;
+    assert_eq!(told.matches("the trace is cut").count(), 1, "{told}");
+    assert_holds(&told, "(and 2 more times)");
+}

@@ -11,6 +11,7 @@ use prost::Message;
 use self::messages::{Function, Label, Line, Location, Mapping, Sample, ValueType};
 use crate::profile::tree::Interner;
 use crate::profile::{Profile, Thread};
+use crate::text::file_name;
 
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
@@ -44,6 +45,12 @@ fn labels(profile: &Profile, thread: &Thread, strings: &mut Strings) -> Vec<Labe
 /// Everything but the samples.
 fn tables(profile: &Profile, frames: &[Vec<u32>], mut strings: Strings) -> messages::Profile {
     let (mut functions, mut modules) = (Interner::default(), Interner::default());
+    // pprof takes the first mapping for the program.
+    let program = file_name(profile.title.split(' ').next().unwrap_or_default());
+    let mut paths = profile.functions.iter().map(|function| function.module.as_str());
+    if let Some(path) = paths.find(|path| !path.is_empty() && file_name(path) == program) {
+        modules.intern(path);
+    }
     let locations = (1..).zip(frames).map(|(id, run)| {
         let lines = run.iter().map(|&at| profile.locations[at as usize]).map(|location| Line {
             function_id: functions.intern((location.function, location.file)) + 1,
