@@ -76,6 +76,8 @@ codes! {
         DroppedModules = 7,
         /// Notices of processes and mappings that found no slot, and slots found damaged.
         DroppedEvents = 8,
+        /// CPU samples dropped because they measured a sleeping thread's wake-up by a wall timer.
+        OwnWakeups = 9,
     }
 }
 
@@ -92,6 +94,7 @@ impl Loss {
             Self::DroppedNames => "dropped_names",
             Self::DroppedModules => "dropped_modules",
             Self::DroppedEvents => "dropped_events",
+            Self::OwnWakeups => "own_wakeups",
         }
     }
 
@@ -107,6 +110,7 @@ impl Loss {
             Self::DroppedNames => "frame names that did not fit in a slot",
             Self::DroppedModules => "frames whose module did not fit in the module table",
             Self::DroppedEvents => "process or mapping notices dropped",
+            Self::OwnWakeups => "CPU samples dropped because wall sampling itself woke the thread",
         }
     }
 }

@@ -1,17 +1,136 @@
 //! `stackbeat record`: runs a command under the preload library and writes its trace.
+//!
+//! Every process samples into one shared mapping, which this process drains. Only it holds the file.
 
-use std::ffi::OsString;
+mod child;
+mod cpu_time;
+mod delivery;
+#[path = "../../preload/reach.rs"]
+mod reach;
+mod recorder;
+
+use std::ffi::{CString, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use stackbeat::internal::{FileBuffer, Settings, interval_for_rate};
+
+use crate::output::tell;
+use crate::text::printable;
+use child::Child;
+use delivery::Delivery;
+use recorder::Recorder;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Clock {
+    /// Time on a CPU
+    Cpu,
+    /// Elapsed time, running or not. Its signals end sleeps early, with EINTR
+    Wall,
+    /// Both at once
+    Both,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Unwind {
+    /// By unwind tables, and by frame pointers where there are none
+    Auto,
+    /// By frame pointers, after a first step by the tables
+    Fp,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Wall {
+    /// A timer signals each thread
+    Timers,
+}
 
 /// The options of `stackbeat record`.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  stackbeat record -- python3 busy.py
+  stackbeat record -o build.sbt --rate 100 -- make -j8")]
 pub struct Args {
+    /// The trace to write
+    #[arg(short, long, value_name = "FILE", default_value = "stackbeat.sbt")]
+    output: PathBuf,
+    /// Samples a second for each thread, up to 10000. CPU timers fire no faster than the kernel's tick
+    #[arg(long, value_name = "HZ", default_value_t = 1000)]
+    rate: u32,
+    /// The kind of time to sample
+    #[arg(long, value_enum, default_value = "cpu")]
+    clock: Clock,
+    /// How to walk stacks
+    #[arg(long, value_enum, default_value = "auto")]
+    unwind: Unwind,
+    /// How to sample elapsed time
+    #[arg(long, value_enum, default_value = "timers")]
+    wall: Wall,
+    /// Sample CPU time in user mode with perf events, which can fire between ticks, where allowed
+    #[arg(long)]
+    precise: bool,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
     /// The command to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
+impl Args {
+    fn settings(&self) -> Result<Settings> {
+        let mut settings = Settings::new(interval_for_rate(self.rate)?);
+        settings.set(Settings::CPU, self.clock != Clock::Wall);
+        settings.set(Settings::WALL, self.clock != Clock::Cpu && matches!(self.wall, Wall::Timers));
+        settings.set(Settings::PRECISE, self.precise);
+        settings.set(Settings::FRAME_POINTERS, self.unwind == Unwind::Fp);
+        settings.recorder = std::process::id();
+        Ok(settings)
+    }
+}
+
 /// Runs the command and returns its exit status.
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("cannot record {:?}: this build has no sampler", args.command)
+pub fn run(args: Args) -> Result<ExitCode> {
+    let settings = args.settings()?;
+    let file = FileBuffer::open(&args.output, std::iter::empty())?;
+    let delivery = Delivery::new(settings)?;
+    let name = printable(args.command[0].as_bytes());
+
+    let search_path = std::env::var_os("PATH");
+    let program = CString::new(args.command[0].as_bytes())?;
+    let obstacle =
+        reach::obstacle_in_path(&program, search_path.as_ref().map(|path| path.as_bytes()));
+    match obstacle {
+        Some(obstacle) => tell(&format!(
+            "{name} {obstacle}, so preloading cannot reach it. It runs unprofiled, and no trace is \
+             written; link the Stackbeat library into it instead"
+        )),
+        None => delivery.preload_in_children(),
+    }
+
+    let mut child = match Child::spawn(&args.command, delivery.channel.clone()) {
+        Ok(child) => child,
+        Err(cause) => {
+            tell(&format!("cannot run {name}: {cause}"));
+            // As a shell does.
+            return Ok(ExitCode::from(if cause.kind() == std::io::ErrorKind::NotFound {
+                127
+            } else {
+                126
+            }));
+        }
+    };
+    let mut recorder = Recorder::new(&delivery, file);
+    let ending = recorder.record_until_end_of(&mut child)?;
+    match recorder.finish(&ending) {
+        Some(summary) if !args.quiet => summary.print(&args.output),
+        None if obstacle.is_none() => {
+            tell(&format!("{name} ended before sampling could start, so no trace is written"));
+        }
+        _ => {}
+    }
+    Ok(ExitCode::from(ending.exit_code))
 }

@@ -1,0 +1,146 @@
+//! The options.
+
+use std::ffi::{c_char, c_int};
+use std::time::Duration;
+
+use profiler::{Builder, Profiler, Tracers, Unwind};
+
+use crate::status::{Failure, guarded, path_from, stackbeat_status};
+use crate::tracers::STACKBEAT_TRACER_NATIVE;
+
+/// Walks by the binaries' unwind tables, and by frame pointers where there are none.
+pub const STACKBEAT_UNWIND_AUTO: u32 = 0;
+/// Walks by frame pointers, after a first step by the tables.
+pub const STACKBEAT_UNWIND_FRAME_POINTERS: u32 = 1;
+
+/// Fill it with stackbeat_config_init, then change what you need. It grows only at its end.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct stackbeat_config {
+    /// Its size as the caller was compiled.
+    pub size: usize,
+    /// The file to stream the trace to, or null (the default) to attach buffers later.
+    pub path: *const c_char,
+    /// Samples a second for each thread and clock, from 1 to 10,000. Default 100.
+    pub rate_hz: u32,
+    /// The tracers to run, joined with |. Default STACKBEAT_TRACER_NATIVE.
+    pub tracers: u32,
+    /// Default STACKBEAT_UNWIND_AUTO.
+    pub unwind: u32,
+    /// The most frames kept of one stack, up to 16,384. Default 512.
+    pub max_depth: u32,
+    /// How many stacks can wait for the logger, up to 4,096. Default 256.
+    pub slots: u32,
+    /// How often to look for new and ended threads. Default 100.
+    pub thread_detect_interval_ms: u32,
+    /// The signal that timers raise. Default SIGPROF. SIGURG is safe in a program that resets its
+    /// handlers.
+    pub signal: c_int,
+    /// Samples every thread's CPU time. Default true.
+    pub cpu_clock: bool,
+    /// Samples the elapsed time of the starting thread and of the whitelist. Its signals end poll,
+    /// nanosleep and the like early, with EINTR. Default false.
+    pub wall_clock: bool,
+    /// Samples CPU time in user mode with perf events, where they are allowed. Default false.
+    pub precise: bool,
+    /// Also samples threads that detection has not found yet. Needs Linux 6.4, and can wake a
+    /// sleeping thread. Default false.
+    pub discover_threads: bool,
+    /// Starts no thread; one of yours must call stackbeat_run_logger. Default false.
+    pub lend_logger_thread: bool,
+    /// Must be zero.
+    pub reserved: [u8; 7],
+}
+
+const DEFAULTS: stackbeat_config = stackbeat_config {
+    size: size_of::<stackbeat_config>(),
+    path: std::ptr::null(),
+    rate_hz: 100,
+    tracers: STACKBEAT_TRACER_NATIVE,
+    unwind: STACKBEAT_UNWIND_AUTO,
+    max_depth: 512,
+    slots: 256,
+    thread_detect_interval_ms: 100,
+    signal: libc::SIGPROF,
+    cpu_clock: true,
+    wall_clock: false,
+    precise: false,
+    discover_threads: false,
+    lend_logger_thread: false,
+    reserved: [0; 7],
+};
+
+/// The size in the first release.
+const SMALLEST_SIZE: usize = 56;
+const LARGEST_SIZE: usize = 4096;
+
+fn check_size(size: usize) -> Result<(), Failure> {
+    let message =
+        || format!("{size} is not the size of a stackbeat_config; use stackbeat_config_init");
+    (SMALLEST_SIZE..=LARGEST_SIZE)
+        .contains(&size)
+        .then_some(())
+        .ok_or_else(|| Failure::argument(message()))
+}
+
+/// Fills in the defaults. Pass sizeof *config as the size.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_config_init(
+    config: *mut stackbeat_config,
+    size: usize,
+) -> stackbeat_status {
+    guarded(|| {
+        if config.is_null() {
+            return Err(Failure::null("config"));
+        }
+        check_size(size)?;
+        let defaults = stackbeat_config { size, ..DEFAULTS };
+        // SAFETY: the caller's structure has `size` bytes.
+        unsafe {
+            config.cast::<u8>().write_bytes(0, size);
+            config.cast::<u8>().copy_from((&raw const defaults).cast(), size.min(DEFAULTS.size));
+        }
+        Ok(())
+    })
+}
+
+/// Reads a structure of this release, an earlier one, or a later one that uses nothing new.
+pub unsafe fn builder_from(given: *const stackbeat_config) -> Result<Builder, Failure> {
+    // SAFETY: every release's structure starts with its size.
+    let size = *unsafe { given.cast::<usize>().as_ref() }.ok_or_else(|| Failure::null("config"))?;
+    check_size(size)?;
+    let mut config = DEFAULTS;
+    // SAFETY: the caller's structure has `size` bytes, and valid values in its fields.
+    let newer = unsafe {
+        (&raw mut config).cast::<u8>().copy_from(given.cast(), size.min(DEFAULTS.size));
+        std::slice::from_raw_parts(given.cast::<u8>(), size)
+            .get(DEFAULTS.size..)
+            .unwrap_or_default()
+    };
+    if config.reserved.iter().chain(newer).any(|&byte| byte != 0) {
+        return Err(Failure::argument("the config sets an option that this release lacks".into()));
+    }
+    let unwind = match config.unwind {
+        STACKBEAT_UNWIND_AUTO => Unwind::Auto,
+        STACKBEAT_UNWIND_FRAME_POINTERS => Unwind::FramePointers,
+        other => return Err(Failure::argument(format!("{other} is not a way to unwind"))),
+    };
+    let builder = Profiler::builder()
+        .rate(config.rate_hz)
+        .tracers(Tracers::from_bits(config.tracers))
+        .unwind(unwind)
+        .max_depth(config.max_depth as usize)
+        .slots(config.slots as usize)
+        .thread_detect_interval(Duration::from_millis(config.thread_detect_interval_ms.into()))
+        .signal(config.signal)
+        .cpu_clock(config.cpu_clock)
+        .wall_clock(config.wall_clock)
+        .precise(config.precise)
+        .discover_threads(config.discover_threads)
+        .lend_logger_thread(config.lend_logger_thread);
+    // SAFETY: the path is null or terminated.
+    Ok(match unsafe { path_from(config.path) } {
+        Ok(path) => builder.file(path),
+        Err(_) => builder,
+    })
+}

@@ -1,0 +1,110 @@
+//! Starting, stopping and steering the process's one profiler.
+
+use profiler::internal::PerProcess;
+use profiler::{Counters, Error, Loss, Profiler};
+
+use crate::config::{builder_from, stackbeat_config};
+use crate::status::{Failure, guarded, stackbeat_status};
+
+#[derive(Default)]
+struct State {
+    running: Option<Profiler>,
+    last_counters: Option<Counters>,
+}
+
+static STATE: PerProcess<State> = PerProcess::new();
+
+pub fn with_profiler<T>(action: impl FnOnce(&Profiler) -> Result<T, Error>) -> Result<T, Failure> {
+    Ok(action(STATE.lock().running.as_ref().ok_or(Error::NotRunning)?)?)
+}
+
+/// Starts sampling. A forked child starts with profiling off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_start(config: *const stackbeat_config) -> stackbeat_status {
+    guarded(|| {
+        // SAFETY: the caller passes a config or null.
+        let builder = unsafe { builder_from(config) }?;
+        let mut state = STATE.lock();
+        state.running = Some(builder.start()?);
+        Ok(())
+    })
+}
+
+/// Waits for handlers in flight and completes every buffer. Profiling is off afterwards even if it
+/// fails, which means that a trace could not be written in full.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_stop() -> stackbeat_status {
+    guarded(|| {
+        let mut state = STATE.lock();
+        let profiler = state.running.take().ok_or(Error::NotRunning)?;
+        state.last_counters = profiler.counters().ok();
+        state.last_counters = Some(profiler.stop()?);
+        Ok(())
+    })
+}
+
+/// Does the logger's work until profiling stops. Needs lend_logger_thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_run_logger() -> stackbeat_status {
+    guarded(|| with_profiler(Profiler::logger_loop).map(|logger| logger.run()))
+}
+
+/// The calling thread's id, as the whitelist takes it.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_thread_id() -> u32 {
+    profiler::thread_id()
+}
+
+/// Samples the calling thread from now on, without waiting for detection to find it. Call it first
+/// thing in a thread that may be short. It does nothing while profiling is off.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_register_thread() {
+    let _ = std::panic::catch_unwind(profiler::register_thread);
+}
+
+/// Samples a thread's elapsed time, if the wall clock is on.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_add_to_whitelist(tid: u32) -> stackbeat_status {
+    guarded(|| with_profiler(|profiler| profiler.add_to_whitelist(tid)))
+}
+
+/// Stops sampling a thread's elapsed time.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_remove_from_whitelist(tid: u32) -> stackbeat_status {
+    guarded(|| with_profiler(|profiler| profiler.remove_from_whitelist(tid)))
+}
+
+/// Forgets the names that tracers have given, so that each is logged again when next given.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_reset_framework_names() -> stackbeat_status {
+    guarded(|| with_profiler(Profiler::reset_framework_names))
+}
+
+/// Reads a counter of the running profiler, or else of the last one. The name is "samples", or a key
+/// under "lost" in `stackbeat info --json`, such as "slot_misses", "faults" or "stack_overflows".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_counter(
+    name: *const std::ffi::c_char,
+    value: *mut u64,
+) -> stackbeat_status {
+    guarded(|| {
+        if name.is_null() || value.is_null() {
+            return Err(Failure::null(if name.is_null() { "name" } else { "value" }));
+        }
+        // SAFETY: the caller passes a terminated string.
+        let name = unsafe { std::ffi::CStr::from_ptr(name) }.to_string_lossy();
+        let state = STATE.lock();
+        let counters = match &state.running {
+            Some(profiler) => profiler.counters()?,
+            None => state.last_counters.clone().ok_or(Error::NotRunning)?,
+        };
+        let count = match Loss::ALL.iter().find(|kind| kind.key() == name) {
+            Some(&kind) => counters.lost(kind),
+            None if name == "samples" => counters.samples(),
+            None => return Err(Failure::argument(format!("there is no counter {name:?}"))),
+        };
+        // SAFETY: the caller passes room for it.
+        unsafe { value.write(count) };
+        Ok(())
+    })
+}

@@ -1,0 +1,10 @@
+//! The C API. `include/stackbeat.h` is generated from these files, comments included.
+
+#![allow(non_camel_case_types, reason = "the names are the header's")]
+#![allow(clippy::missing_safety_doc, reason = "the header states once what pointers must be")]
+
+mod buffers;
+mod config;
+mod control;
+mod status;
+mod tracers;

@@ -1,0 +1,87 @@
+//! Results, and the messages that explain them.
+
+use std::cell::Cell;
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use profiler::Error;
+
+/// STACKBEAT_OK, or a STACKBEAT_ERROR code that stackbeat_last_error explains.
+pub type stackbeat_status = c_int;
+
+/// Success.
+pub const STACKBEAT_OK: stackbeat_status = 0;
+/// An argument or an option is wrong.
+pub const STACKBEAT_ERROR_ARGUMENT: stackbeat_status = 1;
+/// Profiling is on already.
+pub const STACKBEAT_ERROR_ALREADY_RUNNING: stackbeat_status = 2;
+/// Profiling is not on in this process.
+pub const STACKBEAT_ERROR_NOT_RUNNING: stackbeat_status = 3;
+/// A trace cannot be written.
+pub const STACKBEAT_ERROR_OUTPUT: stackbeat_status = 4;
+/// The system refused something that sampling needs.
+pub const STACKBEAT_ERROR_SYSTEM: stackbeat_status = 5;
+/// A bug in Stackbeat.
+pub const STACKBEAT_ERROR_INTERNAL: stackbeat_status = 6;
+
+type Message = [u8; 512];
+
+thread_local! {
+    static LAST_ERROR: Cell<Message> = const { Cell::new([0; _]) };
+}
+
+pub struct Failure(stackbeat_status, String);
+
+impl Failure {
+    pub fn argument(message: String) -> Self {
+        Self(STACKBEAT_ERROR_ARGUMENT, message)
+    }
+
+    pub fn null(name: &str) -> Self {
+        Self::argument(format!("`{name}` is a null pointer"))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::AlreadyRunning => STACKBEAT_ERROR_ALREADY_RUNNING,
+            Error::NotRunning => STACKBEAT_ERROR_NOT_RUNNING,
+            Error::Output { .. } => STACKBEAT_ERROR_OUTPUT,
+            Error::System { .. } => STACKBEAT_ERROR_SYSTEM,
+            _ => STACKBEAT_ERROR_ARGUMENT,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+/// Runs the body of an exported function. No panic leaves it.
+pub fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> stackbeat_status {
+    let panicked = |_| Err(Failure(STACKBEAT_ERROR_INTERNAL, "Stackbeat panicked".into()));
+    let Err(Failure(status, text)) = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked)
+    else {
+        return STACKBEAT_OK;
+    };
+    let mut message: Message = [0; _];
+    let length = text.len().min(message.len() - 1);
+    message[..length].copy_from_slice(&text.as_bytes()[..length]);
+    LAST_ERROR.set(message);
+    status
+}
+
+/// `path` must be null or terminated.
+pub unsafe fn path_from<'a>(path: *const c_char) -> Result<&'a Path, Failure> {
+    if path.is_null() {
+        return Err(Failure::null("path"));
+    }
+    // SAFETY: the caller vouches for it.
+    Ok(Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes())))
+}
+
+/// Why the calling thread's last failed call failed. Never null; valid until its next failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_last_error() -> *const c_char {
+    LAST_ERROR.with(|message| message.as_ptr().cast())
+}

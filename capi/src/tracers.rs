@@ -1,0 +1,106 @@
+//! Tracers written in C.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use profiler::{Frames, TraceResult, Tracer};
+
+use crate::status::{Failure, guarded, stackbeat_status};
+
+/// The built-in unwinder of machine code.
+pub const STACKBEAT_TRACER_NATIVE: u32 = 1;
+
+/// The frames reach the root.
+pub const STACKBEAT_TRACE_SUCCESS: c_int = 0;
+/// The frames stop short of the root.
+pub const STACKBEAT_TRACE_TRUNCATED: c_int = 1;
+/// The tracer does not know this thread.
+pub const STACKBEAT_TRACE_NO_STACK_FOR_THREAD: c_int = 2;
+/// The tracer is switched off. Nothing of it is logged.
+pub const STACKBEAT_TRACE_DISABLED: c_int = 3;
+/// The tracer wants nothing logged this time.
+pub const STACKBEAT_TRACE_IGNORE: c_int = 4;
+
+/// Receives one stack from a tracer.
+pub struct stackbeat_frames;
+
+/// Pushes the current thread's frames, innermost first, and returns a STACKBEAT_TRACE code.
+/// `context` is the interrupted code's ucontext_t.
+///
+/// It runs in a signal handler, with 32 KiB of stack, and must be async-signal-safe. If it reads bad
+/// memory it is abandoned there, and the fault is counted.
+pub type stackbeat_tracer = Option<
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        context: *const c_void,
+        frames: *mut stackbeat_frames,
+    ) -> c_int,
+>;
+
+struct ForeignTracer {
+    function: unsafe extern "C" fn(*mut c_void, *const c_void, *mut stackbeat_frames) -> c_int,
+    user_data: *mut c_void,
+}
+
+// SAFETY: the header says that a tracer gets its data on any thread.
+unsafe impl Sync for ForeignTracer {}
+
+// SAFETY: the header asks of a C tracer what the trait asks.
+unsafe impl Tracer for ForeignTracer {
+    fn trace(&self, context: *const c_void, frames: &mut Frames) -> TraceResult {
+        // SAFETY: the function was registered with this data.
+        match unsafe { (self.function)(self.user_data, context, std::ptr::from_mut(frames).cast()) }
+        {
+            STACKBEAT_TRACE_SUCCESS => TraceResult::Success,
+            STACKBEAT_TRACE_NO_STACK_FOR_THREAD => TraceResult::NoStackForThread,
+            STACKBEAT_TRACE_DISABLED => TraceResult::Disabled,
+            STACKBEAT_TRACE_IGNORE => TraceResult::Ignore,
+            STACKBEAT_TRACE_TRUNCATED => TraceResult::Truncated,
+            // Nothing says that the frames are whole.
+            _ => TraceResult::Truncated,
+        }
+    }
+}
+
+/// Registers a tracer for the life of the process, and gives the bit that enables it in a config.
+/// It gets `user_data` on any thread. Reports show its frames inside the native ones.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_register_tracer(
+    tracer: stackbeat_tracer,
+    user_data: *mut c_void,
+    bit: *mut u32,
+) -> stackbeat_status {
+    guarded(|| {
+        let function = tracer.ok_or_else(|| Failure::null("tracer"))?;
+        if bit.is_null() {
+            return Err(Failure::null("bit"));
+        }
+        let tracers =
+            profiler::register_tracer(Box::leak(Box::new(ForeignTracer { function, user_data })))?;
+        // SAFETY: the caller passes room for it.
+        unsafe { bit.write(tracers.bits()) };
+        Ok(())
+    })
+}
+
+/// Adds a frame, from inside a tracer. Either name may be null; each is copied, and cut at 1,024
+/// bytes. Returns false, and the tracer should stop, if the stack is full.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_push_frame(
+    frames: *mut stackbeat_frames,
+    id: u64,
+    class_name: *const c_char,
+    method_name: *const c_char,
+) -> bool {
+    // SAFETY: `frames` is null or what the tracer was given, and each name is null or terminated.
+    unsafe {
+        let text = |name: *const c_char| {
+            if name.is_null() { b"" } else { CStr::from_ptr(name).to_bytes() }
+        };
+        frames.cast::<Frames>().as_mut().is_some_and(|frames| {
+            match (text(class_name), text(method_name)) {
+                (b"", b"") => frames.push(id),
+                (class, method) => frames.push_named(id, class, method),
+            }
+        })
+    }
+}

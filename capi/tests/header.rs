@@ -1,0 +1,33 @@
+//! Keeps `include/stackbeat.h` in step with the code. `UPDATE_HEADER=1` rewrites it.
+
+use std::path::Path;
+
+const PREAMBLE: &str = "\
+/* Stackbeat, an in-process sampling profiler. Link with -lstackbeat.
+ *
+ * Any thread may call any function, but only stackbeat_push_frame is safe in a signal handler.
+ * A pointer must be null, which is refused unless the function says otherwise, or valid.
+ *
+ * This file is generated from capi/src. */";
+
+#[test]
+fn the_header_matches_the_code() {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut config = cbindgen::Config::default();
+    config.language = cbindgen::Language::C;
+    config.header = Some(PREAMBLE.into());
+    config.include_guard = Some("STACKBEAT_H".into());
+    config.no_includes = true;
+    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into();
+    config.documentation_style = cbindgen::DocumentationStyle::C99;
+    (config.cpp_compat, config.usize_is_size_t) = (true, true);
+    let builder = cbindgen::Builder::new().with_config(config).with_src(package.join("src/lib.rs"));
+    let mut generated = Vec::new();
+    builder.generate().unwrap().write(&mut generated);
+
+    let header = package.join("../include/stackbeat.h");
+    if std::env::var_os("UPDATE_HEADER").is_some() {
+        std::fs::write(&header, &generated).unwrap();
+    }
+    assert_eq!(std::fs::read_to_string(header).unwrap(), String::from_utf8(generated).unwrap());
+}

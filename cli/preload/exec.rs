@@ -1,0 +1,139 @@
+//! Follows the `exec` and `posix_spawn` families into the new program, or says why it cannot.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+
+use libc::pid_t;
+use stackbeat::internal::{Text, sys};
+
+use crate::environment::{self, List, strings};
+use crate::{actions, process, reach, real};
+
+#[derive(Clone, Copy)]
+enum Lookup {
+    From(c_int),
+    InPath,
+}
+
+const HERE: Lookup = Lookup::From(libc::AT_FDCWD);
+
+/// Calls `run` with the environment that the new program is to have.
+unsafe fn follow(lookup: Lookup, program: *const c_char, given: List, mut run: impl FnMut(List) -> c_int) -> c_int {
+    let recording = process::recording().filter(|recording| !recording.sampler.is_abandoned());
+    let Some(recording) = recording.filter(|_| !program.is_null()) else { return run(given) };
+    // SAFETY: the host passes a terminated name.
+    let program = unsafe { CStr::from_ptr(program) };
+    let obstacle = match inspect(lookup, program) {
+        Some(obstacle) => obstacle,
+        None if !recording.can_be_joined() => "runs as another user or in a sandbox",
+        // SAFETY: the host passes a list.
+        None => match unsafe { environment::with_library(given, recording.library, &mut run) } {
+            Some(result) => return result,
+            None => "has over 8,000 environment variables",
+        },
+    };
+    note_unreached(recording, program.to_bytes(), obstacle);
+    run(given)
+}
+
+#[inline(never)]
+fn inspect(lookup: Lookup, program: &CStr) -> Option<&'static str> {
+    match lookup {
+        Lookup::From(directory) => reach::obstacle(directory, program),
+        Lookup::InPath => {
+            // SAFETY: `environ` is a list.
+            let mut variables = unsafe { strings(environment::current()) };
+            reach::obstacle_in_path(program, variables.find_map(|v| v.to_bytes().strip_prefix(b"PATH=")))
+        }
+    }
+}
+
+#[inline(never)]
+pub fn note_unreached(recording: &process::Recording, program: &[u8], obstacle: &str) {
+    let mut message = [0; 512];
+    let mut message = Text::new(&mut message);
+    let name = if program.is_empty() { b"a program" } else { program };
+    message.push(b"not sampled: ").push(name).push(b" ").push(obstacle.as_bytes());
+    recording.sampler.note(message.as_bytes(), None);
+}
+
+/// For the functions that replace this program.
+unsafe fn replace(lookup: Lookup, program: *const c_char, given: List, run: impl Fn(List) -> c_int) -> c_int {
+    // SAFETY: the arguments are the host's.
+    unsafe { follow(lookup, program, given, |list| actions::while_really_ignoring(|| run(list))) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn execve(path: *const c_char, arguments: List, given: List) -> c_int {
+    // SAFETY: the arguments are the host's.
+    unsafe { replace(HERE, path, given, |list| real::execve(path, arguments, list)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn execvpe(file: *const c_char, arguments: List, given: List) -> c_int {
+    // SAFETY: the arguments are the host's.
+    unsafe { replace(Lookup::InPath, file, given, |list| real::execvpe(file, arguments, list)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn execv(path: *const c_char, arguments: List) -> c_int {
+    // SAFETY: the arguments are the host's.
+    unsafe { execve(path, arguments, environment::current()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn execvp(file: *const c_char, arguments: List) -> c_int {
+    // SAFETY: the arguments are the host's.
+    unsafe { execvpe(file, arguments, environment::current()) }
+}
+
+/// `execle`, once its trampoline has made a list of the arguments.
+pub unsafe extern "C" fn execle_listed(path: *const c_char, arguments: List) -> c_int {
+    // SAFETY: the host passes the environment after the list's null pointer.
+    unsafe { execve(path, arguments, arguments.add(strings(arguments).count() + 1).read().cast()) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fexecve(descriptor: c_int, arguments: List, given: List) -> c_int {
+    let lookup = Lookup::From(descriptor);
+    // SAFETY: the arguments are the host's.
+    unsafe { replace(lookup, c"".as_ptr(), given, |list| real::fexecve(descriptor, arguments, list)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn execveat(directory: c_int, path: *const c_char, arguments: List, given: List, flags: c_int) -> c_int {
+    // Older glibc has no such function to call.
+    let run = |list: List| {
+        let arguments = [directory as usize, path as usize, arguments as usize, list as usize, flags as usize];
+        // SAFETY: the arguments are the host's.
+        crate::set_errno(unsafe { sys::call(libc::SYS_execveat, arguments) }.err().map_or(0, |errno| errno.0));
+        -1
+    };
+    // SAFETY: the arguments are the host's.
+    unsafe { replace(Lookup::From(directory), path, given, run) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn posix_spawn(
+    pid: *mut pid_t,
+    path: *const c_char,
+    actions: *const c_void,
+    attributes: *const c_void,
+    arguments: List,
+    given: List,
+) -> c_int {
+    // SAFETY: the arguments are the host's.
+    unsafe { follow(HERE, path, given, |list| real::posix_spawn(pid, path, actions, attributes, arguments, list)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn posix_spawnp(
+    pid: *mut pid_t,
+    file: *const c_char,
+    actions: *const c_void,
+    attributes: *const c_void,
+    arguments: List,
+    given: List,
+) -> c_int {
+    // SAFETY: the arguments are the host's.
+    unsafe { follow(Lookup::InPath, file, given, |list| real::posix_spawnp(pid, file, actions, attributes, arguments, list)) }
+}

@@ -1,0 +1,65 @@
+//! The library that `stackbeat record` preloads into every process of its command.
+//!
+//! It samples into the recorder's shared memory, so it has no thread, descriptor or heap of its
+//! own, and needs no library but libc. It interposes just enough to time each thread from birth,
+//! to follow `exec`, and to hide itself. Any interposed function can be called before `start`, in a
+//! signal handler, or in the child of a `vfork`, where it must not change this library's state.
+//!
+//! `build.rs` compiles these files. `checks/preload` lets the linters see them.
+
+#![no_std]
+#![allow(clippy::missing_safety_doc, reason = "each export has the contract of libc's function")]
+
+mod actions;
+mod environment;
+mod exec;
+mod masks;
+mod process;
+mod reach;
+mod real;
+mod sandbox;
+mod shell;
+mod threads;
+#[cfg(target_arch = "x86_64")]
+#[path = "x86_64.rs"]
+mod trampolines;
+
+use core::ffi::{c_char, c_int};
+
+#[link(name = "c")]
+unsafe extern "C" {}
+
+/// There is no such symbol, so the library links only while nothing in it can panic.
+#[cfg(not(test))]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    unsafe extern "C" {
+        safe fn the_preload_library_has_a_path_to_a_panic() -> !;
+    }
+    the_preload_library_has_a_path_to_a_panic()
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: unsafe extern "C" fn(c_int, environment::List) = on_load;
+
+unsafe extern "C" fn on_load(_count: c_int, arguments: environment::List) {
+    // SAFETY: glibc passes the program's arguments.
+    unsafe { process::start(arguments) };
+}
+
+/// AddressSanitizer refuses to run behind another library, unless it is told not to check.
+#[unsafe(no_mangle)]
+pub extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
+
+fn errno() -> c_int {
+    // SAFETY: it is this thread's own.
+    unsafe { *libc::__errno_location() }
+}
+
+fn set_errno(errno: c_int) {
+    // SAFETY: it is this thread's own.
+    unsafe { *libc::__errno_location() = errno };
+}

@@ -1,0 +1,169 @@
+//! Joins the recording when a program starts, and again in each forked child.
+
+use core::cell::UnsafeCell;
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use stackbeat::internal::sys::{self, Descriptor};
+use stackbeat::internal::{Channel, Notice, Sampler, Text, fork, launch};
+
+use crate::environment::{self, List, strings};
+use crate::{actions, real, threads};
+
+/// What `start` learns. It never changes afterwards.
+pub struct Recording {
+    pub sampler: Sampler,
+    /// `/proc/RECORDER/fd/N`. The channel is descriptor N + 1.
+    pub library: &'static CStr,
+    /// The library's device and inode, and the user and group that could open it.
+    access: [u64; 4],
+    /// A copy, since servers write over their arguments.
+    command: [u8; 512],
+}
+
+struct Once(UnsafeCell<Option<Recording>>);
+
+// SAFETY: it is written once, before `IS_ON` is set, and read only after that.
+unsafe impl Sync for Once {}
+
+static RECORDING: Once = Once(UnsafeCell::new(None));
+static HAS_TRIED: AtomicBool = AtomicBool::new(false);
+static IS_ON: AtomicBool = AtomicBool::new(false);
+static PID: AtomicU32 = AtomicU32::new(0);
+/// Whether the recorder sees this process under the pid that it has for itself.
+static SHARES_PIDS: AtomicBool = AtomicBool::new(false);
+
+pub fn recording() -> Option<&'static Recording> {
+    // SAFETY: see `Once`.
+    IS_ON.load(Acquire).then(|| unsafe { (*RECORDING.0.get()).as_ref() })?
+}
+
+/// False in a child that `fork` did not make, which may share our memory but has no timers.
+pub fn is_sampled() -> bool {
+    recording().is_some() && PID.load(Relaxed) == sys::process_id()
+}
+
+/// Leaves the recording for good.
+pub fn turn_off() {
+    IS_ON.store(false, Release);
+}
+
+fn access_to(library: &CStr) -> Option<[u64; 4]> {
+    let file = sys::status(libc::AT_FDCWD, library).ok()?;
+    // SAFETY: they have no preconditions.
+    Some(unsafe { [file.st_dev, file.st_ino, libc::geteuid().into(), libc::getegid().into()] })
+}
+
+impl Recording {
+    pub fn command(&self) -> &[u8] {
+        self.command.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    /// Whether a new program could load this library. If it could not, its loader would complain.
+    pub fn can_be_joined(&self) -> bool {
+        access_to(self.library) == Some(self.access)
+    }
+}
+
+/// Libraries' constructors run before ours, and may start threads.
+pub fn start_early() {
+    unsafe extern "C" {
+        static program_invocation_name: *const c_char;
+    }
+    // SAFETY: glibc has set the name before any constructor runs.
+    unsafe { start([program_invocation_name, core::ptr::null()].as_ptr()) };
+}
+
+pub unsafe fn start(arguments: List) {
+    if !HAS_TRIED.load(Relaxed) && !HAS_TRIED.swap(true, Relaxed) {
+        let errno = crate::errno();
+        // SAFETY: the caller passes a list, and this is the one call.
+        unsafe { join(arguments) };
+        crate::set_errno(errno);
+    }
+}
+
+unsafe fn join(arguments: List) -> Option<()> {
+    real::find_all();
+    let library = own_path()?;
+    environment::hide(library);
+    let access = access_to(library)?;
+    let channel = open_channel(library).filter(|channel| !channel.is_closed())?;
+    let mut command = [0; 512];
+    let mut text = Text::new(&mut command);
+    // SAFETY: the caller passes a list.
+    for (position, argument) in unsafe { strings(arguments) }.enumerate() {
+        text.push(if position == 0 { b"" } else { b" " }).push(argument.to_bytes());
+    }
+    let recording = Recording { sampler: launch::sampler(channel), library, access, command };
+    // SAFETY: this is the one write, and nothing reads it yet.
+    let recording = &*unsafe { (*RECORDING.0.get()).insert(recording) };
+
+    let pid = pid_for_recorder();
+    PID.store(sys::process_id(), Relaxed);
+    SHARES_PIDS.store(pid == PID.load(Relaxed), Relaxed);
+    announce(recording, pid);
+    if let Err(cause) = actions::install().and_then(|()| threads::prepare()) {
+        recording.sampler.note(b"a process could not start sampling", Some(cause));
+        return None;
+    }
+    fork::watch();
+    // SAFETY: the handler is async-signal-safe. The sampler is static, and the only one.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(in_child));
+        recording.sampler.activate();
+    }
+    IS_ON.store(true, Release);
+    threads::adopt_first();
+    Some(())
+}
+
+extern "C" fn in_child() {
+    let Some(recording) = recording() else { return };
+    let errno = crate::errno();
+    PID.store(sys::process_id(), Relaxed);
+    // SAFETY: it has no preconditions. A parent in another pid namespace shows as 0.
+    let shares_pids = SHARES_PIDS.load(Relaxed) && unsafe { libc::getppid() } != 0;
+    SHARES_PIDS.store(shares_pids, Relaxed);
+    recording.sampler.resume_in_child();
+    if !recording.sampler.is_abandoned() {
+        announce(recording, if shares_pids { PID.load(Relaxed) } else { 0 });
+    }
+    threads::adopt_after_fork();
+    crate::set_errno(errno);
+}
+
+fn announce(recording: &Recording, pid: u32) {
+    // SAFETY: it has no preconditions.
+    let pids = [pid.into(), unsafe { libc::getppid() } as u64];
+    recording.sampler.post(Notice::Process, &pids, recording.command());
+}
+
+fn own_path() -> Option<&'static CStr> {
+    // SAFETY: `dladdr` fills the structure, with a name that lasts as long as this library.
+    unsafe {
+        let mut library: libc::Dl_info = core::mem::zeroed();
+        (libc::dladdr(in_child as *const _, &mut library) != 0).then(|| CStr::from_ptr(library.dli_fname))
+    }
+}
+
+fn open_channel(library: &CStr) -> Option<Channel> {
+    let library = library.to_bytes();
+    let (folder, number) = library.split_at_checked(library.iter().rposition(|&b| b == b'/')? + 1)?;
+    let mut path = [0; 64];
+    let mut path = Text::new(&mut path);
+    path.push(folder).push_number::<10>(u64::from(decimal(number)) + 1);
+    Channel::join(&Descriptor::open(libc::AT_FDCWD, path.as_c_str(), libc::O_RDWR).ok()?).ok()
+}
+
+/// This library came through `/proc`, so that is the recorder's.
+fn pid_for_recorder() -> u32 {
+    let mut target = [0; 16];
+    let length = sys::read_link(libc::AT_FDCWD, c"/proc/self", &mut target).unwrap_or(0);
+    decimal(target.get(..length).unwrap_or_default())
+}
+
+fn decimal(digits: &[u8]) -> u32 {
+    digits.iter().fold(0, |value: u32, digit| value.wrapping_mul(10).wrapping_add((digit & 15).into()))
+}

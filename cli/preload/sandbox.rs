@@ -1,0 +1,58 @@
+//! Leaves a process before it installs a seccomp filter that could kill it for our system calls.
+
+use core::ffi::{c_int, c_long};
+
+use crate::{actions, exec, process, real};
+
+/// Whether the filter can do anything but allow a call or make it fail.
+unsafe fn can_kill(program: *const libc::sock_fprog) -> bool {
+    const CLASS: u16 = 7;
+    const RETURN: u16 = libc::BPF_RET as u16;
+    // SAFETY: the host passes null, as when it probes for support, or a program of that length.
+    let instructions = unsafe {
+        let Some(program) = program.as_ref().filter(|program| !program.filter.is_null()) else { return false };
+        core::slice::from_raw_parts(program.filter, program.len.into())
+    };
+    instructions.iter().filter(|instruction| instruction.code & CLASS == RETURN).any(|instruction| {
+        let action = instruction.k & libc::SECCOMP_RET_ACTION_FULL;
+        let is_mild = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG, libc::SECCOMP_RET_ERRNO].contains(&action);
+        instruction.code != RETURN || !is_mild
+    })
+}
+
+#[cold]
+fn leave() {
+    let Some(recording) = process::recording().filter(|_| process::is_sampled()) else { return };
+    exec::note_unreached(recording, recording.command(), "after it installed a seccomp filter that can kill");
+    process::turn_off();
+    recording.sampler.deactivate();
+    actions::uninstall();
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn prctl(option: c_int, mode: usize, program: usize, c: usize, d: usize) -> c_int {
+    // SAFETY: the arguments are the host's.
+    unsafe {
+        if option == libc::PR_SET_SECCOMP && (mode as u32 == libc::SECCOMP_MODE_STRICT || can_kill(program as *const _)) {
+            leave();
+        }
+        real::prctl(option, mode, program, c, d)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
+    // SAFETY: the arguments are the host's.
+    unsafe {
+        let is_dangerous = number == libc::SYS_seccomp
+            && match (a as u32, b as u32) {
+                (libc::SECCOMP_SET_MODE_STRICT, 0) => true,
+                (libc::SECCOMP_SET_MODE_FILTER, _) => can_kill(c as *const _),
+                _ => false,
+            };
+        if is_dangerous {
+            leave();
+        }
+        real::syscall(number, a, b, c, d, e, f)
+    }
+}

@@ -1,0 +1,183 @@
+//! Drains the channel into the trace while the command runs.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use stackbeat::internal::sys::now_ns;
+use stackbeat::internal::{Channel, Collector, FileBuffer, Sink};
+use stackbeat_format::write::{Entry, Frame};
+use stackbeat_format::{Clock, Loss, SourceFrame};
+
+use super::child::{Child, Ending};
+use super::cpu_time::CpuTimes;
+use super::delivery::Delivery;
+use crate::output::{tell, warn};
+use crate::text::{counted, duration, printable, printable_path};
+
+/// About how much a kill of the recorder itself can lose.
+const DRAIN_INTERVAL_NS: u64 = 50_000_000;
+
+/// Passes entries to the file, and keeps track of what they say.
+struct Tap<'a> {
+    file: FileBuffer,
+    library_path: &'a str,
+    named_addresses: HashSet<(u64, u64)>,
+    /// The id and pid of each process that is new since the last poll.
+    new_processes: Vec<(u32, u32)>,
+    /// Until then the file keeps what it held.
+    has_begun: bool,
+    sampled_cpu_ns: u64,
+}
+
+impl Sink for Tap<'_> {
+    fn write(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Process(process) => {
+                self.has_begun = true;
+                self.new_processes.push((process.id as u32, process.pid));
+            }
+            Entry::Sample { weight_ns, clock, stacks, .. } => {
+                self.has_begun = true;
+                if *clock == Clock::Cpu {
+                    self.sampled_cpu_ns = self.sampled_cpu_ns.saturating_add(*weight_ns);
+                }
+                stacks
+                    .iter()
+                    .flat_map(|stack| stack.frames)
+                    .for_each(|frame| self.name_if_ours(frame));
+            }
+            _ => {}
+        }
+        self.file.write(entry);
+    }
+}
+
+impl Tap<'_> {
+    /// The preload library is in no file that a reader could find.
+    fn name_if_ours(&mut self, frame: &Frame) {
+        if let Frame::Native { module: Some(module), address, is_return } = *frame
+            && module.path == self.library_path.as_bytes()
+            && let address = address.saturating_sub(is_return.into())
+            && self.named_addresses.insert((module.id, address))
+        {
+            let mut name = SourceFrame::default();
+            name.function = "[stackbeat]".into();
+            self.file.write(&Entry::Symbol { module: module.id, address, frames: &[name] });
+        }
+    }
+}
+
+pub struct Recorder<'a> {
+    channel: &'a Channel,
+    collector: Collector,
+    cpu_times: CpuTimes,
+    tap: Tap<'a>,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(delivery: &'a Delivery, file: FileBuffer) -> Self {
+        let mut tap = Tap {
+            file,
+            library_path: &delivery.library_path,
+            named_addresses: HashSet::new(),
+            new_processes: Vec::new(),
+            has_begun: false,
+            sampled_cpu_ns: 0,
+        };
+        let collector = Collector::default();
+        collector.introduce(&delivery.channel, &mut tap);
+        Self { channel: &delivery.channel, collector, cpu_times: CpuTimes::default(), tap }
+    }
+
+    pub fn record_until_end_of(&mut self, child: &mut Child) -> Result<Ending> {
+        loop {
+            self.drain();
+            if let Some(ending) = child.try_wait().context("cannot wait for the command")? {
+                return Ok(ending);
+            }
+            self.channel.sleep(false, DRAIN_INTERVAL_NS);
+        }
+    }
+
+    fn drain(&mut self) {
+        let Self { channel, collector, cpu_times, tap } = self;
+        tap.new_processes.drain(..).for_each(|(process, pid)| cpu_times.watch(process, pid));
+        let gone = cpu_times.poll(|process, cpu_ns| {
+            tap.write(&Entry::CpuTime {
+                time_ns: now_ns(),
+                process: collector.process(process),
+                cpu_ns,
+            });
+        });
+        collector.drain(channel, tap);
+        collector.forget_processes(channel, &gone);
+        if tap.has_begun
+            && let Some(failure) = tap.file.flush()
+        {
+            tell(&format!("{failure}; the command runs on unprofiled"));
+            channel.close();
+        }
+    }
+
+    /// `None` if no process ever joined, and so no trace was written.
+    pub fn finish(mut self, ending: &Ending) -> Option<Summary> {
+        self.channel.close();
+        // The second pass polls the processes that the first one learns of.
+        self.drain();
+        self.drain();
+        let Self { channel, mut collector, cpu_times, mut tap } = self;
+        tap.has_begun.then_some(())?;
+        if let running @ 1.. = cpu_times.still_running() {
+            let note =
+                format!("the recording ended with the command; processes still running: {running}");
+            collector.note(channel, &mut tap, note.into());
+        }
+        let missed_ns = cpu_times.missed_ns(ending.cpu_ns);
+        tap.write(&Entry::CpuTime { time_ns: now_ns(), process: None, cpu_ns: missed_ns });
+        let was_told = tap.file.has_failed();
+        let closed = tap.file.close(now_ns());
+        if let (Err(error), false) = (&closed, was_told) {
+            tell(&error.to_string());
+        }
+        let losses = Loss::ALL
+            .iter()
+            .map(|&kind| (channel.lost(kind), kind))
+            .filter(|(count, _)| *count > 0);
+        let losses = losses.map(|(count, kind)| format!("{count} {}", kind.description()));
+        Some(Summary {
+            is_whole: closed.is_ok(),
+            samples: collector.samples(),
+            sampled_cpu_ns: tap.sampled_cpu_ns,
+            kernel_cpu_ns: cpu_times.total_ns + missed_ns,
+            warnings: losses
+                .chain(collector.notes().iter().map(|note| printable(&note.text)))
+                .collect(),
+        })
+    }
+}
+
+pub struct Summary {
+    is_whole: bool,
+    samples: u64,
+    sampled_cpu_ns: u64,
+    kernel_cpu_ns: u64,
+    warnings: Vec<String>,
+}
+
+impl Summary {
+    pub fn print(&self, path: &Path) {
+        warn(&self.warnings);
+        if !self.is_whole {
+            return;
+        }
+        let (samples, path) = (counted(self.samples, "sample"), printable_path(path));
+        let (sampled, kernel) = (duration(self.sampled_cpu_ns), duration(self.kernel_cpu_ns));
+        tell(&match self.sampled_cpu_ns {
+            0 => format!("wrote {samples} to {path}; the command used {kernel} of CPU time"),
+            _ => format!(
+                "wrote {samples} to {path}, for {sampled} of the command's {kernel} of CPU time"
+            ),
+        });
+    }
+}

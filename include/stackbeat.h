@@ -1,0 +1,195 @@
+/* Stackbeat, an in-process sampling profiler. Link with -lstackbeat.
+ *
+ * Any thread may call any function, but only stackbeat_push_frame is safe in a signal handler.
+ * A pointer must be null, which is refused unless the function says otherwise, or valid.
+ *
+ * This file is generated from capi/src. */
+
+#ifndef STACKBEAT_H
+#define STACKBEAT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Walks by the binaries' unwind tables, and by frame pointers where there are none.
+#define STACKBEAT_UNWIND_AUTO 0
+
+// Walks by frame pointers, after a first step by the tables.
+#define STACKBEAT_UNWIND_FRAME_POINTERS 1
+
+// The built-in unwinder of machine code.
+#define STACKBEAT_TRACER_NATIVE 1
+
+// The frames reach the root.
+#define STACKBEAT_TRACE_SUCCESS 0
+
+// The frames stop short of the root.
+#define STACKBEAT_TRACE_TRUNCATED 1
+
+// The tracer does not know this thread.
+#define STACKBEAT_TRACE_NO_STACK_FOR_THREAD 2
+
+// The tracer is switched off. Nothing of it is logged.
+#define STACKBEAT_TRACE_DISABLED 3
+
+// The tracer wants nothing logged this time.
+#define STACKBEAT_TRACE_IGNORE 4
+
+// Receives one stack from a tracer.
+typedef struct stackbeat_frames stackbeat_frames;
+
+// Keeps the newest part of a trace in memory.
+typedef struct stackbeat_ring stackbeat_ring;
+
+// STACKBEAT_OK, or a STACKBEAT_ERROR code that stackbeat_last_error explains.
+typedef int stackbeat_status;
+
+// Names an attached buffer. The config's path, if it has one, is buffer 1.
+typedef uint64_t stackbeat_buffer;
+
+// Fill it with stackbeat_config_init, then change what you need. It grows only at its end.
+typedef struct stackbeat_config {
+  // Its size as the caller was compiled.
+  size_t size;
+  // The file to stream the trace to, or null (the default) to attach buffers later.
+  const char *path;
+  // Samples a second for each thread and clock, from 1 to 10,000. Default 100.
+  uint32_t rate_hz;
+  // The tracers to run, joined with |. Default STACKBEAT_TRACER_NATIVE.
+  uint32_t tracers;
+  // Default STACKBEAT_UNWIND_AUTO.
+  uint32_t unwind;
+  // The most frames kept of one stack, up to 16,384. Default 512.
+  uint32_t max_depth;
+  // How many stacks can wait for the logger, up to 4,096. Default 256.
+  uint32_t slots;
+  // How often to look for new and ended threads. Default 100.
+  uint32_t thread_detect_interval_ms;
+  // The signal that timers raise. Default SIGPROF. SIGURG is safe in a program that resets its
+  // handlers.
+  int signal;
+  // Samples every thread's CPU time. Default true.
+  bool cpu_clock;
+  // Samples the elapsed time of the starting thread and of the whitelist. Its signals end poll,
+  // nanosleep and the like early, with EINTR. Default false.
+  bool wall_clock;
+  // Samples CPU time in user mode with perf events, where they are allowed. Default false.
+  bool precise;
+  // Also samples threads that detection has not found yet. Needs Linux 6.4, and can wake a
+  // sleeping thread. Default false.
+  bool discover_threads;
+  // Starts no thread; one of yours must call stackbeat_run_logger. Default false.
+  bool lend_logger_thread;
+  // Must be zero.
+  uint8_t reserved[7];
+} stackbeat_config;
+
+// Pushes the current thread's frames, innermost first, and returns a STACKBEAT_TRACE code.
+// `context` is the interrupted code's ucontext_t.
+//
+// It runs in a signal handler, with 32 KiB of stack, and must be async-signal-safe. If it reads bad
+// memory it is abandoned there, and the fault is counted.
+typedef int (*stackbeat_tracer)(void *user_data,
+                                const void *context,
+                                struct stackbeat_frames *frames);
+
+// Success.
+#define STACKBEAT_OK 0
+
+// An argument or an option is wrong.
+#define STACKBEAT_ERROR_ARGUMENT 1
+
+// Profiling is on already.
+#define STACKBEAT_ERROR_ALREADY_RUNNING 2
+
+// Profiling is not on in this process.
+#define STACKBEAT_ERROR_NOT_RUNNING 3
+
+// A trace cannot be written.
+#define STACKBEAT_ERROR_OUTPUT 4
+
+// The system refused something that sampling needs.
+#define STACKBEAT_ERROR_SYSTEM 5
+
+// A bug in Stackbeat.
+#define STACKBEAT_ERROR_INTERNAL 6
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Streams what is sampled from now on to a file, which it replaces. `buffer` may be null.
+stackbeat_status stackbeat_attach_file(const char *path, stackbeat_buffer *buffer);
+
+// Empties a ring, and keeps in it what is sampled from now on. `buffer` may be null.
+stackbeat_status stackbeat_attach_ring(const struct stackbeat_ring *ring, stackbeat_buffer *buffer);
+
+// Completes a buffer's trace. Fails if any of it could not be written.
+stackbeat_status stackbeat_detach(stackbeat_buffer buffer);
+
+// Puts every sample taken so far into the buffers.
+stackbeat_status stackbeat_flush(void);
+
+// Makes a ring of about `bytes`, which must be at least 65,536.
+stackbeat_status stackbeat_ring_new(size_t bytes, struct stackbeat_ring **ring);
+
+// Writes the ring's contents as a whole trace, while profiling or after it. To include the last
+// 50 ms of a running profiler, call stackbeat_flush first.
+stackbeat_status stackbeat_ring_save(const struct stackbeat_ring *ring, const char *path);
+
+// Frees a ring, which may be null. An attached one lives on until it is detached.
+void stackbeat_ring_free(struct stackbeat_ring *ring);
+
+// Fills in the defaults. Pass sizeof *config as the size.
+stackbeat_status stackbeat_config_init(struct stackbeat_config *config, size_t size);
+
+// Starts sampling. A forked child starts with profiling off.
+stackbeat_status stackbeat_start(const struct stackbeat_config *config);
+
+// Waits for handlers in flight and completes every buffer. Profiling is off afterwards even if it
+// fails, which means that a trace could not be written in full.
+stackbeat_status stackbeat_stop(void);
+
+// Does the logger's work until profiling stops. Needs lend_logger_thread.
+stackbeat_status stackbeat_run_logger(void);
+
+// The calling thread's id, as the whitelist takes it.
+uint32_t stackbeat_thread_id(void);
+
+// Samples the calling thread from now on, without waiting for detection to find it. Call it first
+// thing in a thread that may be short. It does nothing while profiling is off.
+void stackbeat_register_thread(void);
+
+// Samples a thread's elapsed time, if the wall clock is on.
+stackbeat_status stackbeat_add_to_whitelist(uint32_t tid);
+
+// Stops sampling a thread's elapsed time.
+stackbeat_status stackbeat_remove_from_whitelist(uint32_t tid);
+
+// Forgets the names that tracers have given, so that each is logged again when next given.
+stackbeat_status stackbeat_reset_framework_names(void);
+
+// Reads a counter of the running profiler, or else of the last one. The name is "samples", or a key
+// under "lost" in `stackbeat info --json`, such as "slot_misses", "faults" or "stack_overflows".
+stackbeat_status stackbeat_counter(const char *name, uint64_t *value);
+
+// Why the calling thread's last failed call failed. Never null; valid until its next failure.
+const char *stackbeat_last_error(void);
+
+// Registers a tracer for the life of the process, and gives the bit that enables it in a config.
+// It gets `user_data` on any thread. Reports show its frames inside the native ones.
+stackbeat_status stackbeat_register_tracer(stackbeat_tracer tracer, void *user_data, uint32_t *bit);
+
+// Adds a frame, from inside a tracer. Either name may be null; each is copied, and cut at 1,024
+// bytes. Returns false, and the tracer should stop, if the stack is full.
+bool stackbeat_push_frame(struct stackbeat_frames *frames,
+                          uint64_t id,
+                          const char *class_name,
+                          const char *method_name);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* STACKBEAT_H */

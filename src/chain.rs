@@ -1,0 +1,172 @@
+//! Gives the host's signals the treatment that they would have had without us.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
+
+use crate::arch::Context;
+use crate::signal_set::SignalSet;
+use crate::sys;
+use crate::timers::copy_tag;
+
+pub type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// What a signal does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Action {
+    /// A function, `SIG_DFL` or `SIG_IGN`.
+    pub handler: usize,
+    pub flags: c_int,
+    pub mask: SignalSet,
+}
+
+impl Action {
+    pub const DEFAULT: Self = Self { handler: libc::SIG_DFL, flags: 0, mask: SignalSet::EMPTY };
+
+    pub fn from_libc(action: &libc::sigaction) -> Self {
+        let mask = SignalSet::from_libc(&action.sa_mask);
+        Self { handler: action.sa_sigaction, flags: action.sa_flags, mask }
+    }
+
+    pub fn to_libc(self) -> libc::sigaction {
+        let sa_mask = self.mask.to_libc();
+        libc::sigaction {
+            sa_sigaction: self.handler,
+            sa_mask,
+            sa_flags: self.flags,
+            sa_restorer: None,
+        }
+    }
+
+    pub fn is_function(&self) -> bool {
+        self.handler != libc::SIG_DFL && self.handler != libc::SIG_IGN
+    }
+}
+
+struct Version {
+    handler: AtomicUsize,
+    flags: AtomicI32,
+    mask: AtomicU64,
+}
+
+/// The host's action for a signal that we handle. A change goes into the next version and then
+/// becomes current, so that a handler that interrupts it reads a whole action and need not wait.
+pub struct Previous {
+    versions: [Version; 8],
+    changes: AtomicUsize,
+    current: AtomicUsize,
+}
+
+// SAFETY: these are all atomic integers. Zero is the default action.
+static PREVIOUS: [Previous; 64] = unsafe { core::mem::zeroed() };
+
+pub fn previous(signal: c_int) -> &'static Previous {
+    &PREVIOUS[signal as usize % 64]
+}
+
+impl Previous {
+    fn version(&self, number: usize) -> &Version {
+        &self.versions[number % 8]
+    }
+
+    pub fn get(&self) -> Action {
+        let version = self.version(self.current.load(Acquire));
+        Action {
+            handler: version.handler.load(Relaxed),
+            flags: version.flags.load(Relaxed),
+            mask: SignalSet(version.mask.load(Relaxed)),
+        }
+    }
+
+    /// # Safety
+    /// The action must be fit to install with `sigaction`.
+    pub unsafe fn set(&self, action: Action) {
+        let number = self.changes.fetch_add(1, Relaxed).wrapping_add(1);
+        let version = self.version(number);
+        version.handler.store(action.handler, Relaxed);
+        version.flags.store(action.flags, Relaxed);
+        version.mask.store(action.mask.0, Relaxed);
+        self.current.store(number, Release);
+    }
+
+    /// Like [`forward`](Self::forward), for a handler that was not installed with the host's mask.
+    ///
+    /// # Safety
+    /// The arguments must be those of a running handler, and not null.
+    pub unsafe fn forward_masked(
+        &self,
+        signal: c_int,
+        info: *mut libc::siginfo_t,
+        context: *mut c_void,
+    ) {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe {
+            if has_been_here(info) {
+                return;
+            }
+            let action = self.get();
+            if action.is_function() {
+                let mask = SignalSet(Context::from_raw(context).blocked.0 | action.mask.0);
+                let defers = action.flags & libc::SA_NODEFER == 0;
+                if defers { mask.with(signal) } else { mask }.apply(libc::SIG_SETMASK);
+            }
+            self.forward(signal, info, context);
+        }
+    }
+
+    /// Runs the host's handler, or ignores the signal, or dies of it.
+    ///
+    /// # Safety
+    /// The arguments must be those of a running handler.
+    pub unsafe fn forward(&self, signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+        let action = self.get();
+        if action.is_function() {
+            // SAFETY: the host installed this function for this signal. One that takes only the
+            // number ignores the rest, which the kernel passes too.
+            unsafe {
+                if action.flags & libc::SA_RESETHAND != 0 {
+                    self.set(Action { handler: libc::SIG_DFL, ..action });
+                }
+                return core::mem::transmute::<usize, Handler>(action.handler)(
+                    signal, info, context,
+                );
+            }
+        }
+        // SAFETY: it is null or the signal's details.
+        let info = unsafe { info.as_ref() };
+        // The kernel does not let a thread ignore its own fault.
+        let is_fault = SignalSet::FAULTS.has(signal) && info.is_none_or(|info| info.si_code > 0);
+        let is_harmless = matches!(signal, libc::SIGURG | libc::SIGWINCH);
+        if is_fault || (action.handler == libc::SIG_DFL && !is_harmless) {
+            die_of(signal, info);
+        }
+    }
+}
+
+/// The signal arrives again when the handler returns, so a core dump shows the original context.
+fn die_of(signal: c_int, info: Option<&libc::siginfo_t>) {
+    let default_action = [0_usize; 4];
+    let arguments =
+        [signal as usize, &raw const default_action as usize, 0, size_of::<SignalSet>()];
+    // SAFETY: the kernel reads its own structure of four words.
+    let _ = unsafe { sys::call(libc::SYS_rt_sigaction, arguments) };
+    if let Some(info) = info {
+        sys::raise_again(signal, info);
+    }
+}
+
+/// Marks the signal as seen by this copy of the library, and tells whether it already was. If the
+/// host installed a handler that passes signals on to ours, and we then started again, each is the
+/// other's predecessor.
+///
+/// # Safety
+/// `info` must be a running handler's.
+unsafe fn has_been_here(info: *mut libc::siginfo_t) -> bool {
+    const MARKS: usize = 4;
+    // SAFETY: the structure ends in padding that the kernel zeroes and no signal uses.
+    let marks = unsafe { &mut *info.add(1).cast::<[u32; MARKS]>().sub(1) };
+    let Some(mark) = marks.iter_mut().find(|mark| **mark == 0 || **mark == copy_tag()) else {
+        return false;
+    };
+    core::mem::replace(mark, copy_tag()) != 0
+}

@@ -1,0 +1,44 @@
+//! The handler of SIGSEGV and SIGBUS: recovers our own faults, and passes on every other.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::Ordering::Relaxed;
+
+use stackbeat_format::NATIVE_TRACER;
+
+use crate::arch::Context;
+use crate::sampler::Sampler;
+use crate::slots::{Owner, SlotState};
+use crate::{chain, sys};
+
+/// # Safety
+/// Only for the kernel, or another handler, to call with a signal's arguments.
+pub unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the arguments are a handler's, or null if a host's handler passed none on.
+    unsafe {
+        // A code of 0 or less means that somebody sent the signal.
+        let is_fault = !context.is_null() && info.as_ref().is_some_and(|info| info.si_code > 0);
+        if !is_fault || !recover(Context::from_raw(context)) {
+            chain::previous(signal).forward(signal, info, context);
+        }
+    }
+}
+
+fn recover(context: &mut Context) -> bool {
+    context.fail_guarded_load()
+        || newest_tracer_call().map(|resume| context.abandon_guarded_call(resume)).is_some()
+}
+
+/// Where this thread resumes if it is in a foreign tracer. Nested calls end innermost first.
+fn newest_tracer_call() -> Option<u64> {
+    let sampler = Sampler::enter_even_if_stopping()?;
+    if sampler.settings().tracers == 1 << NATIVE_TRACER {
+        return None;
+    }
+    let channel = &sampler.channel;
+    let this_thread = Owner::new(sampler.process(), sys::thread_id());
+    let tracing = channel.slots().survey().filter_map(|(index, owner, state)| {
+        let is_tracing = owner == this_thread && state == SlotState::BusyWithMetadata;
+        channel.jump_buffer(index).filter(|buffer| is_tracing && buffer.resume.load(Relaxed) != 0)
+    });
+    Some(tracing.max_by_key(|buffer| buffer.order.load(Relaxed))?.resume.load(Relaxed))
+}

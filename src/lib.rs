@@ -1,0 +1,79 @@
+//! An in-process sampling profiler that is safe to leave on.
+//!
+//! ```no_run
+//! # fn work() {}
+//! let profiler = stackbeat::Profiler::builder().rate(100).file("app.sbt").start()?;
+//! work();
+//! profiler.stop()?;
+//! # Ok::<(), stackbeat::Error>(())
+//! ```
+//!
+//! `stackbeat report app.sbt` then shows where the time went.
+
+// One sample's way: `timers` raise a signal, `signal` handles it, `sample` runs `unwind` and each
+// `tracer` into `slots` of the `channel`, and `runtime` drains those into buffers.
+// Everything outside `runtime` may run in a signal handler; `checks/handler-safety` enforces that.
+
+#![cfg_attr(not(feature = "std"), no_std)]
+#![cfg_attr(not(feature = "std"), allow(dead_code))]
+#![allow(missing_docs, reason = "`internal` is no API; the modules that are turn this on again")]
+
+mod arch;
+mod catalog;
+mod chain;
+mod channel;
+mod clock;
+mod fault;
+mod payload;
+mod runtime;
+mod sample;
+mod sampler;
+mod settings;
+mod signal;
+mod signal_set;
+mod slots;
+mod spare_stack;
+mod sys;
+mod text;
+mod threads;
+mod timers;
+#[warn(missing_docs)]
+mod tracer;
+mod unwind;
+
+#[cfg(feature = "std")]
+pub use runtime::{
+    BufferId, Builder, Counters, Error, LoggerLoop, Profiler, Ring, Tracer, Tracers, Unwind,
+    register_thread, register_tracer, thread_id,
+};
+pub use settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS};
+pub use stackbeat_format::Loss;
+pub use tracer::{Frames, TraceResult};
+
+/// What the `stackbeat` command and its preload library share with this crate. It is no part of
+/// the API, and changes in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::arch::Context;
+    pub use crate::chain::{Action, Handler, previous};
+    pub use crate::channel::{Channel, Geometry};
+    pub use crate::fault::on_fault;
+    pub use crate::payload::Notice;
+    #[cfg(feature = "std")]
+    pub use crate::runtime::{
+        Collector, FileBuffer, PerProcess, Sink, describe_session, interval_for_rate,
+    };
+    pub use crate::runtime::{fork, launch};
+    pub use crate::sampler::Sampler;
+    pub use crate::settings::Settings;
+    pub use crate::signal::{handle_own, is_own, on_signal};
+    pub use crate::signal_set::SignalSet;
+    pub use crate::text::Text;
+    pub use crate::threads::{MAX_THREADS, ThreadIndex};
+    pub use crate::timers::Start;
+
+    pub mod sys {
+        pub use crate::clock::now_ns;
+        pub use crate::sys::*;
+    }
+}

@@ -1,0 +1,109 @@
+//! What a slot holds.
+
+use core::sync::atomic::AtomicU64;
+
+/// Describes a sample, or with `notice` set something else that the logger must hear of.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Header {
+    pub time_ns: u64,
+    pub weight_ns: u64,
+    /// The thread's id in the trace.
+    pub thread: u64,
+    pub thread_name: [u8; 16],
+    /// The process's id in the trace.
+    pub process: u32,
+    pub tid: u32,
+    /// How much of [`Payload::words`] is filled.
+    pub word_count: u32,
+    /// How much of [`Payload::text`] is filled.
+    pub text_length: u32,
+    /// One more than the index of the sample's next slot, or 0.
+    pub next: u32,
+    pub tracer: u8,
+    pub clock: u8,
+    pub notice: u8,
+}
+
+pub struct Payload<'a> {
+    pub header: &'a mut Header,
+    /// A sample's frames, innermost first, or a notice's numbers.
+    pub words: &'a mut [u64],
+    /// A sample's frame names, or a notice's text.
+    pub text: &'a mut [u8],
+}
+
+/// Where a fault takes a foreign tracer.
+#[repr(C)]
+pub struct JumpBuffer {
+    /// What the guarded call stored, or 0 outside it.
+    pub resume: AtomicU64,
+    /// Higher for a call that began later.
+    pub order: AtomicU64,
+}
+
+/// The kinds of notice, with their numbers and text.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Notice {
+    /// A program image began: its pid and its parent's; the command.
+    Process = 1,
+    /// A module was found: its id, start, end and bias.
+    Mapping = 2,
+    /// A message for the trace's reader: an errno that explains it, or 0; the message.
+    Note = 3,
+}
+
+/// A native frame in one word. It names its module, so it stays right after that is unloaded.
+#[derive(Clone, Copy)]
+pub struct NativeFrame(pub u64);
+
+impl NativeFrame {
+    const IS_RETURN: u64 = 1 << 63;
+    const IN_MODULE: u64 = 1 << 62;
+    const OFFSET_BITS: u32 = 44;
+
+    /// What turns an address inside a module into a frame, by wrapping addition.
+    #[inline]
+    pub fn addend(module: u32, bias: u64) -> u64 {
+        (Self::IN_MODULE | u64::from(module) << Self::OFFSET_BITS).wrapping_sub(bias)
+    }
+
+    /// `addend` is 0 outside any module.
+    #[inline]
+    pub fn new(address: u64, addend: u64, is_return: bool) -> Self {
+        let address = address & (Self::IN_MODULE - 1);
+        Self(address.wrapping_add(addend) | if is_return { Self::IS_RETURN } else { 0 })
+    }
+
+    /// The module's id, if any; the address; and whether that is a return address.
+    pub fn parts(self) -> (Option<u32>, u64, bool) {
+        let (rest, is_return) = (self.0 & (Self::IN_MODULE - 1), self.0 & Self::IS_RETURN != 0);
+        if self.0 & Self::IN_MODULE == 0 {
+            return (None, rest, is_return);
+        }
+        (Some((rest >> Self::OFFSET_BITS) as u32), rest & ((1 << Self::OFFSET_BITS) - 1), is_return)
+    }
+}
+
+/// A frame's name in a slot's text is its id, the lengths of class and method, and those two.
+pub const NAME_PREFIX_BYTES: usize = 12;
+
+pub fn name_prefix(id: u64, class_length: u16, method_length: u16) -> [u8; NAME_PREFIX_BYTES] {
+    let ([a, b, c, d, e, f, g, h], [i, j]) = (id.to_le_bytes(), class_length.to_le_bytes());
+    let [k, l] = method_length.to_le_bytes();
+    [a, b, c, d, e, f, g, h, i, j, k, l]
+}
+
+/// The id, class and method of each name in `text`.
+pub fn names(mut text: &[u8]) -> impl Iterator<Item = (u64, &[u8], &[u8])> {
+    core::iter::from_fn(move || {
+        let (id, rest) = text.split_first_chunk()?;
+        let (class_length, rest) = rest.split_first_chunk()?;
+        let (method_length, rest) = rest.split_first_chunk()?;
+        let (class, rest) = rest.split_at_checked(u16::from_le_bytes(*class_length).into())?;
+        let (method, rest) = rest.split_at_checked(u16::from_le_bytes(*method_length).into())?;
+        text = rest;
+        Some((u64::from_le_bytes(*id), class, method))
+    })
+}

@@ -1,0 +1,172 @@
+//! The options of a profiler.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::session::Session;
+use super::{Error, Profiler, Ring, Tracers};
+use crate::channel::Geometry;
+use crate::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, Settings};
+
+/// How native stacks are walked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unwind {
+    /// By the binaries' unwind tables, and by frame pointers where there are none.
+    #[default]
+    Auto,
+    /// By frame pointers, after a first step by the tables. The stack is cut where the chain breaks.
+    FramePointers,
+}
+
+/// Sets up a [`Profiler`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    rate: u32,
+    settings: Settings,
+    depth: usize,
+    slots: usize,
+    pub(super) detect_interval: Duration,
+    pub(super) discover_threads: bool,
+    pub(super) lend_logger_thread: bool,
+    pub(super) files: Vec<PathBuf>,
+    pub(super) rings: Vec<Ring>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            rate: 100,
+            settings: Settings::new(0),
+            depth: 512,
+            slots: 256,
+            detect_interval: Duration::from_millis(100),
+            discover_threads: false,
+            lend_logger_thread: false,
+            files: Vec::new(),
+            rings: Vec::new(),
+        }
+    }
+}
+
+/// The mean interval between samples, in nanoseconds.
+pub fn interval_for_rate(rate: u32) -> Result<u64, Error> {
+    let is_allowed = (1..=MAX_RATE_HZ).contains(&rate);
+    is_allowed.then(|| 1_000_000_000 / u64::from(rate)).ok_or(Error::Rate(rate))
+}
+
+impl Builder {
+    fn flag(mut self, flag: u32, on: bool) -> Self {
+        self.settings.set(flag, on);
+        self
+    }
+
+    /// Samples a second, for each thread and clock. The default is 100.
+    pub fn rate(self, hz: u32) -> Self {
+        Self { rate: hz, ..self }
+    }
+
+    /// Samples the time that any thread spends on a CPU. On by default.
+    pub fn cpu_clock(self, on: bool) -> Self {
+        self.flag(Settings::CPU, on)
+    }
+
+    /// Samples the elapsed time of the thread that starts the profiler, and of those
+    /// [on the whitelist](Profiler::add_to_whitelist). Its signals end `poll`, `nanosleep` and the
+    /// like early, with `EINTR`. Off by default.
+    pub fn wall_clock(self, on: bool) -> Self {
+        self.flag(Settings::WALL, on)
+    }
+
+    /// Samples CPU time with perf events, which can fire between the kernel's ticks but see only
+    /// user mode. Where they are refused, timers take over and the trace says so.
+    pub fn precise(self, on: bool) -> Self {
+        self.flag(Settings::PRECISE, on)
+    }
+
+    /// How native stacks are walked.
+    pub fn unwind(self, unwind: Unwind) -> Self {
+        self.flag(Settings::FRAME_POINTERS, unwind == Unwind::FramePointers)
+    }
+
+    /// The tracers that each signal runs. The default is [`Tracers::NATIVE`].
+    pub fn tracers(mut self, tracers: Tracers) -> Self {
+        self.settings.tracers = tracers.bits();
+        self
+    }
+
+    /// The signal that timers raise. The default is `SIGPROF`. `SIGURG` is ignored by default, so it
+    /// is safe in a host that resets its handlers while profiling is on.
+    pub fn signal(mut self, signal: i32) -> Self {
+        self.settings.signal = signal;
+        self
+    }
+
+    /// The most frames kept of one stack. The default is 512.
+    pub fn max_depth(self, frames: usize) -> Self {
+        Self { depth: frames, ..self }
+    }
+
+    /// How many stacks can wait for the logger. The default is 256.
+    pub fn slots(self, slots: usize) -> Self {
+        Self { slots, ..self }
+    }
+
+    /// How often to look for new and ended threads. The default is 100 ms.
+    pub fn thread_detect_interval(self, interval: Duration) -> Self {
+        Self { detect_interval: interval, ..self }
+    }
+
+    /// Also samples threads that detection has not found yet, through the process's CPU timer.
+    /// Off by default, because its signal can wake a sleeping thread when the running one blocks it.
+    /// Before Linux 6.4 it always would, so there this only leaves a note in the trace.
+    pub fn discover_threads(self, on: bool) -> Self {
+        Self { discover_threads: on, ..self }
+    }
+
+    /// Starts no thread. One of the host's must then [run the logger loop](Profiler::logger_loop).
+    pub fn lend_logger_thread(self, on: bool) -> Self {
+        Self { lend_logger_thread: on, ..self }
+    }
+
+    /// Streams the trace to a file, which is replaced if starting succeeds.
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.files.push(path.into());
+        self
+    }
+
+    /// Keeps the end of the trace in a ring.
+    pub fn ring(mut self, ring: &Ring) -> Self {
+        self.rings.push(ring.clone());
+        self
+    }
+
+    /// Starts sampling. A process has one profiler at a time.
+    pub fn start(&self) -> Result<Profiler, Error> {
+        Session::start(self).map(Profiler::guarding)
+    }
+
+    pub(super) fn check(&self) -> Result<(Settings, Geometry), Error> {
+        use libc::{SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH};
+        let settings = Settings { interval_ns: interval_for_rate(self.rate)?, ..self.settings };
+        let (signal, depth, slots) = (settings.signal, self.depth, self.slots);
+        let is_usable_signal = [SIGPROF, SIGVTALRM, SIGURG, SIGWINCH, SIGUSR1, SIGUSR2].contains(&signal)
+            || (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&signal);
+        let conditions = [
+            (settings.has(Settings::CPU | Settings::WALL), Error::NoClock),
+            (is_usable_signal, Error::Signal(signal)),
+            ((1..=MAX_DEPTH).contains(&depth), Error::Depth(depth)),
+            ((1..=MAX_SLOTS).contains(&slots), Error::Slots(slots)),
+            ((1..=3_600_000).contains(&self.detect_interval.as_millis()), Error::DetectInterval),
+        ];
+        if let Some((_, error)) = conditions.into_iter().find(|(holds, _)| !holds) {
+            return Err(error);
+        }
+        let tracers = Tracers::from_bits(settings.tracers);
+        tracers.check()?;
+        // Only the host's tracers give names. Otherwise the text is that of notes.
+        let text_bytes = if tracers == Tracers::NATIVE { 256 } else { (depth * 64).max(4096) };
+        Ok((settings, Geometry { slots, depth, text_bytes }))
+    }
+}

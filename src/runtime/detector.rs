@@ -1,0 +1,184 @@
+//! Gives timers to new threads, and takes back those of threads that have ended.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Error;
+use super::task_list::TaskList;
+use crate::sampler::Sampler;
+use crate::settings::Settings;
+use crate::sys::{self, Errno};
+use crate::threads::{self, ThreadIndex};
+use crate::timers::{Start, Timer};
+
+struct Known {
+    /// `None` if the table had no room.
+    index: Option<ThreadIndex>,
+    /// From the task list, once it has shown the thread.
+    inode: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Detector {
+    tasks: Option<TaskList>,
+    known: HashMap<u32, Known>,
+    whitelist: HashSet<u32>,
+    discovery: Timer,
+    is_stopped: bool,
+    /// Our own thread, which blocks every signal.
+    pub logger: Option<u32>,
+}
+
+fn has_ended(tid: u32) -> bool {
+    sys::signal_thread(tid, 0) == Err(Errno(libc::ESRCH))
+}
+
+impl Detector {
+    /// Starts the timers of the calling thread, and then of all others.
+    pub fn start(&mut self, sampler: &Sampler, discover: bool) -> Result<(), Error> {
+        let tid = sys::thread_id();
+        self.whitelist.insert(tid);
+        self.add(sampler, tid, Start::Running).map_err(Error::system("create a timer"))?;
+        match TaskList::open() {
+            Ok(tasks) => self.tasks = Some(tasks),
+            Err(cause) => note_no_list(sampler, &cause),
+        }
+        self.match_threads(sampler);
+        if discover && sampler.settings().has(Settings::CPU) {
+            if !process_timer_reaches_running_thread() {
+                sampler.note(b"discovering threads needs Linux 6.4; short threads are unsampled", None);
+            } else if let Err(cause) = sampler.start_discovery_timer(&self.discovery) {
+                sampler.note(b"no timer could be made to discover threads", Some(cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes every timer and waits for handlers in flight. Returns false if that was done before.
+    pub fn stop(&mut self, sampler: &Sampler) -> bool {
+        let was_on = !std::mem::replace(&mut self.is_stopped, true);
+        if was_on {
+            sampler.delete_timer(&self.discovery);
+            sampler.deactivate();
+        }
+        was_on
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped
+    }
+
+    pub fn close_task_list(&mut self) {
+        self.tasks = None;
+    }
+
+    /// Returns false if the host has no thread left.
+    pub fn poll(&mut self, sampler: &Sampler) -> bool {
+        if !self.is_stopped {
+            self.match_threads(sampler);
+        }
+        !self.has_host_ended()
+    }
+
+    fn match_threads(&mut self, sampler: &Sampler) {
+        let listed = match self.tasks.as_mut().map(TaskList::read) {
+            Some(Ok(listed)) => listed,
+            Some(Err(cause)) => {
+                note_no_list(sampler, &cause);
+                HashMap::new()
+            }
+            None => HashMap::new(),
+        };
+        // The table also holds threads that only the discovery timer has met.
+        let entered: HashSet<u32> =
+            threads::all().map(|(_, tid)| tid).chain(self.known.keys().copied()).collect();
+        for tid in entered.into_iter().filter(|tid| !listed.contains_key(tid) && has_ended(*tid)) {
+            self.remove(sampler, tid);
+        }
+        for (&tid, &inode) in &listed {
+            if self.known.get(&tid).is_some_and(|known| known.inode.is_some_and(|old| old != inode)) {
+                self.forget(sampler, tid);
+            }
+            if Some(tid) != self.logger {
+                self.ensure(sampler, tid, Start::Running);
+                self.known.entry(tid).and_modify(|known| known.inode = Some(inode));
+            }
+        }
+    }
+
+    /// Whether only the ended main thread and the calling one are left.
+    fn has_host_ended(&mut self) -> bool {
+        self.tasks.as_mut().is_some_and(|tasks| {
+            tasks.has_main_thread_ended() && tasks.count() == Some(2)
+        })
+    }
+
+    /// Gives the thread its timers, unless that has been tried.
+    pub fn ensure(&mut self, sampler: &Sampler, tid: u32, start: Start) {
+        if !self.known.contains_key(&tid)
+            && let Err(cause) = self.add(sampler, tid, start)
+            && !has_ended(tid)
+            && !matches!(cause.0, libc::ESRCH | libc::EINVAL)
+        {
+            sampler.count_untimed(cause);
+        }
+    }
+
+    fn add(&mut self, sampler: &Sampler, tid: u32, start: Start) -> Result<(), Errno> {
+        let index = threads::with_tid(tid).next().map_or_else(|| sampler.add_thread(tid), Ok);
+        self.known.insert(tid, Known { index: index.ok(), inode: None });
+        if sampler.settings().has(Settings::CPU) {
+            sampler.start_cpu_timer(index?, start)?;
+        }
+        self.match_whitelist(sampler, tid)
+    }
+
+    pub fn remove(&mut self, sampler: &Sampler, tid: u32) {
+        self.forget(sampler, tid);
+        self.whitelist.remove(&tid);
+    }
+
+    fn forget(&mut self, sampler: &Sampler, tid: u32) {
+        self.known.remove(&tid);
+        threads::with_tid(tid).for_each(|index| sampler.remove_thread(index));
+    }
+
+    pub fn set_whitelisted(&mut self, sampler: &Sampler, tid: u32, is_listed: bool) -> Result<(), Error> {
+        if !is_listed {
+            self.whitelist.remove(&tid);
+        } else if sys::signal_thread(tid, 0).is_err() {
+            return Err(Error::NoSuchThread(tid));
+        } else {
+            self.ensure(sampler, tid, Start::Running);
+            self.whitelist.insert(tid);
+        }
+        self.match_whitelist(sampler, tid).map_err(Error::system("create a timer"))
+    }
+
+    fn match_whitelist(&self, sampler: &Sampler, tid: u32) -> Result<(), Errno> {
+        let is_wanted = sampler.settings().has(Settings::WALL) && self.whitelist.contains(&tid);
+        match self.known.get(&tid).and_then(|known| known.index) {
+            None if is_wanted => return Err(Errno(libc::EAGAIN)),
+            Some(index) if !is_wanted => sampler.stop_wall_timer(index),
+            Some(index) if !index.thread().timers.has_wall() => sampler.start_wall_timer(index)?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn note_no_list(sampler: &Sampler, cause: &std::io::Error) {
+    let message = format!("threads cannot be listed, so some may be unsampled: {cause}");
+    sampler.note(message.as_bytes(), None);
+}
+
+/// Older kernels send the signal to the main thread, even when that is asleep.
+fn process_timer_reaches_running_thread() -> bool {
+    // SAFETY: the structure is all bytes, and `uname` leaves terminated strings in it.
+    let release = unsafe {
+        let mut system: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut system);
+        std::ffi::CStr::from_ptr(system.release.as_ptr()).to_string_lossy().into_owned()
+    };
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|n| n.parse().unwrap_or(0));
+    (numbers.next(), numbers.next()) >= (Some(6_u32), Some(4))
+}

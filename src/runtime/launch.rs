@@ -1,0 +1,175 @@
+//! Readies a process for sampling: learns its layout, and installs the handlers.
+//!
+//! Handlers stay installed for good, since a signal can be pending long after its timer is gone.
+
+use core::ffi::{CStr, c_int};
+use core::ptr::{null, null_mut};
+
+use super::vdso;
+use crate::chain::{Action, Handler, previous};
+use crate::channel::Channel;
+use crate::fault::on_fault;
+use crate::sampler::Sampler;
+use crate::signal_set::SignalSet;
+use crate::sys::{self, Errno};
+use crate::unwind::loader::{self, Facts};
+use crate::{arch, clock};
+
+pub const FAULT_SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+
+/// libc's `sigaction`. The preload library must get past its own.
+#[derive(Clone, Copy)]
+pub struct Sigaction(
+    pub unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int,
+);
+
+impl Sigaction {
+    pub fn get(self, signal: c_int) -> Result<Action, Errno> {
+        // SAFETY: no action is set.
+        unsafe { self.call(signal, null()) }
+    }
+
+    /// Returns the action that it replaced.
+    ///
+    /// # Safety
+    /// The action's handler must be fit to run for that signal.
+    pub unsafe fn set(self, signal: c_int, action: Action) -> Result<Action, Errno> {
+        // SAFETY: the caller vouches for the action.
+        unsafe { self.call(signal, &action.to_libc()) }
+    }
+
+    unsafe fn call(self, signal: c_int, new: *const libc::sigaction) -> Result<Action, Errno> {
+        let mut old = Action::DEFAULT.to_libc();
+        // SAFETY: `new` is null or vouched for, `old` is writable, and errno is this thread's.
+        match unsafe { self.0(signal, new, &mut old) } {
+            0 => Ok(Action::from_libc(&old)),
+            // SAFETY: as above.
+            _ => Err(Errno(unsafe { *libc::__errno_location() })),
+        }
+    }
+}
+
+/// Installs `handler` for the sampling signal, and the fault handler, unless they are in place.
+///
+/// # Safety
+/// `handler` must be `on_signal`, or do its work.
+pub unsafe fn install_handlers(
+    sigaction: Sigaction,
+    signal: c_int,
+    handler: Handler,
+) -> Result<(), Errno> {
+    use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    static IS_FIRST: AtomicBool = AtomicBool::new(true);
+    let is_first = IS_FIRST.swap(false, Relaxed);
+    for fault in FAULT_SIGNALS {
+        let host = sigaction.get(fault)?;
+        // A handler installed after ours may pass faults back to it, so ours never goes on top again.
+        if is_first || !host.is_function() {
+            // SAFETY: the action was installed, and `on_fault` passes the host's faults on to it.
+            unsafe {
+                previous(fault).set(host);
+                sigaction.set(fault, fault_action(host, signal))?;
+            }
+        }
+    }
+    let host = sigaction.get(signal)?;
+    let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+    // Nothing raises SIGSTKFLT. The preload library must see whether the host had it blocked.
+    let mask = SignalSet::ASYNCHRONOUS.without(libc::SIGSTKFLT);
+    // SAFETY: likewise, and the caller vouches for `handler`.
+    unsafe {
+        if host.handler != handler as usize {
+            previous(signal).set(host);
+        }
+        sigaction.set(signal, Action { handler: handler as usize, flags, mask })?;
+    }
+    guard_alternate_stacks(sigaction, signal);
+    Ok(())
+}
+
+/// Our action for a fault signal. It has the host's stack and mask, so that its handler can be
+/// called just as the kernel would call it.
+pub fn fault_action(host: Action, sampling_signal: c_int) -> Action {
+    let (flags, mask) = if host.is_function() {
+        (host.flags & (libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART), host.mask)
+    } else {
+        (libc::SA_ONSTACK | libc::SA_RESTART, SignalSet::ASYNCHRONOUS)
+    };
+    let action =
+        Action { handler: on_fault as Handler as usize, flags: flags | libc::SA_SIGINFO, mask };
+    guarding_its_stack(action, sampling_signal)
+}
+
+/// An alternate stack may have room for only one signal's frame, so no sample may land on a
+/// handler that runs there.
+pub fn guarding_its_stack(action: Action, sampling_signal: c_int) -> Action {
+    let is_exposed = action.is_function() && action.flags & libc::SA_ONSTACK != 0;
+    Action {
+        mask: if is_exposed { action.mask.with(sampling_signal) } else { action.mask },
+        ..action
+    }
+}
+
+/// Applies [`guarding_its_stack`] to every handler that is installed.
+pub fn guard_alternate_stacks(sigaction: Sigaction, sampling_signal: c_int) {
+    for signal in (1..=64).filter(|&signal| signal != sampling_signal) {
+        let Ok(host) = sigaction.get(signal) else { continue };
+        let guarded = guarding_its_stack(host, sampling_signal);
+        // SAFETY: both are the host's own actions. If it changed its mind meanwhile, its new
+        // action goes back.
+        unsafe {
+            if guarded != host
+                && let Ok(replaced) = sigaction.set(signal, guarded)
+                && replaced != host
+            {
+                let _ = sigaction.set(signal, guarding_its_stack(replaced, sampling_signal));
+            }
+        }
+    }
+}
+
+/// A sampler for this process, not yet active.
+pub fn sampler(channel: Channel) -> Sampler {
+    learn_process();
+    let mut tick = sys::timespec(0);
+    let mut pending = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: each call writes one structure.
+    unsafe {
+        libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut tick);
+        libc::getrlimit(libc::RLIMIT_SIGPENDING, &mut pending);
+    }
+    Sampler::with_limits(
+        channel,
+        sys::nanos(tick).max(1),
+        (pending.rlim_cur / 2).min(u32::MAX.into()) as u32,
+    )
+}
+
+pub(crate) fn learn_process() {
+    // SAFETY: the name is terminated. A failure leaves no message for the host's `dlerror`.
+    let symbol = |name: &CStr| unsafe {
+        let address = libc::dlsym(null_mut(), name.as_ptr());
+        if address.is_null() {
+            libc::dlerror();
+        }
+        address
+    };
+    // SAFETY: `getauxval` takes any key. The symbols are glibc's, and of these types.
+    unsafe {
+        let vdso = libc::getauxval(libc::AT_SYSINFO_EHDR);
+        loader::learn(Facts {
+            find_object: symbol(c"_dl_find_object") as u64,
+            program_headers: libc::getauxval(libc::AT_PHDR),
+            program_header_count: libc::getauxval(libc::AT_PHNUM),
+            interpreter: libc::getauxval(libc::AT_BASE),
+            vdso,
+            first_stack_pointer: symbol(c"__libc_stack_end")
+                .cast::<u64>()
+                .as_ref()
+                .map_or(0, |&sp| sp),
+        });
+        if let Some(function) = vdso::find(vdso, arch::VDSO_CLOCK) {
+            clock::use_vdso_function(function);
+        }
+    }
+}

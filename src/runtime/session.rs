@@ -1,0 +1,254 @@
+//! One run of an embedded profiler, from start to stop.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Mutex, Weak, mpsc};
+use std::thread::JoinHandle;
+
+use super::buffers::{Buffer, FileBuffer, RingBuffer};
+use super::detector::Detector;
+use super::launch::{self, FAULT_SIGNALS, Sigaction};
+use super::logger::Logger;
+use super::per_process::PerProcess;
+use super::{Builder, Error, Tracers, fork, lock};
+use crate::chain::Handler;
+use crate::channel::Channel;
+use crate::clock::now_ns;
+use crate::fault::on_fault;
+use crate::sampler::Sampler;
+use crate::signal::on_signal;
+use crate::signal_set::SignalSet;
+use crate::sys;
+
+/// How long a sample may wait for the logger, and so about how much a kill can lose.
+const DRAIN_INTERVAL_NS: u64 = 50_000_000;
+const SIGACTION: Sigaction = Sigaction(libc::sigaction);
+
+/// One more than the fork generation in which a profiler is running. A forked child sees none.
+static RUNNING_IN: AtomicU32 = AtomicU32::new(0);
+
+/// The right to be the process's one profiler.
+struct Turn;
+
+impl Turn {
+    fn take() -> Result<Self, Error> {
+        let ours = fork::generation().wrapping_add(1);
+        if RUNNING_IN.swap(ours, SeqCst) == ours { Err(Error::AlreadyRunning) } else { Ok(Self) }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        RUNNING_IN.store(0, SeqCst);
+    }
+}
+
+pub struct Session {
+    pub sampler: Sampler,
+    /// Take `logger` first if both are needed.
+    detector: Mutex<Detector>,
+    logger: Mutex<Logger>,
+    detect_interval_ns: u64,
+    pub has_logger_loop: AtomicBool,
+    is_stopping: AtomicBool,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    turn: Mutex<Option<Turn>>,
+    origin: (u32, u32),
+}
+
+/// Where threads that register themselves find the session.
+static CURRENT: PerProcess<Weak<Session>> = PerProcess::new();
+
+fn origin() -> (u32, u32) {
+    (sys::process_id(), fork::generation())
+}
+
+impl Session {
+    pub fn start(options: &Builder) -> Result<Arc<Self>, Error> {
+        let (settings, geometry) = options.check()?;
+        let turn = Turn::take()?;
+        let buffers = open_buffers(options)?;
+        let channel = Channel::create(geometry, settings, None).map_err(Error::system("allocate slots"))?;
+        stay_loaded();
+        fork::watch();
+        let sampler = launch::sampler(channel);
+        // SAFETY: that is the handler asked for.
+        unsafe { launch::install_handlers(SIGACTION, settings.signal, on_signal) }
+            .map_err(Error::system("install a signal handler"))?;
+        let session = Arc::new(Self {
+            logger: Mutex::new(Logger::new(&sampler)),
+            sampler,
+            detector: Mutex::default(),
+            detect_interval_ns: options.detect_interval.as_nanos() as u64,
+            has_logger_loop: AtomicBool::new(!options.lend_logger_thread),
+            is_stopping: AtomicBool::new(false),
+            thread: Mutex::new(None),
+            turn: Mutex::new(Some(turn)),
+            origin: origin(),
+        });
+        // SAFETY: we have the turn, and `stop` deactivates it before the session can be freed.
+        unsafe { session.sampler.activate() };
+        session.begin(options, buffers).inspect_err(|_| _ = session.stop())?;
+        *CURRENT.lock() = Arc::downgrade(&session);
+        Ok(session)
+    }
+
+    pub fn current() -> Option<Arc<Self>> {
+        CURRENT.lock().upgrade()
+    }
+
+    /// The buffers are written to only once nothing else can fail.
+    fn begin(self: &Arc<Self>, options: &Builder, buffers: Vec<Buffer>) -> Result<(), Error> {
+        let mut logger = lock(&self.logger);
+        let own_thread = if options.lend_logger_thread { None } else { Some(self.spawn_logger()?) };
+        self.with_detector(|detector, sampler| {
+            detector.logger = own_thread;
+            detector.start(sampler, options.discover_threads)
+        })?;
+        buffers.into_iter().for_each(|buffer| _ = logger.attach(&self.sampler, buffer));
+        logger.buffers.flush();
+        Ok(())
+    }
+
+    /// Returns the thread's tid.
+    fn spawn_logger(self: &Arc<Self>) -> Result<u32, Error> {
+        let (session, (sender, receiver)) = (Arc::clone(self), mpsc::channel());
+        // The thread inherits the mask, and so never takes a signal that is meant for the host.
+        // glibc's own signals stay open, or `setuid` would wait for ever.
+        let mask = SignalSet::ASYNCHRONOUS.without(32).without(33).apply(libc::SIG_BLOCK);
+        let spawned = std::thread::Builder::new().name("stackbeat".into()).spawn(move || {
+            let _ = sender.send(sys::thread_id());
+            session.run_logger();
+        });
+        mask.apply(libc::SIG_SETMASK);
+        let cannot_start = Error::system("start the logger thread");
+        *lock(&self.thread) = Some(spawned.map_err(&cannot_start)?);
+        receiver.recv().map_err(|ended| cannot_start(std::io::Error::other(ended)))
+    }
+
+    /// Fails in a forked child, where the locks may be held by threads that do not exist.
+    pub fn check_process(&self) -> Result<(), Error> {
+        (self.origin == origin()).then_some(()).ok_or(Error::NotRunning)
+    }
+
+    pub fn with_detector<T>(
+        &self,
+        action: impl FnOnce(&mut Detector, &Sampler) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.check_process()?;
+        let mut detector = lock(&self.detector);
+        if detector.is_stopped() {
+            return Err(Error::NotRunning);
+        }
+        action(&mut detector, &self.sampler)
+    }
+
+    pub fn with_logger<T>(&self, action: impl FnOnce(&mut Logger, &Sampler) -> Result<T, Error>) -> Result<T, Error> {
+        self.check_process()?;
+        action(&mut lock(&self.logger), &self.sampler)
+    }
+
+    /// Returns when the profiler stops, or the host has no other thread left.
+    pub fn run_logger(&self) {
+        let mut next_detection_ns = now_ns() + self.detect_interval_ns;
+        while !self.is_stopping.load(SeqCst) {
+            let mut logger = lock(&self.logger);
+            let found = logger.drain(&self.sampler, false);
+            if logger.buffers.have_all_failed() {
+                self.end_sampling(&mut logger, "sampling stopped, as no buffer can be written");
+            }
+            if now_ns() >= next_detection_ns {
+                next_detection_ns = now_ns() + self.detect_interval_ns;
+                self.watch_handlers(&mut logger);
+                if !lock(&self.detector).poll(&self.sampler) {
+                    // The process ends with its last thread, which this must not put off.
+                    self.deactivate();
+                    let _ = self.close_buffers(&mut logger);
+                    return;
+                }
+            }
+            drop(logger);
+            let until_detection_ns = next_detection_ns.saturating_sub(now_ns());
+            let timeout_ns = if found { until_detection_ns.min(DRAIN_INTERVAL_NS) } else { until_detection_ns };
+            self.sampler.channel.sleep(!found, timeout_ns);
+        }
+    }
+
+    /// Embedded, the host's calls to `sigaction` can only be noticed afterwards.
+    fn watch_handlers(&self, logger: &mut Logger) {
+        let settings = self.sampler.settings();
+        let is_replaced = |signal, ours: Handler| SIGACTION.get(signal).is_ok_and(|now| now.handler != ours as usize);
+        if is_replaced(settings.signal, on_signal) {
+            let reason = format!(
+                "sampling stopped, as the program took over signal {}; configure another signal",
+                settings.signal
+            );
+            return self.end_sampling(logger, &reason);
+        }
+        if settings.tracers != Tracers::NATIVE.bits() && FAULT_SIGNALS.iter().any(|&s| is_replaced(s, on_fault)) {
+            let warning = "the program replaced our fault handler, and sees its tracers' faults first";
+            logger.note(&self.sampler, warning);
+        }
+        launch::guard_alternate_stacks(SIGACTION, settings.signal);
+    }
+
+    fn end_sampling(&self, logger: &mut Logger, reason: &str) {
+        if self.deactivate() {
+            logger.note(&self.sampler, reason);
+        }
+    }
+
+    /// Returns whether sampling was on.
+    fn deactivate(&self) -> bool {
+        lock(&self.detector).stop(&self.sampler)
+    }
+
+    fn close_buffers(&self, logger: &mut Logger) -> Result<(), Error> {
+        logger.drain(&self.sampler, true);
+        logger.buffers.close(now_ns())
+    }
+
+    pub fn stop(&self) -> Result<(), Error> {
+        self.check_process()?;
+        if self.is_stopping.swap(true, SeqCst) {
+            return Err(Error::NotRunning);
+        }
+        self.deactivate();
+        self.sampler.channel.wake_logger();
+        // Exit handlers run on the last thread, which may be the logger's.
+        let thread = lock(&self.thread).take().filter(|thread| !is_this_thread(thread));
+        thread.map(JoinHandle::join);
+        let closed = self.close_buffers(&mut lock(&self.logger));
+        lock(&self.detector).close_task_list();
+        lock(&self.turn).take();
+        closed
+    }
+}
+
+fn is_this_thread(thread: &JoinHandle<()>) -> bool {
+    use std::os::unix::thread::JoinHandleExt;
+    // SAFETY: it has no preconditions.
+    thread.as_pthread_t() == unsafe { libc::pthread_self() }
+}
+
+fn open_buffers(options: &Builder) -> Result<Vec<Buffer>, Error> {
+    let mut files = Vec::new();
+    for path in &options.files {
+        files.push(FileBuffer::open(path, files.iter())?);
+    }
+    let rings = options.rings.iter().map(|ring| RingBuffer::attach(ring).map(Buffer::Ring));
+    files.into_iter().map(|file| Ok(Buffer::File(file))).chain(rings).collect()
+}
+
+/// Our handlers stay installed, so whatever library holds this code must survive `dlclose`.
+fn stay_loaded() {
+    // SAFETY: `dladdr` fills the structure, with a terminated name if it succeeds. The library is
+    // loaded already, so no code runs. In the main program the call may fail, which is harmless.
+    unsafe {
+        let mut library: libc::Dl_info = std::mem::zeroed();
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        if libc::dladdr(on_signal as *const _, &mut library) != 0 && libc::dlopen(library.dli_fname, flags).is_null() {
+            libc::dlerror();
+        }
+    }
+}

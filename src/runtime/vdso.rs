@@ -1,0 +1,24 @@
+//! Looks a function up in the vDSO.
+
+use crate::unwind::{Cursor, Image, Memory, OwnMemory};
+
+const DT_HASH: u64 = 4;
+const DT_STRTAB: u64 = 5;
+const DT_SYMTAB: u64 = 6;
+const SYMBOL_BYTES: u64 = 24;
+
+/// `name` ends in a NUL.
+pub fn find(header: u64, name: &[u8]) -> Option<u64> {
+    let memory = &mut OwnMemory::default();
+    let image = Image::at(memory, header)?;
+    let mut table = |tag| Some(image.dynamic_value(memory, tag)?.wrapping_add(image.bias));
+    let (hashes, strings, symbols) = (table(DT_HASH)?, table(DT_STRTAB)?, table(DT_SYMTAB)?);
+    let count = Cursor::new(memory, hashes).skip(4).unsigned(4)?;
+    (0..count).find_map(|index| {
+        let symbol = symbols.wrapping_add(index * SYMBOL_BYTES);
+        let name_offset = Cursor::new(memory, symbol).unsigned(4)?;
+        let mut text = Cursor::new(memory, strings.wrapping_add(name_offset));
+        name.iter().all(|&byte| text.u8() == Some(byte)).then_some(())?;
+        Some(memory.word(symbol.wrapping_add(8))?.wrapping_add(image.bias))
+    })
+}

@@ -1,0 +1,92 @@
+//! Takes one sample: runs each enabled tracer into a slot, and hands the slots to the logger.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome};
+
+use crate::arch::Context;
+use crate::payload::Header;
+use crate::sampler::Sampler;
+use crate::signal_set::SignalSet;
+use crate::slots::{Claim, Owner};
+use crate::threads::Thread;
+use crate::{tracer, unwind};
+
+pub struct Sample<'a> {
+    pub thread: &'a Thread,
+    pub clock: Clock,
+    pub time_ns: u64,
+    pub weight_ns: u64,
+    pub context: &'a Context,
+}
+
+#[inline]
+pub fn take(sampler: &Sampler, sample: &Sample) {
+    // A fault while its signal is blocked is fatal. Returning from the handler restores the mask.
+    if sample.context.blocked.0 & SignalSet::FAULTS.0 != 0 {
+        SignalSet::FAULTS.apply(libc::SIG_UNBLOCK);
+    }
+    let mut header = Header {
+        time_ns: sample.time_ns,
+        weight_ns: sample.weight_ns,
+        thread: sample.thread.id.load(Relaxed),
+        thread_name: sample.thread.name_for_sample(),
+        process: sampler.process(),
+        tid: sample.thread.tid.load(Relaxed),
+        clock: sample.clock as u8,
+        ..Header::default()
+    };
+    // Highest tracer first, each slot linking to the one before: the list starts at the lowest.
+    let mut first = None;
+    let mut tracers = sampler.settings().tracers;
+    while let Some(tracer) = tracers.checked_ilog2() {
+        tracers ^= 1 << tracer;
+        header.tracer = tracer as u8;
+        if let Some((claim, outcome)) = trace(sampler, sample, &header) {
+            header.next = claim.index() as u32 + 1;
+            first = Some((claim, outcome));
+        }
+    }
+    if let Some((claim, outcome)) = first {
+        claim.publish(outcome);
+        sampler.channel.wake_logger_if_needed();
+    }
+}
+
+/// Returns the slot, held, unless there is nothing to log.
+#[inline]
+fn trace<'a>(
+    sampler: &'a Sampler,
+    sample: &Sample,
+    header: &Header,
+) -> Option<(Claim<'a>, Outcome)> {
+    let channel = &sampler.channel;
+    let Some((claim, mut payload)) = channel.claim(Owner::new(header.process, header.tid)) else {
+        sampler.count_slot_miss();
+        return None;
+    };
+    *payload.header = *header;
+    payload.words = payload.words.get_mut(..channel.depth()).unwrap_or_default();
+    let jump_buffer = channel.jump_buffer(claim.index())?;
+    jump_buffer.resume.store(0, Relaxed);
+    claim.begin_tracing();
+    let outcome = if header.tracer == NATIVE_TRACER {
+        let (count, outcome) =
+            unwind::walk(sampler, sample.context, &sample.thread.stack, payload.words);
+        payload.header.word_count = count as u32;
+        Some(outcome)
+    } else {
+        tracer::run(header.tracer, sample.context, channel, payload, jump_buffer)
+    };
+    let Some(outcome) = outcome else {
+        claim.discard();
+        return None;
+    };
+    match outcome {
+        Outcome::Faulted => _ = channel.count(Loss::Faults),
+        Outcome::StackOverflow => _ = channel.count(Loss::StackOverflows),
+        _ => {}
+    }
+    claim.hold(outcome);
+    Some((claim, outcome))
+}

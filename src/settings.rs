@@ -1,0 +1,48 @@
+//! What a handler needs to know of the configuration.
+
+use core::ffi::c_int;
+
+use stackbeat_format::NATIVE_TRACER;
+
+/// The highest sampling rate, in samples a second on each thread and clock.
+pub const MAX_RATE_HZ: u32 = 10_000;
+/// The highest limit on the frames of one stack.
+pub const MAX_DEPTH: usize = 16_384;
+/// The largest pool of slots.
+pub const MAX_SLOTS: usize = 4096;
+
+/// Plain numbers, because under `record` they cross shared memory.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Settings {
+    pub interval_ns: u64,
+    /// One bit for each enabled tracer.
+    pub tracers: u32,
+    pub signal: c_int,
+    /// The constants below.
+    pub flags: u32,
+    /// The process that drains the slots, or 0 if it is this one.
+    pub recorder: u32,
+}
+
+impl Settings {
+    pub const CPU: u32 = 1;
+    pub const WALL: u32 = 2;
+    pub const PRECISE: u32 = 4;
+    pub const FRAME_POINTERS: u32 = 8;
+
+    /// CPU time and native stacks, on SIGPROF.
+    pub const fn new(interval_ns: u64) -> Self {
+        let tracers = 1 << NATIVE_TRACER;
+        Self { interval_ns, tracers, signal: libc::SIGPROF, flags: Self::CPU, recorder: 0 }
+    }
+
+    #[inline]
+    pub fn has(&self, flag: u32) -> bool {
+        self.flags & flag != 0
+    }
+
+    pub fn set(&mut self, flag: u32, on: bool) {
+        self.flags = if on { self.flags | flag } else { self.flags & !flag };
+    }
+}

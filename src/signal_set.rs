@@ -1,0 +1,69 @@
+//! Sets of signals, as the kernel has them.
+
+use core::ffi::c_int;
+
+use crate::sys;
+
+/// One bit for each of the signals 1 to 64.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct SignalSet(pub u64);
+
+impl SignalSet {
+    pub const EMPTY: Self = Self(0);
+    /// The signals that a bad read raises.
+    pub const FAULTS: Self = Self::of(libc::SIGSEGV).with(libc::SIGBUS);
+    /// All but those that an instruction raises, which kill a thread that has them blocked.
+    pub const ASYNCHRONOUS: Self = Self(
+        !Self::FAULTS
+            .with(libc::SIGILL)
+            .with(libc::SIGFPE)
+            .with(libc::SIGTRAP)
+            .with(libc::SIGSYS)
+            .0,
+    );
+
+    pub const fn of(signal: c_int) -> Self {
+        Self(1 << (signal.wrapping_sub(1) & 63))
+    }
+
+    pub const fn with(self, signal: c_int) -> Self {
+        Self(self.0 | Self::of(signal).0)
+    }
+
+    pub const fn without(self, signal: c_int) -> Self {
+        Self(self.0 & !Self::of(signal).0)
+    }
+
+    pub const fn has(self, signal: c_int) -> bool {
+        self.0 & Self::of(signal).0 != 0
+    }
+
+    pub fn from_libc(set: &libc::sigset_t) -> Self {
+        // SAFETY: libc's set starts with the kernel's word.
+        Self(unsafe { core::ptr::from_ref(set).cast::<u64>().read() })
+    }
+
+    pub fn to_libc(self) -> libc::sigset_t {
+        // SAFETY: zero is the empty set, and libc's set starts with the kernel's word.
+        unsafe {
+            let mut set: libc::sigset_t = core::mem::zeroed();
+            (&raw mut set).cast::<u64>().write(self.0);
+            set
+        }
+    }
+
+    /// Changes this thread's mask as `sigprocmask` does, and returns the mask it had.
+    pub fn apply(&self, how: c_int) -> Self {
+        let mut old = Self::EMPTY;
+        let arguments = [
+            how as usize,
+            core::ptr::from_ref(self) as usize,
+            &raw mut old as usize,
+            size_of::<Self>(),
+        ];
+        // SAFETY: both pointers are to sets of the stated size.
+        let _ = unsafe { sys::call(libc::SYS_rt_sigprocmask, arguments) };
+        old
+    }
+}

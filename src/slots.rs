@@ -1,0 +1,230 @@
+//! The life cycle of slots: who may touch which, and when the logger must wake.
+//!
+//! ```text
+//! Free → Busy → BusyWithMetadata → Held(result) → Ready(result) → Free
+//!          └──→ Notice ───────────────────────────────────────────┘
+//! ```
+//!
+//! A slot's contents belong to its owner until it is `Ready` or a `Notice`, and then to the logger.
+//! A sample takes one slot for each tracer. Only the first becomes `Ready`; the others stay `Held`
+//! and pass to the logger with it. No step waits for another thread.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+#[cfg(not(all(loom, test)))]
+use core::sync::atomic::{AtomicU32, AtomicU64, fence};
+
+#[cfg(all(loom, test))]
+use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
+use stackbeat_format::Outcome;
+
+const STATE_BITS: u32 = 16;
+/// The kernel's limit on thread ids.
+const TID_BITS: u32 = 22;
+
+/// A thread, and its process so that the recorder can take back the slots of a dead one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner(u64);
+
+impl Owner {
+    #[inline]
+    pub fn new(process: u32, tid: u32) -> Self {
+        Self((u64::from(process) << TID_BITS | u64::from(tid)) << STATE_BITS)
+    }
+
+    pub fn is_in(self, process: u32) -> bool {
+        (self.0 ^ Self::new(process, 0).0) >> (TID_BITS + STATE_BITS) == 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotState {
+    Free,
+    Busy,
+    /// A tracer is running, and a fault on the owner's thread may be recovered.
+    BusyWithMetadata,
+    Held(Outcome),
+    Ready(Outcome),
+    Notice,
+    /// The host wrote over the state.
+    Damaged,
+}
+
+impl SlotState {
+    const HELD: u64 = 0x100;
+    const READY: u64 = 0x200;
+
+    #[inline]
+    fn code(self) -> u64 {
+        match self {
+            Self::Free => 0,
+            Self::Busy => 1,
+            Self::BusyWithMetadata => 2,
+            Self::Notice => 3,
+            Self::Damaged => 4,
+            Self::Held(outcome) => Self::HELD | outcome as u64,
+            Self::Ready(outcome) => Self::READY | outcome as u64,
+        }
+    }
+
+    #[inline]
+    fn of(word: u64) -> Self {
+        match (word & 0xff00, word & 0xff, Outcome::from_code(word & 0xff)) {
+            _ if word == 0 => Self::Free,
+            (0, 1, _) => Self::Busy,
+            (0, 2, _) => Self::BusyWithMetadata,
+            (0, 3, _) => Self::Notice,
+            (Self::HELD, _, Some(outcome)) => Self::Held(outcome),
+            (Self::READY, _, Some(outcome)) => Self::Ready(outcome),
+            _ => Self::Damaged,
+        }
+    }
+}
+
+/// The values of [`Control::semaphore`].
+mod semaphore {
+    /// The logger is working, or sleeps with a short timeout.
+    pub const WATCHING: u32 = 0;
+    /// The logger sleeps until the first sample.
+    pub const IDLE: u32 = 1;
+    pub const POSTED: u32 = 2;
+}
+
+/// Zero at first.
+#[derive(Default)]
+#[repr(C)]
+pub struct Control {
+    /// Claims since the last drain. Starting from 0 each time keeps few slots in use, and warm.
+    claims: AtomicU32,
+    /// The futex that the logger sleeps on.
+    pub semaphore: AtomicU32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Slots<'a> {
+    /// Each is an [`Owner`] above a [`SlotState`].
+    pub states: &'a [AtomicU64],
+    pub control: &'a Control,
+}
+
+/// The right to fill one slot.
+#[must_use]
+pub struct Claim<'a> {
+    state: &'a AtomicU64,
+    owner: Owner,
+    index: usize,
+}
+
+impl<'a> Slots<'a> {
+    /// `None` if no slot is free.
+    #[inline]
+    pub fn claim(self, owner: Owner) -> Option<Claim<'a>> {
+        let count = self.states.len();
+        let first = (self.control.claims.fetch_add(1, Relaxed) as usize).checked_rem(count)?;
+        (first..count).chain(0..first).find_map(|index| {
+            let state = self.states.get(index)?;
+            let busy = owner.0 | SlotState::Busy.code();
+            let won = state.load(Relaxed) == 0
+                && state.compare_exchange(0, busy, Acquire, Relaxed).is_ok();
+            won.then_some(Claim { state, owner, index })
+        })
+    }
+
+    /// Call after publishing. If it returns true, the caller must wake the logger.
+    #[inline]
+    pub fn post_if_needed(self) -> bool {
+        // Pairs with `plan_sleep`: either the logger sees our slot, or we see that it is idle.
+        fence(SeqCst);
+        let is_filling = || self.control.claims.load(Relaxed) as usize >= self.states.len() / 2;
+        match self.control.semaphore.load(Relaxed) {
+            semaphore::POSTED => false,
+            semaphore::WATCHING if !is_filling() => false,
+            _ => self.post(),
+        }
+    }
+
+    /// If it returns true, the caller must wake the logger.
+    pub fn post(self) -> bool {
+        self.control.semaphore.swap(semaphore::POSTED, SeqCst) != semaphore::POSTED
+    }
+
+    /// Every slot's index, owner and state.
+    pub fn survey(self) -> impl Iterator<Item = (usize, Owner, SlotState)> + 'a {
+        self.states.iter().enumerate().map(|(index, state)| {
+            let word = state.load(Acquire);
+            (index, Owner(word >> STATE_BITS << STATE_BITS), SlotState::of(word))
+        })
+    }
+
+    pub fn state(self, index: usize) -> Option<SlotState> {
+        Some(SlotState::of(self.states.get(index)?.load(Acquire)))
+    }
+
+    /// The logger has woken. Only it may call this, or another thread could take its wake-up.
+    pub fn reset_semaphore(self) {
+        self.control.semaphore.swap(semaphore::WATCHING, SeqCst);
+    }
+
+    /// A drain begins.
+    pub fn restart_claims(self) {
+        self.control.claims.store(0, Relaxed);
+    }
+
+    /// The logger has done with a slot.
+    pub fn free(self, index: usize) {
+        if let Some(state) = self.states.get(index) {
+            state.store(0, Release);
+        }
+    }
+
+    /// The value of the semaphore on which the logger may sleep; `None` if it has work.
+    /// With `idle`, the next published slot posts the semaphore.
+    pub fn plan_sleep(self, idle: bool) -> Option<u32> {
+        use semaphore::{IDLE, WATCHING};
+        if !idle {
+            return Some(WATCHING);
+        }
+        self.control.semaphore.compare_exchange(WATCHING, IDLE, SeqCst, Relaxed).ok()?;
+        fence(SeqCst);
+        let is_work = |(_, _, state)| matches!(state, SlotState::Ready(_) | SlotState::Notice);
+        (!self.survey().any(is_work)).then_some(IDLE)
+    }
+}
+
+impl Claim<'_> {
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    #[inline]
+    fn enter(&self, state: SlotState) {
+        self.state.store(self.owner.0 | state.code(), Release);
+    }
+
+    #[inline]
+    pub fn begin_tracing(&self) {
+        self.enter(SlotState::BusyWithMetadata);
+    }
+
+    #[inline]
+    pub fn hold(&self, outcome: Outcome) {
+        self.enter(SlotState::Held(outcome));
+    }
+
+    #[inline]
+    pub fn publish(self, outcome: Outcome) {
+        self.enter(SlotState::Ready(outcome));
+    }
+
+    pub fn publish_notice(self) {
+        self.enter(SlotState::Notice);
+    }
+
+    /// Frees the slot unlogged.
+    pub fn discard(self) {
+        self.state.store(0, Release);
+    }
+}
+
+#[cfg(all(loom, test))]
+mod model;

@@ -1,0 +1,208 @@
+//! The system calls that the sampler makes.
+
+use core::ffi::{CStr, c_int};
+use core::sync::atomic::AtomicU32;
+
+use crate::arch;
+
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+/// Why the kernel refused a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub c_int);
+
+/// # Safety
+/// The arguments must be right for the call.
+#[inline]
+pub unsafe fn call<const N: usize>(number: i64, given: [usize; N]) -> Result<usize, Errno> {
+    let mut arguments = [0; 6];
+    arguments.iter_mut().zip(given).for_each(|(argument, value)| *argument = value);
+    // SAFETY: the caller answers for the arguments.
+    match unsafe { arch::syscall(number, arguments) } {
+        error @ -4095..0 => Err(Errno(-error as c_int)),
+        value => Ok(value as usize),
+    }
+}
+
+/// For calls that take only numbers and change no memory.
+fn call_plain<const N: usize>(number: i64, arguments: [usize; N]) -> Result<usize, Errno> {
+    // SAFETY: each use in this file passes no pointer.
+    unsafe { call(number, arguments) }
+}
+
+pub fn process_id() -> u32 {
+    call_plain(libc::SYS_getpid, []).unwrap_or(0) as u32
+}
+
+pub fn thread_id() -> u32 {
+    call_plain(libc::SYS_gettid, []).unwrap_or(0) as u32
+}
+
+/// Sends a signal to a thread of this process. Signal 0 only asks whether it exists.
+pub fn signal_thread(tid: u32, signal: c_int) -> Result<(), Errno> {
+    call_plain(libc::SYS_tgkill, [process_id() as usize, tid as usize, signal as usize]).map(drop)
+}
+
+/// Sends a signal to a process. Signal 0 only asks whether it exists.
+pub fn signal_process(pid: u32, signal: c_int) -> Result<(), Errno> {
+    call_plain(libc::SYS_kill, [pid as usize, signal as usize]).map(drop)
+}
+
+/// Raises `signal` on this thread again, with the details that it came with.
+pub fn raise_again(signal: c_int, info: &libc::siginfo_t) {
+    let (pid, tid) = (process_id() as usize, thread_id());
+    let arguments = [pid, tid as usize, signal as usize, core::ptr::from_ref(info) as usize];
+    // SAFETY: the kernel only reads `info`.
+    if unsafe { call(libc::SYS_rt_tgsigqueueinfo, arguments) }.is_err() {
+        let _ = signal_thread(tid, signal);
+    }
+}
+
+/// The same, for whichever thread will take it. Only the main thread may keep all details.
+pub fn raise_again_in_process(signal: c_int, info: &libc::siginfo_t) {
+    let pid = process_id();
+    let arguments = [pid as usize, signal as usize, core::ptr::from_ref(info) as usize];
+    // SAFETY: the kernel only reads `info`.
+    if unsafe { call(libc::SYS_rt_sigqueueinfo, arguments) }.is_err() {
+        let _ = signal_process(pid, signal);
+    }
+}
+
+pub fn thread_name() -> [u8; 16] {
+    let mut name = [0; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    let _ = unsafe { call(libc::SYS_prctl, [libc::PR_GET_NAME as usize, &raw mut name as usize]) };
+    name
+}
+
+pub fn timespec(nanos: u64) -> libc::timespec {
+    libc::timespec {
+        tv_sec: (nanos / NANOS_PER_SECOND) as i64,
+        tv_nsec: (nanos % NANOS_PER_SECOND) as i64,
+    }
+}
+
+pub fn nanos(time: libc::timespec) -> u64 {
+    (time.tv_sec as u64).saturating_mul(NANOS_PER_SECOND).saturating_add(time.tv_nsec as u64)
+}
+
+pub fn read_clock(clock: libc::clockid_t) -> Result<u64, Errno> {
+    let mut time = timespec(0);
+    // SAFETY: the kernel writes one timespec.
+    unsafe { call(libc::SYS_clock_gettime, [clock as usize, &raw mut time as usize]) }?;
+    Ok(nanos(time))
+}
+
+pub fn sleep(nanos: u64) {
+    let time = timespec(nanos);
+    // SAFETY: the kernel only reads `time`.
+    let _ = unsafe { call(libc::SYS_nanosleep, [&raw const time as usize, 0]) };
+}
+
+/// Sleeps while `word` is `expected`, for at most `timeout_ns`. Works across processes.
+pub fn futex_wait(word: &AtomicU32, expected: u32, timeout_ns: u64) {
+    let timeout = timespec(timeout_ns);
+    let (word, operation) = (word.as_ptr() as usize, libc::FUTEX_WAIT as usize);
+    // SAFETY: the kernel only reads the word and the timeout.
+    let _ = unsafe {
+        call(libc::SYS_futex, [word, operation, expected as usize, &raw const timeout as usize])
+    };
+}
+
+pub fn futex_wake(word: &AtomicU32) {
+    let arguments = [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize];
+    // SAFETY: the kernel uses the address only as a key.
+    let _ = unsafe { call(libc::SYS_futex, arguments) };
+}
+
+/// Maps the start of `file` shared, or with `None` fresh private memory. Returns its address.
+pub fn map(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
+    let (flags, file) = match file {
+        Some(file) => (libc::MAP_SHARED, file.0),
+        None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1),
+    };
+    let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
+    call_plain(libc::SYS_mmap, [0, bytes, protection, flags as usize, file as usize, 0])
+}
+
+/// Maps a stack with a guard page below it, and returns its lowest usable address.
+pub fn map_stack(bytes: usize) -> Result<usize, Errno> {
+    let page = arch::PAGE as usize;
+    let guard = map(bytes.wrapping_add(page), None)?;
+    // SAFETY: the page is new, and nothing refers to it.
+    let _ = unsafe { call(libc::SYS_mprotect, [guard, page, libc::PROT_NONE as usize]) };
+    Ok(guard.wrapping_add(page))
+}
+
+/// # Safety
+/// Nothing may use the memory again.
+pub unsafe fn unmap(address: usize, bytes: usize) {
+    // SAFETY: the caller gives the memory up.
+    let _ = unsafe { call(libc::SYS_munmap, [address, bytes]) };
+}
+
+/// Asks the kernel whether a word can be read, at no risk of a fault.
+pub fn is_readable(address: u64) -> bool {
+    // The kernel copies the set in before it rejects the operation. Every sandbox allows this call.
+    const NO_OPERATION: usize = i32::MAX as usize;
+    // SAFETY: the call fails either way, and changes nothing.
+    let refusal = unsafe { call(libc::SYS_rt_sigprocmask, [NO_OPERATION, address as usize, 0, 8]) };
+    refusal == Err(Errno(libc::EINVAL))
+}
+
+/// Sets this thread's alternate signal stack if `new` is given, and returns the one it had.
+///
+/// # Safety
+/// A new stack must stay mapped, and otherwise unused, while it is set.
+pub unsafe fn alternate_stack(new: Option<&libc::stack_t>) -> Result<libc::stack_t, Errno> {
+    let mut old = NO_ALTERNATE_STACK;
+    let new = new.map_or(0, |stack| core::ptr::from_ref(stack) as usize);
+    // SAFETY: the kernel reads one structure and writes the other.
+    unsafe { call(libc::SYS_sigaltstack, [new, &raw mut old as usize]) }.map(|_| old)
+}
+
+pub const NO_ALTERNATE_STACK: libc::stack_t =
+    libc::stack_t { ss_sp: core::ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
+
+/// Returns the length of the link's target, which is now in `target`.
+pub fn read_link(directory: c_int, path: &CStr, target: &mut [u8]) -> Result<usize, Errno> {
+    let (path, buffer) = (path.as_ptr() as usize, target.as_mut_ptr() as usize);
+    // SAFETY: the kernel reads a terminated string, and writes within `target`.
+    unsafe { call(libc::SYS_readlinkat, [directory as usize, path, buffer, target.len()]) }
+}
+
+/// The status of the file at `path`, or of `directory` itself if the path is empty.
+pub fn status(directory: c_int, path: &CStr) -> Result<libc::stat, Errno> {
+    // SAFETY: the structure holds only numbers. The kernel reads a terminated string and fills it.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        let (path, flags) = (path.as_ptr() as usize, libc::AT_EMPTY_PATH as usize);
+        call(libc::SYS_newfstatat, [directory as usize, path, &raw mut status as usize, flags])?;
+        Ok(status)
+    }
+}
+
+/// A descriptor of ours, closed on drop. Unlike std's, it tolerates a host that closed it first.
+pub struct Descriptor(pub c_int);
+
+impl Descriptor {
+    pub fn open(directory: c_int, path: &CStr, flags: c_int) -> Result<Self, Errno> {
+        let flags = (flags | libc::O_CLOEXEC | libc::O_NOCTTY) as usize;
+        let arguments = [directory as usize, path.as_ptr() as usize, flags, 0o666];
+        // SAFETY: the kernel only reads the terminated string.
+        unsafe { call(libc::SYS_openat, arguments) }.map(|file| Self(file as c_int))
+    }
+
+    /// Returns how many bytes it read.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Errno> {
+        let start = buffer.as_mut_ptr() as usize;
+        // SAFETY: the kernel writes within `buffer`.
+        unsafe { call(libc::SYS_pread64, [self.0 as usize, start, buffer.len(), offset as usize]) }
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        let _ = call_plain(libc::SYS_close, [self.0 as usize]);
+    }
+}

@@ -1,0 +1,108 @@
+//! The table of sampled threads. It is static, so a late signal never finds it freed, and its pages
+//! cost nothing until they are used.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use crate::sys;
+use crate::timers::ThreadTimers;
+use crate::unwind::KnownStack;
+
+/// The most threads that one process can have sampled at once.
+pub const MAX_THREADS: usize = 1 << 14;
+
+/// Only the thread's own handler changes an entry while its timers run.
+#[repr(C, align(64))]
+pub struct Thread {
+    /// Changes when the entry is freed, so that signals for its last user are ignored.
+    pub generation: AtomicU32,
+    pub tid: AtomicU32,
+    /// Its id in the trace. Unlike a tid, it is never reused.
+    pub id: AtomicU64,
+    name: [AtomicU64; 2],
+    samples: AtomicU32,
+    /// Slow walks in a row.
+    pub slow_walks: AtomicU32,
+    /// No walk starts before this time.
+    pub resting_until_ns: AtomicU64,
+    pub stack: KnownStack,
+    /// For each clock, the weight of signals that came while it rested.
+    pub carried_ns: [AtomicU64; 2],
+    pub timers: ThreadTimers,
+}
+
+/// An entry of the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadIndex(pub usize);
+
+// SAFETY: an entry is all atomic integers.
+static THREADS: [Thread; MAX_THREADS] = unsafe { core::mem::zeroed() };
+/// Each entry's tid, or 0 if it is free. Apart from the entries, so that a search is quick.
+static TIDS: [AtomicU32; MAX_THREADS] = [const { AtomicU32::new(0) }; MAX_THREADS];
+/// No entry from here on has been used.
+static END: AtomicUsize = AtomicUsize::new(0);
+
+impl ThreadIndex {
+    #[inline]
+    pub(crate) fn thread(self) -> &'static Thread {
+        &THREADS[self.0 % MAX_THREADS]
+    }
+}
+
+/// The entries in use, with their tids.
+pub fn all() -> impl Iterator<Item = (ThreadIndex, u32)> {
+    let tids = TIDS.iter().take(END.load(Acquire)).map(|tid| tid.load(Acquire));
+    tids.enumerate().filter(|&(_, tid)| tid != 0).map(|(index, tid)| (ThreadIndex(index), tid))
+}
+
+pub fn with_tid(tid: u32) -> impl Iterator<Item = ThreadIndex> {
+    all().filter(move |&(_, other)| other == tid).map(|(index, _)| index)
+}
+
+/// `None` if the table is full.
+pub fn add(tid: u32, id: u64) -> Option<ThreadIndex> {
+    let claim = |cell: &AtomicU32| {
+        cell.load(Relaxed) == 0 && cell.compare_exchange(0, tid, Acquire, Relaxed).is_ok()
+    };
+    let index = ThreadIndex(TIDS.iter().position(claim)?);
+    let thread = index.thread();
+    thread.tid.store(tid, Relaxed);
+    thread.id.store(id, Relaxed);
+    END.fetch_max(index.0 + 1, Release);
+    Some(index)
+}
+
+/// Frees an entry whose timers are gone.
+pub fn remove(index: ThreadIndex) {
+    let thread = index.thread();
+    thread.generation.fetch_add(1, Relaxed);
+    thread.samples.store(0, Relaxed);
+    thread.slow_walks.store(0, Relaxed);
+    thread.resting_until_ns.store(0, Relaxed);
+    thread.carried_ns.iter().for_each(|carried| carried.store(0, Relaxed));
+    thread.stack.forget();
+    thread.timers.forget();
+    TIDS[index.0 % MAX_THREADS].store(0, Release);
+}
+
+/// In a forked child, which has neither the threads nor their timers.
+pub fn forget_all() {
+    all().for_each(|(index, _)| remove(index));
+}
+
+impl Thread {
+    /// The name, for a sample on the thread itself. Asking is a system call, so it is done often
+    /// only while the thread is young, which is when most are named.
+    #[inline]
+    pub fn name_for_sample(&self) -> [u8; 16] {
+        let count = self.samples.load(Relaxed).wrapping_add(1);
+        self.samples.store(count, Relaxed);
+        let [low, high] = &self.name;
+        if count.is_power_of_two() || count.is_multiple_of(64) {
+            let name = u128::from_le_bytes(sys::thread_name());
+            low.store(name as u64, Relaxed);
+            high.store((name >> 64) as u64, Relaxed);
+        }
+        (u128::from(high.load(Relaxed)) << 64 | u128::from(low.load(Relaxed))).to_le_bytes()
+    }
+}

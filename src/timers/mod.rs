@@ -1,0 +1,271 @@
+//! When each thread is sampled, and how much time a sample stands for.
+//!
+//! A clock is cut into intervals, and the timer fires at a random moment in each. So totals are
+//! exact to one interval, and yet no periodic work can keep in step with the samples.
+
+mod perf_event;
+mod posix;
+mod source;
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use stackbeat_format::Loss;
+
+use crate::clock::now_ns;
+use crate::sampler::Sampler;
+use crate::settings::Settings;
+use crate::sys::{self, Errno};
+use crate::threads::{self, Thread, ThreadIndex};
+use perf_event::PerfEvent;
+pub use posix::Timer;
+use posix::thread_clock;
+use source::timer_value;
+pub use source::{Source, TimerKind, copy_tag};
+
+/// With many threads, wall intervals stretch to hold a process to 25,000 signals a second.
+const WALL_NS_PER_THREAD: u64 = 40_000;
+/// The handler re-arms a wall timer. This period restarts one whose signal the host took.
+const WALL_RESTART_NS: u64 = 1_000_000_000;
+
+/// How a thread's CPU timer begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// At a random moment of the first interval.
+    Running,
+    /// On its first tick, weighted as a tick. Most threads that end within an interval would
+    /// otherwise go unseen, and the rest be weighted far too heavily.
+    Newborn,
+}
+
+pub struct ThreadTimers {
+    cpu: Timer,
+    wall: Timer,
+    /// Where the interval of the next CPU signal begins, on the thread's clock.
+    cpu_from_ns: AtomicU64,
+    /// Where the interval of the next wall signal begins and ends.
+    wall_from_ns: AtomicU64,
+    wall_until_ns: AtomicU64,
+    random: AtomicU64,
+    event: PerfEvent,
+    /// The next CPU signal is the first, and comes after an interval of another length.
+    is_first: AtomicBool,
+}
+
+impl ThreadTimers {
+    /// From 1 to `limit`.
+    fn random_up_to(&self, limit: u64) -> u64 {
+        // SplitMix64.
+        let state = self.random.load(Relaxed).wrapping_add(0x9e37_79b9_7f4a_7c15);
+        self.random.store(state, Relaxed);
+        let mixed = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((u128::from(mixed) * u128::from(limit)) >> 64) as u64 + 1
+    }
+
+    pub fn has_cpu(&self) -> bool {
+        self.cpu.exists() || self.event.exists()
+    }
+
+    #[inline]
+    pub fn has_wall(&self) -> bool {
+        self.wall.exists()
+    }
+
+    pub fn has_perf_event(&self) -> bool {
+        self.event.exists()
+    }
+
+    pub fn forget(&self) {
+        self.cpu.forget();
+        self.wall.forget();
+        self.event.forget();
+    }
+}
+
+impl Sampler {
+    /// Enters a thread in the table, with no timers yet.
+    pub fn add_thread(&self, tid: u32) -> Result<ThreadIndex, Errno> {
+        let id = self.channel.new_thread_id();
+        let index = threads::add(tid, id).ok_or(Errno(libc::EAGAIN))?;
+        index.thread().timers.random.store(now_ns() ^ id << 40, Relaxed);
+        Ok(index)
+    }
+
+    pub fn remove_thread(&self, index: ThreadIndex) {
+        self.stop_timers(index);
+        threads::remove(index);
+    }
+
+    pub(crate) fn stop_timers(&self, index: ThreadIndex) {
+        let timers = &index.thread().timers;
+        timers.event.close();
+        self.delete_timer(&timers.cpu);
+        self.stop_wall_timer(index);
+    }
+
+    /// Counts a thread that goes unsampled, and gives the reason for the first.
+    pub fn count_untimed(&self, cause: Errno) {
+        if self.channel.count(Loss::UntimedThreads) == 0 {
+            let message: &[u8] = match cause.0 {
+                libc::EAGAIN => b"some threads have no timer: too many threads for `ulimit -i`",
+                _ => b"some threads have no timer: the kernel refused to make one",
+            };
+            self.note(message, Some(cause));
+        }
+    }
+
+    fn create_timer(
+        &self,
+        timer: &Timer,
+        kind: TimerKind,
+        index: ThreadIndex,
+    ) -> Result<(), Errno> {
+        let tid = index.thread().tid.load(Relaxed);
+        let (clock, target) = match kind {
+            TimerKind::Cpu => (thread_clock(tid), Some(tid)),
+            TimerKind::Wall => (libc::CLOCK_MONOTONIC, Some(tid)),
+            TimerKind::Discovery => (libc::CLOCK_PROCESS_CPUTIME_ID, None),
+        };
+        let created = if self.timers.fetch_add(1, Relaxed) < self.timer_allowance {
+            timer.create(clock, self.settings().signal, target, timer_value(kind, index))
+        } else {
+            Err(Errno(libc::EAGAIN))
+        };
+        created.inspect_err(|_| _ = self.timers.fetch_sub(1, Relaxed))
+    }
+
+    pub(crate) fn delete_timer(&self, timer: &Timer) -> bool {
+        let existed = timer.delete();
+        self.timers.fetch_sub(existed.into(), Relaxed);
+        existed
+    }
+
+    pub fn start_cpu_timer(&self, index: ThreadIndex, start: Start) -> Result<(), Errno> {
+        let thread = index.thread();
+        let timers = &thread.timers;
+        if self.settings().has(Settings::PRECISE) && !self.imprecise.load(Relaxed) {
+            timers.is_first.store(true, Relaxed);
+            if self.open_event(thread, timers.random_up_to(self.event_period_ns())) {
+                return Ok(());
+            }
+        }
+        self.start_tick_timer(index, start)
+    }
+
+    fn start_tick_timer(&self, index: ThreadIndex, start: Start) -> Result<(), Errno> {
+        let thread = index.thread();
+        let timers = &thread.timers;
+        let used_ns = sys::read_clock(thread_clock(thread.tid.load(Relaxed)))?;
+        timers.is_first.store(start == Start::Newborn, Relaxed);
+        timers.cpu_from_ns.store(used_ns, Relaxed);
+        self.create_timer(&timers.cpu, TimerKind::Cpu, index)?;
+        let armed = match start {
+            Start::Running => self.arm_cpu_timer(timers, used_ns),
+            Start::Newborn => timers.cpu.fire_soon(self.settings().interval_ns),
+        };
+        armed.inspect_err(|_| _ = self.delete_timer(&timers.cpu))
+    }
+
+    fn arm_cpu_timer(&self, timers: &ThreadTimers, from_ns: u64) -> Result<(), Errno> {
+        let interval_ns = self.settings().interval_ns;
+        timers.cpu_from_ns.store(from_ns, Relaxed);
+        timers.cpu.fire_at(from_ns.wrapping_add(timers.random_up_to(interval_ns)), interval_ns)
+    }
+
+    /// Returns the signal's weight.
+    #[inline]
+    pub(crate) fn cpu_timer_fired(&self, thread: &Thread, overruns: u32) -> u64 {
+        let timers = &thread.timers;
+        let interval_ns = self.settings().interval_ns;
+        let from_ns = timers.cpu_from_ns.load(Relaxed);
+        if timers.is_first.load(Relaxed) {
+            timers.is_first.store(false, Relaxed);
+            let used_ns = sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(from_ns);
+            let _ = self.arm_cpu_timer(timers, used_ns);
+            let whole_ticks = used_ns.saturating_sub(from_ns).checked_div(self.tick_ns);
+            return (whole_ticks.unwrap_or(0) + 1).wrapping_mul(self.tick_ns);
+        }
+        let weight_ns = (u64::from(overruns) + 1).wrapping_mul(interval_ns);
+        // A shorter interval fires on every tick, so there is no moment to choose.
+        if interval_ns > self.tick_ns {
+            let _ = self.arm_cpu_timer(timers, from_ns.wrapping_add(weight_ns));
+        }
+        weight_ns
+    }
+
+    /// An event's period is fixed, so it is the interval times (20 + φ) / (21 + φ). No simple
+    /// fraction comes near that, so samples spread evenly over work with any round period.
+    fn event_period_ns(&self) -> u64 {
+        self.settings().interval_ns.wrapping_mul(955_787_493) / 1_000_000_000
+    }
+
+    /// Returns false if the thread must make do with a timer.
+    fn open_event(&self, thread: &Thread, period_ns: u64) -> bool {
+        // The event repeats until its handler replaces it, which a shorter period could outrun.
+        const SHORTEST_NS: u64 = 30_000;
+        let (tid, signal) = (thread.tid.load(Relaxed), self.settings().signal);
+        let opened = thread.timers.event.open(tid, signal, period_ns.max(SHORTEST_NS));
+        if let Err(cause) = opened
+            && cause != Errno(libc::ESRCH)
+            && !self.imprecise.swap(true, Relaxed)
+        {
+            let message =
+                b"precise sampling fell back to the kernel's tick: perf events were refused";
+            self.note(message, Some(cause));
+        }
+        opened.is_ok()
+    }
+
+    /// Returns the signal's weight.
+    pub(crate) fn perf_event_fired(&self, index: ThreadIndex) -> u64 {
+        let thread = index.thread();
+        if thread.timers.is_first.swap(false, Relaxed)
+            && !self.open_event(thread, self.event_period_ns())
+            && let Err(cause) = self.start_tick_timer(index, Start::Running)
+        {
+            self.count_untimed(cause);
+        }
+        self.event_period_ns()
+    }
+
+    pub fn start_wall_timer(&self, index: ThreadIndex) -> Result<(), Errno> {
+        let timers = &index.thread().timers;
+        self.create_timer(&timers.wall, TimerKind::Wall, index)?;
+        self.wall_timers.fetch_add(1, Relaxed);
+        self.arm_wall_timer(timers, now_ns()).inspect_err(|_| self.stop_wall_timer(index))
+    }
+
+    pub(crate) fn stop_wall_timer(&self, index: ThreadIndex) {
+        let existed = self.delete_timer(&index.thread().timers.wall);
+        self.wall_timers.fetch_sub(existed.into(), Relaxed);
+    }
+
+    fn arm_wall_timer(&self, timers: &ThreadTimers, from_ns: u64) -> Result<(), Errno> {
+        let shared_ns = u64::from(self.wall_timers.load(Relaxed)) * WALL_NS_PER_THREAD;
+        let interval_ns = self.settings().interval_ns.max(shared_ns);
+        timers.wall_from_ns.store(from_ns, Relaxed);
+        timers.wall_until_ns.store(from_ns.wrapping_add(interval_ns), Relaxed);
+        timers.wall.fire_at(from_ns.wrapping_add(timers.random_up_to(interval_ns)), WALL_RESTART_NS)
+    }
+
+    /// Returns the signal's weight. A late signal stands for all the time up to it.
+    pub(crate) fn wall_timer_fired(&self, thread: &Thread, now_ns: u64) -> u64 {
+        let timers = &thread.timers;
+        let until_ns = timers.wall_until_ns.load(Relaxed).max(now_ns);
+        let weight_ns = until_ns.saturating_sub(timers.wall_from_ns.load(Relaxed));
+        let _ = self.arm_wall_timer(timers, until_ns);
+        weight_ns
+    }
+
+    pub(crate) fn start_discovery_timer(&self, timer: &Timer) -> Result<(), Errno> {
+        self.create_timer(timer, TimerKind::Discovery, ThreadIndex(0))?;
+        timer.fire_soon(self.discovery_period_ns())
+    }
+
+    /// Each signal of the process's timer stands for this much: one thread runs no longer than a
+    /// tick between two of them, so overruns are the time of other threads.
+    pub(crate) fn discovery_period_ns(&self) -> u64 {
+        self.settings().interval_ns.max(self.tick_ns)
+    }
+}

@@ -1,0 +1,77 @@
+//! Tells our signals from the host's, and from those of another copy of this library.
+
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::threads::{MAX_THREADS, ThreadIndex};
+
+/// The `si_code` of a signal that a descriptor raised.
+const POLL_IN: c_int = 1;
+
+/// Set for good by the first perf event, since its signal can outlast it.
+pub(super) static USED_PERF_EVENTS: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TimerKind {
+    Cpu = 0,
+    Wall = 1,
+    /// The process's CPU timer, which finds threads that have none.
+    Discovery = 2,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    Timer { kind: TimerKind, thread: ThreadIndex, generation: u16, overruns: u32 },
+    PerfEvent,
+}
+
+/// The start of a timer's `siginfo_t`.
+#[repr(C)]
+struct TimerInfo {
+    signal: c_int,
+    errno: c_int,
+    code: c_int,
+    padding: c_int,
+    timer: c_int,
+    overruns: c_int,
+    value: u64,
+}
+
+/// Differs between copies of this library in one process. As the top of a word it is no address.
+#[inline]
+pub fn copy_tag() -> u32 {
+    (&raw const USED_PERF_EVENTS as usize >> 12) as u32 | 1 << 31
+}
+
+/// What a timer's signals carry.
+pub(super) fn timer_value(kind: TimerKind, thread: ThreadIndex) -> u64 {
+    let generation = thread.thread().generation.load(Relaxed) as u16;
+    u64::from(copy_tag()) << 32
+        | u64::from(generation) << 16
+        | (kind as u64) << 14
+        | thread.0 as u64
+}
+
+impl Source {
+    /// `None` if the signal is not ours.
+    #[inline]
+    pub fn of(info: &libc::siginfo_t) -> Option<Self> {
+        // SAFETY: `siginfo_t` is longer, as aligned, and filled by the kernel.
+        let info = unsafe { &*core::ptr::from_ref(info).cast::<TimerInfo>() };
+        if info.code != libc::SI_TIMER || (info.value >> 32) as u32 != copy_tag() {
+            return (info.code == POLL_IN && USED_PERF_EVENTS.load(Relaxed))
+                .then_some(Self::PerfEvent);
+        }
+        let kind = match info.value >> 14 & 3 {
+            0 => TimerKind::Cpu,
+            1 => TimerKind::Wall,
+            _ => TimerKind::Discovery,
+        };
+        Some(Self::Timer {
+            kind,
+            thread: ThreadIndex(info.value as usize % MAX_THREADS),
+            generation: (info.value >> 16) as u16,
+            overruns: info.overruns.max(0) as u32,
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Finds the entry of `.eh_frame` that describes an address.
+
+use core::ops::Range;
+
+use crate::unwind::Memory;
+use crate::unwind::cursor::{Cursor, OMITTED};
+
+/// Four signed bytes, relative to the header: the only table that linkers write.
+const TABLE_ENCODING: u8 = 0x3b;
+
+/// What the entries of many functions share: a CIE.
+#[derive(Default)]
+pub struct Common {
+    pub code_factor: u64,
+    pub data_factor: i64,
+    pub return_column: u64,
+    pub pointer_encoding: u8,
+    pub is_signal_frame: bool,
+    has_augmentation_data: bool,
+    pub instructions: Range<u64>,
+}
+
+/// One function's entry: an FDE.
+pub struct Entry {
+    pub common: Common,
+    pub first_address: u64,
+    pub instructions: Range<u64>,
+}
+
+/// `header` is the address of the module's `.eh_frame_hdr`.
+pub fn find(memory: &mut impl Memory, header: u64, address: u64) -> Option<Entry> {
+    let at = search(memory, header, address)?;
+    let mut cursor = Cursor::new(memory, at);
+    let end = record_end(&mut cursor)?;
+    let common_at = cursor.at.wrapping_sub(cursor.unsigned(4)?);
+    let common = read_common(Cursor::new(cursor.memory, common_at))?;
+    let first_address = cursor.pointer(common.pointer_encoding)?;
+    if address.checked_sub(first_address)? >= cursor.encoded_number(common.pointer_encoding)? {
+        return None;
+    }
+    if common.has_augmentation_data {
+        cursor.block()?;
+    }
+    Some(Entry { common, first_address, instructions: cursor.at..end })
+}
+
+/// The last entry that starts at or before `address`.
+fn search(memory: &mut impl Memory, header: u64, address: u64) -> Option<u64> {
+    let mut cursor = Cursor::new(memory, header);
+    let [1, section_encoding, count_encoding, TABLE_ENCODING] = cursor.memory.bytes(header)? else {
+        return None;
+    };
+    cursor.skip(4).encoded_number(section_encoding)?;
+    let count = cursor.encoded_number(count_encoding)?;
+    let table = cursor.at;
+    let mut field = |row: u64, offset: u64| {
+        cursor.at = table.wrapping_add(row.wrapping_mul(8)).wrapping_add(offset);
+        Some(header.wrapping_add_signed(cursor.signed(4)?))
+    };
+    let (mut low, mut high) = (0, count);
+    while low < high {
+        let middle = low.midpoint(high);
+        if field(middle, 0)? <= address { low = middle + 1 } else { high = middle }
+    }
+    field(low.checked_sub(1)?, 4)
+}
+
+fn record_end(cursor: &mut Cursor<impl Memory>) -> Option<u64> {
+    /// Far above any real record. It bounds the work that damaged data can cause.
+    const LONGEST: u64 = 1 << 20;
+    let length = cursor.unsigned(4)?;
+    (1..=LONGEST).contains(&length).then(|| cursor.at.wrapping_add(length))
+}
+
+fn read_common(mut cursor: Cursor<impl Memory>) -> Option<Common> {
+    let end = record_end(&mut cursor)?;
+    let (0, version @ (1 | 3)) = (cursor.unsigned(4)?, cursor.u8()?) else { return None };
+    let mut augmentation = [0; 8];
+    for letter in &mut augmentation {
+        *letter = cursor.u8()?;
+        if *letter == 0 {
+            break;
+        }
+    }
+    let mut common = Common {
+        code_factor: cursor.uleb()?,
+        data_factor: cursor.sleb()?,
+        return_column: if version == 1 { cursor.u8()?.into() } else { cursor.uleb()? },
+        ..Common::default()
+    };
+    match augmentation {
+        [0, ..] => {}
+        [b'z', letters @ .., 0] => {
+            common.has_augmentation_data = true;
+            let length = cursor.uleb()?;
+            let data_end = cursor.at.wrapping_add(length);
+            for letter in letters {
+                match letter {
+                    b'R' => common.pointer_encoding = cursor.u8()?,
+                    b'S' => common.is_signal_frame = true,
+                    b'L' => _ = cursor.u8()?,
+                    b'P' => match cursor.u8()? {
+                        OMITTED => {}
+                        encoding => _ = cursor.encoded_number(encoding)?,
+                    },
+                    _ => break,
+                }
+            }
+            cursor.at = data_end;
+        }
+        _ => return None,
+    }
+    common.instructions = cursor.at..end;
+    Some(common)
+}

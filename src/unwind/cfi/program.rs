@@ -1,0 +1,162 @@
+//! Runs an entry's call frame instructions up to an address.
+
+use core::ops::Range;
+
+use super::entry::Entry;
+use super::{Row, Saved};
+use crate::arch::register;
+use crate::unwind::Memory;
+use crate::unwind::cursor::Cursor;
+
+/// Compilers nest remembered states one deep.
+const MAX_REMEMBERED: usize = 4;
+
+mod op {
+    // These three keep an operand in their low six bits.
+    pub const ADVANCE_LOC: u8 = 0x40;
+    pub const OFFSET: u8 = 0x80;
+    pub const RESTORE: u8 = 0xc0;
+
+    pub const NOP: u8 = 0x00;
+    pub const SET_LOC: u8 = 0x01;
+    pub const ADVANCE_LOC1: u8 = 0x02;
+    pub const ADVANCE_LOC2: u8 = 0x03;
+    pub const ADVANCE_LOC4: u8 = 0x04;
+    pub const OFFSET_EXTENDED: u8 = 0x05;
+    pub const RESTORE_EXTENDED: u8 = 0x06;
+    pub const UNDEFINED: u8 = 0x07;
+    pub const SAME_VALUE: u8 = 0x08;
+    pub const REGISTER: u8 = 0x09;
+    pub const REMEMBER_STATE: u8 = 0x0a;
+    pub const RESTORE_STATE: u8 = 0x0b;
+    pub const DEF_CFA: u8 = 0x0c;
+    pub const DEF_CFA_REGISTER: u8 = 0x0d;
+    pub const DEF_CFA_OFFSET: u8 = 0x0e;
+    pub const DEF_CFA_EXPRESSION: u8 = 0x0f;
+    pub const EXPRESSION: u8 = 0x10;
+    pub const OFFSET_EXTENDED_SF: u8 = 0x11;
+    pub const DEF_CFA_SF: u8 = 0x12;
+    pub const DEF_CFA_OFFSET_SF: u8 = 0x13;
+    pub const VAL_OFFSET: u8 = 0x14;
+    pub const VAL_OFFSET_SF: u8 = 0x15;
+    pub const VAL_EXPRESSION: u8 = 0x16;
+    pub const GNU_ARGS_SIZE: u8 = 0x2e;
+    pub const GNU_NEGATIVE_OFFSET_EXTENDED: u8 = 0x2f;
+}
+
+struct Machine<'a> {
+    entry: &'a Entry,
+    location: u64,
+    row: Row,
+    /// The registers' rules after the common instructions.
+    initial: [Saved; register::COUNT],
+    remembered: [Option<Row>; MAX_REMEMBERED],
+}
+
+pub fn row_at(memory: &mut impl Memory, entry: &Entry, address: u64) -> Option<Row> {
+    if entry.common.return_column != register::RETURN_ADDRESS as u64 {
+        return None;
+    }
+    let row = Row { is_signal_frame: entry.common.is_signal_frame, ..Row::default() };
+    let mut machine = Machine {
+        entry,
+        location: entry.first_address,
+        initial: row.registers,
+        row,
+        remembered: [None; MAX_REMEMBERED],
+    };
+    machine.run(memory, &entry.common.instructions, address)?;
+    machine.initial = machine.row.registers;
+    machine.run(memory, &entry.instructions, address)?;
+    Some(machine.row)
+}
+
+impl Machine<'_> {
+    fn run(&mut self, memory: &mut impl Memory, code: &Range<u64>, address: u64) -> Option<()> {
+        let mut cursor = Cursor::new(memory, code.start);
+        while cursor.at < code.end && self.location <= address {
+            let before = cursor.at;
+            self.step(&mut cursor)?;
+            // A block's length could wrap around and make this loop for ever.
+            (cursor.at > before).then_some(())?;
+        }
+        Some(())
+    }
+
+    fn step(&mut self, cursor: &mut Cursor<impl Memory>) -> Option<()> {
+        let factor = self.entry.common.data_factor;
+        let scale = |offset: i64| offset.wrapping_mul(factor);
+        let byte = cursor.u8()?;
+        let (operation, operand) = if byte < 0x40 { (byte, 0) } else { (byte & 0xc0, byte & 0x3f) };
+        let cfa = &mut self.row.cfa;
+        match operation {
+            op::NOP => {}
+            op::GNU_ARGS_SIZE => _ = cursor.uleb()?,
+
+            op::SET_LOC => self.location = cursor.pointer(self.entry.common.pointer_encoding)?,
+            op::ADVANCE_LOC => self.advance(operand.into()),
+            op::ADVANCE_LOC1 => self.advance(cursor.unsigned(1)?),
+            op::ADVANCE_LOC2 => self.advance(cursor.unsigned(2)?),
+            op::ADVANCE_LOC4 => self.advance(cursor.unsigned(4)?),
+
+            op::DEF_CFA | op::DEF_CFA_SF | op::DEF_CFA_REGISTER => {
+                (cfa.register, cfa.expression) = (cursor.uleb()?, None);
+                match operation {
+                    op::DEF_CFA => cfa.offset = cursor.uleb()? as i64,
+                    op::DEF_CFA_SF => cfa.offset = scale(cursor.sleb()?),
+                    _ => {}
+                }
+            }
+            op::DEF_CFA_OFFSET => cfa.offset = cursor.uleb()? as i64,
+            op::DEF_CFA_OFFSET_SF => cfa.offset = scale(cursor.sleb()?),
+            op::DEF_CFA_EXPRESSION => cfa.expression = Some(cursor.block()?),
+
+            op::REMEMBER_STATE => {
+                *self.remembered.iter_mut().find(|r| r.is_none())? = Some(self.row)
+            }
+            op::RESTORE_STATE => {
+                self.row = self.remembered.iter_mut().rev().find_map(Option::take)?
+            }
+
+            op::OFFSET => self.set(operand.into(), Saved::At(scale(cursor.uleb()? as i64))),
+            op::RESTORE => self.restore(operand.into()),
+            op::RESTORE_EXTENDED => self.restore(cursor.uleb()?),
+            _ => {
+                let register = cursor.uleb()?;
+                let saved = match operation {
+                    op::UNDEFINED => Saved::Undefined,
+                    op::SAME_VALUE => Saved::Unchanged,
+                    op::REGISTER => Saved::InRegister(cursor.uleb()?),
+                    op::OFFSET_EXTENDED => Saved::At(scale(cursor.uleb()? as i64)),
+                    op::OFFSET_EXTENDED_SF => Saved::At(scale(cursor.sleb()?)),
+                    op::GNU_NEGATIVE_OFFSET_EXTENDED => {
+                        Saved::At(scale(cursor.uleb()? as i64).wrapping_neg())
+                    }
+                    op::VAL_OFFSET => Saved::Is(scale(cursor.uleb()? as i64)),
+                    op::VAL_OFFSET_SF => Saved::Is(scale(cursor.sleb()?)),
+                    op::EXPRESSION => Saved::AtExpression(cursor.block()?),
+                    op::VAL_EXPRESSION => Saved::IsExpression(cursor.block()?),
+                    _ => return None,
+                };
+                self.set(register, saved);
+            }
+        }
+        Some(())
+    }
+
+    fn advance(&mut self, steps: u64) {
+        self.location =
+            self.location.wrapping_add(steps.wrapping_mul(self.entry.common.code_factor));
+    }
+
+    /// Vector registers do not matter to a walk.
+    fn set(&mut self, register: u64, saved: Saved) {
+        if let Some(rule) = self.row.registers.get_mut(register as usize) {
+            *rule = saved;
+        }
+    }
+
+    fn restore(&mut self, register: u64) {
+        self.set(register, self.initial.get(register as usize).copied().unwrap_or_default());
+    }
+}

@@ -1,0 +1,67 @@
+//! Enters a newly met module in the catalog, under a path and build id by which a reader finds it.
+
+use stackbeat_format::Loss;
+
+use super::Memory;
+use super::loader::{Loaded, Origin};
+use crate::catalog::Identity;
+use crate::payload::Notice;
+use crate::sampler::Sampler;
+use crate::sys;
+use crate::text::Text;
+
+pub const PATH_BYTES: usize = 4096;
+const LONGEST_BUILD_ID: usize = 64;
+
+/// Returns the module's id.
+#[inline(never)]
+pub fn announce(sampler: &Sampler, memory: &mut impl Memory, loaded: &Loaded) -> Option<u32> {
+    let image = &loaded.image;
+    let (mut name, mut path) = ([0; PATH_BYTES], [0; PATH_BYTES]);
+    let mut path = Text::new(&mut path);
+    find_path(loaded, loaded.name(memory, &mut name)?, &mut path);
+
+    let mut build_id = [0; LONGEST_BUILD_ID];
+    let build_id = build_id.get_mut(..image.build_id_length as usize).unwrap_or_default();
+    memory.fill(image.build_id, build_id)?;
+    let file = build_id.is_empty().then(|| sys::status(libc::AT_FDCWD, path.as_c_str()).ok());
+    let modified_unix_ns = file.flatten().map_or(0, |file| {
+        sys::nanos(libc::timespec { tv_sec: file.st_mtime, tv_nsec: file.st_mtime_nsec })
+    });
+
+    let identity = Identity { path: path.as_bytes(), build_id, modified_unix_ns };
+    let Some(id) = sampler.channel.catalog().intern(identity) else {
+        sampler.channel.count(Loss::DroppedModules);
+        return None;
+    };
+    sampler.post(Notice::Mapping, &[id.into(), image.start, image.end, image.bias], b"");
+    Some(id)
+}
+
+/// The loader keeps no name for the program, and a relative name means nothing after `chdir`.
+fn find_path(loaded: &Loaded, name: &[u8], path: &mut Text) {
+    let is_usable = name.starts_with(b"/") || matches!(loaded.origin, Origin::Vdso);
+    if is_usable {
+        path.push(name);
+        return;
+    }
+    let mut link = [0; 64];
+    let mut link = Text::new(&mut link);
+    link.push(b"/proc/self/map_files/").push_number::<16>(loaded.image.start);
+    link.push(b"-").push_number::<16>(loaded.image.first_segment_end);
+    let mut target = [0; PATH_BYTES];
+    let mut follow = |link| {
+        let length = sys::read_link(libc::AT_FDCWD, link, &mut target).ok()?;
+        path.push(target.get(..length)?);
+        Some(())
+    };
+    if follow(link.as_c_str()).is_some() {
+        return;
+    }
+    if name.is_empty() {
+        follow(c"/proc/thread-self/exe");
+    } else if follow(c"/proc/thread-self/cwd").is_some() {
+        path.push(b"/");
+    }
+    path.push(name);
+}

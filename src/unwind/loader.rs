@@ -1,0 +1,160 @@
+//! Asks the dynamic loader what lies at an address, without taking its lock.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Memory;
+use super::image::Image;
+use crate::arch::PAGE;
+
+const DT_DEBUG: u64 = 21;
+/// Bounds a walk of the loader's list, which may be changing.
+const MAX_LINKS: usize = 8192;
+
+/// Offsets in `struct link_map`.
+mod link {
+    pub const BIAS: u64 = 0;
+    pub const NAME: u64 = 8;
+    pub const NEXT: u64 = 24;
+}
+
+/// What is learnt of the process before the first sample. 0 stands for none.
+#[derive(Default)]
+pub struct Facts<T> {
+    /// `_dl_find_object`, which glibc has from 2.35.
+    pub find_object: T,
+    pub program_headers: T,
+    pub program_header_count: T,
+    pub interpreter: T,
+    pub vdso: T,
+    /// The stack pointer with which the process began.
+    pub first_stack_pointer: T,
+}
+
+// SAFETY: these are all atomic integers.
+static FACTS: Facts<AtomicU64> = unsafe { core::mem::zeroed() };
+
+/// # Safety
+/// `find_object` must be 0 or that function.
+pub unsafe fn learn(facts: Facts<u64>) {
+    FACTS.find_object.store(facts.find_object, Relaxed);
+    FACTS.program_headers.store(facts.program_headers, Relaxed);
+    FACTS.program_header_count.store(facts.program_header_count, Relaxed);
+    FACTS.interpreter.store(facts.interpreter, Relaxed);
+    FACTS.vdso.store(facts.vdso, Relaxed);
+    FACTS.first_stack_pointer.store(facts.first_stack_pointer, Relaxed);
+}
+
+/// Whether a frame with this stack pointer is the process's entry point.
+pub fn is_entry_frame(stack_pointer: u64) -> bool {
+    FACTS.first_stack_pointer.load(Relaxed).abs_diff(stack_pointer) <= 16
+}
+
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Program,
+    Vdso,
+    Library { link_map: u64 },
+}
+
+pub struct Loaded {
+    pub image: Image,
+    pub origin: Origin,
+}
+
+pub fn find(memory: &mut impl Memory, address: u64) -> Option<Loaded> {
+    let library = match FACTS.find_object.load(Relaxed) {
+        0 => nearest_link(memory, address),
+        function => Some(ask_glibc(function, address)?),
+    };
+    let vdso = FACTS.vdso.load(Relaxed);
+    let holding = |image: Option<Image>, origin| {
+        image.filter(|image| image.holds(address)).map(|image| Loaded { image, origin })
+    };
+    if address.wrapping_sub(vdso) < 8 * PAGE
+        && let Some(loaded) = holding(Image::at(memory, vdso), Origin::Vdso)
+    {
+        return Some(loaded);
+    }
+    holding(program(memory), Origin::Program).or_else(|| {
+        let (header, link_map) = library?;
+        holding(Image::at(memory, header), Origin::Library { link_map })
+    })
+}
+
+fn program(memory: &mut impl Memory) -> Option<Image> {
+    let count = FACTS.program_header_count.load(Relaxed);
+    Image::with_table(memory, FACTS.program_headers.load(Relaxed), count)
+}
+
+/// The object's first address and its link map.
+fn ask_glibc(function: u64, address: u64) -> Option<(u64, u64)> {
+    type FindObject = unsafe extern "C" fn(*const c_void, *mut [u64; 16]) -> c_int;
+    let mut found = [0; 16];
+    // SAFETY: `learn` was promised this function. It is async-signal-safe, and fills 12 words.
+    let status = unsafe {
+        core::mem::transmute::<usize, FindObject>(function as usize)(
+            address as *const _,
+            &mut found,
+        )
+    };
+    let [_flags, start, _end, link_map, ..] = found;
+    (status == 0).then_some((start, link_map))
+}
+
+/// Calls `visit` with each link map and its bias, in the order of loading, until it returns false.
+fn each_link(memory: &mut impl Memory, mut visit: impl FnMut(u64, u64) -> bool) -> Option<()> {
+    let debug = program(memory)?.dynamic_value(memory, DT_DEBUG)?;
+    let mut link_map = memory.word(debug.wrapping_add(8))?;
+    for _ in 0..MAX_LINKS {
+        if !visit(link_map, memory.word(link_map.wrapping_add(link::BIAS))?) {
+            break;
+        }
+        link_map = memory.word(link_map.wrapping_add(link::NEXT))?;
+    }
+    Some(())
+}
+
+/// The same as `ask_glibc`, from the list that debuggers read. A library starts at its bias.
+fn nearest_link(memory: &mut impl Memory, address: u64) -> Option<(u64, u64)> {
+    let mut nearest = None;
+    each_link(memory, |link_map, bias| {
+        if bias <= address {
+            nearest = nearest.max(Some((bias, link_map)));
+        }
+        true
+    });
+    nearest
+}
+
+impl Loaded {
+    /// Whether it can never be unloaded. What precedes the loader in its own list came at start-up.
+    pub fn is_permanent(&self, memory: &mut impl Memory) -> bool {
+        let Origin::Library { link_map: wanted } = self.origin else { return true };
+        let interpreter = FACTS.interpreter.load(Relaxed);
+        let mut found = false;
+        each_link(memory, |link_map, bias| {
+            found = link_map == wanted;
+            !found && bias != interpreter
+        });
+        found && interpreter != 0
+    }
+
+    /// The name that it was loaded by, as far as that fits in `buffer`.
+    pub fn name<'b>(&self, memory: &mut impl Memory, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+        let name = match self.origin {
+            Origin::Program => return Some(b""),
+            Origin::Vdso => return Some(b"[vdso]"),
+            Origin::Library { link_map } => memory.word(link_map.wrapping_add(link::NAME))?,
+        };
+        let mut length = 0;
+        for byte in buffer.iter_mut() {
+            *byte = memory.byte(name.wrapping_add(length as u64))?;
+            if *byte == 0 {
+                break;
+            }
+            length += 1;
+        }
+        buffer.get(..length)
+    }
+}

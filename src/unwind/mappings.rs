@@ -1,0 +1,179 @@
+//! Where the modules met so far lie in this process.
+//!
+//! Nothing tells us of `dlclose`. Instead each walk checks once that a module which can be unloaded
+//! is still the same one. If not, its entry's tag changes, and its cached rules lapse with that.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU64, AtomicUsize, fence};
+
+use super::Memory;
+use super::identify::{PATH_BYTES, announce};
+use super::loader::{self, Loaded};
+use crate::catalog::hash_bytes;
+use crate::payload::NativeFrame;
+use crate::sampler::Sampler;
+
+const INDEX_BITS: u32 = 10;
+const CAPACITY: usize = 1 << INDEX_BITS;
+const GENERATION_BITS: u32 = 14;
+
+/// The values of [`Mapping::witness`] that are not the address of a build id.
+const PERMANENT: u64 = 0;
+const NO_BUILD_ID: u64 = 1;
+
+/// An entry's generation above its index.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Tag(pub u32);
+
+#[derive(Clone, Copy)]
+pub struct Mapping {
+    pub tag: Tag,
+    start: u64,
+    end: u64,
+    /// See [`NativeFrame::addend`].
+    pub addend: u64,
+    pub eh_frame_header: u64,
+    /// Where to look to tell that the module is still there, and what is to be seen.
+    witness: u64,
+    fingerprint: u64,
+}
+
+/// A sequence lock that nobody waits for: a reader that meets a writer takes the entry for empty.
+#[repr(align(64))]
+struct Entry {
+    /// Odd while the fields change.
+    version: AtomicU64,
+    fields: [AtomicU64; 6],
+}
+
+// SAFETY: these are all atomic integers.
+static ENTRIES: [Entry; CAPACITY] = unsafe { core::mem::zeroed() };
+/// How many mappings have been added. Once the table is full, the oldest are replaced.
+static ADDED: AtomicUsize = AtomicUsize::new(0);
+
+fn tag_of(index: usize, version: u64) -> Tag {
+    Tag((((version / 2) % (1 << GENERATION_BITS)) << INDEX_BITS) as u32 | index as u32)
+}
+
+#[inline]
+fn read(index: usize) -> Option<Mapping> {
+    let entry = ENTRIES.get(index)?;
+    let version = entry.version.load(Acquire);
+    let [start, end, addend, eh_frame_header, witness, fingerprint] =
+        entry.fields.each_ref().map(|field| field.load(Relaxed));
+    fence(Acquire);
+    let is_whole = version.is_multiple_of(2) && entry.version.load(Relaxed) == version;
+    let tag = tag_of(index, version);
+    (is_whole && end != 0).then_some(Mapping {
+        tag,
+        start,
+        end,
+        addend,
+        eh_frame_header,
+        witness,
+        fingerprint,
+    })
+}
+
+/// Returns the entry's new tag; `None` if another thread is writing it.
+fn write(index: usize, fields: [u64; 6]) -> Option<Tag> {
+    let entry = ENTRIES.get(index)?;
+    let version = entry.version.load(Relaxed) & !1;
+    entry.version.compare_exchange(version, version + 1, Acquire, Relaxed).ok()?;
+    fence(Release);
+    entry.fields.iter().zip(fields).for_each(|(field, value)| field.store(value, Relaxed));
+    entry.version.store(version + 2, Release);
+    Some(tag_of(index, version + 2))
+}
+
+fn in_use() -> impl Iterator<Item = Mapping> {
+    (0..ADDED.load(Relaxed).min(CAPACITY)).filter_map(read)
+}
+
+/// Call while no walk runs. Module ids belong to one recording.
+pub fn forget_all() {
+    in_use().for_each(|mapping| mapping.retire());
+}
+
+impl Mapping {
+    /// Holds no address, and has a tag that no entry has.
+    pub const NONE: Self = Self {
+        tag: Tag(u32::MAX),
+        start: 0,
+        end: 0,
+        addend: 0,
+        eh_frame_header: 0,
+        witness: PERMANENT,
+        fingerprint: 0,
+    };
+
+    #[inline]
+    pub fn holds(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+
+    /// The mapping that a cached rule names, if it is still there.
+    #[inline]
+    pub fn with_tag(memory: &mut impl Memory, tag: Tag) -> Option<Self> {
+        read(tag.0 as usize % CAPACITY)
+            .filter(|mapping| mapping.tag == tag && mapping.confirm(memory))
+    }
+
+    /// The mapping that holds `address`, which is added if it is new.
+    #[inline(never)]
+    pub fn at(sampler: &Sampler, memory: &mut impl Memory, address: u64) -> Option<Self> {
+        in_use()
+            .find(|mapping| mapping.holds(address) && mapping.confirm(memory))
+            .or_else(|| Self::add(sampler, memory, address))
+    }
+
+    fn add(sampler: &Sampler, memory: &mut impl Memory, address: u64) -> Option<Self> {
+        let loaded = loader::find(memory, address)?;
+        let image = loaded.image;
+        let (witness, fingerprint) = if loaded.is_permanent(memory) {
+            (PERMANENT, 0)
+        } else if image.build_id_length >= 8 {
+            (image.build_id, memory.word(image.build_id)?)
+        } else {
+            (NO_BUILD_ID, describe(memory, &loaded)?)
+        };
+        let module = announce(sampler, memory, &loaded);
+        let addend = module.map_or(0, |module| NativeFrame::addend(module, image.bias));
+        let (start, end, eh_frame_header) = (image.start, image.end, image.eh_frame_header);
+        let fields = [start, end, addend, eh_frame_header, witness, fingerprint];
+        let tag =
+            (0..CAPACITY).find_map(|_| write(ADDED.fetch_add(1, Relaxed) % CAPACITY, fields))?;
+        Some(Self { tag, start, end, addend, eh_frame_header, witness, fingerprint })
+    }
+
+    /// Whether the module is still there. If it is not, the entry goes.
+    #[inline]
+    fn confirm(&self, memory: &mut impl Memory) -> bool {
+        self.witness == PERMANENT || self.check_witness(memory)
+    }
+
+    #[inline(never)]
+    fn check_witness(&self, memory: &mut impl Memory) -> bool {
+        let seen = match self.witness {
+            NO_BUILD_ID => loader::find(memory, self.start).and_then(|now| describe(memory, &now)),
+            build_id => memory.word(build_id),
+        };
+        let is_there = seen == Some(self.fingerprint);
+        if !is_there {
+            self.retire();
+        }
+        is_there
+    }
+
+    fn retire(&self) {
+        write(self.tag.0 as usize % CAPACITY, [0; 6]);
+    }
+}
+
+/// A fingerprint from the name and layout.
+#[inline(never)]
+fn describe(memory: &mut impl Memory, loaded: &Loaded) -> Option<u64> {
+    let image = &loaded.image;
+    let layout = image.start ^ image.end.rotate_left(21) ^ image.eh_frame_header.rotate_left(42);
+    Some(hash_bytes(layout, loaded.name(memory, &mut [0; PATH_BYTES])?))
+}

@@ -1,0 +1,140 @@
+//! Reads memory that may not be there.
+//!
+//! A crash handler that the host installs after ours sees every fault first, so a read must not
+//! count on recovery. It goes only to pages known to be mapped, asking the kernel when in doubt.
+//! The guarded load is for the page that is unmapped between the question and the read.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::arch::{PAGE, guarded_load};
+use crate::sys;
+
+/// Further from the known stack than this, an address is taken to be on another stack.
+const LARGEST_GAP: u64 = 64 * PAGE;
+
+/// The unwinder's only way to the profiled program.
+pub trait Memory {
+    /// The word at a multiple of 8.
+    fn aligned_word(&mut self, address: u64) -> Option<u64>;
+
+    #[inline]
+    fn byte(&mut self, address: u64) -> Option<u8> {
+        Some((self.aligned_word(address & !7)? >> ((address & 7) * 8)) as u8)
+    }
+
+    fn bytes<const N: usize>(&mut self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.fill(address, &mut bytes).map(|()| bytes)
+    }
+
+    fn fill(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        for (offset, byte) in buffer.iter_mut().enumerate() {
+            *byte = self.byte(address.wrapping_add(offset as u64))?;
+        }
+        Some(())
+    }
+
+    fn word(&mut self, address: u64) -> Option<u64> {
+        if address.is_multiple_of(8) {
+            self.aligned_word(address)
+        } else {
+            self.bytes(address).map(u64::from_le_bytes)
+        }
+    }
+}
+
+/// The part of a thread's stack that its last whole walk found readable.
+pub struct KnownStack {
+    start: AtomicU64,
+    end: AtomicU64,
+}
+
+impl KnownStack {
+    pub fn forget(&self) {
+        self.end.store(0, Relaxed);
+    }
+}
+
+/// This process's memory, for the length of one walk.
+#[derive(Default)]
+pub struct OwnMemory {
+    stack_start: u64,
+    stack_bytes: u64,
+    /// Other pages found readable. 0 is never one.
+    pages: [u64; 16],
+}
+
+impl OwnMemory {
+    /// Starts from what is known, if the thread is still on that stack.
+    #[inline]
+    pub fn at(stack_pointer: u64, known: &KnownStack) -> Self {
+        let (start, end) = (known.start.load(Relaxed), known.end.load(Relaxed));
+        let page = stack_pointer & !(PAGE - 1);
+        let is_same_stack = page < end
+            && (page >= start || (start - page <= LARGEST_GAP && are_readable(page, start)));
+        let stack_bytes = if is_same_stack { end - page } else { 0 };
+        Self { stack_start: page, stack_bytes, pages: [0; 16] }
+    }
+
+    /// Call after a walk that reached its root.
+    #[inline]
+    pub fn remember(&self, known: &KnownStack) {
+        let end = self.stack_start.wrapping_add(self.stack_bytes);
+        if end != known.end.load(Relaxed) || self.stack_start < known.start.load(Relaxed) {
+            known.start.store(self.stack_start, Relaxed);
+            known.end.store(end, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn is_on_stack(&self, address: u64) -> bool {
+        address.wrapping_sub(self.stack_start) < self.stack_bytes
+    }
+
+    /// A word of a frame. The known stack grows to hold it.
+    #[inline]
+    pub fn stack_word(&mut self, address: u64) -> Option<u64> {
+        if !address.is_multiple_of(8) {
+            return None;
+        }
+        if !self.is_on_stack(address) {
+            self.reach(address & !(PAGE - 1))?;
+        }
+        guarded_load(address)
+    }
+
+    #[cold]
+    fn reach(&mut self, page: u64) -> Option<()> {
+        let (start, end) = (self.stack_start, self.stack_start.wrapping_add(self.stack_bytes));
+        let next = page.checked_add(PAGE)?;
+        if page.wrapping_sub(end) <= LARGEST_GAP && are_readable(end, next) {
+            self.stack_bytes = next.wrapping_sub(start);
+        } else if page == 0 || !sys::is_readable(page) {
+            return None;
+        } else if next == start {
+            (self.stack_start, self.stack_bytes) = (page, end.wrapping_sub(page));
+        } else {
+            (self.stack_start, self.stack_bytes) = (page, PAGE);
+        }
+        Some(())
+    }
+}
+
+fn are_readable(start: u64, end: u64) -> bool {
+    (start / PAGE..end / PAGE).all(|page| page != 0 && sys::is_readable(page * PAGE))
+}
+
+impl Memory for OwnMemory {
+    #[inline]
+    fn aligned_word(&mut self, address: u64) -> Option<u64> {
+        let page = address / PAGE;
+        if page == 0 {
+            return None;
+        }
+        if self.pages[page as usize % 16] != page && !self.is_on_stack(address) {
+            sys::is_readable(address).then_some(())?;
+            self.pages[page as usize % 16] = page;
+        }
+        guarded_load(address)
+    }
+}
