@@ -11,6 +11,7 @@ declare -A package_of=(
     [g++]=g++
     [go]=golang-go
     [ld.lld]=lld
+    [llvm-addr2line]=llvm
     [node]=nodejs
     [npm]=npm
     [script]=bsdutils

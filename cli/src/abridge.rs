@@ -33,17 +33,17 @@ fn emptied(name: &str, hides_parameters: bool) -> Option<String> {
         let before = &name[..name.len() - rest.len()];
         let whole = ["(anonymous namespace)", "()", "->"].iter();
         let operators = OPERATORS.iter().filter(|_| before.ends_with("operator"));
-        let token = operators.chain(whole).find(|token| rest.starts_with(**token));
-        let (token, after) = rest.split_at(token.map_or(first.len_utf8(), |token| token.len()));
+        let word = operators.chain(whole).find(|word| rest.starts_with(**word));
+        let (token, after) = rest.split_at(word.map_or(first.len_utf8(), |word| word.len()));
         rest = after;
-        if let ">" | ")" = token {
+        if let (">" | ")", None) = (token, word) {
             depth = depth.checked_sub(1)?;
             hidden_from.take_if(|from| *from == depth);
         }
         if hidden_from.is_none() {
             text.push_str(token);
         }
-        if let "<" | "(" = token {
+        if let ("<" | "(", None) = (token, word) {
             // In Rust's `<Type as Trait>::method` and `<impl Trait for Type>`, the brackets hold the name.
             let holds_name = before.is_empty() || rest.starts_with("impl ");
             if hidden_from.is_none() && !holds_name && (token == "<" || hides_parameters) {
@@ -66,6 +66,7 @@ mod tests {
         for (pattern, expected) in [
             ("f<int>(char)", "f<int>(char)"),
             ("std::vector<LONG >::at(int) const", "std::vector<…>::at(int) const"),
+            ("std::operator< <LONG >()", "std::operator< <…>()"),
             ("std::operator>><LONG >(LONG&)", "std::operator>><…>(…)"),
             (
                 "(anonymous namespace)::box<LONG >::operator()()",

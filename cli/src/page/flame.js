@@ -172,12 +172,14 @@ function slotsUnder({ box: parent, x }, scale) {
 }
 
 /**
- * A label that is too long loses its parameters, then its namespaces, and only then its end.
+ * A label that is too long loses its brackets, then its namespaces, and only then its end.
  * @param {CanvasRenderingContext2D} context @param {string} label @param {number} room
  */
 function fitted(context, label, room) {
   const mostLetters = Math.ceil(room / 3);
-  const parts = label.replace(/(?<=.)\([^()]*\)( const)?$/, "").split("::");
+  let bare = label.replace(/(?<=.)\([^()]*\)( const)?$|\[abi:\w+\]/g, "");
+  for (let depth = 0; depth < 4; depth++) bare = bare.replace(/(?<=\w)<[^<>]*>/g, "");
+  const parts = bare.split(/::(?![^<]*>::)/);
   const tails = [parts.length, 2, 1].map((count) => parts.slice(-count).join("::"));
   for (const text of [label, ...tails]) {
     if (text.length <= mostLetters && context.measureText(text).width <= room) return text;

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use crate::abridge::ELLIPSIS;
+
 /// A short mangled name can stand for a text of any length. Past this it stays mangled.
 const MAX_NAME_BYTES: usize = 16 << 10;
 
@@ -41,7 +43,12 @@ fn demangled(name: &str) -> Option<String> {
         write!(text, "{rust:#}").ok()?;
     } else {
         let options = cpp_demangle::DemangleOptions::new().no_return_type();
-        cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut text, &options).ok()?;
+        let (symbol, unread) = cpp_demangle::Symbol::with_tail(name.as_bytes()).ok()?;
+        symbol.structured_demangle(&mut text, &options).ok()?;
+        // The crate cannot read some of GCC's `enable_if` signatures, but the name comes first.
+        if !unread.is_empty() {
+            write!(text, "({ELLIPSIS})").ok()?;
+        }
     }
     Some(text.0)
 }
@@ -71,6 +78,10 @@ mod tests {
             ("_Znwm@plt", "operator new(unsigned long)@plt"),
             ("_ZN4demo4spin17h0123456789abcdefE.llvm.42", "demo::spin"),
             ("_RNvCs1234_4demo4spin", "demo::spin"),
+            (
+                "_Z4sameIcEN9__gnu_cxx11__enable_ifIXsrSt9__is_charIT_E7__valueEbE6__typeES3_",
+                "same<char>(…)",
+            ),
             ("_Znot mangled", "_Znot mangled"),
         ] {
             assert_eq!(String::from_utf8(readable(linker_name.as_bytes())).unwrap(), expected);

@@ -1,0 +1,25 @@
+// `stages DECODE FILTER ENCODE`: spends so many milliseconds of CPU time in each function, however
+// fast the machine is just then.
+
+#include <stdlib.h>
+#include <time.h>
+
+#define STAGE(name)                                                    \
+    __attribute__((noipa)) void name(long ms) {                        \
+        for (clock_t end = clock() + ms * 1000; clock() < end;) {      \
+            for (volatile int turn = 0; turn < 200000; turn++) {       \
+            }                                                          \
+        }                                                              \
+    }
+
+STAGE(decode)
+STAGE(filter)
+STAGE(encode)
+
+int main(int argc, char **argv) {
+    if (argc != 4) return 2;
+    decode(atol(argv[1]));
+    filter(atol(argv[2]));
+    encode(atol(argv[3]));
+    return 0;
+}
