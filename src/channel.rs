@@ -100,7 +100,8 @@ impl Channel {
         let mut bytes = [0; size_of::<Preamble>()];
         file.read_at(0, &mut bytes)?;
         // SAFETY: a preamble is numbers with no padding, so any bytes are one.
-        let Preamble { magic, geometry, settings } = unsafe { core::mem::transmute(bytes) };
+        let preamble = unsafe { bytes.as_ptr().cast::<Preamble>().read_unaligned() };
+        let Preamble { magic, geometry, settings } = preamble;
         let size = sys::status(file.0, c"")?.st_size as usize;
         if magic != MAGIC || !geometry.is_within_limits() || geometry.bytes() != size {
             return Err(Errno(libc::EINVAL));
@@ -189,13 +190,11 @@ impl Channel {
     }
 
     fn wake(&self) {
-        #[cfg(not(all(loom, test)))]
         sys::futex_wake(&self.shared().control.semaphore);
     }
 
     /// Sleeps until the pool is filling or the time is up, or with `idle` until any slot is full.
     pub fn sleep(&self, idle: bool, timeout_ns: u64) {
-        #[cfg(not(all(loom, test)))]
         if let Some(value) = self.slots().plan_sleep(idle) {
             sys::futex_wait(&self.shared().control.semaphore, value, timeout_ns);
         }

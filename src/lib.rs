@@ -41,6 +41,8 @@ mod timers;
 mod tracer;
 mod unwind;
 
+use core::sync::atomic;
+
 #[cfg(feature = "std")]
 pub use runtime::{
     BufferId, Builder, Counters, Error, LoggerLoop, Profiler, Ring, Tracer, Tracers, Unwind,
@@ -71,6 +73,13 @@ pub mod internal {
     pub use crate::text::Text;
     pub use crate::threads::{MAX_THREADS, ThreadIndex};
     pub use crate::timers::Start;
+
+    /// What gives the handlers their state.
+    pub mod setup {
+        pub use crate::clock::use_vdso_function;
+        pub use crate::tracer::{Callback, register};
+        pub use crate::unwind::loader::{Facts, learn};
+    }
 
     pub mod sys {
         pub use crate::clock::now_ns;

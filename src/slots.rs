@@ -10,12 +10,11 @@
 //! and pass to the logger with it. No step waits for another thread.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-#[cfg(not(all(loom, test)))]
-use core::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-#[cfg(all(loom, test))]
-use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 use stackbeat_format::Outcome;
+
+// Through the crate's root, so that `tests/slot_model` can put loom's in their place.
+use crate::atomic::{AtomicU32, AtomicU64, fence};
 
 const STATE_BITS: u32 = 16;
 /// The kernel's limit on thread ids.
@@ -225,6 +224,3 @@ impl Claim<'_> {
         self.state.store(0, Release);
     }
 }
-
-#[cfg(all(loom, test))]
-mod model;

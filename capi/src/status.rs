@@ -57,8 +57,33 @@ impl From<Error> for Failure {
     }
 }
 
+/// Puts off `pthread_cancel`, whose unwinding would abort the process on reaching Rust's frames.
+struct Uncancellable(c_int);
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+}
+
+impl Uncancellable {
+    fn new() -> Self {
+        const DISABLE: c_int = 1;
+        let mut old = DISABLE;
+        // SAFETY: it writes one integer.
+        unsafe { pthread_setcancelstate(DISABLE, &mut old) };
+        Self(old)
+    }
+}
+
+impl Drop for Uncancellable {
+    fn drop(&mut self) {
+        // SAFETY: it writes one integer.
+        unsafe { pthread_setcancelstate(self.0, &mut self.0) };
+    }
+}
+
 /// Runs the body of an exported function. No panic leaves it.
 pub fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> stackbeat_status {
+    let _uncancellable = Uncancellable::new();
     let panicked = |_| Err(Failure(STACKBEAT_ERROR_INTERNAL, "Stackbeat panicked".into()));
     let Err(Failure(status, text)) = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked)
     else {

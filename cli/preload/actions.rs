@@ -79,7 +79,11 @@ fn is_our_handler(handler: usize) -> bool {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
+pub unsafe extern "C" fn sigaction(
+    signal: c_int,
+    new: *const libc::sigaction,
+    old: *mut libc::sigaction,
+) -> c_int {
     // SAFETY: the pointers are null or the host's structures, and `new` is read before `old` is
     // written.
     unsafe {
@@ -152,7 +156,8 @@ pub unsafe extern "C" fn sigset(number: c_int, handler: sighandler_t) -> sighand
         }
         let holds = handler == SIG_HOLD;
         let old = exchange(number, (!holds).then_some(Action { handler, ..Action::DEFAULT }));
-        let blocked = SignalSet::of(number).apply(if holds { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK });
+        let blocked =
+            SignalSet::of(number).apply(if holds { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK });
         if blocked.has(number) { SIG_HOLD } else { old.handler }
     }
 }

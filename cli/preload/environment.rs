@@ -23,7 +23,9 @@ pub fn current() -> List {
 
 pub unsafe fn strings<'a>(list: List) -> impl Iterator<Item = &'a CStr> + Clone {
     // SAFETY: the caller passes a list, and reading stops at its end.
-    let string = move |index| unsafe { list.as_ref().and_then(|_| list.add(index).read().as_ref()).map(|s| CStr::from_ptr(s)) };
+    let string = move |index| unsafe {
+        list.as_ref().and_then(|_| list.add(index).read().as_ref()).map(|s| CStr::from_ptr(s))
+    };
     (0..usize::MAX).map_while(string)
 }
 
@@ -35,12 +37,18 @@ pub unsafe fn preloads<'a>(list: List) -> Option<&'a [u8]> {
 
 /// Writes into `room` a copy of `list` in which `LD_PRELOAD` is `paths` joined, or unset if there
 /// are none. The variable keeps its place.
-unsafe fn copy<'a>(list: List, paths: impl Iterator<Item = &'a [u8]>, room: &mut [usize]) -> Option<List> {
+unsafe fn copy<'a>(
+    list: List,
+    paths: impl Iterator<Item = &'a [u8]>,
+    room: &mut [usize],
+) -> Option<List> {
     // SAFETY: the caller passes a list.
     let variables = unsafe { strings(list) };
     let (pointers, rest) = room.split_at_mut_checked(variables.clone().count() + 2)?;
     // SAFETY: it is the same memory, as bytes.
-    let mut text = Text::new(unsafe { core::slice::from_raw_parts_mut(rest.as_mut_ptr().cast(), rest.len() * WORD) });
+    let mut text = Text::new(unsafe {
+        core::slice::from_raw_parts_mut(rest.as_mut_ptr().cast(), rest.len() * WORD)
+    });
     let mut is_set = false;
     for path in paths {
         text.push(if is_set { b":" } else { PREFIX }).push(path);
@@ -77,7 +85,10 @@ pub fn hide(library: &CStr) -> Option<()> {
     // SAFETY: `environ` is a list, and no other thread runs yet. The memory is new and never freed.
     unsafe {
         let words = words_for_copy(current(), library);
-        let room = core::slice::from_raw_parts_mut(sys::map(words * WORD, None).ok()? as *mut usize, words);
+        let room = core::slice::from_raw_parts_mut(
+            sys::map(words * WORD, None).ok()? as *mut usize,
+            words,
+        );
         environ = copy(current(), others(preloads(current()), library), room)?;
     }
     Some(())
@@ -85,7 +96,11 @@ pub fn hide(library: &CStr) -> Option<()> {
 
 /// Calls `run` with a copy of `list` that preloads `library`; `None` if the list is too long.
 /// The copy is on the stack, since after `vfork` any other memory would be left to the parent.
-pub unsafe fn with_library<R>(list: List, library: &CStr, run: &mut dyn FnMut(List) -> R) -> Option<R> {
+pub unsafe fn with_library<R>(
+    list: List,
+    library: &CStr,
+    run: &mut dyn FnMut(List) -> R,
+) -> Option<R> {
     #[inline(never)]
     unsafe fn on_stack<R, const WORDS: usize>(
         list: List,
@@ -99,7 +114,11 @@ pub unsafe fn with_library<R>(list: List, library: &CStr, run: &mut dyn FnMut(Li
         // SAFETY: that part is now initialised, and the caller passes a list.
         let copy = unsafe {
             let room = core::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), words);
-            copy(list, [library.to_bytes()].into_iter().chain(others(preloads(list), library)), room)
+            copy(
+                list,
+                [library.to_bytes()].into_iter().chain(others(preloads(list), library)),
+                room,
+            )
         };
         copy.map(run)
     }

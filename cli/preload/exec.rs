@@ -17,7 +17,12 @@ enum Lookup {
 const HERE: Lookup = Lookup::From(libc::AT_FDCWD);
 
 /// Calls `run` with the environment that the new program is to have.
-unsafe fn follow(lookup: Lookup, program: *const c_char, given: List, mut run: impl FnMut(List) -> c_int) -> c_int {
+unsafe fn follow(
+    lookup: Lookup,
+    program: *const c_char,
+    given: List,
+    mut run: impl FnMut(List) -> c_int,
+) -> c_int {
     let recording = process::recording().filter(|recording| !recording.sampler.is_abandoned());
     let Some(recording) = recording.filter(|_| !program.is_null()) else { return run(given) };
     // SAFETY: the host passes a terminated name.
@@ -42,7 +47,10 @@ fn inspect(lookup: Lookup, program: &CStr) -> Option<&'static str> {
         Lookup::InPath => {
             // SAFETY: `environ` is a list.
             let mut variables = unsafe { strings(environment::current()) };
-            reach::obstacle_in_path(program, variables.find_map(|v| v.to_bytes().strip_prefix(b"PATH=")))
+            reach::obstacle_in_path(
+                program,
+                variables.find_map(|v| v.to_bytes().strip_prefix(b"PATH=")),
+            )
         }
     }
 }
@@ -57,7 +65,12 @@ pub fn note_unreached(recording: &process::Recording, program: &[u8], obstacle: 
 }
 
 /// For the functions that replace this program.
-unsafe fn replace(lookup: Lookup, program: *const c_char, given: List, run: impl Fn(List) -> c_int) -> c_int {
+unsafe fn replace(
+    lookup: Lookup,
+    program: *const c_char,
+    given: List,
+    run: impl Fn(List) -> c_int,
+) -> c_int {
     // SAFETY: the arguments are the host's.
     unsafe { follow(lookup, program, given, |list| actions::while_really_ignoring(|| run(list))) }
 }
@@ -96,16 +109,27 @@ pub unsafe extern "C" fn execle_listed(path: *const c_char, arguments: List) -> 
 pub unsafe extern "C" fn fexecve(descriptor: c_int, arguments: List, given: List) -> c_int {
     let lookup = Lookup::From(descriptor);
     // SAFETY: the arguments are the host's.
-    unsafe { replace(lookup, c"".as_ptr(), given, |list| real::fexecve(descriptor, arguments, list)) }
+    unsafe {
+        replace(lookup, c"".as_ptr(), given, |list| real::fexecve(descriptor, arguments, list))
+    }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn execveat(directory: c_int, path: *const c_char, arguments: List, given: List, flags: c_int) -> c_int {
+pub unsafe extern "C" fn execveat(
+    directory: c_int,
+    path: *const c_char,
+    arguments: List,
+    given: List,
+    flags: c_int,
+) -> c_int {
     // Older glibc has no such function to call.
     let run = |list: List| {
-        let arguments = [directory as usize, path as usize, arguments as usize, list as usize, flags as usize];
+        let arguments =
+            [directory as usize, path as usize, arguments as usize, list as usize, flags as usize];
         // SAFETY: the arguments are the host's.
-        crate::set_errno(unsafe { sys::call(libc::SYS_execveat, arguments) }.err().map_or(0, |errno| errno.0));
+        crate::set_errno(
+            unsafe { sys::call(libc::SYS_execveat, arguments) }.err().map_or(0, |errno| errno.0),
+        );
         -1
     };
     // SAFETY: the arguments are the host's.
@@ -122,7 +146,11 @@ pub unsafe extern "C" fn posix_spawn(
     given: List,
 ) -> c_int {
     // SAFETY: the arguments are the host's.
-    unsafe { follow(HERE, path, given, |list| real::posix_spawn(pid, path, actions, attributes, arguments, list)) }
+    unsafe {
+        follow(HERE, path, given, |list| {
+            real::posix_spawn(pid, path, actions, attributes, arguments, list)
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -135,5 +163,9 @@ pub unsafe extern "C" fn posix_spawnp(
     given: List,
 ) -> c_int {
     // SAFETY: the arguments are the host's.
-    unsafe { follow(Lookup::InPath, file, given, |list| real::posix_spawnp(pid, file, actions, attributes, arguments, list)) }
+    unsafe {
+        follow(Lookup::InPath, file, given, |list| {
+            real::posix_spawnp(pid, file, actions, attributes, arguments, list)
+        })
+    }
 }

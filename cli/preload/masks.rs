@@ -49,14 +49,24 @@ pub unsafe fn hold_back(info: &siginfo_t, context: *mut c_void) -> bool {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
+pub unsafe extern "C" fn pthread_sigmask(
+    how: c_int,
+    new: *const sigset_t,
+    old: *mut sigset_t,
+) -> c_int {
     // SAFETY: the pointers are null or the host's sets, and `new` is read before `old` is written.
     unsafe {
         let Some(seat) = Seat::current() else { return real::pthread_sigmask(how, new, old) };
         let asked = new.as_ref().map(SignalSet::from_libc);
-        let given = asked.map(|set| if how != SIG_UNBLOCK && blocks_all(set) { set.without(SIGPROF) } else { set });
+        let given = asked.map(|set| {
+            if how != SIG_UNBLOCK && blocks_all(set) { set.without(SIGPROF) } else { set }
+        });
         let mut before = SignalSet::EMPTY.to_libc();
-        let error = real::pthread_sigmask(how, given.map(SignalSet::to_libc).as_ref().map_or(null(), |set| set), &mut before);
+        let error = real::pthread_sigmask(
+            how,
+            given.map(SignalSet::to_libc).as_ref().map_or(null(), |set| set),
+            &mut before,
+        );
         if error != 0 {
             return error;
         }
@@ -92,7 +102,11 @@ fn settle(seat: &Seat, believed: SignalSet, real: SignalSet) {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn sigprocmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
+pub unsafe extern "C" fn sigprocmask(
+    how: c_int,
+    new: *const sigset_t,
+    old: *mut sigset_t,
+) -> c_int {
     // SAFETY: the arguments are the host's.
     match unsafe { pthread_sigmask(how, new, old) } {
         0 => 0,
@@ -105,7 +119,11 @@ pub unsafe extern "C" fn sigprocmask(how: c_int, new: *const sigset_t, old: *mut
 
 /// Waiting takes a signal whether or not it is blocked, so it can take ours.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn sigtimedwait(set: *const sigset_t, info: *mut siginfo_t, timeout: *const timespec) -> c_int {
+pub unsafe extern "C" fn sigtimedwait(
+    set: *const sigset_t,
+    info: *mut siginfo_t,
+    timeout: *const timespec,
+) -> c_int {
     // SAFETY: the pointers are null or the host's structures. Zero is a valid `siginfo_t`.
     unsafe {
         let can_take_ours = set.as_ref().is_some_and(|set| SignalSet::from_libc(set).has(SIGPROF));
@@ -116,7 +134,8 @@ pub unsafe extern "C" fn sigtimedwait(set: *const sigset_t, info: *mut siginfo_t
         let mut left = timeout.as_ref().copied();
         let mut taken: siginfo_t = core::mem::zeroed();
         loop {
-            let signal = real::sigtimedwait(set, &mut taken, left.as_ref().map_or(null(), |left| left));
+            let signal =
+                real::sigtimedwait(set, &mut taken, left.as_ref().map_or(null(), |left| left));
             if signal != SIGPROF || !is_own(&taken) {
                 if signal > 0 && !info.is_null() {
                     info.write(taken);
@@ -125,7 +144,9 @@ pub unsafe extern "C" fn sigtimedwait(set: *const sigset_t, info: *mut siginfo_t
             }
             recording.sampler.channel.count(Loss::BlockedSignals);
             let waited_ns = sys::now_ns().saturating_sub(start_ns);
-            left = timeout.as_ref().map(|whole| sys::timespec(sys::nanos(*whole).saturating_sub(waited_ns)));
+            left = timeout
+                .as_ref()
+                .map(|whole| sys::timespec(sys::nanos(*whole).saturating_sub(waited_ns)));
         }
     }
 }
@@ -158,7 +179,10 @@ pub unsafe extern "C" fn sigwait(set: *const sigset_t, signal: *mut c_int) -> c_
 pub unsafe extern "C" fn signalfd(descriptor: c_int, set: *const sigset_t, flags: c_int) -> c_int {
     // SAFETY: the arguments are the host's.
     unsafe {
-        let all = set.as_ref().map(SignalSet::from_libc).filter(|&set| blocks_all(set) && process::recording().is_some());
+        let all = set
+            .as_ref()
+            .map(SignalSet::from_libc)
+            .filter(|&set| blocks_all(set) && process::recording().is_some());
         let narrowed = all.map(|all| all.without(SIGPROF).to_libc());
         real::signalfd(descriptor, narrowed.as_ref().map_or(set, |set| set), flags)
     }

@@ -144,13 +144,15 @@ fn own_path() -> Option<&'static CStr> {
     // SAFETY: `dladdr` fills the structure, with a name that lasts as long as this library.
     unsafe {
         let mut library: libc::Dl_info = core::mem::zeroed();
-        (libc::dladdr(in_child as *const _, &mut library) != 0).then(|| CStr::from_ptr(library.dli_fname))
+        (libc::dladdr(in_child as *const _, &mut library) != 0)
+            .then(|| CStr::from_ptr(library.dli_fname))
     }
 }
 
 fn open_channel(library: &CStr) -> Option<Channel> {
     let library = library.to_bytes();
-    let (folder, number) = library.split_at_checked(library.iter().rposition(|&b| b == b'/')? + 1)?;
+    let (folder, number) =
+        library.split_at_checked(library.iter().rposition(|&b| b == b'/')? + 1)?;
     let mut path = [0; 64];
     let mut path = Text::new(&mut path);
     path.push(folder).push_number::<10>(u64::from(decimal(number)) + 1);
@@ -165,5 +167,7 @@ fn pid_for_recorder() -> u32 {
 }
 
 fn decimal(digits: &[u8]) -> u32 {
-    digits.iter().fold(0, |value: u32, digit| value.wrapping_mul(10).wrapping_add((digit & 15).into()))
+    digits
+        .iter()
+        .fold(0, |value: u32, digit| value.wrapping_mul(10).wrapping_add((digit & 15).into()))
 }

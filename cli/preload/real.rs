@@ -3,7 +3,9 @@
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use libc::{FILE, pid_t, pthread_attr_t, pthread_t, sighandler_t, siginfo_t, sigset_t, stack_t, timespec};
+use libc::{
+    FILE, pid_t, pthread_attr_t, pthread_t, sighandler_t, siginfo_t, sigset_t, stack_t, timespec,
+};
 
 use crate::environment::List;
 

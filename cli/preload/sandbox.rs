@@ -10,30 +10,47 @@ unsafe fn can_kill(program: *const libc::sock_fprog) -> bool {
     const RETURN: u16 = libc::BPF_RET as u16;
     // SAFETY: the host passes null, as when it probes for support, or a program of that length.
     let instructions = unsafe {
-        let Some(program) = program.as_ref().filter(|program| !program.filter.is_null()) else { return false };
+        let Some(program) = program.as_ref().filter(|program| !program.filter.is_null()) else {
+            return false;
+        };
         core::slice::from_raw_parts(program.filter, program.len.into())
     };
-    instructions.iter().filter(|instruction| instruction.code & CLASS == RETURN).any(|instruction| {
-        let action = instruction.k & libc::SECCOMP_RET_ACTION_FULL;
-        let is_mild = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG, libc::SECCOMP_RET_ERRNO].contains(&action);
-        instruction.code != RETURN || !is_mild
-    })
+    instructions.iter().filter(|instruction| instruction.code & CLASS == RETURN).any(
+        |instruction| {
+            let action = instruction.k & libc::SECCOMP_RET_ACTION_FULL;
+            let is_mild = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG, libc::SECCOMP_RET_ERRNO]
+                .contains(&action);
+            instruction.code != RETURN || !is_mild
+        },
+    )
 }
 
 #[cold]
 fn leave() {
     let Some(recording) = process::recording().filter(|_| process::is_sampled()) else { return };
-    exec::note_unreached(recording, recording.command(), "after it installed a seccomp filter that can kill");
+    exec::note_unreached(
+        recording,
+        recording.command(),
+        "after it installed a seccomp filter that can kill",
+    );
     process::turn_off();
     recording.sampler.deactivate();
     actions::uninstall();
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn prctl(option: c_int, mode: usize, program: usize, c: usize, d: usize) -> c_int {
+pub unsafe extern "C" fn prctl(
+    option: c_int,
+    mode: usize,
+    program: usize,
+    c: usize,
+    d: usize,
+) -> c_int {
     // SAFETY: the arguments are the host's.
     unsafe {
-        if option == libc::PR_SET_SECCOMP && (mode as u32 == libc::SECCOMP_MODE_STRICT || can_kill(program as *const _)) {
+        if option == libc::PR_SET_SECCOMP
+            && (mode as u32 == libc::SECCOMP_MODE_STRICT || can_kill(program as *const _))
+        {
             leave();
         }
         real::prctl(option, mode, program, c, d)
@@ -41,7 +58,15 @@ pub unsafe extern "C" fn prctl(option: c_int, mode: usize, program: usize, c: us
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
+pub unsafe extern "C" fn syscall(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> c_long {
     // SAFETY: the arguments are the host's.
     unsafe {
         let is_dangerous = number == libc::SYS_seccomp

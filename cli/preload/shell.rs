@@ -20,7 +20,10 @@ unsafe fn follow<R>(command: *const c_char, run: impl FnOnce(*const c_char) -> R
     {
         // SAFETY: the memory is new, and the host passes a terminated command.
         let (buffer, original) = unsafe {
-            (core::slice::from_raw_parts_mut(memory as *mut u8, LONGEST_COMMAND), CStr::from_ptr(command))
+            (
+                core::slice::from_raw_parts_mut(memory as *mut u8, LONGEST_COMMAND),
+                CStr::from_ptr(command),
+            )
         };
         let mut text = Text::new(buffer);
         wrap(original.to_bytes(), recording.library.to_bytes(), &mut text);
@@ -33,12 +36,18 @@ unsafe fn follow<R>(command: *const c_char, run: impl FnOnce(*const c_char) -> R
         unsafe { sys::unmap(memory, LONGEST_COMMAND) };
         return result;
     }
-    exec::note_unreached(recording, b"/bin/sh", obstacle.unwrap_or("was started with no memory left"));
+    exec::note_unreached(
+        recording,
+        b"/bin/sh",
+        obstacle.unwrap_or("was started with no memory left"),
+    );
     run(command)
 }
 
 fn wrap(command: &[u8], library: &[u8], text: &mut Text) {
-    text.push(b"export LD_PRELOAD=\"").push(library).push(b"${LD_PRELOAD+:$LD_PRELOAD}\"; exec /bin/sh -c -- '");
+    text.push(b"export LD_PRELOAD=\"")
+        .push(library)
+        .push(b"${LD_PRELOAD+:$LD_PRELOAD}\"; exec /bin/sh -c -- '");
     for byte in command {
         text.push(if *byte == b'\'' { b"'\\''" } else { core::slice::from_ref(byte) });
     }

@@ -35,7 +35,9 @@ static KEY: AtomicU32 = AtomicU32::new(0);
 
 impl Seat {
     fn take() -> Option<&'static Self> {
-        let claim = |(_, seat): &(usize, &Seat)| !seat.taken.load(Relaxed) && !seat.taken.swap(true, Acquire);
+        let claim = |(_, seat): &(usize, &Seat)| {
+            !seat.taken.load(Relaxed) && !seat.taken.swap(true, Acquire)
+        };
         let (index, seat) = SEATS.iter().enumerate().find(claim)?;
         END.fetch_max(index + 1, Relaxed);
         seat.pretends_to_block.store(false, Relaxed);
@@ -65,7 +67,9 @@ impl Seat {
         let ours = stack_t { ss_sp, ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
         // SAFETY: the stack is never unmapped, and is taken back before the seat is freed.
         unsafe {
-            if !ss_sp.is_null() && sys::alternate_stack(None).is_ok_and(|set| set.ss_flags & libc::SS_DISABLE != 0) {
+            if !ss_sp.is_null()
+                && sys::alternate_stack(None).is_ok_and(|set| set.ss_flags & libc::SS_DISABLE != 0)
+            {
                 let _ = sys::alternate_stack(Some(&ours));
             }
         }
@@ -77,7 +81,9 @@ impl Seat {
 
     fn start_timers(&self) {
         self.entry.store(0, Relaxed);
-        let Some(sampler) = Sampler::enter().filter(|sampler| !sampler.is_abandoned()) else { return };
+        let Some(sampler) = Sampler::enter().filter(|sampler| !sampler.is_abandoned()) else {
+            return;
+        };
         let started = sampler.add_thread(sys::thread_id()).and_then(|index| {
             self.entry.store(index.0 + 1, Relaxed);
             if sampler.settings().has(Settings::CPU) {
@@ -101,12 +107,17 @@ pub fn prepare() -> Result<(), Errno> {
 }
 
 pub fn adopt_first() {
-    Seat::take().map(Seat::occupy);
+    if let Some(seat) = Seat::take() {
+        seat.occupy();
+    }
 }
 
 pub fn adopt_after_fork() {
     let ours = Seat::current();
-    let others = SEATS.iter().take(END.load(Relaxed)).filter(|seat| !ours.is_some_and(|ours| ptr::eq(ours, *seat)));
+    let others = SEATS
+        .iter()
+        .take(END.load(Relaxed))
+        .filter(|seat| !ours.is_some_and(|ours| ptr::eq(ours, *seat)));
     others.for_each(|seat| seat.taken.store(false, Relaxed));
     match ours {
         Some(seat) => seat.start_timers(),
@@ -120,13 +131,16 @@ unsafe extern "C" fn on_thread_exit(seat: *mut c_void) {
     }
     // SAFETY: the key holds a seat.
     let seat = unsafe { &*seat.cast::<Seat>() };
-    if let (Some(sampler), Some(index)) = (Sampler::enter(), seat.entry.load(Relaxed).checked_sub(1)) {
+    if let (Some(sampler), Some(index)) =
+        (Sampler::enter(), seat.entry.load(Relaxed).checked_sub(1))
+    {
         sampler.remove_thread(ThreadIndex(index));
     }
     // SAFETY: no stack is set.
     let is_off_our_stack = unsafe {
-        sys::alternate_stack(None)
-            .is_ok_and(|set| !seat.owns(&set) || sys::alternate_stack(Some(&sys::NO_ALTERNATE_STACK)).is_ok())
+        sys::alternate_stack(None).is_ok_and(|set| {
+            !seat.owns(&set) || sys::alternate_stack(Some(&sys::NO_ALTERNATE_STACK)).is_ok()
+        })
     };
     seat.taken.store(!is_off_our_stack, Release);
 }
@@ -144,7 +158,11 @@ pub extern "C" fn on_thread_start(seat: &'static Seat) -> Call {
 }
 
 /// `create` makes a thread from a routine and its argument, and returns 0 on success.
-fn create_through_trampoline(routine: usize, argument: usize, create: impl FnOnce(usize, usize) -> c_int) -> c_int {
+fn create_through_trampoline(
+    routine: usize,
+    argument: usize,
+    create: impl FnOnce(usize, usize) -> c_int,
+) -> c_int {
     process::start_early();
     let Some(recording) = process::recording().filter(|_| process::is_sampled()) else {
         return create(routine, argument);
@@ -157,7 +175,8 @@ fn create_through_trampoline(routine: usize, argument: usize, create: impl FnOnc
     seat.argument.store(argument, Relaxed);
     let pretends = Seat::current().is_some_and(|parent| parent.pretends_to_block.load(Relaxed));
     seat.pretends_to_block.store(pretends, Relaxed);
-    let result = create(trampolines::start_thread as *const () as usize, ptr::from_ref(seat) as usize);
+    let result =
+        create(trampolines::start_thread as *const () as usize, ptr::from_ref(seat) as usize);
     if result != 0 {
         seat.taken.store(false, Release);
     }
@@ -172,13 +191,21 @@ pub unsafe extern "C" fn pthread_create(
     argument: usize,
 ) -> c_int {
     // SAFETY: the arguments are the host's, or lead to them.
-    create_through_trampoline(routine, argument, |routine, argument| unsafe { real::pthread_create(thread, attributes, routine, argument) })
+    create_through_trampoline(routine, argument, |routine, argument| unsafe {
+        real::pthread_create(thread, attributes, routine, argument)
+    })
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn thrd_create(thread: *mut pthread_t, routine: usize, argument: usize) -> c_int {
+pub unsafe extern "C" fn thrd_create(
+    thread: *mut pthread_t,
+    routine: usize,
+    argument: usize,
+) -> c_int {
     // SAFETY: the arguments are the host's, or lead to them.
-    create_through_trampoline(routine, argument, |routine, argument| unsafe { real::thrd_create(thread, routine, argument) })
+    create_through_trampoline(routine, argument, |routine, argument| unsafe {
+        real::thrd_create(thread, routine, argument)
+    })
 }
 
 /// Hides our stack. A runtime that found it would do without its own, or unmap it.

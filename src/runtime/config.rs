@@ -156,6 +156,8 @@ impl Builder {
         let conditions = [
             (settings.has(Settings::CPU | Settings::WALL), Error::NoClock),
             (is_usable_signal, Error::Signal(signal)),
+            // Events would queue up while a thread blocks it, until the kernel sends a fatal SIGIO.
+            (!settings.has(Settings::PRECISE) || signal < libc::SIGRTMIN(), Error::Signal(signal)),
             ((1..=MAX_DEPTH).contains(&depth), Error::Depth(depth)),
             ((1..=MAX_SLOTS).contains(&slots), Error::Slots(slots)),
             ((1..=3_600_000).contains(&self.detect_interval.as_millis()), Error::DetectInterval),

@@ -81,7 +81,7 @@ impl fmt::Display for Error {
             Self::Signal(signal) => write!(
                 f,
                 "signal {signal} cannot be used for sampling; choose SIGPROF, SIGVTALRM, SIGURG, \
-                 SIGWINCH, SIGUSR1, SIGUSR2 or a real-time signal"
+                 SIGWINCH, SIGUSR1, SIGUSR2 or, unless sampling is precise, a real-time signal"
             ),
             Self::NoClock => f.write_str("no clock is on; turn on the CPU clock, the wall clock or both"),
             Self::NoTracer => f.write_str("no tracer is enabled"),

@@ -169,12 +169,19 @@ pub fn register_thread() {
         key.map(|key| libc::pthread_setspecific(key, std::ptr::dangling()));
     }
     drop(key);
-    let _ = session.with_detector(|detector, sampler| Ok(detector.ensure(sampler, thread_id(), Start::Newborn)));
+    let _ = session.with_detector(|detector, sampler| {
+        detector.ensure(sampler, thread_id(), Start::Newborn);
+        Ok(())
+    });
 }
 
 /// Frees the timers at once, so that many short threads do not use up the limit on them.
 extern "C" fn unregister_thread(_: *mut c_void) {
     let _ = std::panic::catch_unwind(|| {
-        Session::current()?.with_detector(|detector, sampler| Ok(detector.remove(sampler, thread_id()))).ok()
+        let removed = Session::current()?.with_detector(|detector, sampler| {
+            detector.remove(sampler, thread_id());
+            Ok(())
+        });
+        removed.ok()
     });
 }

@@ -7,6 +7,7 @@
 mod cache;
 mod cfi;
 mod cursor;
+mod guess;
 mod identify;
 mod image;
 pub mod loader;
@@ -32,8 +33,6 @@ use rule::{Kind, Rule};
 /// A caller's frame lies above its callee's, except where the thread changed stacks. Allowing that
 /// only a few times ends a walk that goes in circles.
 const MAX_STACK_CHANGES: u32 = 4;
-/// No real frame is larger, so a frame pointer further off is some other value.
-const LARGEST_FRAME: u64 = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Method {
@@ -237,46 +236,5 @@ impl Walk<'_> {
         })?;
         self.registers_depth = depth + 1;
         Ok(Frame::of(&self.registers, !row.is_signal_frame))
-    }
-
-    /// Steps without CFI, and gives up where the result could skip or invent a frame.
-    #[inline]
-    fn guess(
-        &mut self,
-        frame: Frame,
-        came_by_frame_pointer: bool,
-        ignores_cfi: bool,
-    ) -> Result<Frame, End> {
-        if !frame.is_return
-            && let Some(pushed) = arch::return_address_offset(&mut self.memory, frame.pc)
-        {
-            return self.follow_rule(frame, Rule::frameless(pushed)).ok_or(End::Broken);
-        }
-        if frame.fp.wrapping_sub(frame.sp) < LARGEST_FRAME
-            && !loader::is_entry_frame(frame.sp)
-            && let Some(caller) = self.follow_rule(frame, Rule::FRAME_RECORD)
-        {
-            let is_sound = ignores_cfi || !self.called_code_with_cfi(caller.pc);
-            return if is_sound { Ok(caller) } else { Err(End::Broken) };
-        }
-        // By convention the outermost frame record holds 0, but code with CFI may keep no record.
-        let is_root = match self.rule_at(frame.address_in_code()).kind() {
-            Kind::NoCfi => {
-                loader::is_entry_frame(frame.sp) || (frame.fp == 0 && came_by_frame_pointer)
-            }
-            kind => kind == Kind::Root,
-        };
-        Err(if is_root { End::Root } else { End::Broken })
-    }
-
-    /// If so, the record that led to `return_address` was not the current function's, which has no
-    /// CFI: that function keeps no record, and frames in between would be skipped.
-    #[cold]
-    fn called_code_with_cfi(&mut self, return_address: u64) -> bool {
-        let Some(target) = arch::direct_call_target(&mut self.memory, return_address) else {
-            return false;
-        };
-        let kind = self.rule_at(target).kind();
-        kind == Kind::FromStackPointer && !arch::is_jump_stub(&mut self.memory, target)
     }
 }

@@ -43,3 +43,10 @@ pub fn is_jump_stub(memory: &mut impl Memory, address: u64) -> bool {
     let code = code.strip_prefix(&ENDBR64).unwrap_or(&code);
     matches!(code, [INDIRECT, 0x25, ..] | [0xf2, INDIRECT, 0x25, ..])
 }
+
+/// Whether the function at `address` starts by saving the frame pointer.
+pub fn begins_frame_record(memory: &mut impl Memory, address: u64) -> bool {
+    memory
+        .bytes::<5>(address)
+        .is_some_and(|code| code.strip_prefix(&ENDBR64).unwrap_or(&code).starts_with(&[0x55]))
+}

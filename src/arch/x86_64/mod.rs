@@ -5,7 +5,9 @@ mod context;
 mod guarded;
 mod primitives;
 
-pub use code::{direct_call_target, follows_call, is_jump_stub, return_address_offset};
+pub use code::{
+    begins_frame_record, direct_call_target, follows_call, is_jump_stub, return_address_offset,
+};
 pub use context::Context;
 pub use guarded::{guarded_call, guarded_load};
 pub use primitives::{call_on_stack, syscall};

@@ -27,6 +27,7 @@ impl BufferId {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "there are few, and they stay in place")]
 pub enum Buffer {
     File(FileBuffer),
     Ring(RingBuffer),

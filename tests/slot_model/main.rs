@@ -1,10 +1,16 @@
 //! Checks the slot protocol under every interleaving. loom's cells fail on any unordered access.
 
+#[allow(dead_code)]
+#[path = "../../src/slots.rs"]
+mod slots;
+
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
+use loom::sync::atomic::{self, AtomicU64};
 use loom::thread;
 
-use super::*;
+use slots::{Claim, Control, Owner, SlotState, Slots};
+use stackbeat_format::Outcome;
 
 struct Pool {
     states: Vec<AtomicU64>,

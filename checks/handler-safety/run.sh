@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Proves that handler code cannot panic, allocate, lock or touch thread-local storage. Then plants a
+# malloc and a bounds check in a copy of it, to prove that this check would notice.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+export CARGO_TARGET_DIR="$PWD/target/checks"
+
+allowed='__errno_location|bcmp|memcmp|memcpy|memmove|memset|strlen'
+
+# Prints the symbols that the handlers of the tree at $1 need and may not have.
+forbidden_symbols() {
+    cargo build --quiet --release --manifest-path "$1/checks/Cargo.toml" -p handler-safety || exit 1
+    local library="$CARGO_TARGET_DIR/release/libhandler_safety.so"
+    nm --dynamic --undefined-only "$library" | awk '$1 == "U" { sub(/@.*/, "", $2); print $2 }' |
+        { grep -vxE "$allowed" || true; }
+    readelf --program-headers --wide "$library" | awk '$1 == "TLS" { print "thread-local storage" }'
+}
+
+found=$(forbidden_symbols .)
+if [[ -n $found ]]; then
+    echo "Handler code needs: $found" >&2
+    exit 1
+fi
+
+copy=$(mktemp -d)
+trap 'rm -rf "$copy"' EXIT
+cp -r Cargo.toml build.rs src checks format capi cli "$copy"
+
+# Puts the statement $2 at the start of the function $3 in the file $4, and expects the symbol $1.
+plant() {
+    sed -i "/fn $3(.*{\$/a $2" "$copy/$4"
+    found=$(forbidden_symbols "$copy")
+    if [[ $found != "$1" ]]; then
+        echo "With \`$2\` planted in $4, the check found \`$found\` and not \`$1\`" >&2
+        exit 1
+    fi
+    cp "$4" "$copy/$4"
+}
+plant malloc 'core::hint::black_box(unsafe { libc::malloc(1) });' combine src/unwind/cfi/expression.rs
+plant a_path_to_a_panic 'core::hint::black_box([1, 2][core::hint::black_box(1)]);' make_call src/tracer.rs
+echo "Handler code is safe, and the check notices a planted malloc and a planted bounds check."

@@ -1,0 +1,32 @@
+//! `stackbeat record` and the C API, on real programs. They need `cargo build --release` first.
+
+mod c_api;
+mod command;
+mod stacks;
+#[allow(dead_code)]
+#[path = "../cli/support.rs"]
+mod support;
+mod weights;
+
+use stackbeat_format::read::Trace;
+use support::Folder;
+
+/// Compiles against the libraries beside the command. `$ROOT` is the repository.
+const CC: &str = r#"ROOT="$TESTS/../.."; LIB=$(dirname "$(command -v stackbeat)")
+    cc() { gcc -O2 -g -Wall -Wextra -Werror -pthread -I"$ROOT/include" -L"$LIB" -Wl,-rpath,"$LIB" "$@"; }
+"#;
+
+fn read_trace(folder: &Folder, name: &str) -> Trace {
+    let trace = Trace::read(&folder.read(name)[..]).unwrap();
+    assert_eq!(trace.damage, Default::default());
+    trace
+}
+
+/// The microseconds in the folded stacks that hold `part`.
+fn weight_of(folded: &[String], part: &str) -> f64 {
+    let lines = folded.iter().filter_map(|line| line.rsplit_once(' '));
+    lines
+        .filter(|(stack, _)| stack.contains(part))
+        .map(|(_, weight)| weight.parse::<f64>().unwrap())
+        .sum()
+}

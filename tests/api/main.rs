@@ -1,0 +1,10 @@
+//! The Rust API, on real signals. A process has one profiler, so each test gets its own.
+
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+#[macro_use]
+mod support;
+mod buffers;
+mod clocks;
+mod refusals;
+mod tracers;

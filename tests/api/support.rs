@@ -1,0 +1,117 @@
+use std::hint::black_box;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use stackbeat::{Frames, Ring, TraceResult, Tracer, Tracers};
+use stackbeat_format::Clock;
+use stackbeat_format::read::{Frame, Sample, Stack, Trace};
+
+/// Defines tests that each run in a child process, in an empty folder and under a deadline.
+macro_rules! isolated {
+    ($(fn $name:ident() $body:block)*) => {$(
+        #[test]
+        fn $name() {
+            $crate::support::isolate(concat!(module_path!(), "::", stringify!($name)), || $body);
+        }
+    )*};
+}
+
+pub fn isolate(path: &str, test: fn()) {
+    if std::env::var_os("IS_ISOLATED").is_some() {
+        return test();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let output = Command::new("timeout")
+        .args(["--signal=KILL", "120"])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", path.split_once("::").unwrap().1, "--nocapture"])
+        .env("IS_ISOLATED", "1")
+        .current_dir(folder.path())
+        .output()
+        .unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains("1 passed"), "{}\n{text}", output.status);
+}
+
+fn thread_cpu() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+pub fn spin_until(is_done: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_done() {
+        (0..100_000).for_each(|i| _ = black_box(i));
+        assert!(start.elapsed().as_secs() < 60, "it never happened");
+    }
+}
+
+/// Uses this much CPU time.
+pub fn spin(milliseconds: u64) {
+    let end = thread_cpu() + Duration::from_millis(milliseconds);
+    spin_until(|| thread_cpu() >= end);
+}
+
+pub fn sleep(milliseconds: u64) {
+    std::thread::sleep(Duration::from_millis(milliseconds));
+}
+
+pub fn ring() -> Ring {
+    Ring::new(4 << 20).unwrap()
+}
+
+fn whole(bytes: &[u8]) -> Trace {
+    let trace = Trace::read(bytes).unwrap();
+    assert_eq!(trace.damage, Default::default());
+    trace
+}
+
+pub fn trace_of(ring: &Ring) -> Trace {
+    whole(&ring.to_bytes().unwrap())
+}
+
+pub fn trace_in(path: &str) -> Trace {
+    whole(&std::fs::read(path).unwrap())
+}
+
+pub fn samples_of(trace: &Trace, tid: u32, clock: Clock) -> Vec<&Sample> {
+    let is_wanted =
+        |sample: &&Sample| sample.clock == clock && trace.threads[&sample.thread].tid == tid;
+    trace.samples.iter().filter(is_wanted).collect()
+}
+
+/// The stacks of the first tracer that the host registered.
+pub fn foreign_stacks(trace: &Trace) -> Vec<&Stack> {
+    trace
+        .samples
+        .iter()
+        .flat_map(|sample| trace.stacks(sample))
+        .filter(|stack| stack.tracer == 8)
+        .collect()
+}
+
+/// `class.method`, or the id of a frame with no name. Innermost first.
+pub fn labels(trace: &Trace, stack: &Stack) -> Vec<String> {
+    let label = |frame: &Frame| match *frame {
+        Frame::Foreign { name: Some(name), .. } => {
+            let name = &trace.names[&name];
+            String::from_utf8([&name.class[..], &name.method].join(&b'.')).unwrap()
+        }
+        Frame::Foreign { id, .. } => id.to_string(),
+        other => panic!("{other:?} is not a foreign frame"),
+    };
+    trace.frames_of(stack).map(label).collect()
+}
+
+struct Function(fn(&mut Frames) -> TraceResult);
+
+unsafe impl Tracer for Function {
+    fn trace(&self, _: *const std::ffi::c_void, frames: &mut Frames) -> TraceResult {
+        self.0(frames)
+    }
+}
+
+pub fn tracer(function: fn(&mut Frames) -> TraceResult) -> Tracers {
+    stackbeat::register_tracer(Box::leak(Box::new(Function(function)))).unwrap()
+}
