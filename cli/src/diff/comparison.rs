@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::noise::{self, Measure, Verdict};
-use crate::profile::calls::{CallTree, Weight};
-use crate::profile::tree::{Interner, NodeId, ROOT, Tree, TreeBuilder};
+use super::run::Run;
+use crate::profile::tree::{Interner, Tree, TreeBuilder};
 use crate::profile::{Function, Profile};
 
 /// A function with fewer samples than this in both runs together cannot pass the threshold, so it
@@ -17,8 +17,7 @@ pub struct Comparison<'a> {
     pub functions: Vec<&'a Function>,
     /// Its items are positions in `functions`.
     pub stacks: Tree,
-    /// By node, the time with it innermost. Unsampled time is in it.
-    pub self_ns: [Vec<u64>; 2],
+    pub runs: [Run; 2],
     /// The sampled time.
     pub whole: [Measure; 2],
     pub threshold: f64,
@@ -64,15 +63,7 @@ impl<'a> Comparison<'a> {
             ranked((0..functions.len()).map(own), whole, threshold),
             ranked((0..functions.len()).map(total), whole, threshold),
         );
-        Self {
-            functions,
-            stacks,
-            self_ns: runs.map(|run| run.self_ns),
-            whole,
-            threshold,
-            own,
-            total,
-        }
+        Self { functions, stacks, runs, whole, threshold, own, total }
     }
 }
 
@@ -88,43 +79,4 @@ fn ranked(
     let mut changes: Vec<_> = changes.filter(|change| change.ns != [0, 0]).collect();
     changes.sort_by_key(|c| Reverse((c.verdict.is_change(), c.ns[0].abs_diff(c.ns[1]))));
     changes
-}
-
-/// One profile's sums.
-struct Run {
-    self_ns: Vec<u64>,
-    whole: Measure,
-    /// By function: the sums of w, and of w² / `heaviest_ns`, which cannot overflow.
-    weights: Vec<Weight>,
-    squares: Vec<Weight>,
-    heaviest_ns: f64,
-}
-
-impl Run {
-    fn of(profile: &Profile, nodes: &[NodeId], stacks: &Tree, functions: usize) -> Self {
-        let heaviest_ns = profile.samples.iter().map(|s| s.weight_ns).max().unwrap_or(0) as f64;
-        let sum = |value: &dyn Fn(u64) -> u64| {
-            let leaves =
-                profile.samples.iter().map(|s| (nodes[s.stack as usize], value(s.weight_ns)));
-            let calls = CallTree::weigh(stacks.clone(), leaves);
-            let mut sums = vec![Weight::default(); functions];
-            calls.by_item().into_iter().for_each(|(item, sum)| sums[item as usize] = sum);
-            (sums, calls)
-        };
-        let (squares, calls) = sum(&|ns| ((ns as f64).powi(2) / heaviest_ns) as u64);
-        let all_squares = calls.weight(ROOT).total_ns as f64;
-        let (weights, calls) = sum(&|ns| ns);
-        let ns = calls.weight(ROOT).total_ns;
-        let mut self_ns: Vec<u64> = calls.weights.iter().map(|weight| weight.self_ns).collect();
-        if let Some((stack, unsampled_ns)) = profile.unsampled {
-            self_ns[nodes[stack as usize] as usize] += unsampled_ns;
-        }
-        let whole = Measure { ns, grain_ns: all_squares * heaviest_ns / ns as f64 };
-        Self { self_ns, whole, weights, squares, heaviest_ns }
-    }
-
-    fn measure(&self, function: usize, pick: fn(Weight) -> u64) -> Measure {
-        let (ns, squares) = (pick(self.weights[function]), pick(self.squares[function]));
-        Measure { ns, grain_ns: squares as f64 * self.heaviest_ns / ns.max(1) as f64 }
-    }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::comparison::Comparison;
-use super::noise::SMALLEST_CHANGE;
+use super::noise::{SMALLEST_CHANGE, SMALLEST_STRETCH_CHANGE, UNSEEN_SWITCHES};
 use crate::output::Header;
 use crate::page::Page;
 use crate::text::file_name;
@@ -19,11 +19,17 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison, header: &Header) -> i
     };
     page.write(out, |data| {
         data.object("comparison", |entry| {
-            entry.list("selfWeights", &comparison.self_ns)?;
+            let [before, after] = &comparison.runs;
+            let switches = || before.switches.iter().zip(&after.switches);
+            entry.list("selfWeights", [&before.self_ns, &after.self_ns])?;
+            entry.list("selfSwitches", switches().map(|(a, b)| a.self_ns + b.self_ns))?;
+            entry.list("totalSwitches", switches().map(|(a, b)| a.total_ns + b.total_ns))?;
             entry.list("sampled", comparison.whole.map(|whole| whole.ns))?;
             entry.list("grains", comparison.whole.map(|whole| whole.grain_ns))?;
             entry.value("threshold", comparison.threshold)?;
             entry.value("smallestChange", SMALLEST_CHANGE)?;
+            entry.value("smallestStretchChange", SMALLEST_STRETCH_CHANGE)?;
+            entry.value("unseenSwitches", UNSEEN_SWITCHES)?;
             entry.objects("changes", &comparison.own, |row, change| {
                 row.value("func", change.function)?;
                 row.value("before", change.ns[0])?;

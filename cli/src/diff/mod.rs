@@ -3,8 +3,10 @@
 mod comparison;
 mod html;
 mod noise;
+mod run;
 mod table;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -85,19 +87,24 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn conclusion(comparison: &Comparison) -> Vec<String> {
     let whole = comparison.whole.map(|measure| measure.ns);
-    let count = |verdict| {
-        let changes = comparison.own.iter().chain(&comparison.total);
-        let mut functions =
-            Vec::from_iter(changes.filter(|c| c.verdict == verdict).map(|c| c.function));
-        functions.sort_unstable();
-        functions.dedup();
-        functions.len() as u64
-    };
+    // Each function counts once, by its own time if that changed.
+    let changes = comparison.total.iter().chain(&comparison.own).filter(|c| c.verdict.is_change());
+    let verdicts = BTreeMap::from_iter(changes.map(|change| (change.function, change.verdict)));
+    let count = |verdict| verdicts.values().filter(|&&found| found == verdict).count() as u64;
+    let doubtful = count(Verdict::MaybeSlower) + count(Verdict::MaybeFaster);
     let findings = match (count(Verdict::Slower), count(Verdict::Faster)) {
-        (0, 0) => "No function changed beyond noise.".into(),
+        (0, 0) if doubtful == 0 => "No function changed beyond noise.".into(),
+        (0, 0) => "No function changed for certain.".into(),
         (slower, faster) => format!("{} slower, {faster} faster.", counted(slower, "function")),
     };
     let mut lines = vec![format!("Whole run: {}. {findings}", relative_change(whole))];
+    if doubtful > 0 {
+        lines.push(format!(
+            "\"Maybe\": {} moved by more than sampling explains, but ran in so few stretches that a \
+             busy machine could be the cause. A second pair of traces will tell.",
+            counted(doubtful, "function")
+        ));
+    }
     let whole_moved = whole[0].abs_diff(whole[1]) as f64 > SMALLEST_CHANGE * whole[0] as f64;
     if whole_moved && comparison.own.iter().any(|change| change.verdict == Verdict::WithTheRun) {
         lines.push(

@@ -31,6 +31,7 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison, paint: Paint) -> io::
             match change.verdict {
                 Verdict::Slower => writeln!(out, "{}", paint.red(&text))?,
                 Verdict::Faster => writeln!(out, "{}", paint.blue(&text))?,
+                Verdict::MaybeSlower | Verdict::MaybeFaster => writeln!(out, "{text}")?,
                 _ => writeln!(out, "{}", paint.dim(&text))?,
             }
         }

@@ -33,27 +33,39 @@ export function moduleColor(func, dark) {
 }
 
 /**
- * 1 for slower, -1 for faster and 0 for neither, by the rule of `diff/noise.rs`.
+ * 2 for slower, 1 for maybe, 0 for neither and so on to -2, by the rule of `diff/noise.rs`.
  * @param {import("./model.js").Comparison} comparison
- * @param {number} func @param {number} before @param {number} after
+ * @param {import("./boxes.js").Box} box @param {number} before @param {number} after
  */
-export function direction({ sampled, grains, threshold, smallestChange }, func, before, after) {
-  if (func < 0 || nameOf(func) === "[unsampled]") return 0;
+export function direction(comparison, box, before, after) {
+  if (box.func < 0 || nameOf(box.func) === "[unsampled]") return 0;
+  const { sampled, grains, threshold, selfSwitches, totalSwitches } = comparison;
   const share = (before + after) / (sampled[0] + sampled[1]);
   const spread = share * (1 - share);
-  const timeVariance = spread * (grains[0] * sampled[0] + grains[1] * sampled[1]);
-  const shareVariance = spread * (grains[0] / sampled[0] + grains[1] / sampled[1]);
-  const timeNoise = Math.max(threshold * Math.sqrt(timeVariance), smallestChange * before);
-  const shareNoise = Math.max(threshold * Math.sqrt(shareVariance), smallestChange * spread);
+  const draws = [sampled[0] / grains[0], sampled[1] / grains[1]];
+  const seen = box.view.inverted
+    ? box.leaves.reduce((sum, leaf) => sum + selfSwitches[leaf], 0)
+    : totalSwitches[box.nodes[0]];
+  const mixing = Math.min(
+    1,
+    (seen + comparison.unseenSwitches) / (2 * spread * (draws[0] + draws[1])),
+  );
+  const variances = draws.map((count) => (mixing * spread) / count);
+  const floor =
+    mixing * comparison.smallestChange + (1 - mixing) * comparison.smallestStretchChange;
+  const timeVariance = variances[0] * sampled[0] ** 2 + variances[1] * sampled[1] ** 2;
+  const timeNoise = Math.max(threshold * Math.sqrt(timeVariance), floor * before);
+  const shareNoise = Math.max(threshold * Math.sqrt(variances[0] + variances[1]), floor * spread);
   const sign = Math.sign(after - before);
   const shareChange = after / sampled[1] - before / sampled[0];
-  return Math.abs(after - before) > timeNoise && shareChange * sign > shareNoise ? sign : 0;
+  const change = Math.abs(after - before);
+  if (change <= timeNoise || shareChange * sign <= shareNoise) return 0;
+  return sign * (change > Math.min(before, after) / Math.sqrt(Math.max(1, seen / 4)) ? 2 : 1);
 }
 
-/** @param {number} sign @param {number} before @param {number} after @param {boolean} dark */
-export function changeColor(sign, before, after, dark) {
-  if (sign === 0) return neutralColor(dark);
-  const strength = Math.min(1, (2 * Math.abs(after - before)) / Math.max(before, after));
-  const lightness = dark ? 32 + 12 * strength : 82 - 14 * strength;
-  return `hsl(${sign > 0 ? 4 : 214} ${dark ? 62 : 88}% ${lightness}%)`;
+/** @param {number} verdict As `direction` gives it. @param {boolean} dark */
+export function changeColor(verdict, dark) {
+  if (verdict === 0) return neutralColor(dark);
+  const tones = dark ? ["35% 33%", "65% 42%"] : ["85% 86%", "88% 72%"];
+  return `hsl(${verdict > 0 ? 4 : 214} ${tones[Math.abs(verdict) - 1]})`;
 }

@@ -24,10 +24,14 @@ import { byId } from "./text.js";
  *
  * @typedef {object} Comparison Each list of two is before, then after.
  * @property {number[][]} selfWeights By node.
+ * @property {number[]} selfSwitches By node, in both runs together.
+ * @property {number[]} totalSwitches
  * @property {number[]} sampled
  * @property {number[]} grains
  * @property {number} threshold
  * @property {number} smallestChange
+ * @property {number} smallestStretchChange
+ * @property {number} unseenSwitches
  * @property {Change[]} changes
  *
  * @typedef {{func: number, before: number, after: number, noise: number, verdict: string}} Change

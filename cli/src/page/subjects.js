@@ -93,9 +93,10 @@ export function comparisonSubject(comparison, reweigh) {
     reweigh();
   };
   /** @param {AnyBox} box */
-  const judge = ({ func, weight, otherWeight }) => {
+  const judge = (box) => {
+    const { weight, otherWeight } = box;
     const [before, after] = showsBefore ? [weight, otherWeight] : [otherWeight, weight];
-    return { before, after, sign: direction(comparison, func, before, after) };
+    return { before, after, verdict: direction(comparison, box, before, after) };
   };
   /** @param {string} heading @param {(change: import("./model.js").Change) => number} pick */
   const figure = (heading, pick, format = duration) => ({
@@ -114,7 +115,7 @@ export function comparisonSubject(comparison, reweigh) {
         heading: "Verdict",
         style: "word",
         text: (func) => changes[func].verdict,
-        tone: (func) => (changes[func].verdict.includes(" ") ? "note" : changes[func].verdict),
+        tone: (func) => (changes[func].verdict.startsWith("with") ? "note" : changes[func].verdict),
         value: (func) => -changes[func].rank,
       },
       figure("Self before", ({ before }) => before),
@@ -123,14 +124,11 @@ export function comparisonSubject(comparison, reweigh) {
       figure("Noise", ({ noise }) => noise),
       ...IDENTITY_COLUMNS,
     ],
-    color(box, dark) {
-      const { before, after, sign } = judge(box);
-      return changeColor(sign, before, after, dark);
-    },
+    color: (box, dark) => changeColor(judge(box).verdict, dark),
     figures(box) {
-      const { before, after, sign } = judge(box);
-      const verdict = [", faster", "", ", slower"][sign + 1];
-      return `${duration(before)} → ${duration(after)} (${signedDuration(after - before)}${verdict})`;
+      const { before, after, verdict } = judge(box);
+      const words = [", faster", ", maybe faster", "", ", maybe slower", ", slower"][verdict + 2];
+      return `${duration(before)} → ${duration(after)} (${signedDuration(after - before)}${words})`;
     },
     resize() {},
   };

@@ -73,6 +73,20 @@ fn a_caller_that_calls_more_is_found_by_its_total() {
 }
 
 #[test]
+fn a_change_in_one_stretch_is_doubtful_until_it_is_large() {
+    let run = |ms| {
+        let mut recording = Recording::cpu();
+        recording.samples(300, "main;hash").samples(ms, "main;parse");
+        recording
+    };
+    assert_holds(&compare(&mut run(200), &mut run(215)), NOTHING);
+    let report = compare(&mut run(200), &mut run(240));
+    assert_first(&report, "own time", "maybe slower parse");
+    assert_holds(&report, "No function changed for certain");
+    assert_holds(&compare(&mut run(200), &mut run(500)), "1 function slower, 0 faster");
+}
+
+#[test]
 fn builds_at_other_paths_match_by_name() {
     let mut after = Recording::cpu();
     (after.module.path, after.module.build_id) = (b"/new/demo2".into(), vec![1; 20]);

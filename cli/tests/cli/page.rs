@@ -64,11 +64,13 @@ fn works_with_a_hundred_thousand_distinct_stacks() {
 #[test]
 fn a_comparison_is_coloured_by_change() {
     let folder = Folder::new();
-    let mut before = Recording::cpu();
-    before.samples(8000, "main;hash").samples(4000, "main;parse").samples(3800, "main;emit");
-    before.samples(200, "main;dropped").save(&folder, "a.sbt");
-    let mut after = Recording::cpu();
-    after.samples(8050, "main;hash").samples(4800, "main;parse").samples(3750, "main;emit");
+    let (mut before, mut after) = (Recording::cpu(), Recording::cpu());
+    for _ in 0..200 {
+        before.samples(40, "main;hash").samples(20, "main;parse").samples(19, "main;emit");
+        before.samples(1, "main;dropped");
+        after.samples(40, "main;hash").samples(24, "main;parse").samples(19, "main;emit");
+    }
+    before.save(&folder, "a.sbt");
     after.save(&folder, "b.sbt");
     folder.run(
         "stackbeat diff a.sbt b.sbt --format html -o d.html

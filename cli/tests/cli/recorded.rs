@@ -90,7 +90,11 @@ fn diff_ranks_a_planted_slowdown_first_and_finds_nothing_between_equal_runs() {
          stackbeat record -o slow.sbt -- ./stages 1200 1080 600"
     ));
     assert_holds(&folder.run("stackbeat diff first.sbt second.sbt").stdout, NOTHING);
-    assert_first(&folder.run("stackbeat diff first.sbt slow.sbt").stdout, "own time", "filter");
+    assert_first(
+        &folder.run("stackbeat diff first.sbt slow.sbt").stdout,
+        "own time",
+        "slower filter",
+    );
 }
 
 #[test]
