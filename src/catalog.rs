@@ -1,30 +1,26 @@
-//! The modules that frames refer to. Handlers in any process add to it, and nothing is removed, so
-//! a module's id means the same to all of them.
+//! The modules and Java methods that frames refer to. Handlers in any process add to it, and nothing
+//! is removed, so an id means the same to all of them.
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const CAPACITY: usize = 16_384;
-const ARENA_BYTES: usize = 2 << 20;
+const CAPACITY: usize = 1 << 16;
+const ARENA_BYTES: usize = 8 << 20;
 const OFFSET_MASK: u64 = ARENA_BYTES as u64 - 1;
-/// An entry starts with its date and the lengths of its build id and path.
-const PREFIX_BYTES: usize = 12;
 
-#[derive(Clone, Copy)]
-pub struct Identity<'a> {
-    pub path: &'a [u8],
-    pub build_id: &'a [u8],
-    /// Stands in for a missing build id.
-    pub modified_unix_ns: u64,
-}
+/// Three texts. For a module: its path, its build id, and the bytes of its date. For a method: its
+/// class, its name and its source file.
+pub type Identity<'a> = [&'a [u8]; 3];
 
 /// Zero at first.
 #[repr(C)]
 pub struct Catalog {
     used_bytes: AtomicU64,
+    entries: AtomicU64,
     /// A hash table. Each word is 0, or the high bits of an entry's hash above its offset.
     table: [AtomicU64; CAPACITY],
+    /// Each text is its length in two bytes, and then itself.
     arena: UnsafeCell<[u8; ARENA_BYTES]>,
 }
 
@@ -35,9 +31,20 @@ pub fn hash_bytes(hash: u64, bytes: &[u8]) -> u64 {
 
 impl Catalog {
     /// The module's id, which is positive; `None` if the catalog is full.
-    pub fn intern(&self, module: Identity) -> Option<u32> {
-        let parts = [&module.modified_unix_ns.to_le_bytes(), module.build_id, module.path];
-        let hash = parts.into_iter().fold(0xcbf2_9ce4_8422_2325, hash_bytes);
+    pub fn intern_module(&self, module: Identity) -> Option<u32> {
+        self.intern(module, 15)
+    }
+
+    /// The same for a method. Methods leave room for modules.
+    pub fn intern_method(&self, method: Identity) -> Option<u32> {
+        self.intern(method, 13)
+    }
+
+    /// Adds nothing once that many sixteenths are in use.
+    fn intern(&self, texts: Identity, sixteenths: u64) -> Option<u32> {
+        let hash = texts
+            .into_iter()
+            .fold(0xcbf2_9ce4_8422_2325, |hash, text| hash_bytes(hash, text).rotate_left(7));
         let key = (hash | 1 << 63) & !OFFSET_MASK;
         let mut offset = None;
         for step in 0..CAPACITY {
@@ -46,9 +53,9 @@ impl Catalog {
             let mut word = cell.load(Relaxed);
             if word == 0 {
                 // The entry is whole before its id exists, even if this process dies now.
-                offset = offset.or_else(|| self.append(module));
-                word =
-                    cell.compare_exchange(0, key | offset?, Release, Relaxed).err().unwrap_or(key);
+                offset = offset.or_else(|| self.append(texts, sixteenths));
+                let entered = cell.compare_exchange(0, key | offset?, Release, Relaxed);
+                word = entered.err().unwrap_or(key);
             }
             if word & !OFFSET_MASK == key {
                 return Some(index as u32 + 1);
@@ -57,18 +64,19 @@ impl Catalog {
         None
     }
 
-    fn append(&self, module: Identity) -> Option<u64> {
-        let parts: [&[u8]; 5] = [
-            &module.modified_unix_ns.to_le_bytes(),
-            &u16::try_from(module.build_id.len()).ok()?.to_le_bytes(),
-            &u16::try_from(module.path.len()).ok()?.to_le_bytes(),
-            module.build_id,
-            module.path,
-        ];
-        let length = PREFIX_BYTES + module.build_id.len() + module.path.len();
+    fn append(&self, texts: Identity, sixteenths: u64) -> Option<u64> {
+        let has_room = self.entries.load(Relaxed) < CAPACITY as u64 / 16 * sixteenths
+            && self.used_bytes.load(Relaxed) < ARENA_BYTES as u64 / 16 * sixteenths
+            && texts.iter().all(|text| text.len() <= u16::MAX.into());
+        has_room.then_some(())?;
+        self.entries.fetch_add(1, Relaxed);
+        let length = texts.iter().map(|text| 2 + text.len()).sum();
         let offset = self.used_bytes.fetch_add(length as u64, Relaxed);
         let start = self.range(offset as usize, length)?;
-        for (at, &byte) in parts.into_iter().flatten().enumerate() {
+        let bytes = texts.into_iter().flat_map(|text| {
+            (text.len() as u16).to_le_bytes().into_iter().chain(text.iter().copied())
+        });
+        for (at, byte) in bytes.enumerate() {
             // SAFETY: the range is inside the arena, and the addition above made it ours alone.
             unsafe { start.add(at).write(byte) };
         }
@@ -84,11 +92,11 @@ impl Catalog {
             // SAFETY: the range is inside the arena, and a published entry is never written again.
             Some(unsafe { core::slice::from_raw_parts(start, length) })
         };
-        let modified_unix_ns = u64::from_le_bytes(take(8)?.try_into().ok()?);
-        let build_id_length = u16::from_le_bytes(take(2)?.try_into().ok()?);
-        let path_length = u16::from_le_bytes(take(2)?.try_into().ok()?);
-        let build_id = take(build_id_length.into())?;
-        Some(Identity { path: take(path_length.into())?, build_id, modified_unix_ns })
+        let mut text = || {
+            let length = u16::from_le_bytes(take(2)?.try_into().ok()?);
+            take(length.into())
+        };
+        Some([text()?, text()?, text()?])
     }
 
     fn range(&self, offset: usize, length: usize) -> Option<*mut u8> {

@@ -3,8 +3,6 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
-use stackbeat_format::NATIVE_TRACER;
-
 use crate::arch::Context;
 use crate::sampler::Sampler;
 use crate::slots::{Owner, SlotState};
@@ -31,7 +29,7 @@ fn recover(context: &mut Context) -> bool {
 /// Where this thread resumes if it is in a foreign tracer. Nested calls end innermost first.
 fn newest_tracer_call() -> Option<u64> {
     let sampler = Sampler::enter_even_if_stopping()?;
-    if sampler.settings().tracers == 1 << NATIVE_TRACER {
+    if !sampler.settings().has_host_tracers() {
         return None;
     }
     let channel = &sampler.channel;

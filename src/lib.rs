@@ -63,9 +63,10 @@ pub mod internal {
     pub use crate::payload::Notice;
     #[cfg(feature = "std")]
     pub use crate::runtime::{
-        Collector, FileBuffer, PerProcess, Sink, describe_session, interval_for_rate,
+        BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink,
+        describe_session, interval_for_rate,
     };
-    pub use crate::runtime::{fork, launch};
+    pub use crate::runtime::{fork, hotspot, launch};
     pub use crate::sampler::Sampler;
     pub use crate::settings::Settings;
     pub use crate::signal::{handle_own, is_own, on_signal};
@@ -78,6 +79,7 @@ pub mod internal {
     pub mod setup {
         pub use crate::clock::use_vdso_function;
         pub use crate::tracer::{Callback, register};
+        pub use crate::unwind::hotspot::layout::Layout;
         pub use crate::unwind::loader::{Facts, learn};
     }
 

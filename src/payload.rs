@@ -2,6 +2,11 @@
 
 use core::sync::atomic::AtomicU64;
 
+use stackbeat_format::Loss;
+
+use crate::catalog::Identity;
+use crate::channel::Channel;
+
 /// Describes a sample, or with `notice` set something else that the logger must hear of.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -72,7 +77,7 @@ impl NativeFrame {
     /// `addend` is 0 outside any module.
     #[inline]
     pub fn new(address: u64, addend: u64, is_return: bool) -> Self {
-        let address = address & (Self::IN_MODULE - 1);
+        let address = address & (JavaFrame::IS_JAVA - 1);
         Self(address.wrapping_add(addend) | if is_return { Self::IS_RETURN } else { 0 })
     }
 
@@ -83,6 +88,28 @@ impl NativeFrame {
             return (None, rest, is_return);
         }
         (Some((rest >> Self::OFFSET_BITS) as u32), rest & ((1 << Self::OFFSET_BITS) - 1), is_return)
+    }
+}
+
+/// A Java frame in a word of a native stack: its method's id in the catalog, and its line.
+pub struct JavaFrame;
+
+impl JavaFrame {
+    const IS_JAVA: u64 = 1 << 61;
+
+    /// `names` are the class, method and source file. With no room for them, the id is 0.
+    pub fn intern(channel: &Channel, names: Identity, line: u32) -> u64 {
+        let method = channel.catalog().intern_method(names).unwrap_or_else(|| {
+            channel.count(Loss::DroppedNames);
+            0
+        });
+        Self::IS_JAVA | u64::from(method) << 32 | u64::from(line)
+    }
+
+    /// The method's id and the line; `None` for a native frame.
+    #[inline]
+    pub fn parts(word: u64) -> Option<(u32, u32)> {
+        (word >> 61 == 1).then_some((((word ^ Self::IS_JAVA) >> 32) as u32, word as u32))
     }
 }
 

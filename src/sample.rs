@@ -1,16 +1,21 @@
 //! Takes one sample: runs each enabled tracer into a slot, and hands the slots to the logger.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome};
+use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER};
 
 use crate::arch::Context;
-use crate::payload::Header;
+use crate::payload::{Header, JavaFrame};
 use crate::sampler::Sampler;
 use crate::signal_set::SignalSet;
 use crate::slots::{Claim, Owner};
 use crate::threads::Thread;
-use crate::{tracer, unwind};
+use crate::tracer::{self, FIRST_HOST_TRACER};
+use crate::{sys, unwind};
+
+/// Counts deferred samples. The thread that completes them sleeps on it.
+pub static DEFERRALS: AtomicU32 = AtomicU32::new(0);
 
 pub struct Sample<'a> {
     pub thread: &'a Thread,
@@ -38,19 +43,38 @@ pub fn take(sampler: &Sampler, sample: &Sample) {
     };
     // Highest tracer first, each slot linking to the one before: the list starts at the lowest.
     let mut first = None;
-    let mut tracers = sampler.settings().tracers;
+    let settings = sampler.settings();
+    // The built-in tracers share one walk, and so one slot.
+    let built_in = settings.tracers % (1 << FIRST_HOST_TRACER);
+    let mut tracers = settings.tracers - built_in + u32::from(built_in != 0);
     while let Some(tracer) = tracers.checked_ilog2() {
         tracers ^= 1 << tracer;
         header.tracer = tracer as u8;
         if let Some((claim, outcome)) = trace(sampler, sample, &header) {
             header.next = claim.index() as u32 + 1;
-            first = Some((claim, outcome));
+            first = Some((claim, outcome, header.tracer));
         }
     }
-    if let Some((claim, outcome)) = first {
-        claim.publish(outcome);
-        sampler.channel.wake_logger_if_needed();
+    match first {
+        Some((claim, outcome, NATIVE_TRACER)) if settings.traces(PORTABLE_JAVA_TRACER) => {
+            claim.defer(outcome);
+            DEFERRALS.fetch_add(1, SeqCst);
+            sys::futex_wake(&DEFERRALS);
+        }
+        Some((claim, outcome, _)) => {
+            claim.publish(outcome);
+            sampler.channel.wake_logger_if_needed();
+        }
+        None => {}
     }
+}
+
+/// Returns how many there are.
+fn keep_java_frames(words: &mut [u64]) -> usize {
+    let cells = core::cell::Cell::from_mut(words).as_slice_of_cells();
+    let java =
+        cells.iter().map(core::cell::Cell::get).filter(|&word| JavaFrame::parts(word).is_some());
+    java.zip(cells).map(|(word, cell)| cell.set(word)).count()
 }
 
 /// Returns the slot, held, unless there is nothing to log.
@@ -71,8 +95,11 @@ fn trace<'a>(
     jump_buffer.resume.store(0, Relaxed);
     claim.begin_tracing();
     let outcome = if header.tracer == NATIVE_TRACER {
-        let (count, outcome) =
+        let (mut count, outcome) =
             unwind::walk(sampler, sample.context, &sample.thread.stack, payload.words);
+        if !sampler.settings().traces(NATIVE_TRACER) {
+            count = keep_java_frames(payload.words.get_mut(..count).unwrap_or_default());
+        }
         payload.header.word_count = count as u32;
         Some(outcome)
     } else {

@@ -42,6 +42,16 @@ impl Settings {
         self.flags & flag != 0
     }
 
+    #[inline]
+    pub fn traces(&self, tracer: u8) -> bool {
+        self.tracers.wrapping_shr(tracer.into()) & 1 == 1
+    }
+
+    /// Whether any tracer that the host registered is on.
+    pub fn has_host_tracers(&self) -> bool {
+        self.tracers >> crate::tracer::FIRST_HOST_TRACER != 0
+    }
+
     pub fn set(&mut self, flag: u32, on: bool) {
         self.flags = if on { self.flags | flag } else { self.flags & !flag };
     }

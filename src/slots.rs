@@ -7,7 +7,8 @@
 //!
 //! A slot's contents belong to its owner until it is `Ready` or a `Notice`, and then to the logger.
 //! A sample takes one slot for each tracer. Only the first becomes `Ready`; the others stay `Held`
-//! and pass to the logger with it. No step waits for another thread.
+//! and pass to the logger with it. A `Deferred` sample waits to be adopted, as `Busy` again, by a
+//! thread that adds frames to it. No step waits for another thread.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
@@ -30,6 +31,10 @@ impl Owner {
         Self((u64::from(process) << TID_BITS | u64::from(tid)) << STATE_BITS)
     }
 
+    pub fn tid(self) -> u32 {
+        (self.0 >> STATE_BITS) as u32 & ((1 << TID_BITS) - 1)
+    }
+
     pub fn is_in(self, process: u32) -> bool {
         (self.0 ^ Self::new(process, 0).0) >> (TID_BITS + STATE_BITS) == 0
     }
@@ -43,6 +48,7 @@ pub enum SlotState {
     BusyWithMetadata,
     Held(Outcome),
     Ready(Outcome),
+    Deferred(Outcome),
     Notice,
     /// The host wrote over the state.
     Damaged,
@@ -51,6 +57,7 @@ pub enum SlotState {
 impl SlotState {
     const HELD: u64 = 0x100;
     const READY: u64 = 0x200;
+    const DEFERRED: u64 = 0x300;
 
     #[inline]
     fn code(self) -> u64 {
@@ -62,6 +69,7 @@ impl SlotState {
             Self::Damaged => 4,
             Self::Held(outcome) => Self::HELD | outcome as u64,
             Self::Ready(outcome) => Self::READY | outcome as u64,
+            Self::Deferred(outcome) => Self::DEFERRED | outcome as u64,
         }
     }
 
@@ -74,6 +82,7 @@ impl SlotState {
             (0, 3, _) => Self::Notice,
             (Self::HELD, _, Some(outcome)) => Self::Held(outcome),
             (Self::READY, _, Some(outcome)) => Self::Ready(outcome),
+            (Self::DEFERRED, _, Some(outcome)) => Self::Deferred(outcome),
             _ => Self::Damaged,
         }
     }
@@ -126,6 +135,16 @@ impl<'a> Slots<'a> {
                 && state.compare_exchange(0, busy, Acquire, Relaxed).is_ok();
             won.then_some(Claim { state, owner, index })
         })
+    }
+
+    /// Takes over a deferred sample, unless another thread has.
+    pub fn adopt(self, index: usize) -> Option<(Claim<'a>, Outcome)> {
+        let state = self.states.get(index)?;
+        let word = state.load(Relaxed);
+        let SlotState::Deferred(outcome) = SlotState::of(word) else { return None };
+        let owner = Owner(word >> STATE_BITS << STATE_BITS);
+        state.compare_exchange(word, owner.0 | SlotState::Busy.code(), Acquire, Relaxed).ok()?;
+        Some((Claim { state, owner, index }, outcome))
     }
 
     /// Call after publishing. If it returns true, the caller must wake the logger.
@@ -213,6 +232,10 @@ impl Claim<'_> {
     #[inline]
     pub fn publish(self, outcome: Outcome) {
         self.enter(SlotState::Ready(outcome));
+    }
+
+    pub fn defer(self, outcome: Outcome) {
+        self.enter(SlotState::Deferred(outcome));
     }
 
     pub fn publish_notice(self) {

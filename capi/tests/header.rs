@@ -13,14 +13,17 @@ const PREAMBLE: &str = "\
 #[test]
 fn the_header_matches_the_code() {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.header = Some(PREAMBLE.into());
-    config.include_guard = Some("STACKBEAT_H".into());
-    config.no_includes = true;
-    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into();
-    config.documentation_style = cbindgen::DocumentationStyle::C99;
-    (config.cpp_compat, config.usize_is_size_t) = (true, true);
+    let config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        header: Some(PREAMBLE.into()),
+        include_guard: Some("STACKBEAT_H".into()),
+        no_includes: true,
+        sys_includes: ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into(),
+        documentation_style: cbindgen::DocumentationStyle::C99,
+        cpp_compat: true,
+        usize_is_size_t: true,
+        ..Default::default()
+    };
     let builder = cbindgen::Builder::new().with_config(config).with_src(package.join("src/lib.rs"));
     let mut generated = Vec::new();
     builder.generate().unwrap().write(&mut generated);

@@ -3,7 +3,7 @@
 #![no_std]
 
 use stackbeat::Frames;
-use stackbeat::internal::setup::{Callback, Facts, learn, register, use_vdso_function};
+use stackbeat::internal::setup::{Callback, Facts, Layout, learn, register, use_vdso_function};
 use stackbeat::internal::{Action, Handler, Sampler, on_fault, on_signal, previous};
 
 #[unsafe(no_mangle)]
@@ -19,11 +19,13 @@ pub unsafe fn set_up(
     tracer: &'static Callback,
     action: Action,
     facts: Facts<u64>,
+    jvm: &'static Layout,
 ) {
     // SAFETY: it is never called.
     unsafe {
         use_vdso_function(facts.vdso);
         learn(facts);
+        jvm.publish();
         previous(action.flags).set(action);
         register(tracer);
         sampler.activate();

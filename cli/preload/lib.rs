@@ -13,6 +13,7 @@
 mod actions;
 mod environment;
 mod exec;
+mod jvm;
 mod masks;
 mod process;
 mod reach;

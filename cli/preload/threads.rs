@@ -167,6 +167,7 @@ fn create_through_trampoline(
     let Some(recording) = process::recording().filter(|_| process::is_sampled()) else {
         return create(routine, argument);
     };
+    crate::jvm::notice(&recording.sampler, routine);
     let Some(seat) = Seat::take() else {
         recording.sampler.count_untimed(Errno(libc::EAGAIN));
         return create(routine, argument);

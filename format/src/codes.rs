@@ -2,6 +2,11 @@
 
 /// The tracer number of the built-in native unwinder.
 pub const NATIVE_TRACER: u8 = 0;
+/// The tracer number of HotSpot's Java frames. They lie among the native tracer's frames, and their
+/// own id is their line, or 0.
+pub const HOTSPOT_TRACER: u8 = 1;
+/// The same for Java frames that came from the runtime's own stack API.
+pub const PORTABLE_JAVA_TRACER: u8 = 2;
 
 macro_rules! codes {
     ($(#[$doc:meta])* $name:ident { $($(#[$item_doc:meta])* $item:ident = $code:literal,)* }) => {
@@ -70,7 +75,7 @@ codes! {
         UntimedThreads = 4,
         /// Signals whose weight went to the thread's next sample, because walks were slow.
         ThrottledSignals = 5,
-        /// Frame names that did not fit in their slot.
+        /// Frame names that did not fit in their slot, or in the table of methods.
         DroppedNames = 6,
         /// Lookups of a module that did not fit in the module table.
         DroppedModules = 7,
@@ -107,7 +112,7 @@ impl Loss {
             Self::BlockedSignals => "samples dropped because the thread had blocked the signal",
             Self::UntimedThreads => "threads not sampled because no timer could be made",
             Self::ThrottledSignals => "signals merged into the next sample because walks were slow",
-            Self::DroppedNames => "frame names that did not fit in a slot",
+            Self::DroppedNames => "frame names that found no room",
             Self::DroppedModules => "frames whose module did not fit in the module table",
             Self::DroppedEvents => "process or mapping notices dropped",
             Self::OwnWakeups => "CPU samples dropped because wall sampling itself woke the thread",

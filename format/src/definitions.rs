@@ -98,6 +98,8 @@ pub struct FrameName {
     pub class: Vec<u8>,
     /// The method or function.
     pub method: Vec<u8>,
+    /// The source file; may be empty.
+    pub file: Vec<u8>,
 }
 
 /// A function that an address lies in, and the place in it. With inlining, an address has several.

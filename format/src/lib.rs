@@ -16,7 +16,7 @@ mod wire;
 #[cfg(feature = "std")]
 pub mod write;
 
-pub use codes::{Clock, Loss, NATIVE_TRACER, Outcome};
+pub use codes::{Clock, HOTSPOT_TRACER, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER};
 #[cfg(feature = "std")]
 pub use definitions::{FrameName, Mapping, Module, Note, Process, Session, SourceFrame, Thread};
 

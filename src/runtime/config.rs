@@ -168,7 +168,7 @@ impl Builder {
         let tracers = Tracers::from_bits(settings.tracers);
         tracers.check()?;
         // Only the host's tracers give names. Otherwise the text is that of notes.
-        let text_bytes = if tracers == Tracers::NATIVE { 256 } else { (depth * 64).max(4096) };
+        let text_bytes = if settings.has_host_tracers() { (depth * 64).max(4096) } else { 256 };
         Ok((settings, Geometry { slots, depth, text_bytes }))
     }
 }

@@ -12,6 +12,7 @@ use crate::fault::on_fault;
 use crate::sampler::Sampler;
 use crate::signal_set::SignalSet;
 use crate::sys::{self, Errno};
+use crate::unwind::hotspot::layout::Layout;
 use crate::unwind::loader::{self, Facts};
 use crate::{arch, clock};
 
@@ -61,7 +62,9 @@ pub unsafe fn install_handlers(
     use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
     static IS_FIRST: AtomicBool = AtomicBool::new(true);
     let is_first = IS_FIRST.swap(false, Relaxed);
-    for fault in FAULT_SIGNALS {
+    // Reads ask the kernel first, so the built-in tracers can do without recovery.
+    let leaves_faults_alone = Layout::get().is_some_and(|jvm| jvm.checks_handlers);
+    for fault in FAULT_SIGNALS.into_iter().filter(|_| !leaves_faults_alone) {
         let host = sigaction.get(fault)?;
         // A handler installed after ours may pass faults back to it, so ours never goes on top again.
         if is_first || !host.is_function() {
@@ -145,7 +148,7 @@ pub fn sampler(channel: Channel) -> Sampler {
     )
 }
 
-pub(crate) fn learn_process() {
+pub fn learn_process() {
     // SAFETY: the name is terminated. A failure leaves no message for the host's `dlerror`.
     let symbol = |name: &CStr| unsafe {
         let address = libc::dlsym(null_mut(), name.as_ptr());

@@ -1,7 +1,8 @@
-//! Ordinary code, which never runs in a handler. Only `launch` and `fork` build without std: they
+//! Ordinary code, which never runs in a handler. Only `launch`, `fork` and `hotspot` build without std: they
 //! are all that the preload library needs, since the `stackbeat` command does its logging.
 
 pub mod fork;
+pub mod hotspot;
 pub mod launch;
 mod vdso;
 
@@ -14,6 +15,7 @@ with_std! {
     mod collector;
     #[warn(missing_docs)]
     mod config;
+    mod deferred;
     mod detector;
     #[warn(missing_docs)]
     mod error;
@@ -30,10 +32,11 @@ with_std! {
     pub use buffers::{BufferId, FileBuffer, Ring};
     pub use collector::{Collector, Sink, describe_session};
     pub use config::{Builder, Unwind, interval_for_rate};
+    pub use deferred::{Deferrals, NamedFrame};
     pub use error::Error;
     pub use per_process::PerProcess;
     pub use profiler::{Counters, LoggerLoop, Profiler, register_thread, thread_id};
-    pub use tracers::{Tracer, Tracers, register_tracer};
+    pub use tracers::{BUILT_IN as BUILT_IN_TRACERS, Tracer, Tracers, register_tracer};
 
     /// A panic while a lock was held must not spread to the host's threads.
     fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -59,6 +59,18 @@ impl Profiler {
         Self(session)
     }
 
+    pub(super) fn session(&self) -> &Arc<Session> {
+        &self.0
+    }
+
+    /// Adds a message that every report of the trace shows.
+    pub fn note(&self, message: &str) -> Result<(), Error> {
+        self.0.with_logger(|logger, sampler| {
+            logger.note(sampler, message);
+            Ok(())
+        })
+    }
+
     /// Streams what is sampled from now on to a file, which it replaces.
     pub fn attach_file(&self, path: impl AsRef<Path>) -> Result<BufferId, Error> {
         self.0.with_logger(|logger, sampler| {

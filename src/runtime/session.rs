@@ -10,7 +10,7 @@ use super::detector::Detector;
 use super::launch::{self, FAULT_SIGNALS, Sigaction};
 use super::logger::Logger;
 use super::per_process::PerProcess;
-use super::{Builder, Error, Tracers, fork, lock};
+use super::{Builder, Error, fork, lock};
 use crate::chain::Handler;
 use crate::channel::Channel;
 use crate::clock::now_ns;
@@ -185,7 +185,7 @@ impl Session {
             );
             return self.end_sampling(logger, &reason);
         }
-        if settings.tracers != Tracers::NATIVE.bits() && FAULT_SIGNALS.iter().any(|&s| is_replaced(s, on_fault)) {
+        if settings.has_host_tracers() && FAULT_SIGNALS.iter().any(|&s| is_replaced(s, on_fault)) {
             let warning = "the program replaced our fault handler, and sees its tracers' faults first";
             logger.note(&self.sampler, warning);
         }

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::ops::BitOr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use stackbeat_format::NATIVE_TRACER;
 
@@ -25,6 +26,9 @@ pub unsafe trait Tracer: Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tracers(u32);
 
+/// The built-in tracers that can work. The JNI front adds those that it has made ready.
+pub static BUILT_IN: AtomicU32 = AtomicU32::new(Tracers::NATIVE.0);
+
 impl Tracers {
     /// The built-in unwinder of machine code.
     pub const NATIVE: Self = Self(1 << NATIVE_TRACER);
@@ -41,7 +45,7 @@ impl Tracers {
 
     pub(super) fn check(self) -> Result<(), Error> {
         let is_unknown = |&number: &u32| {
-            (self.0 & !Self::NATIVE.0) >> number & 1 == 1 && tracer::callback(number as usize).is_none()
+            (self.0 & !BUILT_IN.load(Relaxed)) >> number & 1 == 1 && tracer::callback(number as usize).is_none()
         };
         match (0..u32::BITS).find(is_unknown) {
             Some(number) => Err(Error::UnknownTracer(number)),

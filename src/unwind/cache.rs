@@ -11,43 +11,51 @@ use super::rule::Rule;
 const BUCKET_BITS: u32 = 12;
 const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
 
-struct Entry {
+pub struct CheckedWord {
     check: AtomicU64,
     value: AtomicU64,
 }
 
+#[inline]
+fn check_word(key: u64, value: u64) -> u64 {
+    !key ^ value.wrapping_mul(MIX).rotate_left(32)
+}
+
+impl CheckedWord {
+    #[inline]
+    pub fn get(&self, key: u64) -> Option<u64> {
+        let value = self.value.load(Relaxed);
+        (self.check.load(Relaxed) == check_word(key, value)).then_some(value)
+    }
+
+    pub fn put(&self, key: u64, value: u64) {
+        self.value.store(value, Relaxed);
+        self.check.store(check_word(key, value), Relaxed);
+    }
+}
+
 /// The newer entry first.
 #[repr(align(32))]
-struct Bucket([Entry; 2]);
+struct Bucket([CheckedWord; 2]);
 
 // SAFETY: these are all atomic integers.
 static BUCKETS: [Bucket; 1 << BUCKET_BITS] = unsafe { core::mem::zeroed() };
 
 #[inline]
-fn bucket(address: u64) -> &'static [Entry; 2] {
+fn bucket(address: u64) -> &'static [CheckedWord; 2] {
     &BUCKETS[(address.wrapping_mul(MIX) >> (64 - BUCKET_BITS)) as usize].0
-}
-
-#[inline]
-fn check_word(address: u64, value: u64) -> u64 {
-    !address ^ value.wrapping_mul(MIX).rotate_left(32)
 }
 
 /// The rule holds only if the mapping with that tag is still there.
 #[inline]
 pub fn get(address: u64) -> Option<(Rule, Tag)> {
-    bucket(address).iter().find_map(|entry| {
-        let value = entry.value.load(Relaxed);
-        (entry.check.load(Relaxed) == check_word(address, value))
-            .then_some((Rule(value & ((1 << Rule::BITS) - 1)), Tag((value >> Rule::BITS) as u32)))
-    })
+    let value = bucket(address).iter().find_map(|entry| entry.get(address))?;
+    Some((Rule(value & ((1 << Rule::BITS) - 1)), Tag((value >> Rule::BITS) as u32)))
 }
 
 pub fn put(address: u64, rule: Rule, tag: Tag) {
     let [newer, older] = bucket(address);
-    let value = rule.0 | u64::from(tag.0) << Rule::BITS;
     older.value.store(newer.value.load(Relaxed), Relaxed);
     older.check.store(newer.check.load(Relaxed), Relaxed);
-    newer.value.store(value, Relaxed);
-    newer.check.store(check_word(address, value), Relaxed);
+    newer.put(address, rule.0 | u64::from(tag.0) << Rule::BITS);
 }

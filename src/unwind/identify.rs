@@ -4,7 +4,6 @@ use stackbeat_format::Loss;
 
 use super::Memory;
 use super::loader::{Loaded, Origin};
-use crate::catalog::Identity;
 use crate::payload::Notice;
 use crate::sampler::Sampler;
 use crate::sys;
@@ -29,8 +28,8 @@ pub fn announce(sampler: &Sampler, memory: &mut impl Memory, loaded: &Loaded) ->
         sys::nanos(libc::timespec { tv_sec: file.st_mtime, tv_nsec: file.st_mtime_nsec })
     });
 
-    let identity = Identity { path: path.as_bytes(), build_id, modified_unix_ns };
-    let Some(id) = sampler.channel.catalog().intern(identity) else {
+    let identity = [path.as_bytes(), build_id, &modified_unix_ns.to_le_bytes()];
+    let Some(id) = sampler.channel.catalog().intern_module(identity) else {
         sampler.channel.count(Loss::DroppedModules);
         return None;
     };

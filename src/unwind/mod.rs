@@ -8,6 +8,7 @@ mod cache;
 mod cfi;
 mod cursor;
 mod guess;
+pub mod hotspot;
 mod identify;
 mod image;
 pub mod loader;
@@ -15,7 +16,7 @@ mod mappings;
 mod memory;
 mod rule;
 
-use stackbeat_format::Outcome;
+use stackbeat_format::{HOTSPOT_TRACER, Outcome};
 
 use crate::arch::register::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
 use crate::arch::{self, Context};
@@ -24,9 +25,9 @@ use crate::sampler::Sampler;
 use crate::settings::Settings;
 use cfi::{Failure, Registers, Row};
 pub use cursor::Cursor;
+use hotspot::layout::Layout;
 pub use image::Image;
 use mappings::Mapping;
-pub use mappings::forget_all as forget_modules;
 pub use memory::{KnownStack, Memory, OwnMemory};
 use rule::{Kind, Rule};
 
@@ -71,11 +72,21 @@ enum End {
     Broken,
     TooDeep,
     NeedsAllRegisters,
+    /// The walk has come to this frame of a JVM's generated code.
+    InJava(Frame),
+}
+
+/// Call while no walk runs. The ids of modules and methods belong to one recording.
+pub fn forget_modules() {
+    mappings::forget_all();
+    hotspot::forget_methods();
 }
 
 struct Walk<'a> {
     sampler: &'a Sampler,
     memory: OwnMemory,
+    /// Empty unless the HotSpot tracer is on.
+    java_code: core::ops::Range<u64>,
     /// The current frame's, and the one before that. Both are confirmed to be there.
     mapping: Mapping,
     earlier_mapping: Mapping,
@@ -94,24 +105,28 @@ pub fn walk(
 ) -> (usize, Outcome) {
     let by_frame_pointers = sampler.settings().has(Settings::FRAME_POINTERS);
     let mut method = if by_frame_pointers { Method::FramePointers } else { Method::CachedRules };
+    let jvm = Layout::get().filter(|_| sampler.settings().traces(HOTSPOT_TRACER));
     loop {
         let registers = Registers::all(context.registers());
         let first = Frame::of(&registers, false);
         let mut walk = Walk {
             sampler,
             memory: OwnMemory::at(first.sp, known_stack),
+            java_code: jvm.map_or(0..0, hotspot::bounds),
             mapping: Mapping::NONE,
             earlier_mapping: Mapping::NONE,
             registers,
             registers_depth: 0,
         };
-        let (count, end) = walk.run(first, method, frames);
+        let (count, end) = walk.run_with_java(jvm, first, method, frames);
         let outcome = match end {
             End::NeedsAllRegisters if method == Method::CachedRules => {
                 method = Method::AllRegisters;
                 continue;
             }
-            End::Broken | End::NeedsAllRegisters => return (count, Outcome::Truncated),
+            End::Broken | End::NeedsAllRegisters | End::InJava(_) => {
+                return (count, Outcome::Truncated);
+            }
             End::Root => Outcome::Complete,
             End::TooDeep => Outcome::StackOverflow,
         };
@@ -122,10 +137,53 @@ pub fn walk(
 
 impl Walk<'_> {
     #[inline]
-    fn run(&mut self, mut frame: Frame, method: Method, frames: &mut [u64]) -> (usize, End) {
+    fn run_with_java(
+        &mut self,
+        jvm: Option<&'static Layout>,
+        mut frame: Frame,
+        method: Method,
+        frames: &mut [u64],
+    ) -> (usize, End) {
+        let mut count = 0;
+        loop {
+            let (depth, end) = self.run(frame, method, frames, count);
+            let (End::InJava(java), Some(jvm)) = (&end, jvm) else { return (depth, end) };
+            let was_interrupted = !java.is_return && self.registers_depth == depth;
+            let register = self
+                .registers
+                .get(arch::hotspot::BYTECODE_REGISTER)
+                .ok()
+                .filter(|_| was_interrupted);
+            match hotspot::walk(
+                jvm,
+                &self.sampler.channel,
+                &mut self.memory,
+                (*java, register),
+                (frames, depth),
+            ) {
+                (depth, Ok(caller)) => {
+                    (frame, count, self.registers_depth) = (caller, depth, usize::MAX)
+                }
+                (depth, Err(end)) => return (depth, end),
+            }
+        }
+    }
+
+    /// Goes on after the first `count` of `frames`.
+    #[inline]
+    fn run(
+        &mut self,
+        mut frame: Frame,
+        method: Method,
+        frames: &mut [u64],
+        count: usize,
+    ) -> (usize, End) {
         let mut stack_changes = 0;
         let mut came_by_frame_pointer = false;
-        for (depth, word) in frames.iter_mut().enumerate() {
+        for (depth, word) in frames.iter_mut().enumerate().skip(count) {
+            if self.java_code.contains(&frame.pc) {
+                return (depth, End::InJava(frame));
+            }
             let address = frame.address_in_code();
             let ignores_cfi = method == Method::FramePointers && depth > 0;
             let rule = if ignores_cfi { self.enter_module(address) } else { self.rule_at(address) };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashMap;
 use stackbeat_format::read::{self, Trace};
-use stackbeat_format::{Clock, Outcome};
+use stackbeat_format::{Clock, FrameName, HOTSPOT_TRACER, Outcome, PORTABLE_JAVA_TRACER};
 
 use super::filter::Filter;
 use super::tree::{Grafter, Interner, NodeId, ROOT, TreeBuilder};
@@ -27,6 +27,11 @@ pub enum RawFrame {
         probe: u64,
     },
     Named(String),
+    Java {
+        method: String,
+        file: String,
+        line: u32,
+    },
 }
 
 #[derive(Default)]
@@ -194,16 +199,34 @@ impl<'a> Importer<'a> {
                 RawFrame::Code { binary, address, probe }
             }
             (read::Frame::Native { address, .. }, None) => RawFrame::Named(format!("{address:#x}")),
-            (read::Frame::Foreign { tracer, id, name }, _) => {
+            (
+                read::Frame::Foreign { tracer: HOTSPOT_TRACER | PORTABLE_JAVA_TRACER, id, name },
+                _,
+            ) => {
                 let name = name.map(|name| &self.trace.names[&name]);
-                RawFrame::Named(match name.map(|name| (&name.class[..], &name.method[..])) {
-                    None | Some(([], [])) => format!("[tracer {tracer}]+{id:#x}"),
-                    Some((only, []) | ([], only)) => printable(only),
-                    Some((class, method)) => printable(&[class, method].join(&b'.')),
-                })
+                RawFrame::Java {
+                    method: name
+                        .and_then(qualified)
+                        .unwrap_or_else(|| "[unnamed Java method]".into()),
+                    file: name.map(|name| printable(&name.file)).unwrap_or_default(),
+                    line: id as u32,
+                }
+            }
+            (read::Frame::Foreign { tracer, id, name }, _) => {
+                let name = name.and_then(|name| qualified(&self.trace.names[&name]));
+                RawFrame::Named(name.unwrap_or_else(|| format!("[tracer {tracer}]+{id:#x}")))
             }
             _ => RawFrame::Named("[unreadable]".into()),
         };
         *self.frames[index as usize].insert(self.merged.frames.intern(raw))
+    }
+}
+
+/// `class.method`, or whichever of the two there is.
+fn qualified(name: &FrameName) -> Option<String> {
+    match (&name.class[..], &name.method[..]) {
+        ([], []) => None,
+        (only, []) | ([], only) => Some(printable(only)),
+        (class, method) => Some(printable(&[class, method].join(&b'.'))),
     }
 }

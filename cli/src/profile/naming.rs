@@ -73,6 +73,17 @@ impl Tables {
     fn expand(&mut self, frame: &RawFrame, binaries: &Binaries) -> Vec<u32> {
         let (binary, address, probe) = match frame {
             RawFrame::Named(name) => return vec![self.bare(name.clone(), "")],
+            RawFrame::Java { method, file, line } => {
+                let function =
+                    self.functions.intern(Function { name: method.clone(), module: String::new() });
+                let file = self.files.intern(file.clone());
+                return vec![self.locations.intern(Location {
+                    function,
+                    file,
+                    line: *line,
+                    is_inlined: false,
+                })];
+            }
             RawFrame::Code { binary, address, probe } => (&binaries.list[*binary], address, probe),
         };
         let module = printable(&binary.module.path);

@@ -87,6 +87,7 @@ impl Args {
         settings.set(Settings::WALL, self.clock != Clock::Cpu && matches!(self.wall, Wall::Timers));
         settings.set(Settings::PRECISE, self.precise);
         settings.set(Settings::FRAME_POINTERS, self.unwind == Unwind::Fp);
+        settings.tracers |= 1 << stackbeat_format::HOTSPOT_TRACER;
         settings.recorder = std::process::id();
         Ok(settings)
     }

@@ -88,7 +88,8 @@ impl Loader {
             }
             tag::MAPPING => self.load_mapping(f)?,
             tag::NAME => {
-                let name = FrameName { id: f.number()?, class: f.text()?, method: f.text()? };
+                let (id, class, method) = (f.number()?, f.text()?, f.text()?);
+                let name = FrameName { id, class, method, file: f.text().unwrap_or_default() };
                 self.trace.names.insert(name.id, name);
             }
             tag::NATIVE_FRAME => {

@@ -147,6 +147,9 @@ impl Encoder {
         if self.defined.ids.insert((tag::NAME, name.id)) {
             self.chunks.record(tag::NAME, |f| {
                 f.number(name.id).text(&name.class).text(&name.method);
+                if !name.file.is_empty() {
+                    f.text(&name.file);
+                }
             });
         }
     }

@@ -3,6 +3,7 @@
 mod code;
 mod context;
 mod guarded;
+pub mod hotspot;
 mod primitives;
 
 pub use code::{

@@ -6,7 +6,7 @@ use stackbeat_format::write::Frame;
 use stackbeat_format::{FrameName, Module, NATIVE_TRACER};
 
 use crate::catalog::Catalog;
-use crate::payload::{self, NativeFrame};
+use crate::payload::{self, JavaFrame, NativeFrame};
 
 /// Past this the table starts afresh, which bounds its memory. Tracers give names again.
 const MAX_NAMES: usize = 100_000;
@@ -14,7 +14,7 @@ const MAX_NAMES: usize = 100_000;
 #[derive(Default)]
 pub struct Definitions {
     modules: HashMap<u32, Module>,
-    /// By tracer and frame id.
+    /// By tracer and frame id; Java methods by the native tracer and their id in the catalog.
     names: HashMap<(u8, u64), FrameName>,
     last_name: u64,
 }
@@ -22,12 +22,12 @@ pub struct Definitions {
 impl Definitions {
     pub fn module(&mut self, catalog: &Catalog, id: u32) -> Option<&Module> {
         if let std::collections::hash_map::Entry::Vacant(vacant) = self.modules.entry(id) {
-            let identity = catalog.get(id)?;
+            let [path, build_id, date] = catalog.get(id)?;
             let mut module = Module::default();
             module.id = id.into();
-            module.path = identity.path.strip_suffix(b" (deleted)").unwrap_or(identity.path).into();
-            module.build_id = identity.build_id.into();
-            module.modified_unix_ns = identity.modified_unix_ns;
+            module.path = path.strip_suffix(b" (deleted)").unwrap_or(path).into();
+            module.build_id = build_id.into();
+            module.modified_unix_ns = u64::from_le_bytes(date.try_into().ok()?);
             vacant.insert(module);
         }
         self.modules.get(&id)
@@ -55,6 +55,9 @@ impl Definitions {
                 self.module(catalog, id);
             }
         }
+        if tracer == NATIVE_TRACER {
+            words.iter().filter_map(|&word| JavaFrame::parts(word)).for_each(|(id, _)| self.learn_method(catalog, id));
+        }
         for (id, class, method) in payload::names(text) {
             let name = self.names.entry((tracer, id)).or_default();
             // An engine may reuse an id for another function.
@@ -65,11 +68,56 @@ impl Definitions {
         }
     }
 
-    pub fn frame(&self, tracer: u8, word: u64) -> Frame<'_> {
+    fn learn_method(&mut self, catalog: &Catalog, id: u32) {
+        let key = (NATIVE_TRACER, id.into());
+        if !self.names.contains_key(&key)
+            && let Some([class, method, file]) = catalog.get(id)
+        {
+            self.last_name += 1;
+            let mut name = FrameName::default();
+            (name.id, name.method) = (self.last_name, from_modified_utf8(method));
+            name.class = from_modified_utf8(class);
+            name.class.iter_mut().filter(|byte| **byte == b'/').for_each(|byte| *byte = b'.');
+            // A class knows only its file's name, and by convention the package gives the folder.
+            if !file.is_empty() {
+                let package = name.class.iter().rposition(|&byte| byte == b'.').map_or(0, |dot| dot + 1);
+                let folder = name.class[..package].iter().map(|&byte| if byte == b'.' { b'/' } else { byte });
+                name.file = folder.chain(from_modified_utf8(file)).collect();
+            }
+            self.names.insert(key, name);
+        }
+    }
+
+    /// `java_tracer` is the one that gave the Java frames in native stacks.
+    pub fn frame(&self, tracer: u8, java_tracer: u8, word: u64) -> Frame<'_> {
         if tracer != NATIVE_TRACER {
             return Frame::Foreign { tracer, id: word, name: self.names.get(&(tracer, word)) };
         }
+        if let Some((method, line)) = JavaFrame::parts(word) {
+            let name = self.names.get(&(NATIVE_TRACER, method.into()));
+            return Frame::Foreign { tracer: java_tracer, id: line.into(), name };
+        }
         let (module, address, is_return) = NativeFrame(word).parts();
         Frame::Native { module: module.and_then(|id| self.modules.get(&id)), address, is_return }
+    }
+}
+
+/// Java writes a character above U+FFFF as two surrogates of three bytes each.
+fn from_modified_utf8(mut text: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::with_capacity(text.len());
+    loop {
+        text = match *text {
+            [0xed, a @ 0xa0..=0xaf, b, 0xed, c @ 0xb0..=0xbf, d, ref rest @ ..] => {
+                let bits = |high: u8, low: u8| u32::from(high & 0x0f) << 6 | u32::from(low & 0x3f);
+                let character = char::from_u32(0x10000 + (bits(a, b) << 10 | bits(c, d)));
+                plain.extend(character.unwrap_or_default().encode_utf8(&mut [0; 4]).bytes());
+                rest
+            }
+            [byte, ref rest @ ..] => {
+                plain.push(byte);
+                rest
+            }
+            [] => return plain,
+        };
     }
 }

@@ -6,11 +6,12 @@ use std::collections::HashMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use stackbeat_format::write::{Entry, Frame, Stack};
-use stackbeat_format::{Clock, Loss, Mapping, Note, Outcome, Process, Session, Thread};
+use stackbeat_format::{Clock, HOTSPOT_TRACER, PORTABLE_JAVA_TRACER, Loss, Mapping, Note, Outcome, Process, Session, Thread};
 
 use crate::channel::Channel;
 use crate::clock::now_ns;
 use crate::payload::{Header, Notice};
+use crate::sampler::Sampler;
 use crate::settings::Settings;
 use crate::slots::SlotState;
 use definitions::Definitions;
@@ -64,6 +65,11 @@ impl Collector {
     pub fn drain(&mut self, channel: &Channel, sink: &mut dyn Sink) -> bool {
         let slots = channel.slots();
         slots.restart_claims();
+        if channel.settings().traces(PORTABLE_JAVA_TRACER) && Sampler::enter().is_none() {
+            // Sampling has stopped, and no helper will come for these.
+            let abandoned = (0..slots.states.len()).filter_map(|index| slots.adopt(index));
+            abandoned.for_each(|(claim, outcome)| claim.publish(outcome));
+        }
         // Samples are surveyed first. A notice that one needs came before it, so is then seen too.
         let samples: Vec<_> = slots.survey().filter(|slot| matches!(slot.2, SlotState::Ready(_))).collect();
         let mut notices = Vec::new();
@@ -96,12 +102,14 @@ impl Collector {
     fn log_sample(&mut self, channel: &Channel, sink: &mut dyn Sink, slots: Vec<(Taken, Outcome)>) -> Option<()> {
         let header = slots.first()?.0.header;
         let clock = Clock::from_code(header.clock.into())?;
+        let is_portable = channel.settings().traces(PORTABLE_JAVA_TRACER);
+        let java_tracer = if is_portable { PORTABLE_JAVA_TRACER } else { HOTSPOT_TRACER };
         self.definitions.limit_names();
         for (slot, _) in &slots {
             self.definitions.learn(channel.catalog(), slot.header.tracer, &slot.words, &slot.text);
         }
         let frames: Vec<Vec<Frame>> = (slots.iter())
-            .map(|(slot, _)| slot.words.iter().map(|&word| self.definitions.frame(slot.header.tracer, word)).collect())
+            .map(|(slot, _)| slot.words.iter().map(|&word| self.definitions.frame(slot.header.tracer, java_tracer, word)).collect())
             .collect();
         let stacks: Vec<Stack> = (slots.iter().zip(&frames))
             .map(|((slot, outcome), frames)| Stack { tracer: slot.header.tracer, outcome: *outcome, frames })

@@ -1,0 +1,165 @@
+//! Finds the piece of generated code that holds an address.
+
+use core::ops::Range;
+
+use super::layout::{Layout, Part};
+use crate::arch::guarded_load;
+use crate::unwind::{Memory, OwnMemory};
+
+/// A segmented cache has three.
+const MAX_HEAPS: usize = 4;
+const FREE_SEGMENT: u8 = 0xff;
+
+#[derive(Clone, Default)]
+struct Heap {
+    committed: Range<u64>,
+    /// For each segment, how many segments back its block, or a further hop, is.
+    segment_map: Range<u64>,
+    segment_shift: u32,
+}
+
+/// The JVM as one walk sees it. Committed code is never unmapped, so reading it needs no question
+/// to the kernel; all else does, as a class may have been unloaded.
+pub struct Jvm<'m> {
+    pub layout: &'static Layout,
+    pub memory: &'m mut OwnMemory,
+    heaps: [Heap; MAX_HEAPS],
+    pub interpreter: Range<u64>,
+    /// Where Java code returns to the native code that called it.
+    pub call_stub_return: u64,
+}
+
+impl Memory for Jvm<'_> {
+    #[inline]
+    fn aligned_word(&mut self, address: u64) -> Option<u64> {
+        let is_committed =
+            |heap: &Heap| heap.committed.contains(&address) || heap.segment_map.contains(&address);
+        if self.heaps.iter().any(is_committed) {
+            guarded_load(address)
+        } else {
+            self.memory.aligned_word(address)
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BlobKind {
+    Method,
+    /// What calls a native method.
+    Wrapper,
+    Stub,
+}
+
+#[derive(Clone, Copy)]
+pub struct Blob {
+    pub address: u64,
+    pub end: u64,
+    pub kind: BlobKind,
+    pub name: u64,
+    /// With the return address. 0 for a stub that does not say.
+    pub frame_bytes: u64,
+}
+
+/// The addresses reserved for generated code; empty until the JVM has started.
+#[inline]
+pub fn bounds(layout: &Layout) -> Range<u64> {
+    guarded_load(layout.code_low_bound).unwrap_or(0)
+        ..guarded_load(layout.code_high_bound).unwrap_or(0)
+}
+
+impl<'m> Jvm<'m> {
+    pub fn look(layout: &'static Layout, memory: &'m mut OwnMemory) -> Option<Self> {
+        let call_stub_return = guarded_load(layout.call_stub_return)?;
+        let mut jvm =
+            Self { layout, memory, heaps: Default::default(), interpreter: 0..0, call_stub_return };
+        let list = guarded_load(layout.code_heaps)?;
+        let mut heaps: [Heap; MAX_HEAPS] = Default::default();
+        let (count, data) =
+            (jvm.number(list, layout.array_length, 4)?, jvm.pointer(list, layout.array_data)?);
+        for (index, heap) in (0..count).zip(&mut heaps) {
+            let at = jvm.pointer(data, index * 8)?;
+            let mut space = |space: u64| {
+                Some(
+                    jvm.pointer(at, space + layout.space_low)?
+                        ..jvm.pointer(at, space + layout.space_high)?,
+                )
+            };
+            (heap.committed, heap.segment_map) =
+                (space(layout.heap_memory)?, space(layout.heap_segment_map)?);
+            heap.segment_shift = jvm.number(at, layout.heap_segment_shift, 4)? as u32;
+        }
+        jvm.heaps = heaps;
+        let queue = guarded_load(layout.interpreter_code)?;
+        let start = jvm.pointer(queue, layout.queue_buffer)?;
+        jvm.interpreter = start..start.wrapping_add(jvm.number(queue, layout.queue_limit, 4)?);
+        Some(jvm)
+    }
+
+    #[inline]
+    pub fn pointer(&mut self, object: u64, field: u64) -> Option<u64> {
+        self.word(object.wrapping_add(field))
+    }
+
+    /// An unsigned field of 1, 2 or 4 bytes, which its alignment keeps within one word.
+    #[inline]
+    pub fn number(&mut self, object: u64, field: u64, bytes: u32) -> Option<u64> {
+        let address = object.wrapping_add(field);
+        Some(self.aligned_word(address & !7)? >> ((address & 7) * 8) & ((1 << (bytes * 8)) - 1))
+    }
+
+    pub fn part(&mut self, blob: &Blob, part: Part) -> Option<u64> {
+        let base =
+            part.base.map_or(Some(blob.address), |field| self.pointer(blob.address, field))?;
+        let offset = part.offset.map_or(Some(0), |field| self.number(blob.address, field, 4))?;
+        let more =
+            part.short_offset.map_or(Some(0), |field| self.number(blob.address, field, 2))?;
+        Some(base.wrapping_add(offset + more))
+    }
+
+    pub fn blob_at(&mut self, pc: u64) -> Option<Blob> {
+        let layout = self.layout;
+        let heap = self.heaps.iter().find(|heap| heap.committed.contains(&pc))?.clone();
+        let mut segment = (pc - heap.committed.start).wrapping_shr(heap.segment_shift);
+        loop {
+            match self.byte(heap.segment_map.start.wrapping_add(segment))? {
+                0 => break,
+                FREE_SEGMENT => return None,
+                hop => segment = segment.checked_sub(hop.into())?,
+            }
+        }
+        let block = heap.committed.start.wrapping_add(segment.wrapping_shl(heap.segment_shift));
+        (self.number(block, layout.block_used, 1)? != 0).then_some(())?;
+        let address = block.wrapping_add(layout.block_bytes);
+        let end = address.wrapping_add(self.number(address, layout.blob_size, 4)?);
+        let name = self.pointer(address, layout.blob_name)?;
+        let kind = match &self.word(name)?.to_le_bytes() {
+            b"nmethod\0" => BlobKind::Method,
+            b"native n" => BlobKind::Wrapper,
+            _ => BlobKind::Stub,
+        };
+        let frame_words = self.number(address, layout.blob_frame_words, 4)? as i32;
+        (pc < end).then_some(Blob {
+            address,
+            end,
+            kind,
+            name,
+            frame_bytes: frame_words.max(0) as u64 * 8,
+        })
+    }
+
+    /// The next number of one of HotSpot's compressed streams.
+    pub fn compressed(&mut self, at: &mut u64) -> Option<u32> {
+        const FIRST_CONTINUING: u8 = 192;
+        let mut sum = 0_u32;
+        for group in 0..5 {
+            let byte = self.byte(*at)?;
+            *at = at.wrapping_add(1);
+            sum = sum
+                .wrapping_add(u32::from(byte.checked_sub(self.layout.byte_excess)?) << (6 * group));
+            if byte < FIRST_CONTINUING {
+                break;
+            }
+        }
+        Some(sum)
+    }
+}

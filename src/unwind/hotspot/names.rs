@@ -1,0 +1,168 @@
+//! Names a Java frame while it is on the stack, so that unloading its class later changes nothing.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::code_cache::Jvm;
+use crate::channel::Channel;
+use crate::payload::JavaFrame;
+use crate::unwind::Memory;
+use crate::unwind::cache::CheckedWord;
+
+const CACHE_BITS: u32 = 14;
+const HAS_LINE_TABLE: u64 = 1;
+
+// SAFETY: these are all atomic integers.
+static CACHE: [CheckedWord; 1 << CACHE_BITS] = unsafe { core::mem::zeroed() };
+/// Part of every key, because the frames hold ids of one recording.
+static RECORDING: AtomicU64 = AtomicU64::new(0);
+
+pub fn forget_all() {
+    RECORDING.fetch_add(1, Relaxed);
+}
+
+/// A place in the cache of named frames.
+pub struct Key(u64);
+
+impl Key {
+    pub fn of<const N: usize>(parts: [u64; N]) -> Self {
+        let mix = |hash: u64, part: u64| {
+            (hash.rotate_left(29) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        Self(parts.into_iter().fold(mix(N as u64, RECORDING.load(Relaxed) << 8), mix))
+    }
+
+    fn entry(&self) -> &'static CheckedWord {
+        &CACHE[(self.0 >> (64 - CACHE_BITS)) as usize]
+    }
+
+    pub fn get(&self) -> Option<u64> {
+        self.entry().get(self.0)
+    }
+
+    pub fn put(&self, value: u64) -> u64 {
+        self.entry().put(self.0, value);
+        value
+    }
+}
+
+/// The parts of a `Method` that tell which it is.
+#[derive(Clone, Copy)]
+pub struct Method {
+    constant: u64,
+    pool: u64,
+    class: u64,
+    class_name: u64,
+    name_index: u64,
+    pub bytecodes: u64,
+    pub bytecode_count: u64,
+}
+
+impl Jvm<'_> {
+    /// `None` if `address` is plainly not that of a method.
+    pub fn method(&mut self, address: u64) -> Option<Method> {
+        let layout = self.layout;
+        let constant = self.pointer(address, layout.method_constant)?;
+        let pool = self.pointer(constant, layout.constant_pool)?;
+        let class = self.pointer(pool, layout.pool_holder)?;
+        Some(Method {
+            constant,
+            pool,
+            class,
+            class_name: self.pointer(class, layout.class_name)?,
+            name_index: self.number(constant, layout.constant_name_index, 2)?,
+            bytecodes: constant.wrapping_add(layout.constant_bytes),
+            bytecode_count: self.number(constant, layout.constant_code_size, 2)?,
+        })
+    }
+
+    /// The frame of an interpreted method. Another class may come to lie at the same addresses, so
+    /// the key has the random hash that starts the class's name too.
+    pub fn cached_frame(
+        &mut self,
+        channel: &Channel,
+        method: &Method,
+        index: Option<u64>,
+    ) -> Option<u64> {
+        const WITHOUT_REFERENCE_COUNT: u64 = !0xffff;
+        let name = self.word(method.class_name)? & WITHOUT_REFERENCE_COUNT;
+        let shape = method.name_index << 16 | method.bytecode_count;
+        let key =
+            Key::of([method.constant, method.class_name, name, shape, index.unwrap_or(u64::MAX)]);
+        key.get().or_else(|| Some(key.put(self.frame(channel, method, index)?)))
+    }
+
+    /// `index` is that of the current bytecode.
+    #[inline(never)]
+    pub fn frame(&mut self, channel: &Channel, method: &Method, index: Option<u64>) -> Option<u64> {
+        let layout = self.layout;
+        let source_index = match (layout.pool_source_index, layout.class_source_index) {
+            (Some(field), _) => self.number(method.pool, field, 2)?,
+            (_, field) => self.number(method.class, field?, 2)?,
+        };
+        let [mut class, mut name, mut file] = [[0; 1024]; 3];
+        let class = self.symbol(method.class_name, &mut class)?;
+        let name = self.pool_symbol(method, method.name_index, &mut name)?;
+        let file = self.pool_symbol(method, source_index, &mut file).unwrap_or_default();
+        let line = index.and_then(|index| self.line(method, index));
+        Some(JavaFrame::intern(channel, [class, name, file], line.unwrap_or(0)))
+    }
+
+    fn pool_symbol<'b>(
+        &mut self,
+        method: &Method,
+        index: u64,
+        buffer: &'b mut [u8],
+    ) -> Option<&'b [u8]> {
+        (index != 0).then_some(())?;
+        let symbol = self.pointer(method.pool, self.layout.pool_bytes + index * 8)?;
+        self.symbol(symbol, buffer)
+    }
+
+    /// As much of it as fits.
+    fn symbol<'b>(&mut self, symbol: u64, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+        let length =
+            (self.number(symbol, self.layout.symbol_length, 2)? as usize).min(buffer.len());
+        let text = buffer.get_mut(..length)?;
+        self.fill(symbol.wrapping_add(self.layout.symbol_body), text)?;
+        Some(text)
+    }
+
+    /// The table follows the bytecodes, as steps of index and line in no certain order.
+    fn line(&mut self, method: &Method, wanted: u64) -> Option<u32> {
+        const LONG_STEP: u8 = 0xff;
+        let flags = self.number(method.constant, self.layout.constant_flags, 2)?;
+        (flags & HAS_LINE_TABLE != 0).then_some(())?;
+        let mut at = method.bytecodes.wrapping_add(method.bytecode_count);
+        let (mut index, mut line, mut best) = (0_u32, 0_u32, None);
+        for _ in 0..u16::MAX {
+            let byte = self.byte(at)?;
+            at = at.wrapping_add(1);
+            let mut signed = || self.compressed(&mut at).map(|n| n >> 1 ^ (n & 1).wrapping_neg());
+            let step = match byte {
+                0 => break,
+                LONG_STEP => (signed()?, signed()?),
+                _ => (u32::from(byte >> 3), u32::from(byte & 7)),
+            };
+            (index, line) = (index.wrapping_add(step.0), line.wrapping_add(step.1));
+            if u64::from(index) <= wanted && best.is_none_or(|(start, _)| index >= start) {
+                best = Some((index, line));
+            }
+        }
+        best.map(|(_, line)| line)
+    }
+
+    /// A frame such as `[vtable chunks]`.
+    pub fn stub_frame(&mut self, channel: &Channel, name: u64) -> u64 {
+        let key = Key::of([name]);
+        key.get().unwrap_or_else(|| {
+            let mut buffer = [0; 80];
+            let mut text = crate::text::Text::new(&mut buffer);
+            text.push(b"[");
+            let letters =
+                (0..64).map_while(|at| self.byte(name.wrapping_add(at)).filter(|&byte| byte != 0));
+            letters.for_each(|letter| _ = text.push(&[letter]));
+            key.put(JavaFrame::intern(channel, [b"", text.push(b"]").as_bytes(), b""], 0))
+        })
+    }
+}
