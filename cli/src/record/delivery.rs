@@ -44,6 +44,21 @@ fn sealed_file(
     Ok(file)
 }
 
+/// The limit on file size applies to anonymous files too, and going over it raises a fatal signal.
+fn without_file_size_limit<T>(make: impl FnOnce() -> T) -> T {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: each call reads or writes one structure, and the action that goes back is our own.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
+        libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+        let action = libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        let made = make();
+        libc::signal(libc::SIGXFSZ, action);
+        libc::setrlimit(libc::RLIMIT_FSIZE, &limit);
+        made
+    }
+}
+
 /// Copies of the two at consecutive numbers.
 fn side_by_side(first: &File, second: &File) -> io::Result<[Descriptor; 2]> {
     // SAFETY: it takes no pointer.
@@ -76,7 +91,12 @@ impl Delivery {
                 descriptors,
             ))
         };
-        let (channel, descriptors) = make().context("cannot set up shared memory")?;
+        let (channel, descriptors) = without_file_size_limit(make).with_context(|| {
+            let mebibytes = GEOMETRY.bytes().div_ceil(1 << 20);
+            format!(
+                "cannot set up {mebibytes} MiB of shared memory, which `ulimit -H -f` must allow"
+            )
+        })?;
         let pid = std::fs::read_link("/proc/self").context("recording needs /proc")?;
         let library_path = format!("/proc/{}/fd/{}", pid.display(), descriptors[0].0);
         File::open(&library_path)
