@@ -42,13 +42,21 @@ pub fn uninstall() {
     }
 }
 
-/// An ignored signal stays ignored across `exec`, but only if the kernel knows of it.
-pub fn while_really_ignoring(exec: impl FnOnce() -> c_int) -> c_int {
-    let is_ignored = previous(SIGPROF).get().handler == libc::SIG_IGN && process::is_sampled();
+pub fn host_ignores_sigprof() -> bool {
+    process::recording().is_some()
+        && previous(SIGPROF).get().handler == libc::SIG_IGN
+        && REAL.get(SIGPROF).is_ok_and(|action| is_our_handler(action.handler))
+}
+
+/// An ignored signal stays ignored in a new program, but only if the kernel knows of it.
+pub fn while_really_ignoring(start: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: it is the host's wish, and what it replaces goes back if the program stays.
-    let ours = is_ignored.then(|| unsafe { REAL.set(SIGPROF, IGNORE) });
-    let result = exec();
-    if let Some(Ok(ours)) = ours {
+    let replaced = host_ignores_sigprof().then(|| unsafe { REAL.set(SIGPROF, IGNORE) });
+    let result = start();
+    // Another thread that does the same may have come first.
+    if let Some(Ok(ours)) = replaced
+        && ours.is_function()
+    {
         // SAFETY: as above.
         let _ = unsafe { REAL.set(SIGPROF, ours) };
     }

@@ -6,7 +6,7 @@ use libc::pid_t;
 use stackbeat::internal::{Text, sys};
 
 use crate::environment::{self, List, strings};
-use crate::{actions, process, reach, real};
+use crate::{actions, process, reach, real, threads};
 
 #[derive(Clone, Copy)]
 enum Lookup {
@@ -23,6 +23,7 @@ unsafe fn follow(
     given: List,
     mut run: impl FnMut(List) -> c_int,
 ) -> c_int {
+    let mut run = |list| actions::while_really_ignoring(|| run(list));
     let recording = process::recording().filter(|recording| !recording.sampler.is_abandoned());
     let Some(recording) = recording.filter(|_| !program.is_null()) else { return run(given) };
     // SAFETY: the host passes a terminated name.
@@ -72,7 +73,7 @@ unsafe fn replace(
     run: impl Fn(List) -> c_int,
 ) -> c_int {
     // SAFETY: the arguments are the host's.
-    unsafe { follow(lookup, program, given, |list| actions::while_really_ignoring(|| run(list))) }
+    unsafe { follow(lookup, program, given, |list| threads::with_nothing_pending(|| run(list))) }
 }
 
 #[unsafe(no_mangle)]

@@ -30,6 +30,20 @@ pub fn adopt_inherited(seat: &Seat) {
     }
 }
 
+/// For a thread that blocks SIGPROF and has no timers any more.
+pub fn discard_own_pending() {
+    let (set, no_wait) = (SignalSet::of(SIGPROF).to_libc(), sys::timespec(0));
+    // SAFETY: zero is a valid `siginfo_t`, which the call fills.
+    unsafe {
+        let mut taken: siginfo_t = core::mem::zeroed();
+        while real::sigtimedwait(&set, &mut taken, &no_wait) == SIGPROF {
+            if !is_own(&taken) {
+                return sys::raise_again(SIGPROF, &taken);
+            }
+        }
+    }
+}
+
 /// Keeps a SIGPROF of the host's pending, if the host believes that this thread blocks it.
 pub unsafe fn hold_back(info: &siginfo_t, context: *mut c_void) -> bool {
     // Not the context's mask: after `sigsuspend` that is not the one that let the signal in.

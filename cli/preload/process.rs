@@ -62,7 +62,28 @@ impl Recording {
 
     /// Whether a new program could load this library. If it could not, its loader would complain.
     pub fn can_be_joined(&self) -> bool {
-        access_to(self.library) == Some(self.access)
+        access_to(self.library) == Some(self.access) && !loses_capabilities_at_exec()
+    }
+}
+
+/// Root keeps only its bounding set, and with less than the recorder has cannot open its files.
+fn loses_capabilities_at_exec() -> bool {
+    const TRACE_ANY_PROCESS: usize = 19;
+    const VERSION_3: u32 = 0x2008_0522;
+    let mut header = [VERSION_3, 0];
+    // Effective, permitted and inheritable, for each half of the set.
+    let mut sets = [[0_u32; 3]; 2];
+    // SAFETY: `capget` writes two halves, and the other calls take no pointer.
+    unsafe {
+        let is_dropped = |capability| {
+            sys::call(libc::SYS_prctl, [libc::PR_CAPBSET_READ as usize, capability]) == Ok(0)
+        };
+        if libc::geteuid() != 0 || !is_dropped(TRACE_ANY_PROCESS) {
+            return false;
+        }
+        let _ = sys::call(libc::SYS_capget, [&raw mut header as usize, &raw mut sets as usize]);
+        let permitted = u64::from(sets[1][1]) << 32 | u64::from(sets[0][1]);
+        (0..64).any(|capability| permitted >> capability & 1 == 1 && is_dropped(capability))
     }
 }
 

@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char, c_int};
 
 use stackbeat::internal::{Text, sys};
 
-use crate::{exec, process, reach, real};
+use crate::{actions, exec, process, reach, real};
 
 /// The kernel's limit on one argument.
 const LONGEST_COMMAND: usize = 128 << 10;
@@ -45,6 +45,9 @@ unsafe fn follow<R>(command: *const c_char, run: impl FnOnce(*const c_char) -> R
 }
 
 fn wrap(command: &[u8], library: &[u8], text: &mut Text) {
+    if actions::host_ignores_sigprof() {
+        text.push(b"trap '' PROF; ");
+    }
     text.push(b"export LD_PRELOAD=\"")
         .push(library)
         .push(b"${LD_PRELOAD+:$LD_PRELOAD}\"; exec /bin/sh -c -- '");

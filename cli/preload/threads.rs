@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use libc::{pthread_attr_t, pthread_t, stack_t};
 use stackbeat::internal::sys::{self, Errno};
-use stackbeat::internal::{MAX_THREADS, Sampler, Settings, Start, ThreadIndex};
+use stackbeat::internal::{MAX_THREADS, Sampler, Settings, SignalSet, Start, ThreadIndex};
 
 use crate::{masks, process, real, trampolines};
 
@@ -79,6 +79,14 @@ impl Seat {
         !stack.ss_sp.is_null() && stack.ss_sp as usize == self.signal_stack.load(Relaxed)
     }
 
+    fn stop_timers(&self) {
+        if let (Some(sampler), Some(index)) =
+            (Sampler::enter(), self.entry.swap(0, Relaxed).checked_sub(1))
+        {
+            sampler.remove_thread(ThreadIndex(index));
+        }
+    }
+
     fn start_timers(&self) {
         self.entry.store(0, Relaxed);
         let Some(sampler) = Sampler::enter().filter(|sampler| !sampler.is_abandoned()) else {
@@ -125,17 +133,28 @@ pub fn adopt_after_fork() {
     }
 }
 
+/// `exec` discards the pending signals of timers, but a perf event's would reach the new program.
+pub fn with_nothing_pending(exec: impl FnOnce() -> c_int) -> c_int {
+    let is_at_risk = |_: &&Seat| {
+        process::recording().is_some_and(|it| it.sampler.settings().has(Settings::PRECISE))
+            && process::is_sampled()
+            && SignalSet::EMPTY.apply(libc::SIG_BLOCK).has(libc::SIGPROF)
+    };
+    let Some(seat) = Seat::current().filter(is_at_risk) else { return exec() };
+    seat.stop_timers();
+    masks::discard_own_pending();
+    let result = exec();
+    seat.start_timers();
+    result
+}
+
 unsafe extern "C" fn on_thread_exit(seat: *mut c_void) {
     if !process::is_sampled() {
         return;
     }
     // SAFETY: the key holds a seat.
     let seat = unsafe { &*seat.cast::<Seat>() };
-    if let (Some(sampler), Some(index)) =
-        (Sampler::enter(), seat.entry.load(Relaxed).checked_sub(1))
-    {
-        sampler.remove_thread(ThreadIndex(index));
-    }
+    seat.stop_timers();
     // SAFETY: no stack is set.
     let is_off_our_stack = unsafe {
         sys::alternate_stack(None).is_ok_and(|set| {
