@@ -88,7 +88,7 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
             TimerKind::Discovery => (Clock::Cpu, sampler.discovery_period_ns()),
         },
     };
-    if let Some(loss) = why_misleading(thread, clock, context) {
+    if let Some(loss) = why_misleading(sampler, thread, clock, context) {
         sampler.channel.count(loss);
         return None;
     }
@@ -129,9 +129,16 @@ fn thread_of(sampler: &Sampler, source: Source) -> Option<ThreadIndex> {
 
 /// Why the interrupted code is not where the signal's time was spent, if it is not.
 #[inline]
-fn why_misleading(thread: &Thread, clock: Clock, context: &Context) -> Option<Loss> {
+fn why_misleading(
+    sampler: &Sampler,
+    thread: &Thread,
+    clock: Clock,
+    context: &Context,
+) -> Option<Loss> {
     let is_ours = |set| UNBLOCKING_SETS.as_ptr_range().contains(&(set as *const SignalSet));
-    if context.just_unblocked().is_some_and(|set| !is_ours(set)) {
+    // `ppoll` and `sigsuspend` let in a signal that is blocked before and after them.
+    let came_in_a_wait = clock == Clock::Cpu && context.blocked.has(sampler.settings().signal);
+    if came_in_a_wait || context.just_unblocked().is_some_and(|set| !is_ours(set)) {
         return Some(Loss::BlockedSignals);
     }
     let is_our_wakeup =

@@ -42,7 +42,7 @@ impl Detector {
             Ok(tasks) => self.tasks = Some(tasks),
             Err(cause) => note_no_list(sampler, &cause),
         }
-        self.match_threads(sampler);
+        self.match_threads(sampler, Start::Running);
         if discover && sampler.settings().has(Settings::CPU) {
             if !process_timer_reaches_running_thread() {
                 sampler.note(b"discovering threads needs Linux 6.4; short threads are unsampled", None);
@@ -67,6 +67,17 @@ impl Detector {
         self.is_stopped
     }
 
+    /// The kernel counts a thread for a moment after it is joined, which would make `unshare` fail.
+    pub fn wait_for_logger_to_end(&self) {
+        // Bounded, since a debugger can hold on to an ended thread.
+        for _ in 0..1000 {
+            if self.logger.is_none_or(|tid| sys::signal_thread(tid, 0).is_err()) {
+                return;
+            }
+            sys::sleep(20_000);
+        }
+    }
+
     pub fn close_task_list(&mut self) {
         self.tasks = None;
     }
@@ -74,12 +85,13 @@ impl Detector {
     /// Returns false if the host has no thread left.
     pub fn poll(&mut self, sampler: &Sampler) -> bool {
         if !self.is_stopped {
-            self.match_threads(sampler);
+            // These threads are new, and may end or go idle as soon as any that registers.
+            self.match_threads(sampler, Start::Newborn);
         }
         !self.has_host_ended()
     }
 
-    fn match_threads(&mut self, sampler: &Sampler) {
+    fn match_threads(&mut self, sampler: &Sampler, start: Start) {
         let listed = match self.tasks.as_mut().map(TaskList::read) {
             Some(Ok(listed)) => listed,
             Some(Err(cause)) => {
@@ -99,7 +111,7 @@ impl Detector {
                 self.forget(sampler, tid);
             }
             if Some(tid) != self.logger {
-                self.ensure(sampler, tid, Start::Running);
+                self.ensure(sampler, tid, start);
                 self.known.entry(tid).and_modify(|known| known.inode = Some(inode));
             }
         }

@@ -217,7 +217,10 @@ impl Session {
         self.sampler.channel.wake_logger();
         // Exit handlers run on the last thread, which may be the logger's.
         let thread = lock(&self.thread).take().filter(|thread| !is_this_thread(thread));
-        thread.map(JoinHandle::join);
+        if let Some(thread) = thread {
+            let _ = thread.join();
+            lock(&self.detector).wait_for_logger_to_end();
+        }
         let closed = self.close_buffers(&mut lock(&self.logger));
         lock(&self.detector).close_task_list();
         lock(&self.turn).take();

@@ -183,8 +183,11 @@ impl Sampler {
             timers.is_first.store(false, Relaxed);
             let used_ns = sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(from_ns);
             let _ = self.arm_cpu_timer(timers, used_ns);
-            let whole_ticks = used_ns.saturating_sub(from_ns).checked_div(self.tick_ns);
-            return (whole_ticks.unwrap_or(0) + 1).wrapping_mul(self.tick_ns);
+            // A busy scheduler starts threads on a tick, so a little over one is not yet a second.
+            let elapsed_ns = used_ns.saturating_sub(from_ns);
+            let missed_ticks =
+                elapsed_ns.saturating_sub(self.tick_ns / 4).checked_div(self.tick_ns);
+            return (missed_ticks.unwrap_or(0) + 1).wrapping_mul(self.tick_ns).max(elapsed_ns);
         }
         let weight_ns = (u64::from(overruns) + 1).wrapping_mul(interval_ns);
         // A shorter interval fires on every tick, so there is no moment to choose.
