@@ -1,0 +1,44 @@
+/* bad_frames [blocked] [reporter]: spins in code with no unwind table and a bad frame pointer, then
+   on a fibre's stack. */
+#include "host.h"
+#include <ucontext.h>
+
+void spin_with_frame(void *frame, long steps);
+__asm__(".text\n.globl spin_with_frame\n.type spin_with_frame, @function\nspin_with_frame:\n"
+        "push %rbp\nmov %rdi, %rbp\n1: dec %rsi\njnz 1b\npop %rbp\nret\n"
+        ".size spin_with_frame, . - spin_with_frame");
+
+enum { FIBRE_BYTES = 64 << 10 };
+
+static void spin_on(void *frame) {
+    for (double end = thread_cpu() + 0.04; thread_cpu() < end;) spin_with_frame(frame, 1000000);
+}
+
+static char *stack;
+
+NOINLINE void in_fibre(void) {
+    burn(0.05);
+    spin_on(stack + FIBRE_BYTES);
+    spin_on(stack + FIBRE_BYTES - 8);
+}
+
+static void on_crash(int signal, UNUSED siginfo_t *info, UNUSED void *context) {
+    FAIL("the crash reporter saw signal %d\n", signal);
+}
+
+int main(int argc, char **argv) {
+    if (ASKED("blocked")) mask(SIG_BLOCK, SIGSEGV), mask(SIG_BLOCK, SIGBUS);
+    if (ASKED("reporter")) handle(SIGSEGV, on_crash, 0), handle(SIGBUS, on_crash, 0);
+    void *volatile cycle[2] = {(void *)cycle, (char *)spin_with_frame + 4};
+    int empty = memfd_create("empty", 0);
+    void *past_end_of_file = mmap(NULL, 4096, PROT_READ, MAP_SHARED, empty, 0);
+    void *frames[] = {NULL, (void *)0xdeadbeefdeadbee0, (char *)cycle + 1, (void *)cycle, past_end_of_file};
+    for (size_t i = 0; i < sizeof frames / sizeof *frames; i++) spin_on(frames[i]);
+
+    static ucontext_t fibre, home;
+    getcontext(&fibre);
+    stack = fenced(FIBRE_BYTES);
+    fibre.uc_stack = (stack_t){.ss_sp = stack, .ss_size = FIBRE_BYTES}, fibre.uc_link = &home;
+    makecontext(&fibre, in_fibre, 0);
+    CHECK(!swapcontext(&home, &fibre));
+}

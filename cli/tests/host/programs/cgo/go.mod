@@ -1,0 +1,3 @@
+module cgohost
+
+go 1.19

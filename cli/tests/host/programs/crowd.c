@@ -1,0 +1,47 @@
+/* crowd COUNT CPU_SECONDS SLEEP_SECONDS [blocked [ppoll]]: that many threads, all alive at once, each
+   work and then sleep. Prints each one's elapsed time, and the process's memory when all have worked. */
+#include "host.h"
+#include <poll.h>
+
+static pthread_barrier_t everyone;
+static double sleep_seconds, lifetimes[2000], used[2000];
+static long steps;
+static bool blocks, polls;
+
+NOINLINE void *member(void *number) {
+    double start = wall();
+    char name[16];
+    snprintf(name, sizeof name, "member%d", (int)(long)number);
+    pthread_setname_np(pthread_self(), name);
+    if (blocks) mask(SIG_BLOCK, SIGPROF);
+    work(steps, &used[(long)number]);
+    if (polls) ppoll(NULL, 0, &(struct timespec){0, 1000}, &(sigset_t){});
+    if (blocks) mask(SIG_UNBLOCK, SIGPROF);
+    pthread_barrier_wait(&everyone);
+    rest(sleep_seconds);
+    pthread_barrier_wait(&everyone);
+    lifetimes[(long)number] = wall() - start;
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    long count = arg(argc, argv, 1, 1);
+    steps = arg(argc, argv, 2, 0) * steps_per_second();
+    sleep_seconds = arg(argc, argv, 3, 0), blocks = ASKED("blocked"), polls = ASKED("ppoll");
+    pthread_t threads[count];
+    pthread_barrier_init(&everyone, NULL, count + 1);
+    for (long i = 0; i < count; i++) threads[i] = spawn(member, (void *)i);
+    pthread_barrier_wait(&everyone);
+    truth("kib", own_status("RssAnon:"));
+    /* The profiler must have left the host some of the limit. */
+    timer_t own;
+    truth("has_own_timer", !timer_create(CLOCK_MONOTONIC, NULL, &own));
+    pthread_barrier_wait(&everyone);
+    double total = 0;
+    for (long i = 0; i < count; i++) {
+        join(threads[i]);
+        printf("truth member%ld %f\n", i, lifetimes[i]);
+        total += used[i];
+    }
+    printf("truth member %f\n", total);
+}

@@ -1,0 +1,116 @@
+/* Shared by the hosts. Each checks what only it can see, and prints what it measured as
+   "truth NAME NUMBER". */
+#pragma once
+#include "common.h"
+#include "stackbeat.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define FAIL(...) (dprintf(2, "%s:%d: ", __FILE__, __LINE__), dprintf(2, __VA_ARGS__), _exit(99))
+#define CHECK(condition) ((condition) ? (void)0 : FAIL("not so: %s (errno %d)\n", #condition, errno))
+#define MUST(call) ((call) == STACKBEAT_OK ? (void)0 : FAIL("%s\n", stackbeat_last_error()))
+/* Whether the word is one of the program's arguments. */
+#define ASKED(word) has_word(argc, argv, word)
+/* A function that burns CPU time under its own name, and returns how much. */
+#define BURNER(name) \
+    NOINLINE double name(double amount) { double used = burn(amount); KEEP_FRAME(); return used; }
+
+/* From embed.c. The first does nothing unless $EMBED is set. */
+void profiler_start(void);
+stackbeat_config profiler_config(const char *path);
+
+static inline bool is_embedded(void) { return getenv("EMBED"); }
+
+static inline bool has_word(int argc, char **argv, const char *word) {
+    while (--argc > 0)
+        if (!strcmp(argv[argc], word)) return true;
+    return false;
+}
+
+static inline void truth(const char *name, double value) {
+    dprintf(1, "truth %s %.6f\n", name, value);
+}
+
+/* Uses at least that many CPU seconds, and returns how many. */
+INLINE double burn(double amount) {
+    double start = thread_cpu(), used;
+    while ((used = thread_cpu() - start) < amount) spin(500000);
+    return used;
+}
+
+/* Sleeps through signals. */
+static inline void rest(double amount) {
+    double end = wall() + amount;
+    struct timespec until = {(time_t)end, (long)((end - (time_t)end) * 1e9)};
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL)) {}
+}
+
+static inline pthread_t spawn(void *(*routine)(void *), void *argument) {
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, routine, argument));
+    return thread;
+}
+
+static inline void join(pthread_t thread) { CHECK(!pthread_join(thread, NULL)); }
+
+/* Returns the child's wait status. */
+static inline int reap(pid_t child) {
+    int status;
+    CHECK(child > 0);
+    while (waitpid(child, &status, 0) < 0) CHECK(errno == EINTR);
+    return status;
+}
+
+static inline void mask(int how, int signal) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signal);
+    CHECK(!pthread_sigmask(how, &set, NULL));
+}
+
+static inline sigset_t block_all(void) {
+    sigset_t all;
+    sigfillset(&all);
+    CHECK(!pthread_sigmask(SIG_BLOCK, &all, NULL));
+    return all;
+}
+
+/* Returns the action that it replaced. */
+static inline struct sigaction handle(int signal, void (*handler)(int, siginfo_t *, void *), int flags) {
+    struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags}, old;
+    CHECK(!sigaction(signal, &action, &old));
+    return old;
+}
+
+/* Memory with a page on either side that faults. */
+static inline char *fenced(size_t bytes) {
+    char *start = mmap(NULL, bytes + 8192, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(start != MAP_FAILED && !mprotect(start + 4096, bytes, PROT_READ | PROT_WRITE));
+    return start + 4096;
+}
+
+static inline void *load(const char *library) {
+    void *loaded = dlopen(library, RTLD_NOW);
+    if (!loaded) FAIL("%s\n", dlerror());
+    return loaded;
+}
+
+/* Of the lines that start with `key`: the number that follows the first, or else how many there are. */
+static inline long scan(const char *path, const char *key, bool counts) {
+    FILE *file = fopen(path, "re");
+    CHECK(file);
+    char line[512];
+    long found = 0;
+    while ((counts || !found) && fgets(line, sizeof line, file))
+        if (!strncmp(line, key, strlen(key))) found += counts ? 1 : atol(line + strlen(key));
+    fclose(file);
+    return found;
+}
+static inline long own_status(const char *key) { return scan("/proc/thread-self/status", key, false); }

@@ -1,0 +1,35 @@
+/* sandbox CALL early|late|launch [kill [COMMAND...]]: forbids one system call, before or after the
+   profiler starts or for a command, and works on. */
+#include "host.h"
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+const bool starts_late = true;
+
+BURNER(confined)
+
+static void forbid(const char *name, unsigned verdict) {
+#define NUMBER(call) !strcmp(name, #call) ? SYS_##call:
+    int number = NUMBER(perf_event_open) NUMBER(timer_create) NUMBER(timer_settime)
+        NUMBER(process_vm_readv) NUMBER(openat) -1;
+    CHECK(number >= 0);
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, verdict),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}));
+}
+
+static void *worker(UNUSED void *unused) { return truth("confined", confined(0.2)), NULL; }
+
+int main(int argc, char **argv) {
+    if (ASKED("late")) profiler_start();
+    forbid(argv[1], ASKED("kill") ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM);
+    if (ASKED("launch")) return execvp(argv[4], argv + 4);
+    if (ASKED("early")) profiler_start();
+    join(spawn(worker, NULL));
+}

@@ -1,0 +1,113 @@
+//! The host's own handlers, faults and signals work as they would without us.
+
+use crate::harness::{DEFAULT, FRONTS, Front, Host, STORM, measure};
+
+const DIED_OF_SIGPROF: i32 = 128 + libc::SIGPROF;
+const DIED_OF_SIGSEGV: i32 = 128 + libc::SIGSEGV;
+
+#[test]
+fn nested_altstack_with_room_for_one_signal_is_enough() {
+    let host = Host::new("nested_altstack.c");
+    host.survives("before");
+    host.survives("after");
+}
+
+#[test]
+fn handler_chain_a_reporter_sees_the_real_crash_once() {
+    let host = Host::new("crash.c");
+    for front in FRONTS {
+        for words in ["before", "after", "before restart", "after restart", "before altstack"] {
+            let run = host.attempt(front, STORM, words).ends_with(DIED_OF_SIGSEGV);
+            assert_eq!(
+                run.outcome.stdout, "reported signal 11 at the bad address\n",
+                "{}",
+                run.title
+            );
+        }
+        for words in ["before altstack overflow", "after altstack overflow"] {
+            let run = host.attempt(front, STORM, words).ends_with(DIED_OF_SIGSEGV);
+            assert_eq!(run.outcome.stdout, "reported signal 11\n", "{}", run.title);
+        }
+    }
+}
+
+#[test]
+fn handler_chain_with_no_reporter_dies_of_the_same_signal() {
+    let host = Host::new("crash.c");
+    for front in FRONTS {
+        for words in ["", "overflow", "sent", "ignored"] {
+            host.attempt(front, STORM, words).ends_with(DIED_OF_SIGSEGV);
+        }
+        host.attempt(front, STORM, "bus").ends_with(128 + libc::SIGBUS);
+        host.run(front, STORM, "ignored sent");
+    }
+}
+
+#[test]
+fn handler_chain_and_blocked_fault_our_faults_reach_no_reporter() {
+    let host = Host::new("faulting_tracer.c");
+    for words in ["", "blocked"] {
+        let run = host.run(Front::Embedded, STORM, words);
+        assert!(run.lost("faults") > 100, "{}: {:#}", run.title, run.info());
+    }
+}
+
+#[test]
+fn handler_chain_a_later_reporter_sees_no_bad_frame() {
+    Host::new("bad_frames.c").survives("reporter");
+}
+
+#[test]
+fn foreign_signal_the_host_gets_all_its_own_and_none_of_ours() {
+    let host = Host::alone("own_sigprof.c");
+    let runs = [
+        (Front::Record, DEFAULT, "before"),
+        (Front::Record, "--rate 10000 --precise", "after"),
+        (Front::Record, STORM, "after wall"),
+        (Front::Embedded, DEFAULT, "before"),
+        (Front::Embedded, STORM, "before wall"),
+        (Front::Embedded, "--sigurg", "after"),
+    ];
+    for (front, options, when) in runs {
+        measure(|| {
+            let run = host.run(front, options, when);
+            assert_eq!((run.truth("sent"), run.truth("strangers")), (2000.0, 0.0), "{}", run.title);
+            // The host's timer counts whole ticks, so it is only roughly 20.
+            run.within("the host's ticks", run.truth("ticks"), 16.0, 24.0)?;
+            run.finds("hosts_work", if options.contains("10000") { 0.5 } else { 0.1 })
+        });
+    }
+}
+
+#[test]
+fn foreign_signal_resetting_or_fearing_sigprof_is_harmless() {
+    let host = Host::new("own_sigprof.c");
+    for words in ["reset", "fatal", "ignore"] {
+        host.run(Front::Record, DEFAULT, words).finds("hosts_work", 0.25).unwrap();
+    }
+    host.run(Front::Embedded, "--sigurg", "fatal").finds("hosts_work", 0.25).unwrap();
+    host.run(Front::Embedded, "--sigurg", "reset").notes("took over signal 23");
+}
+
+#[test]
+fn foreign_signal_a_takeover_is_reported() {
+    let host = Host::new("own_sigprof.c");
+    for words in ["after", "ignore"] {
+        let run = host.run(Front::Embedded, DEFAULT, words);
+        assert!(run.notes("took over signal 27").stacks("cpu").under("[unsampled]") > 0.2);
+    }
+}
+
+#[test]
+fn foreign_signal_with_the_default_action_still_kills() {
+    let host = Host::new("own_sigprof.c");
+    for front in FRONTS {
+        host.attempt(front, DEFAULT, "raise").ends_with(DIED_OF_SIGPROF);
+    }
+}
+
+#[test]
+fn foreign_signal_stays_pending_in_a_sampled_thread_that_blocks_all() {
+    let host = Host::new("own_sigprof.c");
+    host.run(Front::Record, DEFAULT, "block-all").finds("hosts_work", 0.25).unwrap();
+}

@@ -1,0 +1,114 @@
+//! Stacks that are small, broken, deep or oddly shaped are survived, and never misreported.
+
+use crate::harness::{DEFAULT, FRONTS, Front, Host, STORM, each_front_with};
+use crate::support::assert_holds;
+
+const METHODS: [&str; 2] = ["--rate 10000 --clock wall", "--rate 10000 --clock wall --unwind fp"];
+
+fn bad_frames_are_marked(words: &str) {
+    let host = Host::new("bad_frames.c");
+    for (front, options) in each_front_with(METHODS) {
+        let run = host.run(front, options, words);
+        let stacks = run.stacks("wall");
+        let unmarked = stacks.matching(|stack| {
+            // At its first and last instruction the function's frame is still sound.
+            let is_sound = stack.contains(";main;") || stack.contains(";in_fibre;");
+            stack.contains(";spin_with_frame;") && !stack.starts_with(";[truncated];") && !is_sound
+        });
+        assert!(
+            stacks.under("spin_with_frame") > 0.2 && unmarked == 0.0,
+            "{}: {stacks:#?}",
+            run.title
+        );
+        assert!(stacks.under("in_fibre") > 0.03, "{}: {stacks:#?}", run.title);
+    }
+}
+
+#[test]
+fn bad_frame_is_survived_and_marked() {
+    bad_frames_are_marked("");
+}
+
+#[test]
+fn blocked_fault_is_survived_and_marked() {
+    bad_frames_are_marked("blocked");
+}
+
+#[test]
+fn small_stack_needs_room_for_little_more_than_the_kernels_frame() {
+    let host = Host::new("small_stack.c -Wl,-z,now");
+    for front in FRONTS {
+        let run = host.run(front, STORM, "");
+        let (used, kernel) = (run.truth("profiler"), run.truth("kernel"));
+        // Under `record` only the red zone shows, as signals have a stack of their own.
+        let (least, most) =
+            if front == Front::Record { (0.0, 128.0) } else { (kernel, kernel + 512.0) };
+        run.within(&format!("stack use beside the kernel's {kernel}"), used, least, most).unwrap();
+        assert!(run.stacks("cpu").under("near_the_end") > 0.01, "{}", run.title);
+    }
+}
+
+#[test]
+fn vdso_stacks_reach_their_caller() {
+    let host = Host::new("shapes.c");
+    for front in FRONTS {
+        let run = host.run(front, METHODS[0], "vdso");
+        let stacks = run.stacks("wall");
+        let is_in_clock = |stack: &str| stack.contains("clock_gettime") || stack.contains("vdso");
+        let whole =
+            stacks.matching(|stack| is_in_clock(stack) && stack.contains(";main;reads_clock;"));
+        assert!(
+            whole > 0.2 && whole >= 0.99 * stacks.matching(is_in_clock),
+            "{}: {stacks:#?}",
+            run.title
+        );
+    }
+}
+
+#[test]
+fn missing_caller_never_happens() {
+    let host = Host::new("shapes.c -fno-omit-frame-pointer -momit-leaf-frame-pointer");
+    for (front, options) in each_front_with(METHODS) {
+        let run = host.run(front, options, "tiny");
+        let stacks = run.stacks("wall");
+        let whole = |frames| stacks.under(frames) > 0.0;
+        assert!(whole("main;outer;tiny"), "{}: {stacks:#?}", run.title);
+        assert_eq!(
+            stacks.under("tiny"),
+            stacks.under("main;outer;tiny"),
+            "{}: {stacks:#?}",
+            run.title
+        );
+        assert_eq!(stacks.under("outer"), stacks.under("main;outer"), "{}: {stacks:#?}", run.title);
+    }
+}
+
+#[test]
+fn stale_module_each_sample_has_its_own_library() {
+    let host = crate::survival::loading_host();
+    for front in FRONTS {
+        let run = host.run(front, STORM, "in-turn");
+        assert!(run.truth("rounds_at_one_address") > 0.0, "the libraries never shared an address");
+        let stacks = run.stacks("cpu");
+        for (caller, function) in [("use_first", "in_first"), ("use_second", "in_other")] {
+            let right = stacks.under(&format!("{caller};use;enter;{function}"));
+            assert!(right > 0.05 && right == stacks.under(function), "{}: {stacks:#?}", run.title);
+        }
+    }
+}
+
+#[test]
+fn silent_loss_a_deep_stack_is_counted_and_shown() {
+    let host = Host::new("shapes.c");
+    for front in FRONTS {
+        let run = host.run(front, DEFAULT, "deep");
+        assert!(run.lost("stack_overflows") >= 10, "{}: {:#}", run.title, run.info());
+        assert!(run.stacks("cpu").under("[truncated];descend") > 0.05, "{}", run.title);
+        for format in ["top", "tree", "folded", "html", "pprof", "speedscope"] {
+            let report = host
+                .folder
+                .run(&format!("stackbeat report trace.sbt --format {format} -o out; cat out >&2"));
+            assert_holds(&report.stderr, "stacks cut at the depth limit");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# The long stress tests. Run `cargo build --release` first.
+#
+#   soak.sh [SECONDS [PART...]]    the parts are record, embedded and tests; by default all
+#
+# `record` and `embedded` run four workloads for SECONDS (300) each, two at a time. A run must end
+# well, and its trace must hold 10,000 samples for every second. `tests` runs the host tests at
+# their full sizes.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+seconds=${1:-300}
+parts=("${@:2}")
+((${#parts[@]})) || parts=(record embedded tests)
+options=(--rate 10000 --clock both --precise)
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+scripts/build-workloads.sh "$work"
+cp target/release/stackbeat "$work"
+
+soak() (
+    front=$1 workload=$2
+    mkdir "$work/$front-$workload"
+    cd "$work/$front-$workload"
+    if [[ $front == record ]]; then
+        profiled=(../stackbeat record --quiet -o trace.sbt "${options[@]}" --)
+    else
+        profiled=(env EMBED="${options[*]}")
+    fi
+    if ! result=$(timeout -s KILL $((seconds + 60)) "${profiled[@]}" "../$workload" "$seconds"); then
+        echo "FAILED $front $workload: it hung or died"
+        exit 1
+    fi
+    rate=$(($(../stackbeat info trace.sbt --json 2>/dev/null | jq .samples) / seconds))
+    rm trace.sbt
+    echo "$front $workload: $result, $rate samples a second for $seconds s"
+    if ((rate < 10000)); then
+        echo "FAILED $front $workload: too few signals arrived; is the machine busy?"
+        exit 1
+    fi
+)
+
+status=0
+for part in "${parts[@]}"; do
+    case $part in
+    record | embedded)
+        for pair in dlopen_loop:fork_exec malloc_threads:throw_loop; do
+            soak "$part" "${pair%:*}" &
+            first=$!
+            soak "$part" "${pair#*:}" &
+            second=$!
+            wait "$first" || status=1
+            wait "$second" || status=1
+        done
+        ;;
+    tests) SOAK=1 cargo test --release -p stackbeat-cli --test host || status=1 ;;
+    *)
+        echo "There is no part '$part'. Choose from record, embedded and tests." >&2
+        exit 2
+        ;;
+    esac
+done
+exit "$status"
