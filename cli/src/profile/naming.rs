@@ -8,7 +8,10 @@ use super::merge::{Merged, RawFrame};
 use super::tree::{Grafter, Interner, ROOT, Tree, TreeBuilder};
 use super::{Function, Location, Profile, Sample, Thread, UNSAMPLED};
 use crate::symbols::Binaries;
-use crate::text::{file_name, printable};
+use crate::text::{file_name, percent, printable};
+
+/// Nearly every system library lacks some names; that matters from one part in this many.
+const NOTABLE_SHARE: u64 = 10;
 
 #[derive(Default)]
 struct Tables {
@@ -34,6 +37,8 @@ pub fn name(merged: Merged, filter: &Filter, by_thread: bool) -> Result<Profile>
         "no sample passes the filter; a name must match whole (try '*name*'), and times count \
          from the first sample"
     );
+    let mut warnings = health.warnings();
+    warnings.extend(stripped(&binaries, &frames.values, &raw_stacks, &samples));
 
     let mut stacks = TreeBuilder::default();
     let mut base_of = |thread: &Thread| stacks.child(ROOT, tables.bare(thread.name.clone(), ""));
@@ -63,7 +68,7 @@ pub fn name(merged: Merged, filter: &Filter, by_thread: bool) -> Result<Profile>
         start_unix_ns: merged.start_unix_ns,
         title: merged.title,
         is_filtered: filter.is_active(),
-        warnings: health.warnings(),
+        warnings,
         health,
     })
 }
@@ -108,6 +113,36 @@ impl Tables {
         let function = self.functions.intern(Function { name, module: module.into() });
         self.locations.intern(Location { function, file: 0, line: 0, is_inlined: false })
     }
+}
+
+/// Tells of each binary that was found, but has no names where much of the time went.
+fn stripped(
+    binaries: &Binaries,
+    frames: &[RawFrame],
+    stacks: &Tree,
+    samples: &[Sample],
+) -> Vec<String> {
+    let mut self_ns = vec![0; frames.len()];
+    samples.iter().for_each(|s| self_ns[stacks.node(s.stack).item as usize] += s.weight_ns);
+    let mut nameless_ns = vec![0; binaries.list.len()];
+    for (frame, ns) in frames.iter().zip(&self_ns) {
+        if let RawFrame::Code { binary, probe, .. } = frame
+            && binaries.list[*binary].symbols[probe].as_ref().is_some_and(Vec::is_empty)
+        {
+            nameless_ns[*binary] += ns;
+        }
+    }
+    let whole_ns: u64 = self_ns.iter().sum();
+    let heavy =
+        binaries.list.iter().zip(nameless_ns).filter(|&(_, ns)| ns > whole_ns / NOTABLE_SHARE);
+    let advice =
+        "install its debug package, or put its debug file in a folder and pass --symbols DIR";
+    heavy
+        .map(|(binary, ns)| {
+            let (path, share) = (printable(&binary.module.path), percent(ns, whole_ns));
+            format!("{path}: {share} of the time is in code that it has no symbols for; {advice}")
+        })
+        .collect()
 }
 
 /// For each stack, whether a function that the filter chooses is on it.

@@ -44,6 +44,8 @@ fn dwarf_comes_first_then_the_symbol_table_then_dynamic_symbols() {
     assert_eq!(folder.folded("t.sbt"), ["exported;hidden 1000"]);
     folder.run("strip lib.so");
     assert!(folder.folded("t.sbt")[0].starts_with("exported;lib.so+0x"));
+    let told = folder.run("stackbeat report t.sbt").stdout;
+    assert_holds(&told, "lib.so: 100.0% of the time is in code that it has no symbols for");
 }
 
 #[test]
