@@ -1,14 +1,17 @@
-.PHONY: build demo test lint bench soak
+.PHONY: build java demo test lint bench soak
 
 build:
 	@scripts/setup.sh
 	cargo build --release --locked
 
+java: build
+	java/build.sh
+
 demo: build
 	target/release/stackbeat record -o target/demo.sbt -- /usr/bin/python3 tests/workloads/busy.py
 	target/release/stackbeat report target/demo.sbt
 
-test: build
+test: java
 	scripts/setup.sh --tests
 	cargo test --release --locked --workspace
 	checks/handler-safety/run.sh
@@ -18,9 +21,10 @@ lint:
 	scripts/setup.sh --tests
 	scripts/lint.sh
 
-bench: build
+bench: java
 	for benchmark in benches/*.sh; do "$$benchmark" || exit; done
 
-soak: build
+soak: java
 	scripts/setup.sh --tests
 	scripts/soak.sh
+	JAVA_SOAK_SECONDS=300 cargo test --release --locked --workspace --test java churn -- --nocapture

@@ -8,3 +8,6 @@ mod config;
 mod control;
 mod status;
 mod tracers;
+
+// One library holds every front, so that a program that uses several has one profiler.
+use stackbeat_jni as _;

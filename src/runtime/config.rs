@@ -24,6 +24,8 @@ pub enum Unwind {
 #[must_use]
 pub struct Builder {
     rate: u32,
+    /// Overrides the rate.
+    interval: Option<Duration>,
     settings: Settings,
     depth: usize,
     slots: usize,
@@ -38,6 +40,7 @@ impl Default for Builder {
     fn default() -> Self {
         Self {
             rate: 100,
+            interval: None,
             settings: Settings::new(0),
             depth: 512,
             slots: 256,
@@ -64,7 +67,12 @@ impl Builder {
 
     /// Samples a second, for each thread and clock. The default is 100.
     pub fn rate(self, hz: u32) -> Self {
-        Self { rate: hz, ..self }
+        Self { rate: hz, interval: None, ..self }
+    }
+
+    /// The rate as the mean time between samples, from 100 µs to 10 s.
+    pub fn interval(self, interval: Duration) -> Self {
+        Self { interval: Some(interval), ..self }
     }
 
     /// Samples the time that any thread spends on a CPU. On by default.
@@ -149,7 +157,12 @@ impl Builder {
 
     pub(super) fn check(&self) -> Result<(Settings, Geometry), Error> {
         use libc::{SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH};
-        let settings = Settings { interval_ns: interval_for_rate(self.rate)?, ..self.settings };
+        let interval_ns = match self.interval.map(|interval| interval.as_nanos()) {
+            None => interval_for_rate(self.rate)?,
+            Some(nanos @ 100_000..=10_000_000_000) => nanos as u64,
+            Some(_) => return Err(Error::Interval),
+        };
+        let settings = Settings { interval_ns, ..self.settings };
         let (signal, depth, slots) = (settings.signal, self.depth, self.slots);
         let is_usable_signal = [SIGPROF, SIGVTALRM, SIGURG, SIGWINCH, SIGUSR1, SIGUSR2].contains(&signal)
             || (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&signal);

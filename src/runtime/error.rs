@@ -12,6 +12,8 @@ use crate::sys::Errno;
 pub enum Error {
     /// The rate is 0 or above [`MAX_RATE_HZ`].
     Rate(u32),
+    /// The interval between samples is under 100 µs or over 10 s.
+    Interval,
     /// The depth is 0 or above [`MAX_DEPTH`].
     Depth(usize),
     /// The number of slots is 0 or above [`MAX_SLOTS`].
@@ -74,6 +76,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Rate(rate) => write!(f, "the rate must be from 1 to {MAX_RATE_HZ} Hz, not {rate}"),
+            Self::Interval => f.write_str("the sampling interval must be from 100 µs to 10 s"),
             Self::Depth(depth) => write!(f, "the depth must be from 1 to {MAX_DEPTH} frames, not {depth}"),
             Self::Slots(slots) => write!(f, "the pool must have from 1 to {MAX_SLOTS} slots, not {slots}"),
             Self::DetectInterval => f.write_str("the thread detection interval must be from 1 ms to 1 hour"),

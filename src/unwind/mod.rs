@@ -149,10 +149,7 @@ impl Walk<'_> {
             let (depth, end) = self.run(frame, method, frames, count);
             let (End::InJava(java), Some(jvm)) = (&end, jvm) else { return (depth, end) };
             let was_interrupted = !java.is_return && self.registers_depth == depth;
-            let register = self
-                .registers
-                .get(arch::hotspot::BYTECODE_REGISTER)
-                .ok()
+            let register = arch::hotspot::Scratch::read(|number| self.registers.get(number).ok())
                 .filter(|_| was_interrupted);
             match hotspot::walk(
                 jvm,

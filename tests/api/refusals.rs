@@ -17,6 +17,7 @@ isolated! {
         let good = || Profiler::builder().file("earlier").file("new").ring(&ring);
         assert_refused(good().rate(0), "rate must be from 1 to 10000 Hz, not 0");
         assert_refused(good().rate(10_001), "not 10001");
+        assert_refused(good().interval(Duration::ZERO), "sampling interval");
         assert_refused(good().cpu_clock(false), "no clock");
         assert_refused(good().tracers(Tracers::from_bits(0)), "no tracer");
         assert_refused(good().tracers(Tracers::from_bits(1 << 9)), "tracer 9");

@@ -94,3 +94,13 @@ pub fn assert_holds(text: &str, expected: &str) {
     let squeezed = |text: &str| Vec::from_iter(text.split(' ').filter(|s| !s.is_empty())).join(" ");
     assert!(squeezed(text).contains(&squeezed(expected)), "expected {expected:?} in:\n{text}");
 }
+
+/// The microseconds in the folded stacks that hold `part`.
+#[allow(dead_code, reason = "other test targets share this file")]
+pub fn weight_of(folded: &[String], part: &str) -> f64 {
+    let lines = folded.iter().filter_map(|line| line.rsplit_once(' '));
+    lines
+        .filter(|(stack, _)| stack.contains(part))
+        .map(|(_, weight)| weight.parse::<f64>().unwrap())
+        .sum()
+}

@@ -9,7 +9,7 @@ mod support;
 mod weights;
 
 use stackbeat_format::read::Trace;
-use support::Folder;
+use support::{Folder, weight_of};
 
 /// Compiles against the libraries beside the command. `$ROOT` is the repository.
 const CC: &str = r#"ROOT="$TESTS/../.."; LIB=$(dirname "$(command -v stackbeat)")
@@ -20,13 +20,4 @@ fn read_trace(folder: &Folder, name: &str) -> Trace {
     let trace = Trace::read(&folder.read(name)[..]).unwrap();
     assert_eq!(trace.damage, Default::default());
     trace
-}
-
-/// The microseconds in the folded stacks that hold `part`.
-fn weight_of(folded: &[String], part: &str) -> f64 {
-    let lines = folded.iter().filter_map(|line| line.rsplit_once(' '));
-    lines
-        .filter(|(stack, _)| stack.contains(part))
-        .map(|(_, weight)| weight.parse::<f64>().unwrap())
-        .sum()
 }

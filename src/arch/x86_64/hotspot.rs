@@ -7,8 +7,24 @@ pub const SENDER_SP: u64 = 8;
 pub const LAST_SP: u64 = 16;
 pub const METHOD: u64 = 24;
 pub const BYTECODE_POINTER: u64 = 64;
-/// The interpreter keeps the bytecode pointer in r13, and during a call the caller's stack pointer.
-pub const BYTECODE_REGISTER: u64 = 13;
+
+/// The registers that mean something in the interpreter.
+#[derive(Clone, Copy)]
+pub struct Scratch {
+    /// The bytecode pointer. In a call, the caller's stack pointer; in a return, where to.
+    pub r13: u64,
+    /// In a call, the callee; in a return, the caller's stack pointer.
+    pub rbx: u64,
+    /// In a call, the return address while the callee's locals are pushed.
+    pub rax: u64,
+}
+
+impl Scratch {
+    /// `get` takes a DWARF number.
+    pub fn read(get: impl Fn(u64) -> Option<u64>) -> Option<Self> {
+        Some(Self { r13: get(13)?, rbx: get(3)?, rax: get(0)? })
+    }
+}
 
 /// How much of a compiled method's frame is on the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,12 +5,13 @@
 //! the first address in the code cache, and takes over again where Java code was called from.
 
 mod code_cache;
+mod interpreter;
 pub mod layout;
 mod names;
 mod scopes;
 
 use super::{End, Frame, OwnMemory};
-use crate::arch::hotspot::{self as frames, Built};
+use crate::arch::hotspot::{self as frames, Built, Scratch};
 use crate::arch::{direct_call_target, follows_call};
 use crate::channel::Channel;
 use crate::payload::JavaFrame;
@@ -60,19 +61,19 @@ impl Output<'_> {
 }
 
 /// Adds frames to the first `count` of `words`. Returns the new count, and the native frame that
-/// called them. `bytecode_register` is its value if `frame` was interrupted.
+/// called them. There is `scratch` if `frame` was interrupted.
 #[inline(never)]
 pub(super) fn walk(
     layout: &'static Layout,
     channel: &Channel,
     memory: &mut OwnMemory,
-    (frame, bytecode_register): (Frame, Option<u64>),
+    (frame, scratch): (Frame, Option<Scratch>),
     (words, count): (&mut [u64], usize),
 ) -> (usize, Result<Frame, End>) {
     let mut output = Output { channel, words, count };
     let walked = Jvm::look(layout, memory)
         .ok_or(Failure::UnknownCode)
-        .and_then(|mut jvm| jvm.walk(&mut output, frame, bytecode_register));
+        .and_then(|mut jvm| jvm.walk(&mut output, frame, scratch));
     let caller = walked.map_err(|failure| output.fail(failure));
     (output.count, caller)
 }
@@ -82,14 +83,14 @@ impl Jvm<'_> {
         &mut self,
         output: &mut Output,
         mut frame: Frame,
-        mut register: Option<u64>,
+        mut scratch: Option<Scratch>,
     ) -> Result<Frame, Failure> {
         let code = bounds(self.layout);
         while code.contains(&frame.pc) {
             let caller = if frame.pc == self.call_stub_return {
                 self.by_frame_record(frame).ok_or(Failure::Caller)?
             } else if self.interpreter.contains(&frame.pc) {
-                self.step_interpreted(output, frame, register)?
+                self.step_interpreted(output, frame, scratch)?
             } else {
                 match self.blob_at(frame.pc).ok_or(Failure::UnknownCode)? {
                     blob @ Blob { kind: BlobKind::Stub, .. } => {
@@ -98,15 +99,12 @@ impl Jvm<'_> {
                     blob => self.step_compiled(output, frame, &blob)?,
                 }
             };
-            // Each step rises, so the walk ends.
-            frame = (caller.sp > frame.sp).then_some(caller).ok_or(Failure::Caller)?;
-            register = None;
+            // Each step but the first rises, so the walk ends.
+            let rises = caller.sp > frame.sp || (scratch.is_some() && caller.sp == frame.sp);
+            frame = rises.then_some(caller).ok_or(Failure::Caller)?;
+            scratch = None;
         }
         Ok(frame)
-    }
-
-    fn slot(&mut self, frame: Frame, below: u64) -> Option<u64> {
-        self.memory.stack_word(frame.fp.wrapping_sub(below))
     }
 
     fn by_frame_record(&mut self, frame: Frame) -> Option<Frame> {
@@ -136,55 +134,6 @@ impl Jvm<'_> {
             && self
                 .number(blob.address, self.layout.nmethod_stubs, 4)
                 .is_some_and(|stubs| pc >= blob.address.wrapping_add(stubs))
-    }
-
-    fn step_interpreted(
-        &mut self,
-        output: &mut Output,
-        frame: Frame,
-        register: Option<u64>,
-    ) -> Result<Frame, Failure> {
-        let (method, index) =
-            self.interpreted_place(frame, register).ok_or(Failure::InterpreterFrame)?;
-        output.push(self.cached_frame(output.channel, &method, index).ok_or(Failure::Method)?)?;
-        let caller = self.by_frame_record(frame).ok_or(Failure::Caller)?;
-        // The callee's locals lie between, and a compiled caller's frame size counts from before them.
-        let sp = self
-            .slot(frame, frames::SENDER_SP)
-            .filter(|sp| sp.wrapping_sub(frame.fp) < LARGEST_FRAME);
-        Ok(Frame { sp: sp.ok_or(Failure::Caller)?, ..caller })
-    }
-
-    /// The method, and the index of its current bytecode.
-    fn interpreted_place(
-        &mut self,
-        frame: Frame,
-        register: Option<u64>,
-    ) -> Option<(names::Method, Option<u64>)> {
-        let size = frame.fp.wrapping_sub(frame.sp);
-        (frames::BYTECODE_POINTER..LARGEST_FRAME).contains(&size).then_some(())?;
-        let method = self.slot(frame, frames::METHOD)?;
-        let method = self.method(method)?;
-        let index_of = |pointer: u64| {
-            Some(pointer.wrapping_sub(method.bytecodes)).filter(|&i| i < method.bytecode_count)
-        };
-        if let Some(register) = register {
-            if let Some(index) = index_of(register) {
-                return Some((method, Some(index)));
-            }
-            // During a call from or a return to compiled code, the frame pointer may be that of an
-            // interpreted frame further out. Taking it would skip the compiled frames.
-            let last_sp = self.slot(frame, frames::LAST_SP)?;
-            let relative_last_sp = frame.fp.wrapping_add(last_sp.wrapping_mul(8));
-            let is_calling = [last_sp, relative_last_sp]
-                .into_iter()
-                .any(|sp| sp == register || (last_sp != 0 && sp.wrapping_sub(frame.sp) <= 16));
-            let is_new = self.slot(frame, frames::SENDER_SP)? == register;
-            (is_calling || is_new || last_sp == 0).then_some(())?;
-        }
-        let saved = self.slot(frame, frames::BYTECODE_POINTER)?;
-        let is_native = method.bytecode_count == 0;
-        (is_native || index_of(saved).is_some()).then(|| (method, index_of(saved)))
     }
 
     fn step_compiled(
@@ -252,7 +201,14 @@ impl Jvm<'_> {
 
     fn caller_of_stub(&mut self, frame: Frame, blob: &Blob) -> Option<Frame> {
         let frameless = self.caller_at(frame.sp.wrapping_add(8), Some(frame.fp))?;
-        if !frame.is_return && blob.frame_bytes == 0 && self.is_return_address(frameless.pc) {
+        // The JVM itself calls some stubs.
+        let is_native =
+            !bounds(self.layout).contains(&frameless.pc) && !self.memory.is_on_stack(frameless.pc);
+        if !frame.is_return
+            && blob.frame_bytes == 0
+            && (self.is_return_address(frameless.pc)
+                || (is_native && follows_call(self, frameless.pc)))
+        {
             return Some(frameless);
         }
         if blob.frame_bytes > 0 && frame.is_return {
@@ -268,6 +224,11 @@ impl Jvm<'_> {
                 let caller = self
                     .by_frame_record(frame)
                     .filter(|caller| caller.sp - frame.sp < LARGEST_STUB_FRAME)?;
+                // The stub of a method's entry barrier pushes a marker before its frame record.
+                let caller = match caller.pc {
+                    u64::MAX => self.caller_at(caller.sp + 8, Some(caller.fp))?,
+                    _ => caller,
+                };
                 let is_call_stub = frame.pc.abs_diff(self.call_stub_return) < 256;
                 // An interpreted frame further out has such a record too.
                 let is_interpreted = self.interpreted_place(frame, None).is_some();

@@ -1,0 +1,8 @@
+/** Busy MILLISECONDS. */
+public class Busy {
+    public static void main(String[] args) {
+        System.out.println("ready");
+        long end = System.nanoTime() + Long.parseLong(args[0]) * 1_000_000;
+        while (System.nanoTime() < end) Thread.onSpinWait();
+    }
+}

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Builds target/release/stackbeat.jar around the libstackbeat.so that is there.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+command -v javac >/dev/null || scripts/install-packages.sh default-jdk-headless
+
+classes=target/java
+rm -rf "$classes"
+library="$classes/dev/stackbeat/linux-$(uname -m)"
+mkdir -p "$library"
+# Newer compilers warn that release 8 is old, which is the point of it.
+javac --release 8 -Xlint:all,-options -Xdoclint:all/protected -Werror -d "$classes" java/src/dev/stackbeat/*.java
+cp target/release/libstackbeat.so "$library"
+echo 'Automatic-Module-Name: dev.stackbeat' >target/java.manifest
+jar --create --file target/release/stackbeat.jar --manifest target/java.manifest -C "$classes" .

@@ -1,0 +1,188 @@
+package dev.stackbeat;
+
+import java.io.File;
+import java.io.IOException;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+
+/**
+ * One run of the profiler. Once it is closed, its other methods throw {@link IllegalStateException}.
+ * The JVM's exit completes the files of a session that is still open.
+ */
+public final class ProfilingSession implements AutoCloseable {
+    private static final int DEFAULT_RING_BYTES = 16 << 20;
+
+    /** Guards the fields below. */
+    private static final Object LOCK = new Object();
+    private static final Set<Integer> NEXT_WHITELIST = new HashSet<>();
+    private static ProfilingSession current;
+    private static TraceRing defaultRing;
+    private static boolean defaultRingIsUsed;
+
+    private PortableTracer portableTracer;
+
+    private ProfilingSession() {}
+
+    static ProfilingSession start(ProfilerBuilder options) throws IOException {
+        synchronized (LOCK) {
+            int tracers = options.availableTracers();
+            boolean usesDefaultRing = options.files.isEmpty() && options.rings.isEmpty();
+            if (usesDefaultRing && defaultRing == null) {
+                defaultRing = new TraceRing(DEFAULT_RING_BYTES);
+            }
+            String rings = usesDefaultRing ? defaultRing.number + "\0" : options.rings;
+            Native.start(tracers, options.flags, options.intervalNs, options.detectMs, options.depth,
+                    Native.pathBytes(options.files), Native.pathBytes(rings));
+            defaultRingIsUsed |= usesDefaultRing;
+            current = new ProfilingSession();
+            if ((tracers & Native.TRACER_PORTABLE) != 0) {
+                ThreadDirectory.enterCurrentThread();
+                current.portableTracer = PortableTracer.start();
+            }
+            applyNextWhitelist();
+            return current;
+        }
+    }
+
+    private static void applyNextWhitelist() {
+        for (int tid : NEXT_WHITELIST) {
+            try {
+                Native.setWhitelisted(tid, true);
+            } catch (IllegalArgumentException ended) {
+                continue;
+            } catch (IllegalStateException refused) {
+                System.err.println("stackbeat: thread " + tid + " is not sampled: " + refused.getMessage());
+            }
+        }
+        NEXT_WHITELIST.clear();
+    }
+
+    static ProfilingSession current() {
+        synchronized (LOCK) {
+            return current;
+        }
+    }
+
+    static TraceRing usedDefaultRing() {
+        synchronized (LOCK) {
+            if (!defaultRingIsUsed) {
+                throw new IllegalStateException("nothing has been recorded into the default ring");
+            }
+            return defaultRing;
+        }
+    }
+
+    static void setWhitelisted(int tid, boolean listed) {
+        Arguments.check(tid > 0, tid + " is not a thread id");
+        synchronized (LOCK) {
+            if (current != null) {
+                Native.setWhitelisted(tid, listed);
+            } else if (listed) {
+                Arguments.check(new File("/proc/self/task/" + tid).exists(), "this process has no thread " + tid);
+                NEXT_WHITELIST.add(tid);
+            } else {
+                NEXT_WHITELIST.remove(tid);
+            }
+        }
+    }
+
+    static void resetNames() {
+        synchronized (LOCK) {
+            if (current != null) {
+                Native.resetNames();
+            }
+        }
+    }
+
+    private void checkOpen() {
+        if (current() != this) {
+            throw new IllegalStateException("the session is closed");
+        }
+    }
+
+    /**
+     * Streams what is sampled from now on to a file.
+     *
+     * @param file replaced by the trace
+     * @return what to close to detach it
+     * @throws IOException if the file cannot be written
+     */
+    public Attachment attach(File file) throws IOException {
+        byte[] path = Native.pathBytes(Native.checkedPath(file));
+        synchronized (LOCK) {
+            checkOpen();
+            return new Attachment(this, Native.attachFile(path));
+        }
+    }
+
+    /**
+     * Keeps what is sampled from now on in a ring.
+     *
+     * @param ring emptied first
+     * @return what to close to detach it
+     */
+    public Attachment attach(TraceRing ring) {
+        Arguments.check(ring != null, "the ring is null");
+        synchronized (LOCK) {
+            checkOpen();
+            return new Attachment(this, Native.attachRing(ring.number));
+        }
+    }
+
+    void detach(long buffer) throws IOException {
+        synchronized (LOCK) {
+            if (current == this) {
+                Native.detach(buffer);
+            }
+        }
+    }
+
+    /** Puts every sample taken so far into the buffers. */
+    public void flush() {
+        synchronized (LOCK) {
+            checkOpen();
+            Native.flush();
+        }
+    }
+
+    /**
+     * Gives the messages that the trace carries so far, such as why sampling has stopped.
+     *
+     * @return the messages, oldest first
+     */
+    public List<String> getNotes() {
+        synchronized (LOCK) {
+            checkOpen();
+            return Native.items(Native.notes());
+        }
+    }
+
+    /**
+     * Does the logger's work until the session is closed. Needs
+     * {@link ProfilerBuilder#lendLoggerThread}.
+     */
+    public void runLogger() {
+        checkOpen();
+        Native.runLogger();
+    }
+
+    /**
+     * Stops sampling and completes every buffer, unless that has been done.
+     *
+     * @throws IOException if a trace could not be written in full; profiling is off all the same
+     */
+    @Override
+    public void close() throws IOException {
+        synchronized (LOCK) {
+            if (current != this) {
+                return;
+            }
+            current = null;
+            if (portableTracer != null) {
+                portableTracer.stop();
+            }
+            Native.stop();
+        }
+    }
+}

@@ -1,0 +1,166 @@
+package dev.stackbeat;
+
+import java.io.File;
+import java.io.IOException;
+
+/**
+ * Samples this process's threads. A process has one profiler at a time, and any thread may call
+ * these methods.
+ *
+ * <pre>{@code
+ * SamplingProfiler.startProfiling(TRACER_JAVA | TRACER_NATIVE, 10, 100, true, false);
+ * work();
+ * SamplingProfiler.stopProfiling();
+ * SamplingProfiler.writeTrace(new File("app.sbt"));
+ * }</pre>
+ *
+ * <p>{@link #builder()} offers more options, and a session that closes itself. If the native library
+ * cannot be loaded, methods throw an {@link UnsatisfiedLinkError} that says where it was looked for.
+ */
+public final class SamplingProfiler {
+    /** Machine code: the runtime's own, and libraries called through JNI. */
+    public static final int TRACER_NATIVE = 1;
+
+    /** The best Java tracer that is available. */
+    public static final int TRACER_JAVA = 2;
+
+    /** Java frames read in the signal handler, with no safepoint bias. Needs HotSpot 11 or later. */
+    public static final int TRACER_JAVA_HOTSPOT = 4;
+
+    /** Java frames from {@link Thread#getStackTrace()}. Works anywhere, but is biased toward safepoints. */
+    public static final int TRACER_JAVA_PORTABLE = 8;
+
+    private static volatile String lastStartFailure;
+
+    private SamplingProfiler() {}
+
+    /**
+     * Begins setting up a session.
+     *
+     * @return the default options: Java and native stacks of every thread's CPU time, at 100 Hz
+     */
+    public static ProfilerBuilder builder() {
+        return new ProfilerBuilder();
+    }
+
+    /**
+     * Starts sampling into a ring that {@link #writeTrace} saves.
+     *
+     * @param tracers the {@code TRACER} constants to run, joined with {@code |}
+     * @param samplingRateMs the mean interval between a thread's samples, from 1 to 10,000
+     * @param threadDetectIntervalMs how often to look for new and ended threads, from 1 to 3,600,000
+     * @param cpuClock whether to sample every thread's CPU time
+     * @param wallClock whether to sample the elapsed time of this thread and of the whitelist
+     * @return false if profiling is already on, no requested tracer is available, or the system
+     *     refuses; {@link #getLastStartFailure()} then says why
+     * @throws IllegalArgumentException if a number is out of range, or neither clock is on
+     */
+    public static boolean startProfiling(
+            int tracers, int samplingRateMs, int threadDetectIntervalMs, boolean cpuClock, boolean wallClock) {
+        ProfilerBuilder builder = builder()
+                .tracers(tracers)
+                .samplingIntervalMs(samplingRateMs)
+                .threadDetectIntervalMs(threadDetectIntervalMs)
+                .cpuClock(cpuClock)
+                .wallClock(wallClock);
+        try {
+            builder.start();
+            lastStartFailure = null;
+            return true;
+        } catch (IllegalStateException | IOException failure) {
+            lastStartFailure = failure.getMessage();
+            return false;
+        }
+    }
+
+    /**
+     * Tells why {@link #startProfiling} last returned false.
+     *
+     * @return the reason, or null if its last call succeeded
+     */
+    public static String getLastStartFailure() {
+        return lastStartFailure;
+    }
+
+    /**
+     * Stops sampling, if it is on. To learn whether attached files were written in full, call
+     * {@link ProfilingSession#close()} instead.
+     */
+    public static void stopProfiling() {
+        ProfilingSession session = getSession();
+        try {
+            if (session != null) {
+                session.close();
+            }
+        } catch (IOException failure) {
+            System.err.println("stackbeat: " + failure.getMessage());
+        }
+    }
+
+    /**
+     * Gives the running session, however it was started.
+     *
+     * @return the session, or null if profiling is off
+     */
+    public static ProfilingSession getSession() {
+        return ProfilingSession.current();
+    }
+
+    /**
+     * Saves the default ring, during profiling or after it. A session that starts with no buffer of
+     * its own empties that ring and records into it. It keeps the newest 16 MiB.
+     *
+     * @param file where to write; an earlier file is replaced only by a whole trace
+     * @throws IOException if the file cannot be written
+     * @throws IllegalStateException if no session has used the default ring
+     */
+    public static void writeTrace(File file) throws IOException {
+        Native.checkedPath(file);
+        ProfilingSession.usedDefaultRing().writeTo(file);
+    }
+
+    /**
+     * Gives the kernel's id of the calling thread.
+     *
+     * @return the id, as the whitelist takes it
+     */
+    public static int currentTid() {
+        NativeLibrary.load();
+        return ThreadDirectory.enterCurrentThread();
+    }
+
+    /**
+     * Samples a thread's elapsed time while the wall clock is on. If profiling is off, this holds for
+     * the next session.
+     *
+     * @param tid the thread's {@link #currentTid() id}
+     * @throws IllegalArgumentException if this process has no such thread
+     */
+    public static void addToWhitelist(int tid) {
+        ProfilingSession.setWhitelisted(tid, true);
+    }
+
+    /**
+     * Stops sampling a thread's elapsed time.
+     *
+     * @param tid the thread's {@link #currentTid() id}
+     */
+    public static void removeFromWhitelist(int tid) {
+        ProfilingSession.setWhitelisted(tid, false);
+    }
+
+    /** Has each method's name logged again when it is next seen. Does nothing while profiling is off. */
+    public static void resetFrameworkNamesSet() {
+        ProfilingSession.resetNames();
+    }
+
+    /**
+     * Reads the counters.
+     *
+     * @return those of the running session, or else of the last one
+     */
+    public static Counters getCounters() {
+        NativeLibrary.load();
+        return new Counters(Native.items(Native.counters()));
+    }
+}

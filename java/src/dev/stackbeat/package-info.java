@@ -1,0 +1,4 @@
+/**
+ * Stackbeat, an in-process sampling profiler. Begin with {@link dev.stackbeat.SamplingProfiler}.
+ */
+package dev.stackbeat;
