@@ -141,9 +141,10 @@ fn why_misleading(
     if came_in_a_wait || context.just_unblocked().is_some_and(|set| !is_ours(set)) {
         return Some(Loss::BlockedSignals);
     }
-    let is_our_wakeup =
-        clock == Clock::Cpu && thread.timers.has_wall() && context.is_woken_from_syscall();
-    is_our_wakeup.then_some(Loss::OwnWakeups)
+    // A CPU timer wakes no thread. So another signal did, and the time is its handler's.
+    let is_after_handler = clock == Clock::Cpu && context.is_woken_from_syscall();
+    is_after_handler
+        .then(|| if thread.timers.has_wall() { Loss::OwnWakeups } else { Loss::BlockedSignals })
 }
 
 #[inline]

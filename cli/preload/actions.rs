@@ -74,9 +74,10 @@ unsafe fn exchange(signal: c_int, new: Option<Action>) -> Action {
         // SAFETY: the host vouches for its action, to which our handler passes its signals.
         unsafe {
             previous(signal).set(new);
-            if signal != SIGPROF {
-                let _ = REAL.set(signal, launch::fault_action(new, SIGPROF));
-            }
+            let _ = match signal {
+                SIGPROF => REAL.set(signal, launch::sampling_action(new, on_sigprof)),
+                _ => REAL.set(signal, launch::fault_action(new, SIGPROF)),
+            };
         }
     }
     old

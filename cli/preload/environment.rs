@@ -79,17 +79,42 @@ fn others<'a>(preloads: Option<&'a [u8]>, library: &'a CStr) -> impl Iterator<It
     paths.filter(move |path| *path != library.to_bytes())
 }
 
+/// What follows the kernel's own list. Some programs find it by walking past the environment.
+fn auxiliary_vector() -> &'static [usize] {
+    let list = current();
+    // A list that `setenv` has moved lies below the main stack.
+    if (list as usize) < &raw const list as usize {
+        return &[];
+    }
+    // SAFETY: on the stack, pairs follow the list up to one that starts with 0. `unsetenv` leaves
+    // further null pointers between the two.
+    unsafe {
+        let mut start = list.add(strings(list).count()).cast::<usize>();
+        while start.read() == 0 {
+            start = start.add(1);
+        }
+        let pairs = (0..usize::MAX).take_while(|pair| start.add(2 * pair).read() != 0).count();
+        core::slice::from_raw_parts(start, 2 * pairs + 2)
+    }
+}
+
 /// Points `environ` at a copy. The original stays, for runtimes that bypass libc and so could not
 /// be followed otherwise.
 pub fn hide(library: &CStr) -> Option<()> {
     // SAFETY: `environ` is a list, and no other thread runs yet. The memory is new and never freed.
     unsafe {
-        let words = words_for_copy(current(), library);
-        let room = core::slice::from_raw_parts_mut(
-            sys::map(words * WORD, None).ok()? as *mut usize,
-            words,
-        );
-        environ = copy(current(), others(preloads(current()), library), room)?;
+        let (words, vector) = (words_for_copy(current(), library), auxiliary_vector());
+        let all = 2 * words + vector.len();
+        let memory =
+            core::slice::from_raw_parts_mut(sys::map(all * WORD, None).ok()? as *mut usize, all);
+        let (room, list) = memory.split_at_mut_checked(words)?;
+        let variables = strings(copy(current(), others(preloads(current()), library), room)?);
+        let contents = variables
+            .map(|variable| variable.as_ptr() as usize)
+            .chain([0])
+            .chain(vector.iter().copied());
+        list.iter_mut().zip(contents).for_each(|(to, from)| *to = from);
+        environ = list.as_ptr().cast();
     }
     Some(())
 }

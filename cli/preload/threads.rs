@@ -23,6 +23,8 @@ pub struct Seat {
     argument: AtomicUsize,
     /// Its lowest address, or 0. It stays for the seat's next thread.
     signal_stack: AtomicUsize,
+    /// The address and size of a stack that the host believes to be set; a size of 0 for none.
+    unusable_stack: [AtomicUsize; 2],
     /// One more than the thread's index with the sampler, or 0.
     entry: AtomicUsize,
 }
@@ -41,6 +43,7 @@ impl Seat {
         let (index, seat) = SEATS.iter().enumerate().find(claim)?;
         END.fetch_max(index + 1, Relaxed);
         seat.pretends_to_block.store(false, Relaxed);
+        seat.unusable_stack[1].store(0, Relaxed);
         Some(seat)
     }
 
@@ -228,18 +231,35 @@ pub unsafe extern "C" fn thrd_create(
     })
 }
 
-/// Hides our stack. A runtime that found it would do without its own, or unmap it.
+/// Hides our stack. A runtime that found it would do without its own, or unmap it. Ours also stays
+/// in place of one that is too small for any signal, which the host could never have used.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
-    // SAFETY: the arguments are the host's.
+    /// For our handler, until it has moved to its own stack.
+    const MARGIN: usize = 512;
+    // SAFETY: the arguments are the host's. Our stack is never unmapped.
     unsafe {
+        let wanted = new.as_ref().copied();
         let result = real::sigaltstack(new, old);
-        if result == 0
-            && let (Some(seat), Some(old)) = (Seat::current(), old.as_mut())
-            && seat.owns(old)
-        {
-            *old = sys::NO_ALTERNATE_STACK;
+        let Some(seat) = Seat::current().filter(|_| result == 0) else { return result };
+        let [address, size] = &seat.unusable_stack;
+        if let Some(old) = old.as_mut().filter(|old| seat.owns(old)) {
+            *old = match size.load(Relaxed) {
+                0 => sys::NO_ALTERNATE_STACK,
+                ss_size => {
+                    stack_t { ss_sp: address.load(Relaxed) as *mut c_void, ss_flags: 0, ss_size }
+                }
+            };
         }
-        result
+        if let Some(wanted) = wanted {
+            let least = (libc::getauxval(libc::AT_MINSIGSTKSZ) as usize).clamp(2048, 4096) + MARGIN;
+            let is_unusable = wanted.ss_flags & libc::SS_DISABLE == 0 && wanted.ss_size < least;
+            address.store(wanted.ss_sp as usize, Relaxed);
+            size.store(if is_unusable { wanted.ss_size } else { 0 }, Relaxed);
+            if is_unusable && sys::alternate_stack(Some(&sys::NO_ALTERNATE_STACK)).is_ok() {
+                seat.offer_signal_stack();
+            }
+        }
+        0
     }
 }

@@ -76,18 +76,24 @@ pub unsafe fn install_handlers(
         }
     }
     let host = sigaction.get(signal)?;
-    let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
-    // Nothing raises SIGSTKFLT. The preload library must see whether the host had it blocked.
-    let mask = SignalSet::ASYNCHRONOUS.without(libc::SIGSTKFLT);
     // SAFETY: likewise, and the caller vouches for `handler`.
     unsafe {
         if host.handler != handler as usize {
             previous(signal).set(host);
         }
-        sigaction.set(signal, Action { handler: handler as usize, flags, mask })?;
+        sigaction.set(signal, sampling_action(previous(signal).get(), handler))?;
     }
     guard_alternate_stacks(sigaction, signal);
     Ok(())
+}
+
+/// Our action for the sampling signal. It uses the alternate stack, unless that would move a handler
+/// of the host's to a stack that may be too small for it.
+pub fn sampling_action(host: Action, handler: Handler) -> Action {
+    let stack = if host.is_function() { host.flags & libc::SA_ONSTACK } else { libc::SA_ONSTACK };
+    // Nothing raises SIGSTKFLT. The preload library must see whether the host had it blocked.
+    let mask = SignalSet::ASYNCHRONOUS.without(libc::SIGSTKFLT);
+    Action { handler: handler as usize, flags: libc::SA_SIGINFO | libc::SA_RESTART | stack, mask }
 }
 
 /// Our action for a fault signal. It has the host's stack and mask, so that its handler can be

@@ -21,6 +21,7 @@ with_std! {
     mod error;
     mod kept_file;
     mod logger;
+    mod own_thread;
     mod per_process;
     #[warn(missing_docs)]
     mod profiler;

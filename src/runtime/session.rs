@@ -2,13 +2,13 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex, Weak, mpsc};
-use std::thread::JoinHandle;
+use std::sync::{Arc, Mutex, Weak};
 
 use super::buffers::{Buffer, FileBuffer, RingBuffer};
 use super::detector::Detector;
 use super::launch::{self, FAULT_SIGNALS, Sigaction};
 use super::logger::Logger;
+use super::own_thread::OwnThread;
 use super::per_process::PerProcess;
 use super::{Builder, Error, fork, lock};
 use crate::chain::Handler;
@@ -17,7 +17,6 @@ use crate::clock::now_ns;
 use crate::fault::on_fault;
 use crate::sampler::Sampler;
 use crate::signal::on_signal;
-use crate::signal_set::SignalSet;
 use crate::sys;
 
 /// How long a sample may wait for the logger, and so about how much a kill can lose.
@@ -51,7 +50,7 @@ pub struct Session {
     detect_interval_ns: u64,
     pub has_logger_loop: AtomicBool,
     is_stopping: AtomicBool,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: Mutex<Option<OwnThread>>,
     turn: Mutex<Option<Turn>>,
     origin: (u32, u32),
 }
@@ -112,18 +111,9 @@ impl Session {
 
     /// Returns the thread's tid.
     fn spawn_logger(self: &Arc<Self>) -> Result<u32, Error> {
-        let (session, (sender, receiver)) = (Arc::clone(self), mpsc::channel());
-        // The thread inherits the mask, and so never takes a signal that is meant for the host.
-        // glibc's own signals stay open, or `setuid` would wait for ever.
-        let mask = SignalSet::ASYNCHRONOUS.without(32).without(33).apply(libc::SIG_BLOCK);
-        let spawned = std::thread::Builder::new().name("stackbeat".into()).spawn(move || {
-            let _ = sender.send(sys::thread_id());
-            session.run_logger();
-        });
-        mask.apply(libc::SIG_SETMASK);
-        let cannot_start = Error::system("start the logger thread");
-        *lock(&self.thread) = Some(spawned.map_err(&cannot_start)?);
-        receiver.recv().map_err(|ended| cannot_start(std::io::Error::other(ended)))
+        let session = Arc::clone(self);
+        let thread = OwnThread::spawn(move || session.run_logger()).map_err(Error::system("start the logger thread"))?;
+        Ok(lock(&self.thread).insert(thread).tid)
     }
 
     /// Fails in a forked child, where the locks may be held by threads that do not exist.
@@ -216,9 +206,8 @@ impl Session {
         self.deactivate();
         self.sampler.channel.wake_logger();
         // Exit handlers run on the last thread, which may be the logger's.
-        let thread = lock(&self.thread).take().filter(|thread| !is_this_thread(thread));
-        if let Some(thread) = thread {
-            let _ = thread.join();
+        let thread = lock(&self.thread).take();
+        if thread.is_some_and(OwnThread::join) {
             lock(&self.detector).wait_for_logger_to_end();
         }
         let closed = self.close_buffers(&mut lock(&self.logger));
@@ -226,12 +215,6 @@ impl Session {
         lock(&self.turn).take();
         closed
     }
-}
-
-fn is_this_thread(thread: &JoinHandle<()>) -> bool {
-    use std::os::unix::thread::JoinHandleExt;
-    // SAFETY: it has no preconditions.
-    thread.as_pthread_t() == unsafe { libc::pthread_self() }
 }
 
 fn open_buffers(options: &Builder) -> Result<Vec<Buffer>, Error> {

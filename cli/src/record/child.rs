@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use stackbeat::internal::{Channel, SignalSet};
 
+use super::witness::Witness;
+
 const RELAYED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 /// Rust's runtime ignores the first, and we cannot wait while the second is ignored.
 const RESET: [c_int; 2] = [SIGPIPE, SIGCHLD];
@@ -70,6 +72,7 @@ impl Child {
     pub fn spawn(command: &[OsString], channel: Arc<Channel>) -> io::Result<Self> {
         let watched = RELAYED.into_iter().fold(SignalSet::of(SIGCHLD), SignalSet::with);
         let mask = watched.apply(libc::SIG_BLOCK);
+        let witness = Witness::start()?;
         let mut process = Command::new(&command[0]);
         // SAFETY: the default action runs no code, and the closure is async-signal-safe.
         unsafe {
@@ -81,7 +84,7 @@ impl Child {
         }
         let pid = Arc::new(Mutex::new(Some(process.spawn()?.id() as libc::pid_t)));
         let shared = Arc::clone(&pid);
-        std::thread::Builder::new().spawn(move || relay(watched, &shared, &channel))?;
+        std::thread::Builder::new().spawn(move || relay(watched, &shared, &channel, witness))?;
         Ok(Self { pid })
     }
 
@@ -120,7 +123,12 @@ impl Child {
 }
 
 /// The recorder outlives these signals, to finish the trace when the command has ended.
-fn relay(watched: SignalSet, child: &Mutex<Option<libc::pid_t>>, channel: &Channel) {
+fn relay(
+    watched: SignalSet,
+    child: &Mutex<Option<libc::pid_t>>,
+    channel: &Channel,
+    mut witness: Witness,
+) {
     loop {
         // SAFETY: the structure is all numbers, and the call fills it.
         let (signal, info) = unsafe {
@@ -130,7 +138,7 @@ fn relay(watched: SignalSet, child: &Mutex<Option<libc::pid_t>>, channel: &Chann
         let child = child.lock().unwrap_or_else(PoisonError::into_inner);
         match *child {
             _ if signal == SIGCHLD => channel.wake_logger(),
-            Some(pid) if signal > 0 && !has_reached(pid, &info) => {
+            Some(pid) if signal > 0 && !has_reached(pid, &info, &mut witness) => {
                 // SAFETY: it takes no pointer, and the lock keeps the child from being reaped.
                 unsafe { libc::kill(pid, signal) };
             }
@@ -139,15 +147,10 @@ fn relay(watched: SignalSet, child: &Mutex<Option<libc::pid_t>>, channel: &Chann
     }
 }
 
-/// Whether the child has the signal already: a terminal signals the whole group, and so may the child.
-fn has_reached(child: libc::pid_t, info: &libc::siginfo_t) -> bool {
-    // SAFETY: the calls take no pointer, and a signal that a process sent has its pid.
-    unsafe {
-        let is_hangup_for_us_alone = info.si_signo == SIGHUP && libc::getsid(0) == libc::getpid();
-        if info.si_code == libc::SI_KERNEL {
-            !is_hangup_for_us_alone
-        } else {
-            info.si_pid() == child
-        }
-    }
+/// Whether the child has the signal already, or itself sent it.
+fn has_reached(child: libc::pid_t, info: &libc::siginfo_t, witness: &mut Witness) -> bool {
+    // SAFETY: the calls take no pointer, and these signals carry a sender's pid or 0.
+    let (is_in_our_group, sender) =
+        unsafe { (libc::getpgid(child) == libc::getpgrp(), info.si_pid()) };
+    (witness.also_got(info.si_signo) && is_in_our_group) || sender == child
 }

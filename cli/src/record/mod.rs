@@ -8,6 +8,7 @@ mod delivery;
 #[path = "../../preload/reach.rs"]
 mod reach;
 mod recorder;
+mod witness;
 
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;

@@ -8,6 +8,7 @@ mod behaviour;
 mod distro;
 mod durability;
 mod harness;
+mod oddities;
 mod signals;
 mod stacks;
 #[allow(dead_code, reason = "it is shared with the tests of the reports")]
