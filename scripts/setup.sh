@@ -11,6 +11,7 @@ fi
 [[ ${1:-} == --tests ]] || exit 0
 
 ./install-packages.sh binutils g++ gawk git libc6-dbg libssl3 openssl perl shellcheck sqlite3 xz-utils
+command -v javac >/dev/null || ./install-packages.sh default-jdk-headless
 for component in clippy fmt; do
     cargo "$component" --version >/dev/null 2>&1 || rustup component add "${component/fmt/rustfmt}"
 done
