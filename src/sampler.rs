@@ -3,7 +3,7 @@
 use core::ops::Deref;
 use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use stackbeat_format::Loss;
 
@@ -51,8 +51,12 @@ pub struct Sampler {
     pub(crate) timer_allowance: u32,
     pub(crate) timers: AtomicU32,
     pub(crate) wall_timers: AtomicU32,
+    /// Until then wall intervals are longer.
+    pub(crate) congested_until_ns: AtomicU64,
     /// Set once perf events have been refused.
     pub(crate) imprecise: AtomicBool,
+    /// False in a pid namespace of its own, where the recorder's pid means nothing.
+    pub shares_pids: AtomicBool,
     /// Set once the recorder is found dead.
     orphaned: AtomicBool,
 }
@@ -87,7 +91,9 @@ impl Sampler {
             timer_allowance,
             timers: AtomicU32::new(0),
             wall_timers: AtomicU32::new(0),
+            congested_until_ns: AtomicU64::new(0),
             imprecise: AtomicBool::new(false),
+            shares_pids: AtomicBool::new(false),
             orphaned: AtomicBool::new(false),
         }
     }
@@ -167,7 +173,7 @@ impl Sampler {
     pub(crate) fn count_slot_miss(&self) {
         let recorder = self.settings().recorder;
         if self.channel.count(Loss::SlotMisses).is_multiple_of(16)
-            && recorder != 0
+            && self.shares_pids.load(Relaxed)
             && sys::signal_process(recorder, 0) == Err(Errno(libc::ESRCH))
         {
             self.orphaned.store(true, Relaxed);

@@ -84,7 +84,10 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
         Source::PerfEvent => (Clock::Cpu, sampler.perf_event_fired(index)),
         Source::Timer { kind, overruns, .. } => match kind {
             TimerKind::Cpu => (Clock::Cpu, sampler.cpu_timer_fired(thread, overruns)),
-            TimerKind::Wall => (Clock::Wall, sampler.wall_timer_fired(thread, time_ns)),
+            TimerKind::Wall => (
+                Clock::Wall,
+                sampler.wall_timer_fired(thread, time_ns, context.is_woken_from_syscall()),
+            ),
             TimerKind::Discovery => (Clock::Cpu, sampler.discovery_period_ns()),
         },
     };

@@ -53,6 +53,16 @@ impl SignalSet {
         }
     }
 
+    /// The signals that wait for this thread to unblock them.
+    pub fn pending() -> Self {
+        let mut set = Self::EMPTY;
+        // SAFETY: the kernel writes one set of the stated size.
+        let _ = unsafe {
+            sys::call(libc::SYS_rt_sigpending, [&raw mut set as usize, size_of::<Self>()])
+        };
+        set
+    }
+
     /// Changes this thread's mask as `sigprocmask` does, and returns the mask it had.
     pub fn apply(&self, how: c_int) -> Self {
         let mut old = Self::EMPTY;

@@ -91,6 +91,11 @@ pub fn forget_all() {
 }
 
 impl Thread {
+    /// It wraps around.
+    pub fn sample_count(&self) -> u32 {
+        self.samples.load(Relaxed)
+    }
+
     /// The name, for a sample on the thread itself. Asking is a system call, so it is done often
     /// only while the thread is young, which is when most are named.
     #[inline]

@@ -10,7 +10,12 @@ use stackbeat::internal::{Action, Handler, SignalSet, handle_own, on_fault, prev
 
 use crate::{masks, process, real};
 
-const REAL: Sigaction = Sigaction(real::sigaction);
+unsafe extern "C" {
+    fn __sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
+}
+
+/// glibc's own. A sanitizer's would put off our signals until their context is stale.
+const REAL: Sigaction = Sigaction(__sigaction);
 const IGNORE: Action = Action { handler: libc::SIG_IGN, ..Action::DEFAULT };
 const SIG_HOLD: sighandler_t = 2;
 

@@ -49,6 +49,10 @@ unsafe extern "C" fn on_load(_count: c_int, arguments: environment::List) {
     unsafe { process::start(arguments) };
 }
 
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_EXIT: extern "C" fn() = masks::count_never_delivered;
+
 /// AddressSanitizer refuses to run behind another library, unless it is told not to check.
 #[unsafe(no_mangle)]
 pub extern "C" fn __asan_default_options() -> *const c_char {

@@ -30,6 +30,15 @@ pub fn adopt_inherited(seat: &Seat) {
     }
 }
 
+/// For a thread that ends. If it kept SIGPROF blocked, nothing else would explain its missing time.
+pub extern "C" fn count_never_delivered() {
+    if let Some(recording) = process::recording()
+        && SignalSet::pending().has(SIGPROF)
+    {
+        recording.sampler.channel.count(Loss::BlockedSignals);
+    }
+}
+
 /// For a thread that blocks SIGPROF and has no timers any more.
 pub fn discard_own_pending() {
     let (set, no_wait) = (SignalSet::of(SIGPROF).to_libc(), sys::timespec(0));

@@ -31,8 +31,6 @@ static RECORDING: Once = Once(UnsafeCell::new(None));
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static PID: AtomicU32 = AtomicU32::new(0);
-/// Whether the recorder sees this process under the pid that it has for itself.
-static SHARES_PIDS: AtomicBool = AtomicBool::new(false);
 
 pub fn recording() -> Option<&'static Recording> {
     // SAFETY: see `Once`.
@@ -123,7 +121,7 @@ unsafe fn join(arguments: List) -> Option<()> {
 
     let pid = pid_for_recorder();
     PID.store(sys::process_id(), Relaxed);
-    SHARES_PIDS.store(pid == PID.load(Relaxed), Relaxed);
+    recording.sampler.shares_pids.store(pid == PID.load(Relaxed), Relaxed);
     announce(recording, pid);
     if let Err(cause) = actions::install().and_then(|()| threads::prepare()) {
         recording.sampler.note(b"a process could not start sampling", Some(cause));
@@ -145,8 +143,9 @@ extern "C" fn in_child() {
     let errno = crate::errno();
     PID.store(sys::process_id(), Relaxed);
     // SAFETY: it has no preconditions. A parent in another pid namespace shows as 0.
-    let shares_pids = SHARES_PIDS.load(Relaxed) && unsafe { libc::getppid() } != 0;
-    SHARES_PIDS.store(shares_pids, Relaxed);
+    let shares_pids =
+        recording.sampler.shares_pids.load(Relaxed) && unsafe { libc::getppid() } != 0;
+    recording.sampler.shares_pids.store(shares_pids, Relaxed);
     recording.sampler.resume_in_child();
     if !recording.sampler.is_abandoned() {
         announce(recording, if shares_pids { PID.load(Relaxed) } else { 0 });

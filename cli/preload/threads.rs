@@ -157,6 +157,7 @@ unsafe extern "C" fn on_thread_exit(seat: *mut c_void) {
     }
     // SAFETY: the key holds a seat.
     let seat = unsafe { &*seat.cast::<Seat>() };
+    masks::count_never_delivered();
     seat.stop_timers();
     // SAFETY: no stack is set.
     let is_off_our_stack = unsafe {

@@ -1,6 +1,6 @@
-//! What Rust cannot express: a jump that leaves no frame, and functions with variable arguments.
+//! What Rust cannot express: a jump that leaves no frame, variable arguments and hidden symbols.
 
-use core::arch::naked_asm;
+use core::arch::{global_asm, naked_asm};
 
 use crate::{exec, threads};
 
@@ -58,3 +58,22 @@ macro_rules! listing {
 listing!(execl => exec::execv);
 listing!(execlp => exec::execvp);
 listing!(execle => exec::execle_listed);
+
+/// Defines a function that the compiler calls by itself, for this library alone. libc's can be
+/// interposed by code that locks, or by a sanitizer that would report our handlers.
+macro_rules! private {
+    ($name:literal: $($instruction:literal),*) => {
+        global_asm!(
+            concat!(".globl ", $name, "\n.hidden ", $name, "\n", $name, ":"),
+            ".cfi_startproc",
+            $($instruction,)*
+            "ret",
+            ".cfi_endproc",
+        );
+    };
+}
+
+private!("memcpy": "mov rax, rdi", "mov rcx, rdx", "rep movsb");
+private!("memset": "mov r8, rdi", "mov eax, esi", "mov rcx, rdx", "rep stosb", "mov rax, r8");
+private!("bcmp": "xor eax, eax", "mov rcx, rdx", "repe cmpsb", "setne al");
+private!("strlen": "mov rax, -1", "2: inc rax", "cmp byte ptr [rdi + rax], 0", "jne 2b");

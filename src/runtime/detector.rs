@@ -8,13 +8,36 @@ use crate::sampler::Sampler;
 use crate::settings::Settings;
 use crate::sys::{self, Errno};
 use crate::threads::{self, ThreadIndex};
-use crate::timers::{Start, Timer};
+use crate::timers::{Start, Timer, thread_clock};
 
+/// A thread that runs for this long, and two intervals more, should have had a sample.
+const SUSPICIOUS_SILENCE_NS: u64 = 50_000_000;
+
+#[derive(Default)]
 struct Known {
     /// `None` if the table had no room.
     index: Option<ThreadIndex>,
     /// From the task list, once it has shown the thread.
     inode: Option<u64>,
+    /// Its count of samples, and its CPU time when that count was first seen not to grow.
+    samples: u32,
+    silent_since_ns: Option<u64>,
+}
+
+impl Known {
+    /// Whether it has run for too long with no sample.
+    fn is_silent(&mut self, tid: u32, interval_ns: u64) -> bool {
+        let timed = self.index.map(ThreadIndex::thread).filter(|thread| thread.timers.has_cpu());
+        let Some(samples) = timed.map(|thread| thread.sample_count()) else { return false };
+        if std::mem::replace(&mut self.samples, samples) != samples {
+            self.silent_since_ns = None;
+            return false;
+        }
+        sys::read_clock(thread_clock(tid)).is_ok_and(|used_ns| {
+            let silence_ns = used_ns.saturating_sub(*self.silent_since_ns.get_or_insert(used_ns));
+            silence_ns > SUSPICIOUS_SILENCE_NS + 2 * interval_ns
+        })
+    }
 }
 
 #[derive(Default)]
@@ -24,6 +47,7 @@ pub struct Detector {
     whitelist: HashSet<u32>,
     discovery: Timer,
     is_stopped: bool,
+    has_noted_silence: bool,
     /// Our own thread, which blocks every signal.
     pub logger: Option<u32>,
 }
@@ -87,8 +111,23 @@ impl Detector {
         if !self.is_stopped {
             // These threads are new, and may end or go idle as soon as any that registers.
             self.match_threads(sampler, Start::Newborn);
+            self.note_silence(sampler);
         }
         !self.has_host_ended()
+    }
+
+    /// A thread that keeps the signal blocked would leave unsampled time with no reason given.
+    fn note_silence(&mut self, sampler: &Sampler) {
+        let Settings { interval_ns, signal, .. } = *sampler.settings();
+        if !self.has_noted_silence
+            && self.known.iter_mut().any(|(&tid, known)| known.is_silent(tid, interval_ns))
+        {
+            self.has_noted_silence = true;
+            let is_precise = sampler.settings().has(Settings::PRECISE);
+            let or_else = if is_precise { ", or stayed in the kernel" } else { "" };
+            let message = format!("a thread ran unsampled, as it blocked signal {signal}{or_else}");
+            sampler.note(message.as_bytes(), None);
+        }
     }
 
     fn match_threads(&mut self, sampler: &Sampler, start: Start) {
@@ -137,7 +176,7 @@ impl Detector {
 
     fn add(&mut self, sampler: &Sampler, tid: u32, start: Start) -> Result<(), Errno> {
         let index = threads::with_tid(tid).next().map_or_else(|| sampler.add_thread(tid), Ok);
-        self.known.insert(tid, Known { index: index.ok(), inode: None });
+        self.known.insert(tid, Known { index: index.ok(), ..Known::default() });
         if sampler.settings().has(Settings::CPU) {
             sampler.start_cpu_timer(index?, start)?;
         }

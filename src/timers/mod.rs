@@ -8,7 +8,7 @@ mod posix;
 mod source;
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use stackbeat_format::Loss;
 
@@ -18,38 +18,49 @@ use crate::settings::Settings;
 use crate::sys::{self, Errno};
 use crate::threads::{self, Thread, ThreadIndex};
 use perf_event::PerfEvent;
-pub use posix::Timer;
-use posix::thread_clock;
+use posix::tick_clock;
+pub use posix::{Timer, thread_clock};
 use source::timer_value;
 pub use source::{Source, TimerKind, copy_tag};
 
 /// With many threads, wall intervals stretch to hold a process to 25,000 signals a second.
 const WALL_NS_PER_THREAD: u64 = 40_000;
+/// If this many threads queue for a CPU just to take their signals, the host's own work starves.
+/// Intervals then stretch further, until a second has passed in which no sleeper had to wait long.
+const CROWD: u32 = 64;
+const CONGESTED_WALL_NS_PER_THREAD: u64 = 8 * WALL_NS_PER_THREAD;
+const CONGESTED_WAIT_NS: u64 = 10_000_000;
+const CONGESTION_LASTS_NS: u64 = 1_000_000_000;
 /// The handler re-arms a wall timer. This period restarts one whose signal the host took.
 const WALL_RESTART_NS: u64 = 1_000_000_000;
+
+/// After this many ticks the clock, which does not vary by chance, is the better weight.
+const NEWBORN_TICKS: u8 = 8;
 
 /// How a thread's CPU timer begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Start {
     /// At a random moment of the first interval.
     Running,
-    /// On its first tick, weighted as a tick. Most threads that end within an interval would
-    /// otherwise go unseen, and the rest be weighted far too heavily.
+    /// On each of its first ticks, weighted as a tick. Most threads that end within an interval
+    /// would otherwise go unseen, and all would lose the time after their last tick.
     Newborn,
 }
 
 pub struct ThreadTimers {
     cpu: Timer,
     wall: Timer,
-    /// Where the interval of the next CPU signal begins, on the thread's clock.
+    /// Where the interval of the next CPU signal begins: on the thread's clock, or for a newborn
+    /// on its count of ticks.
     cpu_from_ns: AtomicU64,
     /// Where the interval of the next wall signal begins and ends.
     wall_from_ns: AtomicU64,
     wall_until_ns: AtomicU64,
     random: AtomicU64,
     event: PerfEvent,
-    /// The next CPU signal is the first, and comes after an interval of another length.
+    /// The event's next signal is its first, and comes after a period of another length.
     is_first: AtomicBool,
+    newborn_ticks_left: AtomicU8,
 }
 
 impl ThreadTimers {
@@ -156,8 +167,12 @@ impl Sampler {
     fn start_tick_timer(&self, index: ThreadIndex, start: Start) -> Result<(), Errno> {
         let thread = index.thread();
         let timers = &thread.timers;
-        let used_ns = sys::read_clock(thread_clock(thread.tid.load(Relaxed)))?;
-        timers.is_first.store(start == Start::Newborn, Relaxed);
+        let (clock, ticks) = match start {
+            Start::Running => (thread_clock(thread.tid.load(Relaxed)), 0),
+            Start::Newborn => (tick_clock(thread.tid.load(Relaxed)), NEWBORN_TICKS),
+        };
+        let used_ns = sys::read_clock(clock)?;
+        timers.newborn_ticks_left.store(ticks, Relaxed);
         timers.cpu_from_ns.store(used_ns, Relaxed);
         self.create_timer(&timers.cpu, TimerKind::Cpu, index)?;
         let armed = match start {
@@ -179,15 +194,8 @@ impl Sampler {
         let timers = &thread.timers;
         let interval_ns = self.settings().interval_ns;
         let from_ns = timers.cpu_from_ns.load(Relaxed);
-        if timers.is_first.load(Relaxed) {
-            timers.is_first.store(false, Relaxed);
-            let used_ns = sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(from_ns);
-            let _ = self.arm_cpu_timer(timers, used_ns);
-            // A busy scheduler starts threads on a tick, so a little over one is not yet a second.
-            let elapsed_ns = used_ns.saturating_sub(from_ns);
-            let missed_ticks =
-                elapsed_ns.saturating_sub(self.tick_ns / 4).checked_div(self.tick_ns);
-            return (missed_ticks.unwrap_or(0) + 1).wrapping_mul(self.tick_ns).max(elapsed_ns);
+        if let Some(left) = timers.newborn_ticks_left.load(Relaxed).checked_sub(1) {
+            return self.newborn_timer_fired(timers, left);
         }
         let weight_ns = (u64::from(overruns) + 1).wrapping_mul(interval_ns);
         // A shorter interval fires on every tick, so there is no moment to choose.
@@ -195,6 +203,21 @@ impl Sampler {
             let _ = self.arm_cpu_timer(timers, from_ns.wrapping_add(weight_ns));
         }
         weight_ns
+    }
+
+    #[cold]
+    fn newborn_timer_fired(&self, timers: &ThreadTimers, ticks_left: u8) -> u64 {
+        const THIS_THREAD: u32 = 0;
+        timers.newborn_ticks_left.store(ticks_left, Relaxed);
+        // A long system call can take several ticks, and gives one signal.
+        let ticked_ns = sys::read_clock(tick_clock(THIS_THREAD)).unwrap_or(0);
+        let weight_ns = ticked_ns.saturating_sub(timers.cpu_from_ns.swap(ticked_ns, Relaxed));
+        let _ = match ticks_left {
+            0 => sys::read_clock(thread_clock(THIS_THREAD))
+                .and_then(|used_ns| self.arm_cpu_timer(timers, used_ns)),
+            _ => timers.cpu.fire_soon(self.settings().interval_ns),
+        };
+        weight_ns.max(self.tick_ns)
     }
 
     /// An event's period is fixed, so it is the interval times (20 + φ) / (21 + φ). No simple
@@ -245,7 +268,9 @@ impl Sampler {
     }
 
     fn arm_wall_timer(&self, timers: &ThreadTimers, from_ns: u64) -> Result<(), Errno> {
-        let shared_ns = u64::from(self.wall_timers.load(Relaxed)) * WALL_NS_PER_THREAD;
+        let is_congested = from_ns < self.congested_until_ns.load(Relaxed);
+        let each_ns = if is_congested { CONGESTED_WALL_NS_PER_THREAD } else { WALL_NS_PER_THREAD };
+        let shared_ns = u64::from(self.wall_timers.load(Relaxed)) * each_ns;
         let interval_ns = self.settings().interval_ns.max(shared_ns);
         timers.wall_from_ns.store(from_ns, Relaxed);
         timers.wall_until_ns.store(from_ns.wrapping_add(interval_ns), Relaxed);
@@ -253,8 +278,12 @@ impl Sampler {
     }
 
     /// Returns the signal's weight. A late signal stands for all the time up to it.
-    pub(crate) fn wall_timer_fired(&self, thread: &Thread, now_ns: u64) -> u64 {
+    pub(crate) fn wall_timer_fired(&self, thread: &Thread, now_ns: u64, was_asleep: bool) -> u64 {
         let timers = &thread.timers;
+        let overdue_ns = now_ns.saturating_sub(timers.wall_until_ns.load(Relaxed));
+        if was_asleep && overdue_ns > CONGESTED_WAIT_NS && self.wall_timers.load(Relaxed) >= CROWD {
+            self.congested_until_ns.store(now_ns.wrapping_add(CONGESTION_LASTS_NS), Relaxed);
+        }
         let until_ns = timers.wall_until_ns.load(Relaxed).max(now_ns);
         let weight_ns = until_ns.saturating_sub(timers.wall_from_ns.load(Relaxed));
         let _ = self.arm_wall_timer(timers, until_ns);

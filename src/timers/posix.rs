@@ -16,6 +16,12 @@ pub fn thread_clock(tid: u32) -> libc::clockid_t {
     !(tid as c_int) << 3 | PER_THREAD_SCHEDULER_TIME
 }
 
+/// The same time as the kernel charges it: a whole tick to the thread that each tick finds running.
+pub fn tick_clock(tid: u32) -> libc::clockid_t {
+    const PER_THREAD_USER_AND_SYSTEM_TIME: c_int = 4;
+    !(tid as c_int) << 3 | PER_THREAD_USER_AND_SYSTEM_TIME
+}
+
 impl Timer {
     /// Its signals go to the thread `tid`, or with `None` to the process.
     pub fn create(

@@ -130,19 +130,22 @@ fn wall_throttle_each_threads_weight_is_its_elapsed_time() {
         measure_both(|front| {
             let run = host.run(front, "--rate 1000 --clock wall", &format!("{count} 0 0.7"));
             let trace = run.trace();
-            let mut weights = BTreeMap::new();
+            let mut weights: BTreeMap<&[u8], Vec<f64>> = BTreeMap::new();
             for sample in trace.samples.iter().filter(|sample| sample.clock == Clock::Wall) {
-                *weights.entry(&trace.threads[&sample.thread].name[..]).or_insert(0) +=
-                    sample.weight_ns;
+                let name = &trace.threads[&sample.thread].name;
+                weights.entry(name).or_default().push(sample.weight_ns as f64 / 1e9);
             }
-            let error = |number| {
-                let name = format!("member{number}");
-                let weight = weights.get(name.as_bytes()).map_or(0.0, |&ns| ns as f64 / 1e9);
-                (weight - run.truth(&name)).abs()
-            };
-            // An interval at either end, which with 500 threads is 20 ms.
-            let most = 0.01 + 2.0 * f64::from(count) * 40e-6;
-            run.within("the worst error", (0..count).map(error).fold(0.0, f64::max), 0.0, most)
+            let (mut worst, mut found, mut truth) = (0.0_f64, 0.0, 0.0);
+            for name in (0..count).map(|number| format!("member{number}")) {
+                let own = weights.get(name.as_bytes()).map_or(&[][..], |own| own);
+                let (sum, elapsed) = (own.iter().sum::<f64>(), run.truth(&name));
+                // A thread's life can begin and end anywhere in an interval.
+                let interval = own.iter().copied().fold(0.005, f64::max);
+                worst = worst.max((sum - elapsed).abs() / interval);
+                (found, truth) = (found + sum, truth + elapsed);
+            }
+            run.within("the worst error in intervals", worst, 0.0, 2.0)?;
+            run.within("the sum of the weights", found / truth, 0.97, 1.03)
         });
     }
 }
@@ -191,6 +194,14 @@ fn timer_limit_a_thread_that_blocks_the_signal_shows_as_unsampled() {
             run.title
         );
     }
+}
+
+#[test]
+fn timer_limit_a_thread_that_never_unblocks_the_signal_is_reported() {
+    let host = Host::new("crowd.c");
+    let arguments = "1 0.6 0.2 blocked for-good";
+    assert!(host.run(Front::Record, DEFAULT, arguments).lost("blocked_signals") >= 1);
+    host.run(Front::Embedded, DEFAULT, arguments).notes("as it blocked signal 27");
 }
 
 fn threads_named(run: &Run, name: &str) -> BTreeSet<(u64, u32)> {

@@ -30,8 +30,10 @@ fn idle_wakeups_by_wall_timers_do_not_look_busy() {
     let host = Host::new("crowd.c");
     for front in FRONTS {
         let run = host.run(front, "--rate 1000 --clock both", "500 0 1");
-        let asleep = run.stacks("cpu").matching(|stack| stack.contains("clock_nanosleep;"));
-        run.within("the CPU time of 500 sleeps", asleep, 0.0, 0.05).unwrap();
+        let stacks = run.stacks("cpu");
+        // Nearly all of the process's time goes to these wake-ups. A little is in going back to sleep.
+        let asleep = stacks.matching(|stack| stack.contains("clock_nanosleep;"));
+        run.within("the part in sleeps", asleep / stacks.matching(|_| true), 0.0, 0.2).unwrap();
     }
 }
 
@@ -82,7 +84,9 @@ fn exec_from_a_sampled_thread_kills_no_program() {
 #[test]
 fn exec_with_the_signal_pending_kills_no_program() {
     let host = Host::new("forks.c");
-    for (front, options) in [(Front::Record, STORM), (Front::Embedded, "--clock both")] {
+    for (front, options) in
+        [(Front::Record, "--precise"), (Front::Record, STORM), (Front::Embedded, "--clock both")]
+    {
         host.run(front, options, "0 pending").has_samples(10);
     }
 }

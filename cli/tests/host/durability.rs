@@ -31,6 +31,17 @@ fn killed_recorder_leaves_the_command_running_and_a_trace_that_opens() {
     assert!(run.has_samples(200).info()["cut"] == true);
 }
 
+#[test]
+fn a_stalled_recorder_is_not_taken_for_dead_in_another_pid_namespace() {
+    let host = Host::new("malloc_threads.c");
+    let command = "kill -STOP $PPID; unshare -pf ./host 2 & sleep 1; kill -CONT $PPID; wait";
+    let line = format!("unshare -r PROFILED sh -c '{command}'");
+    let run = host.shell(Front::Record, STORM, &line).ends_with(0);
+    assert!(run.lost("slot_misses") > 0, "the pool never filled");
+    // More than the pool holds.
+    run.has_samples(2500);
+}
+
 fn runs_on_when_the_trace_cannot_grow(line: &str, cause: &str) {
     let host = Host::new("malloc_threads.c");
     for front in FRONTS {

@@ -72,9 +72,10 @@ fn foreign_signal_the_host_gets_all_its_own_and_none_of_ours() {
         measure(|| {
             let run = host.run(front, options, when);
             assert_eq!((run.truth("sent"), run.truth("strangers")), (2000.0, 0.0), "{}", run.title);
-            // The host's timer counts whole ticks, so it is only roughly 20.
-            run.within("the host's ticks", run.truth("ticks"), 16.0, 24.0)?;
-            run.finds("hosts_work", if options.contains("10000") { 0.5 } else { 0.1 })
+            let due = run.truth("ticks_due");
+            run.within("the host's ticks", run.truth("ticks"), due - 2.0, due + 1.0)?;
+            // In a storm much of the time goes to the kernel, which perf events do not sample.
+            run.finds("hosts_work", if options.contains("10000") { 0.75 } else { 0.1 })
         });
     }
 }

@@ -125,3 +125,15 @@ fn a_parallel_make_is_accounted_for() {
         run.within("the sampled part", run.is_whole().sampled_part(), 0.9, 1.05)
     });
 }
+
+#[test]
+fn sanitizers_find_nothing_to_report() {
+    let host = Host::empty();
+    for sanitizer in ["address", "thread"] {
+        host.compile(&format!("shares.c -fsanitize={sanitizer} -o host"));
+        // Their shadow memory needs addresses that a random layout may take.
+        let run = host.shell(Record, STORM, "PROFILED setarch -R ./host 0.3 2>&1").ends_with(0);
+        assert!(!run.outcome.stdout.contains("Sanitizer"), "{}", run.outcome.stdout);
+        assert!(run.stacks("cpu").under("share_50;work") > 0.03, "{}", run.title);
+    }
+}

@@ -1,12 +1,12 @@
-/* crowd COUNT CPU_SECONDS SLEEP_SECONDS [blocked [ppoll]]: that many threads, all alive at once, each
-   work and then sleep. Prints each one's elapsed time, and the process's memory when all have worked. */
+/* crowd COUNT CPU_SECONDS SLEEP_SECONDS [blocked [ppoll|for-good]]: that many threads, all alive at
+   once, each work and then sleep. Prints their elapsed times, and the memory when all have worked. */
 #include "host.h"
 #include <poll.h>
 
 static pthread_barrier_t everyone;
 static double sleep_seconds, lifetimes[2000], used[2000];
 static long steps;
-static bool blocks, polls;
+static bool blocks, polls, for_good;
 
 NOINLINE void *member(void *number) {
     double start = wall();
@@ -16,7 +16,7 @@ NOINLINE void *member(void *number) {
     if (blocks) mask(SIG_BLOCK, SIGPROF);
     work(steps, &used[(long)number]);
     if (polls) ppoll(NULL, 0, &(struct timespec){0, 1000}, &(sigset_t){});
-    if (blocks) mask(SIG_UNBLOCK, SIGPROF);
+    if (blocks && !for_good) mask(SIG_UNBLOCK, SIGPROF);
     pthread_barrier_wait(&everyone);
     rest(sleep_seconds);
     pthread_barrier_wait(&everyone);
@@ -27,7 +27,8 @@ NOINLINE void *member(void *number) {
 int main(int argc, char **argv) {
     long count = arg(argc, argv, 1, 1);
     steps = arg(argc, argv, 2, 0) * steps_per_second();
-    sleep_seconds = arg(argc, argv, 3, 0), blocks = ASKED("blocked"), polls = ASKED("ppoll");
+    sleep_seconds = arg(argc, argv, 3, 0);
+    blocks = ASKED("blocked"), polls = ASKED("ppoll"), for_good = ASKED("for-good");
     pthread_t threads[count];
     pthread_barrier_init(&everyone, NULL, count + 1);
     for (long i = 0; i < count; i++) threads[i] = spawn(member, (void *)i);

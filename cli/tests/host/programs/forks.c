@@ -40,7 +40,8 @@ static void *replace(void *arguments) {
 
 int main(int argc, char **argv) {
     if (ASKED("pending")) {
-        mask(SIG_BLOCK, SIGPROF);
+        /* As in a crash handler that restarts the program. */
+        syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){~0ul}, NULL, 8);
         burn(0.02);
         CHECK(execl("./missing", "missing", NULL) && errno == ENOENT);
         burn(0.02);

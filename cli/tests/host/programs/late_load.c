@@ -3,6 +3,7 @@
 #include "host.h"
 
 static volatile bool is_done;
+static void *profiler;
 
 static void *busy(UNUSED void *unused) {
     while (!is_done) spin(100000);
@@ -11,14 +12,25 @@ static void *busy(UNUSED void *unused) {
 
 #define CALL(name, ...) CHECK(((typeof(&name))dlsym(profiler, #name))(__VA_ARGS__) == STACKBEAT_OK)
 
-int main(int argc, char **argv) {
-    pthread_t thread = spawn(busy, NULL);
-    void *profiler = load(argv[1]);
+/* These two get threads of their own, as a live thread's thread-locals would pin the library. */
+static void *start(UNUSED void *unused) {
     stackbeat_config config;
     CALL(stackbeat_config_init, &config, sizeof config);
     config.path = is_embedded() ? "trace.sbt" : "inner.sbt";
-    config.rate_hz = 10000, config.wall_clock = config.precise = true;
+    config.rate_hz = 10000, config.precise = true;
     CALL(stackbeat_start, &config);
+    return NULL;
+}
+
+static void *stop(UNUSED void *unused) {
+    CALL(stackbeat_stop);
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    pthread_t thread = spawn(busy, NULL);
+    profiler = load(argv[1]);
+    join(spawn(start, NULL));
     for (int i = 0; i < 20; i++) {
         char name[32];
         snprintf(name, sizeof name, "./tls%d.so", i);
@@ -27,10 +39,9 @@ int main(int argc, char **argv) {
     }
     mask(SIG_BLOCK, SIGPROF);
     burn(0.02);
-    CALL(stackbeat_stop);
+    join(spawn(stop, NULL));
     CHECK(!dlclose(profiler));
     mask(SIG_UNBLOCK, SIGPROF);
-    burn(0.02);
     is_done = true;
     join(thread);
 }

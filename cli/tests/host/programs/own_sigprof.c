@@ -2,6 +2,9 @@
 #include "host.h"
 #include <sys/time.h>
 
+/* The process's CPU time in whole ticks of the kernel. */
+enum { ITIMER_PROF_CLOCK = -8 };
+
 const bool starts_late = true;
 static volatile int ticks_seen, sent_seen, strangers;
 
@@ -18,9 +21,11 @@ static void count_own_signals(bool installs_first, bool has_wall_timers) {
     profiler_start();
     if (!installs_first) handle(SIGPROF, count, 0);
     struct itimerval period = {{0, 20000}, {0, 20000}}, off = {};
+    double start = seconds(ITIMER_PROF_CLOCK);
     CHECK(!setitimer(ITIMER_PROF, &period, NULL));
     truth("hosts_work", hosts_work(0.4));
     CHECK(!setitimer(ITIMER_PROF, &off, NULL));
+    truth("ticks_due", (seconds(ITIMER_PROF_CLOCK) - start) / 0.02);
     /* The kernel merges a signal for one thread with a wall timer's that is pending there. */
     for (int i = 0; i < 2000; i++, spin(20000))
         if (i % 2 || has_wall_timers) kill(getpid(), SIGPROF);
