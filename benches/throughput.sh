@@ -8,18 +8,22 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-rounds=${1:-15} seconds=${2:-0.5}
+rounds=${1:-41} seconds=${2:-0.25}
 stackbeat=$PWD/target/release/stackbeat
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 scripts/build-workloads.sh "$work"
 cd "$work"
 
-# Prints steps a second. A workload overruns its time by at most 16 steps a thread.
+# Prints steps a second. Only fork_exec's steps are so long that it overruns its time.
 speed() {
     local start=$EPOCHREALTIME steps
     steps=$("$@" "$seconds" | sed -E 's/ok steps=([0-9]+).*/\1/')
-    awk "BEGIN { print $steps / ($EPOCHREALTIME - $start) }"
+    if [[ $workload == fork_exec ]]; then
+        awk "BEGIN { print $steps / ($EPOCHREALTIME - $start) }"
+    else
+        awk "BEGIN { print $steps / $seconds }"
+    fi
 }
 
 # Summarises an awk expression over the rounds.

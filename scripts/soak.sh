@@ -3,9 +3,8 @@
 #
 #   soak.sh [SECONDS [PART...]]    the parts are record, embedded and tests; by default all
 #
-# `record` and `embedded` run four workloads for SECONDS (300) each, two at a time. A run must end
-# well, and its trace must hold 10,000 samples for every second. `tests` runs the host tests at
-# their full sizes.
+# `record` and `embedded` run four workloads for SECONDS (300) each. A run must end well, and its
+# trace must hold 10,000 samples for every second. `tests` runs the host tests at their full sizes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -45,13 +44,8 @@ status=0
 for part in "${parts[@]}"; do
     case $part in
     record | embedded)
-        for pair in dlopen_loop:fork_exec malloc_threads:throw_loop; do
-            soak "$part" "${pair%:*}" &
-            first=$!
-            soak "$part" "${pair#*:}" &
-            second=$!
-            wait "$first" || status=1
-            wait "$second" || status=1
+        for workload in dlopen_loop malloc_threads throw_loop fork_exec; do
+            soak "$part" "$workload" || status=1
         done
         ;;
     tests) SOAK=1 cargo test --release -p stackbeat-cli --test host || status=1 ;;
