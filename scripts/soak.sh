@@ -4,7 +4,7 @@
 #   soak.sh [SECONDS [PART...]]    the parts are record, embedded and tests; by default all
 #
 # `record` and `embedded` run four workloads for SECONDS (300) each. A run must end well, and its
-# trace must hold 10,000 samples for every second. `tests` runs the host tests at their full sizes.
+# trace must show 10,000 signals for every second. `tests` runs the host tests at their full sizes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -31,9 +31,11 @@ soak() (
         echo "FAILED $front $workload: it hung or died"
         exit 1
     fi
-    rate=$(($(../stackbeat info trace.sbt --json 2>/dev/null | jq .samples) / seconds))
+    # Each signal that reaches the handler becomes a sample or one of these counts.
+    signals='.samples + (.lost | .slot_misses + .throttled_signals + .own_wakeups + .blocked_signals)'
+    rate=$(($(../stackbeat info trace.sbt --json 2>/dev/null | jq "$signals") / seconds))
     rm trace.sbt
-    echo "$front $workload: $result, $rate samples a second for $seconds s"
+    echo "$front $workload: $result, $rate signals a second for $seconds s"
     if ((rate < 10000)); then
         echo "FAILED $front $workload: too few signals arrived; is the machine busy?"
         exit 1

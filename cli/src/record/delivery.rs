@@ -61,8 +61,8 @@ fn without_file_size_limit<T>(make: impl FnOnce() -> T) -> T {
 
 /// Copies of the two at consecutive numbers.
 fn side_by_side(first: &File, second: &File) -> io::Result<[Descriptor; 2]> {
-    // SAFETY: it takes no pointer.
     let copy = |file: &File, least: libc::c_int| {
+        // SAFETY: it takes no pointer.
         checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, least) })
     };
     let mut least = 0;
