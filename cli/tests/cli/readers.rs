@@ -98,9 +98,12 @@ pub fn firefox_prints(folder: &Folder, commands: &str) -> String {
     let line = format!(
         "{}
          export PROFILER_CLI_SESSION_DIR=$PWD/sessions PROFILER_CLI_NO_SYMBOLICATE=1
-         profiler() {{ $TOOLS/node_modules/.bin/profiler-cli \"$@\"; }}
+         profiler() {{ $TOOLS/node_modules/.bin/profiler-cli \"$@\" --session test; }}
          trap 'profiler stop >&2' EXIT
-         profiler load t.firefox >&2
+         # It gives its daemon half a second, after which the daemon still starts.
+         profiler load t.firefox >&2 || for _ in {{1..40}}; do
+             sleep 1; profiler thread list >&2 && break
+         done
          {commands}",
         export("firefox")
     );

@@ -92,7 +92,7 @@ fn diff_ranks_a_planted_slowdown_first_and_finds_nothing_between_equal_runs() {
     assert_holds(&folder.run("stackbeat diff first.sbt second.sbt").stdout, NOTHING);
     assert_first(
         &folder.run("stackbeat diff first.sbt slow.sbt").stdout,
-        "own time",
+        "all that it calls",
         "slower filter",
     );
 }

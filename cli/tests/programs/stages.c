@@ -7,7 +7,7 @@
 #define STAGE(name)                                                    \
     __attribute__((noipa)) void name(long ms) {                        \
         for (clock_t end = clock() + ms * 1000; clock() < end;) {      \
-            for (volatile int turn = 0; turn < 200000; turn++) {       \
+            for (volatile int turn = 0; turn < 3000000; turn++) {      \
             }                                                          \
         }                                                              \
     }
