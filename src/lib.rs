@@ -64,7 +64,7 @@ pub mod internal {
     #[cfg(feature = "std")]
     pub use crate::runtime::{
         BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink,
-        describe_session, interval_for_rate,
+        describe_session, interval_for_rate, stay_loaded,
     };
     pub use crate::runtime::{fork, hotspot, launch};
     pub use crate::sampler::Sampler;

@@ -4,7 +4,7 @@
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use stackbeat::internal::Sampler;
-use stackbeat::internal::hotspot::attach;
+use stackbeat::internal::hotspot::{Arrival, attach};
 
 static LAST_ROUTINE: AtomicUsize = AtomicUsize::new(0);
 
@@ -13,7 +13,7 @@ pub fn notice(sampler: &Sampler, thread_routine: usize) {
         return;
     }
     let errno = crate::errno();
-    if let Some(warning) = attach(thread_routine as u64).warning() {
+    if let Some(warning) = attach(thread_routine as u64, Arrival::Early).warning() {
         sampler.note(warning.as_bytes(), None);
     }
     crate::set_errno(errno);

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
 use jni_sys::{JNI_ERR, JNI_OK, JavaVM, jint};
+use stackbeat::internal::hotspot::Arrival;
 use stackbeat::internal::interval_for_rate;
 use stackbeat::{Builder, Profiler, Tracers};
 
@@ -17,7 +18,7 @@ const USAGE: &str =
 
 static AT_VM_INIT: OnceLock<Builder> = OnceLock::new();
 
-fn parse(options: &[u8]) -> Result<Builder, String> {
+fn parse(options: &[u8], when: Arrival) -> Result<Builder, String> {
     let mut builder = Profiler::builder();
     let mut path = OsStr::new("stackbeat.sbt");
     for option in options.split(|&byte| byte == b',').filter(|option| !option.is_empty()) {
@@ -30,6 +31,10 @@ fn parse(options: &[u8]) -> Result<Builder, String> {
                 let rate = rate.parse().map_err(|_| format!("{rate:?} is not a rate"))?;
                 interval_for_rate(rate).map_err(|error| error.to_string())?;
                 builder = builder.rate(rate);
+            }
+            // It samples the thread that starts it, which would be the JVM's attach listener.
+            ("clock", "wall" | "both") if when == Arrival::Late => {
+                return Err("the wall clock needs the agent from the JVM's start".into());
             }
             ("clock", clock @ ("cpu" | "wall" | "both")) => {
                 builder = builder.cpu_clock(clock != "wall").wall_clock(clock != "cpu");
@@ -80,9 +85,8 @@ unsafe fn enter(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> jint {
     let prepare = |vm: Vm, options: &[u8]| {
-        AT_VM_INIT.set(parse(options)?).map_err(|_| "the agent is given twice")?;
-        // Before anything is compiled.
-        vm.attach_hotspot_tracer();
+        AT_VM_INIT.set(parse(options, Arrival::Early)?).map_err(|_| "the agent is given twice")?;
+        vm.attach_hotspot_tracer(Arrival::Early);
         vm.watch().then_some(()).ok_or_else(|| "the JVM refused the agent's events".into())
     };
     // SAFETY: the arguments are the JVM's.
@@ -98,7 +102,7 @@ unsafe extern "C" fn Agent_OnAttach(
 ) -> jint {
     let act = |_, options: &[u8]| match options {
         b"stop" => profiling::stop().map_err(|error| error.to_string()),
-        _ => start(parse(options)?),
+        _ => start(parse(options, Arrival::Late)?),
     };
     // SAFETY: the arguments are the JVM's.
     unsafe { enter(vm, options, act) }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use stackbeat::internal::hotspot::Attached;
+use stackbeat::internal::hotspot::{Arrival, Attached};
 use stackbeat::internal::{BUILT_IN_TRACERS, PerProcess};
 use stackbeat::{Builder, Counters, Error, Profiler, Tracers};
 use stackbeat_format::{HOTSPOT_TRACER, PORTABLE_JAVA_TRACER};
@@ -24,7 +24,7 @@ struct State {
 static STATE: PerProcess<State> = PerProcess::new();
 
 fn attach() -> Attached {
-    Vm::get().map_or(Attached::NoJvm, Vm::attach_hotspot_tracer)
+    Vm::get().map_or(Attached::NoJvm, |vm| vm.attach_hotspot_tracer(Arrival::Late))
 }
 
 pub fn has_hotspot_tracer() -> bool {

@@ -5,7 +5,7 @@ use std::panic::catch_unwind;
 use std::sync::OnceLock;
 
 use jni_sys::{JNI_OK, JavaVM, jint};
-use stackbeat::internal::hotspot::{self, Attached};
+use stackbeat::internal::hotspot::{self, Arrival, Attached};
 use stackbeat::internal::launch;
 
 use crate::{agent, diagnostics, profiling};
@@ -47,6 +47,8 @@ impl Vm {
     /// # Safety
     /// `raw` must be the process's JVM.
     pub unsafe fn remember(raw: *mut JavaVM) -> Self {
+        // The JVM unloads a library whose start fails, but keeps its callbacks.
+        stackbeat::internal::stay_loaded();
         diagnostics::init();
         *VM.get_or_init(|| Self(raw))
     }
@@ -63,10 +65,10 @@ impl Vm {
             .then_some(environment)
     }
 
-    pub fn attach_hotspot_tracer(self) -> Attached {
+    pub fn attach_hotspot_tracer(self, when: Arrival) -> Attached {
         launch::learn_process();
         // SAFETY: the JVM's table has this function, which lies in its library.
-        hotspot::attach(unsafe { (**self.0).v1_2.GetEnv } as usize as u64)
+        hotspot::attach(unsafe { (**self.0).v1_2.GetEnv } as usize as u64, when)
     }
 
     /// Returns false if the runtime offers no such events, as Android's does not to a release app.

@@ -224,6 +224,13 @@ impl Tables {
     }
 }
 
+/// Whether the JVM may have compiled code already.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arrival {
+    Early,
+    Late,
+}
+
 /// What [`attach`] found.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attached {
@@ -253,11 +260,11 @@ impl Attached {
 
 /// Lets walks go through Java frames, if `address` lies in a HotSpot JVM that has read its options.
 /// `launch::learn_process` comes first.
-pub fn attach(address: u64) -> Attached {
+pub fn attach(address: u64, when: Arrival) -> Attached {
     static IS_COARSE: AtomicBool = AtomicBool::new(false);
     if Layout::get().is_none() {
         let Some(library) = Library::holding(address) else { return Attached::NoJvm };
-        let Some(is_coarse) = Tables::of(&library).and_then(|tables| learn(&tables)) else {
+        let Some(is_coarse) = Tables::of(&library).and_then(|tables| learn(&tables, when)) else {
             return Attached::UnknownLayout;
         };
         IS_COARSE.fetch_or(is_coarse, Relaxed);
@@ -266,7 +273,7 @@ pub fn attach(address: u64) -> Attached {
 }
 
 /// Returns whether lines are coarse.
-fn learn(tables: &Tables) -> Option<bool> {
+fn learn(tables: &Tables, when: Arrival) -> Option<bool> {
     let layout = tables.layout()?;
     let (records_all_places, is_default) = tables.flag("DebugNonSafepoints")?;
     let home = sys::map(size_of::<Layout>(), None).ok()? as *mut Layout;
@@ -275,11 +282,10 @@ fn learn(tables: &Tables) -> Option<bool> {
     unsafe {
         home.write(layout);
         (*home).publish();
-        let has_compiled = read::<u64>(layout.interpreter_code) != 0;
         let was_on = records_all_places.read_volatile();
         if is_default {
             records_all_places.write_volatile(true);
         }
-        Some(!was_on && (has_compiled || !is_default))
+        Some(!was_on && (when == Arrival::Late || !is_default))
     }
 }

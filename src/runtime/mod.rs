@@ -37,6 +37,7 @@ with_std! {
     pub use error::Error;
     pub use per_process::PerProcess;
     pub use profiler::{Counters, LoggerLoop, Profiler, register_thread, thread_id};
+    pub use session::stay_loaded;
     pub use tracers::{BUILT_IN as BUILT_IN_TRACERS, Tracer, Tracers, register_tracer};
 
     /// A panic while a lock was held must not spread to the host's threads.

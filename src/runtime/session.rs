@@ -227,7 +227,7 @@ fn open_buffers(options: &Builder) -> Result<Vec<Buffer>, Error> {
 }
 
 /// Our handlers stay installed, so whatever library holds this code must survive `dlclose`.
-fn stay_loaded() {
+pub fn stay_loaded() {
     // SAFETY: `dladdr` fills the structure, with a terminated name if it succeeds. The library is
     // loaded already, so no code runs. In the main program the call may fail, which is harmless.
     unsafe {

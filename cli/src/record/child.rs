@@ -72,7 +72,6 @@ impl Child {
     pub fn spawn(command: &[OsString], channel: Arc<Channel>) -> io::Result<Self> {
         let watched = RELAYED.into_iter().fold(SignalSet::of(SIGCHLD), SignalSet::with);
         let mask = watched.apply(libc::SIG_BLOCK);
-        let witness = Witness::start()?;
         let mut process = Command::new(&command[0]);
         // SAFETY: the default action runs no code, and the closure is async-signal-safe.
         unsafe {
@@ -82,6 +81,7 @@ impl Child {
                 Ok(())
             });
         }
+        let witness = Witness::start();
         let pid = Arc::new(Mutex::new(Some(process.spawn()?.id() as libc::pid_t)));
         let shared = Arc::clone(&pid);
         std::thread::Builder::new().spawn(move || relay(watched, &shared, &channel, witness))?;
@@ -152,5 +152,7 @@ fn has_reached(child: libc::pid_t, info: &libc::siginfo_t, witness: &mut Witness
     // SAFETY: the calls take no pointer, and these signals carry a sender's pid or 0.
     let (is_in_our_group, sender) =
         unsafe { (libc::getpgid(child) == libc::getpgrp(), info.si_pid()) };
-    (witness.also_got(info.si_signo) && is_in_our_group) || sender == child
+    // A terminal signals the whole group.
+    let is_for_group = witness.also_got(info.si_signo).unwrap_or(info.si_code == libc::SI_KERNEL);
+    (is_for_group && is_in_our_group) || sender == child
 }

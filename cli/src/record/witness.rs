@@ -1,57 +1,46 @@
 //! Tells a signal to the whole process group from one to the recorder alone.
 //!
 //! The kernel does not say which it was. The command has the first kind already, and many programs
-//! take a second SIGTERM to mean "quit now". So a further member of the group keeps what it gets.
+//! take a second SIGTERM to mean "quit now". So a further member of the group keeps what it gets
+//! pending. It is an idle `cat`, because a copy of this program would match `pidof stackbeat`.
 
 use std::ffi::c_int;
-use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
-use stackbeat::internal::{SignalSet, sys};
+use stackbeat::internal::SignalSet;
 
 /// The kernel signals a group's members one after another.
-const PATIENCE_NS: u64 = 20_000_000;
+const PATIENCE: Duration = Duration::from_millis(20);
 
-pub struct Witness(UnixStream);
+/// `None` on a system with no `cat`. It ends when this process closes its input.
+pub struct Witness(Option<Child>);
 
 impl Witness {
-    /// The signals in question must be blocked. It ends when this process does.
-    pub fn start() -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        // SAFETY: the child makes only system calls, and never returns.
-        match unsafe { libc::fork() } {
-            -1 => Err(io::Error::last_os_error()),
-            0 => {
-                drop(ours);
-                answer(theirs)
-            }
-            _ => Ok(Self(ours)),
-        }
+    /// It inherits the mask, in which the signals in question must be blocked.
+    pub fn start() -> Self {
+        let mut cat = Command::new("/bin/cat");
+        Self(
+            cat.env_clear()
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .ok(),
+        )
     }
 
-    pub fn also_got(&mut self, signal: c_int) -> bool {
-        let mut answer = [0];
-        self.0.write_all(&[signal as u8]).and_then(|()| self.0.read_exact(&mut answer)).is_ok()
-            && answer == [1]
-    }
-}
-
-fn answer(mut socket: UnixStream) -> ! {
-    // SAFETY: each pointer is to a value that the call only reads.
-    unsafe {
-        // Under its own name, `pkill stackbeat` would look like a signal to the group.
-        libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
-        (0..3)
-            .filter(|&stream| stream != socket.as_raw_fd())
-            .for_each(|stream| _ = libc::close(stream));
-        let mut question = [0];
-        while socket.read_exact(&mut question).is_ok() {
-            let set = SignalSet::of(question[0].into()).to_libc();
-            let got =
-                libc::sigtimedwait(&set, std::ptr::null_mut(), &sys::timespec(PATIENCE_NS)) > 0;
-            let _ = socket.write_all(&[got.into()]);
+    /// `None` if it cannot tell.
+    pub fn also_got(&mut self, signal: c_int) -> Option<bool> {
+        std::thread::sleep(PATIENCE);
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.0.as_ref()?.id())).ok()?;
+        let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
+        let got = SignalSet(u64::from_str_radix(pending.trim(), 16).ok()?).has(signal);
+        if got {
+            // Waiting closes its input.
+            let _ = std::mem::replace(self, Self::start()).0?.wait();
         }
-        libc::_exit(0)
+        Some(got)
     }
 }

@@ -90,11 +90,21 @@ fn the_agent_profiles_a_whole_run_and_refuses_bad_options() {
 }
 
 #[test]
+fn the_api_shares_the_agents_profiler() {
+    let folder = compiled("$ROOT/examples/Example.java");
+    let line = format!("{TOOLS} java -agentpath:$LIB/libstackbeat.so=file=agent.sbt Example");
+    folder.refuses(&line, "nothing has been recorded");
+    assert!(!folder.run("stackbeat info agent.sbt").stdout.contains("took over"));
+    assert!(weight_of(&folder.folded("agent.sbt"), "Example.main") > 0.0);
+}
+
+#[test]
 fn the_agent_attaches_to_a_running_jvm() {
     let folder: Folder = compiled("$TESTS/java/Busy.java");
     folder.run(&format!(
         r#"{TOOLS} java Busy 100000 >out & trap "kill $!" EXIT
         until [ -s out ]; do sleep 0.1; done
+        jcmd $! JVMTI.agent_load "$LIB/libstackbeat.so" '"file=missing/refused.sbt"'; sleep 0.2
         jcmd $! JVMTI.agent_load "$LIB/libstackbeat.so" '"file=attached.sbt"'; sleep 1
         jcmd $! JVMTI.agent_load "$LIB/libstackbeat.so" stop"#
     ));

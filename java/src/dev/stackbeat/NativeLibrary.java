@@ -1,7 +1,9 @@
 package dev.stackbeat;
 
+import java.io.BufferedReader;
 import java.io.File;
 import java.io.FileOutputStream;
+import java.io.FileReader;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
@@ -28,7 +30,7 @@ final class NativeLibrary {
         String chosen = System.getProperty(PROPERTY);
         loaded = loaded || (chosen != null
                 ? loadFile(new File(chosen), tried)
-                : loadFromJar(tried) || loadFromLibraryPath(tried));
+                : shareLoadedCopy(tried) || loadFromJar(tried) || loadFromLibraryPath(tried));
         if (!loaded) {
             StringBuilder message = new StringBuilder("cannot load Stackbeat's native library. Tried:");
             for (String attempt : tried) {
@@ -45,6 +47,20 @@ final class NativeLibrary {
             return true;
         } catch (UnsatisfiedLinkError | SecurityException failure) {
             tried.add(file + ": " + failure.getMessage());
+            return false;
+        }
+    }
+
+    /** The agent, or native code, may have loaded the library. A second copy would be a second profiler. */
+    private static boolean shareLoadedCopy(List<String> tried) {
+        try (BufferedReader maps = new BufferedReader(new FileReader("/proc/self/maps"))) {
+            for (String line = maps.readLine(); line != null; line = maps.readLine()) {
+                if (line.endsWith("/libstackbeat.so")) {
+                    return loadFile(new File(line.substring(line.indexOf('/'))), tried);
+                }
+            }
+            return false;
+        } catch (IOException | SecurityException unreadable) {
             return false;
         }
     }

@@ -1,6 +1,7 @@
 package dev.stackbeat;
 
 import java.nio.charset.StandardCharsets;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * Adds Java frames on any runtime. Timers still decide when a thread is sampled and what that
@@ -22,16 +23,18 @@ final class PortableTracer implements Runnable {
 
     @Override
     public void run() {
-        try {
-            while (!stopping) {
+        while (!stopping) {
+            try {
                 for (String item : Native.items(Native.awaitSamples())) {
                     int tid = Integer.parseInt(item);
                     Native.completeSamples(tid, framesOf(threads.find(tid)));
                 }
+            } catch (IllegalStateException jvmIsExiting) {
+                stopping = true;
+            } catch (OutOfMemoryError passing) {
+                // The samples wait, and any that find no slot meanwhile are counted.
+                LockSupport.parkNanos(100_000_000);
             }
-        } catch (IllegalStateException exiting) {
-            // The JVM's exit has stopped the profiler.
-            stopping = true;
         }
     }
 

@@ -159,7 +159,9 @@ public final class ProfilerBuilder {
     /** The tracers to run, as the native library numbers them. */
     int availableTracers() {
         int available = has(SamplingProfiler.TRACER_NATIVE) ? Native.TRACER_NATIVE : 0;
-        if (has(SamplingProfiler.TRACER_JAVA | SamplingProfiler.TRACER_JAVA_HOTSPOT) && Native.hasHotSpotTracer()) {
+        boolean wantsHotSpot = has(SamplingProfiler.TRACER_JAVA_HOTSPOT)
+                || has(SamplingProfiler.TRACER_JAVA) && !has(SamplingProfiler.TRACER_JAVA_PORTABLE);
+        if (wantsHotSpot && Native.hasHotSpotTracer()) {
             available |= Native.TRACER_HOTSPOT;
         } else if (has(SamplingProfiler.TRACER_JAVA | SamplingProfiler.TRACER_JAVA_PORTABLE)) {
             available |= Native.TRACER_PORTABLE;

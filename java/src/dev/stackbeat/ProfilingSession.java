@@ -34,7 +34,7 @@ public final class ProfilingSession implements AutoCloseable {
             String rings = usesDefaultRing ? defaultRing.number + "\0" : options.rings;
             Native.start(tracers, options.flags, options.intervalNs, options.detectMs, options.depth,
                     Native.pathBytes(options.files), Native.pathBytes(rings));
-            defaultRingIsUsed |= usesDefaultRing;
+            defaultRingIsUsed = usesDefaultRing;
             current = new ProfilingSession();
             if ((tracers & Native.TRACER_PORTABLE) != 0) {
                 ThreadDirectory.enterCurrentThread();
@@ -67,7 +67,7 @@ public final class ProfilingSession implements AutoCloseable {
     static TraceRing usedDefaultRing() {
         synchronized (LOCK) {
             if (!defaultRingIsUsed) {
-                throw new IllegalStateException("nothing has been recorded into the default ring");
+                throw new IllegalStateException("nothing has been recorded into the default ring by the latest session");
             }
             return defaultRing;
         }
@@ -159,12 +159,19 @@ public final class ProfilingSession implements AutoCloseable {
     }
 
     /**
-     * Does the logger's work until the session is closed. Needs
+     * Does the logger's work until the session is closed, which it may be already. Needs
      * {@link ProfilerBuilder#lendLoggerThread}.
      */
     public void runLogger() {
-        checkOpen();
-        Native.runLogger();
+        try {
+            if (current() == this) {
+                Native.runLogger();
+            }
+        } catch (IllegalStateException refused) {
+            if (current() == this) {
+                throw refused;
+            }
+        }
     }
 
     /**

@@ -112,7 +112,7 @@ public final class SamplingProfiler {
      *
      * @param file where to write; an earlier file is replaced only by a whole trace
      * @throws IOException if the file cannot be written
-     * @throws IllegalStateException if no session has used the default ring
+     * @throws IllegalStateException if there has been no session, or the latest had its own buffers
      */
     public static void writeTrace(File file) throws IOException {
         Native.checkedPath(file);

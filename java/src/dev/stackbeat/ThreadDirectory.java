@@ -18,7 +18,7 @@ import java.util.WeakHashMap;
 /**
  * Finds the Java thread that has a tid. Java has no call for that, so it goes by the name that the
  * runtime gave the kernel, unless the thread has asked for its own tid. Namesakes pair up in order
- * of age if they are as many on both sides, and are otherwise not found.
+ * of age if they share a group and are as many on both sides, and are otherwise not found.
  */
 final class ThreadDirectory {
     /** The kernel keeps this many bytes of a name. */
@@ -76,13 +76,24 @@ final class ThreadDirectory {
         for (Map.Entry<String, List<Integer>> namesakes : unpairedTids().entrySet()) {
             List<Integer> tids = namesakes.getValue();
             List<Thread> threads = listAt(unpaired, namesakes.getKey());
-            for (int i = 0; tids.size() == threads.size() && i < tids.size(); i++) {
+            boolean pairUp = tids.size() == threads.size() && areInOrderOfStart(threads);
+            for (int i = 0; pairUp && i < tids.size(); i++) {
                 byTid.put(tids.get(i), threads.get(i));
             }
         }
     }
 
-    /** Both lists are in the order in which the threads started. */
+    /** Threads are listed group by group, and in order only within each. */
+    private static boolean areInOrderOfStart(List<Thread> threads) {
+        for (Thread thread : threads) {
+            if (thread.getThreadGroup() != threads.get(0).getThreadGroup()) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    /** Each list is in the order in which the threads started. */
     private Map<String, List<Integer>> unpairedTids() {
         Map<String, List<Integer>> byName = new HashMap<>();
         File[] tasks = new File("/proc/self/task").listFiles();
