@@ -13,7 +13,7 @@ demo: build
 
 test: java
 	scripts/setup.sh --tests
-	cargo test --release --locked --workspace
+	cargo test --release --locked --workspace --no-fail-fast
 	checks/handler-safety/run.sh
 	checks/install.sh
 
