@@ -174,8 +174,6 @@ stackbeat_status stackbeat_reset_framework_names(void);
 // under "lost" in `stackbeat info --json`, such as "slot_misses", "faults" or "stack_overflows".
 stackbeat_status stackbeat_counter(const char *name, uint64_t *value);
 
-extern int pthread_setcancelstate(int state, int *old);
-
 // Why the calling thread's last failed call failed. Never null; valid until its next failure.
 const char *stackbeat_last_error(void);
 

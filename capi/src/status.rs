@@ -60,24 +60,28 @@ impl From<Error> for Failure {
 /// Puts off `pthread_cancel`, whose unwinding would abort the process on reaching Rust's frames.
 struct Uncancellable(c_int);
 
-unsafe extern "C" {
-    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+/// Returns the state from before.
+fn set_cancel_state(state: c_int) -> c_int {
+    // In here, where the header's generator does not look.
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+    }
+    let mut old = state;
+    // SAFETY: it writes one integer.
+    unsafe { pthread_setcancelstate(state, &mut old) };
+    old
 }
 
 impl Uncancellable {
     fn new() -> Self {
         const DISABLE: c_int = 1;
-        let mut old = DISABLE;
-        // SAFETY: it writes one integer.
-        unsafe { pthread_setcancelstate(DISABLE, &mut old) };
-        Self(old)
+        Self(set_cancel_state(DISABLE))
     }
 }
 
 impl Drop for Uncancellable {
     fn drop(&mut self) {
-        // SAFETY: it writes one integer.
-        unsafe { pthread_setcancelstate(self.0, &mut self.0) };
+        set_cancel_state(self.0);
     }
 }
 
