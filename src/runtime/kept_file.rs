@@ -33,8 +33,10 @@ fn open_high(path: &CString, flags: c_int) -> io::Result<Descriptor> {
 
 impl KeptFile {
     pub fn open(path: &Path, flags: c_int) -> io::Result<Self> {
-        let absolute_path = CString::new(std::path::absolute(path)?.as_os_str().as_bytes())?;
-        let descriptor = open_high(&absolute_path, flags)?;
+        // The folders above the working one may be hidden or closed to us, so the name goes as given.
+        let descriptor = open_high(&CString::new(path.as_os_str().as_bytes())?, flags)?;
+        let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let absolute_path = CString::new(absolute_path.as_os_str().as_bytes())?;
         let (number, identity) = (descriptor.0, identity(descriptor.0)?);
         std::mem::forget(descriptor);
         Ok(Self { absolute_path, flags: flags & !(libc::O_CREAT | libc::O_EXCL), number, identity })
