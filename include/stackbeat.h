@@ -135,7 +135,7 @@ stackbeat_status stackbeat_flush(void);
 stackbeat_status stackbeat_ring_new(size_t bytes, struct stackbeat_ring **ring);
 
 // Writes the ring's contents as a whole trace, while profiling or after it. To include the last
-// 50 ms of a running profiler, call stackbeat_flush first.
+// 100 ms of a running profiler, call stackbeat_flush first.
 stackbeat_status stackbeat_ring_save(const struct stackbeat_ring *ring, const char *path);
 
 // Frees a ring, which may be null. An attached one lives on until it is detached.

@@ -83,7 +83,7 @@ pub unsafe extern "C" fn stackbeat_ring_new(
 }
 
 /// Writes the ring's contents as a whole trace, while profiling or after it. To include the last
-/// 50 ms of a running profiler, call stackbeat_flush first.
+/// 100 ms of a running profiler, call stackbeat_flush first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_ring_save(
     ring: *const stackbeat_ring,

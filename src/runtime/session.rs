@@ -157,9 +157,12 @@ impl Session {
                     return;
                 }
             }
+            // A kill loses a ring anyway, so rings need no wake-ups of their own.
+            let streams = logger.buffers.files().next().is_some();
+            let interval_ns = if streams { DRAIN_INTERVAL_NS } else { 2 * DRAIN_INTERVAL_NS };
             drop(logger);
             let until_detection_ns = next_detection_ns.saturating_sub(now_ns());
-            let timeout_ns = if found { until_detection_ns.min(DRAIN_INTERVAL_NS) } else { until_detection_ns };
+            let timeout_ns = if found { until_detection_ns.min(interval_ns) } else { until_detection_ns };
             self.sampler.channel.sleep(!found, timeout_ns);
         }
     }

@@ -11,6 +11,8 @@ use crate::sys;
 
 /// Further from the known stack than this, an address is taken to be on another stack.
 const LARGEST_GAP: u64 = 64 * PAGE;
+/// Prime, since allocators put their blocks at round distances.
+const KNOWN_PAGES: usize = 31;
 
 /// The unwinder's only way to the profiled program.
 pub trait Memory {
@@ -61,7 +63,7 @@ pub struct OwnMemory {
     stack_start: u64,
     stack_bytes: u64,
     /// Other pages found readable. 0 is never one.
-    pages: [u64; 16],
+    pages: [u64; KNOWN_PAGES],
 }
 
 impl OwnMemory {
@@ -73,7 +75,7 @@ impl OwnMemory {
         let is_same_stack = page < end
             && (page >= start || (start - page <= LARGEST_GAP && are_readable(page, start)));
         let stack_bytes = if is_same_stack { end - page } else { 0 };
-        Self { stack_start: page, stack_bytes, pages: [0; 16] }
+        Self { stack_start: page, stack_bytes, pages: [0; KNOWN_PAGES] }
     }
 
     /// Call after a walk that reached its root.
@@ -131,9 +133,9 @@ impl Memory for OwnMemory {
         if page == 0 {
             return None;
         }
-        if self.pages[page as usize % 16] != page && !self.is_on_stack(address) {
+        if self.pages[page as usize % KNOWN_PAGES] != page && !self.is_on_stack(address) {
             sys::is_readable(address).then_some(())?;
-            self.pages[page as usize % 16] = page;
+            self.pages[page as usize % KNOWN_PAGES] = page;
         }
         guarded_load(address)
     }

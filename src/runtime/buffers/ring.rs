@@ -60,7 +60,7 @@ impl Ring {
         is_ours.then(|| lock(&self.contents)).ok_or(Error::RingInUse)
     }
 
-    /// The contents as a whole trace, while profiling or after it. To include the last 50 ms of a
+    /// The contents as a whole trace, while profiling or after it. To include the last 100 ms of a
     /// running profiler, [flush](crate::Profiler::flush) it first.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let contents = &mut *self.contents()?;
