@@ -6,7 +6,11 @@ cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-git clone --quiet . "$scratch/source"
+# A repository of its own, since cargo cannot fetch from a shallow clone.
+git init --quiet "$scratch/source"
+git archive HEAD | tar -x -C "$scratch/source"
+git -C "$scratch/source" add --all
+git -C "$scratch/source" -c user.name=check -c user.email= -c commit.gpgsign=false commit --quiet --message=Snapshot
 # Unoptimised to save time. The preload library is optimised either way.
 CARGO_PROFILE_DEV_DEBUG=0 cargo install --quiet --debug --locked --root "$scratch/installed" \
     --git "file://$scratch/source" stackbeat-cli
