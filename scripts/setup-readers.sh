@@ -23,12 +23,7 @@ for program in "${!package_of[@]}"; do
 done
 python3 -m pip --version >/dev/null 2>&1 || missing+=(python3-pip)
 
-if ((${#missing[@]})); then
-    apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-    ((EUID == 0)) || apt=(sudo "${apt[@]}")
-    "${apt[@]}" update
-    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
-fi
+scripts/install-packages.sh "${missing[@]}"
 
 if (($(node -p 'parseInt(process.versions.node)') < 20)); then
     echo "The tests of the reports need Node.js 20 or later, and this is $(node --version)." >&2

@@ -164,7 +164,8 @@ impl Builder {
         };
         let settings = Settings { interval_ns, ..self.settings };
         let (signal, depth, slots) = (settings.signal, self.depth, self.slots);
-        let is_usable_signal = [SIGPROF, SIGVTALRM, SIGURG, SIGWINCH, SIGUSR1, SIGUSR2].contains(&signal)
+        let is_usable_signal = [SIGPROF, SIGVTALRM, SIGURG, SIGWINCH, SIGUSR1, SIGUSR2]
+            .contains(&signal)
             || (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&signal);
         let conditions = [
             (settings.has(Settings::CPU | Settings::WALL), Error::NoClock),

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use stackbeat_format::{Loss, NATIVE_TRACER, Outcome};
 
-use super::session::Session;
 use super::Profiler;
+use super::session::Session;
 use crate::payload::{JavaFrame, NativeFrame};
 use crate::sample::DEFERRALS;
 use crate::slots::SlotState;
@@ -30,7 +30,9 @@ impl Deferrals {
 
     fn waiting(&self) -> impl Iterator<Item = (usize, u32)> {
         let slots = self.0.sampler.channel.slots().survey();
-        slots.filter(|slot| matches!(slot.2, SlotState::Deferred(_))).map(|(index, owner, _)| (index, owner.tid()))
+        slots
+            .filter(|slot| matches!(slot.2, SlotState::Deferred(_)))
+            .map(|(index, owner, _)| (index, owner.tid()))
     }
 
     /// The threads that have a sample waiting. If there is none, sleeps first for up to `timeout_ns`.
@@ -54,8 +56,10 @@ impl Deferrals {
     /// Completes the thread's waiting samples with its Java frames, innermost first.
     pub fn complete(&self, tid: u32, frames: &[NamedFrame]) {
         let channel = &self.0.sampler.channel;
-        let keeps_native = channel.settings().tracers & 1 << NATIVE_TRACER != 0;
-        let intern = |frame: &NamedFrame| JavaFrame::intern(channel, frame.names.each_ref().map(Vec::as_slice), frame.line);
+        let keeps_native = channel.settings().traces(NATIVE_TRACER);
+        let intern = |frame: &NamedFrame| {
+            JavaFrame::intern(channel, frame.names.each_ref().map(Vec::as_slice), frame.line)
+        };
         let java: Vec<u64> = frames.iter().take(channel.depth() + 1).map(intern).collect();
         for (index, _) in self.waiting().filter(|&(_, other)| other == tid) {
             let Some((claim, mut outcome)) = channel.slots().adopt(index) else { continue };
@@ -65,14 +69,17 @@ impl Deferrals {
                 // Native frames are known to be inside the Java ones only up to generated code.
                 let native = payload.words.iter().take(payload.header.word_count as usize);
                 let inside = native.clone().position(|&word| NativeFrame(word).parts().0.is_none());
-                let inside = inside.or((outcome != Outcome::Complete).then(|| native.count())).filter(|_| keeps_native);
+                let inside = inside
+                    .or((outcome != Outcome::Complete).then(|| native.count()))
+                    .filter(|_| keeps_native);
                 let room = payload.words[..channel.depth()].iter_mut().skip(inside.unwrap_or(0));
                 let added = room.zip(&java).map(|(to, from)| *to = *from).count();
                 payload.header.word_count = (inside.unwrap_or(0) + added) as u32;
                 if added < java.len() && outcome != Outcome::StackOverflow {
                     channel.count(Loss::StackOverflows);
                 }
-                outcome = if added < java.len() { Outcome::StackOverflow } else { Outcome::Complete };
+                outcome =
+                    if added < java.len() { Outcome::StackOverflow } else { Outcome::Complete };
             }
             claim.publish(outcome);
         }

@@ -69,7 +69,10 @@ impl Detector {
         self.match_threads(sampler, Start::Running);
         if discover && sampler.settings().has(Settings::CPU) {
             if !process_timer_reaches_running_thread() {
-                sampler.note(b"discovering threads needs Linux 6.4; short threads are unsampled", None);
+                sampler.note(
+                    b"discovering threads needs Linux 6.4; short threads are unsampled",
+                    None,
+                );
             } else if let Err(cause) = sampler.start_discovery_timer(&self.discovery) {
                 sampler.note(b"no timer could be made to discover threads", Some(cause));
             }
@@ -146,7 +149,8 @@ impl Detector {
             self.remove(sampler, tid);
         }
         for (&tid, &inode) in &listed {
-            if self.known.get(&tid).is_some_and(|known| known.inode.is_some_and(|old| old != inode)) {
+            if self.known.get(&tid).is_some_and(|known| known.inode.is_some_and(|old| old != inode))
+            {
                 self.forget(sampler, tid);
             }
             if Some(tid) != self.logger {
@@ -158,9 +162,9 @@ impl Detector {
 
     /// Whether only the ended main thread and the calling one are left.
     fn has_host_ended(&mut self) -> bool {
-        self.tasks.as_mut().is_some_and(|tasks| {
-            tasks.has_main_thread_ended() && tasks.count() == Some(2)
-        })
+        self.tasks
+            .as_mut()
+            .is_some_and(|tasks| tasks.has_main_thread_ended() && tasks.count() == Some(2))
     }
 
     /// Gives the thread its timers, unless that has been tried.
@@ -193,7 +197,12 @@ impl Detector {
         threads::with_tid(tid).for_each(|index| sampler.remove_thread(index));
     }
 
-    pub fn set_whitelisted(&mut self, sampler: &Sampler, tid: u32, is_listed: bool) -> Result<(), Error> {
+    pub fn set_whitelisted(
+        &mut self,
+        sampler: &Sampler,
+        tid: u32,
+        is_listed: bool,
+    ) -> Result<(), Error> {
         if !is_listed {
             self.whitelist.remove(&tid);
         } else if sys::signal_thread(tid, 0).is_err() {

@@ -75,26 +75,40 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Rate(rate) => write!(f, "the rate must be from 1 to {MAX_RATE_HZ} Hz, not {rate}"),
+            Self::Rate(rate) => {
+                write!(f, "the rate must be from 1 to {MAX_RATE_HZ} Hz, not {rate}")
+            }
             Self::Interval => f.write_str("the sampling interval must be from 100 µs to 10 s"),
-            Self::Depth(depth) => write!(f, "the depth must be from 1 to {MAX_DEPTH} frames, not {depth}"),
-            Self::Slots(slots) => write!(f, "the pool must have from 1 to {MAX_SLOTS} slots, not {slots}"),
-            Self::DetectInterval => f.write_str("the thread detection interval must be from 1 ms to 1 hour"),
+            Self::Depth(depth) => {
+                write!(f, "the depth must be from 1 to {MAX_DEPTH} frames, not {depth}")
+            }
+            Self::Slots(slots) => {
+                write!(f, "the pool must have from 1 to {MAX_SLOTS} slots, not {slots}")
+            }
+            Self::DetectInterval => {
+                f.write_str("the thread detection interval must be from 1 ms to 1 hour")
+            }
             Self::RingSize(bytes) => write!(f, "a ring needs at least 65536 bytes, not {bytes}"),
             Self::Signal(signal) => write!(
                 f,
                 "signal {signal} cannot be used for sampling; choose SIGPROF, SIGVTALRM, SIGURG, \
                  SIGWINCH, SIGUSR1, SIGUSR2 or, unless sampling is precise, a real-time signal"
             ),
-            Self::NoClock => f.write_str("no clock is on; turn on the CPU clock, the wall clock or both"),
+            Self::NoClock => {
+                f.write_str("no clock is on; turn on the CPU clock, the wall clock or both")
+            }
             Self::NoTracer => f.write_str("no tracer is enabled"),
-            Self::UnknownTracer(number) => write!(f, "tracer {number} is enabled but not registered"),
+            Self::UnknownTracer(number) => {
+                write!(f, "tracer {number} is enabled but not registered")
+            }
             Self::TooManyTracers => f.write_str("24 tracers are registered, which is the most"),
             Self::AlreadyRunning => f.write_str("profiling is already on in this process"),
             Self::NotRunning => f.write_str("profiling is not on in this process"),
             Self::NoSuchThread(tid) => write!(f, "this process has no thread {tid}"),
             Self::NoSuchBuffer => f.write_str("no such buffer is attached"),
-            Self::RingInUse => f.write_str("the ring is attached already, or is the parent process's"),
+            Self::RingInUse => {
+                f.write_str("the ring is attached already, or is the parent process's")
+            }
             Self::LoggerTaken => f.write_str("the logger loop has a thread already"),
             Self::Output { path, source } => write!(f, "cannot write the trace {path:?}: {source}"),
             Self::System { action, source } => write!(f, "cannot {action}: {source}"),

@@ -56,7 +56,9 @@ impl KeptFile {
         if !self.is_still_ours() {
             let reopened = open_high(&self.absolute_path, self.flags)?;
             if identity(reopened.0)? != self.identity {
-                return Err(io::Error::other("the program closed it, and another file has its name"));
+                return Err(io::Error::other(
+                    "the program closed it, and another file has its name",
+                ));
             }
             self.number = reopened.0;
             std::mem::forget(reopened);

@@ -30,8 +30,10 @@ impl Logger {
     pub fn new(sampler: &Sampler) -> Self {
         let mut process = Process::default();
         (process.id, process.start_ns) = (sampler.process().into(), now_ns());
-        (process.pid, process.parent_pid) = (sys::process_id(), std::os::unix::process::parent_id());
-        process.command = std::env::args_os().map(OsStringExt::into_vec).collect::<Vec<_>>().join(&b' ');
+        (process.pid, process.parent_pid) =
+            (sys::process_id(), std::os::unix::process::parent_id());
+        process.command =
+            std::env::args_os().map(OsStringExt::into_vec).collect::<Vec<_>>().join(&b' ');
         let mut collector = Collector::default();
         collector.add_process(process);
         Self { collector, buffers: MultiBufferLogger::default(), logged_cpu_ns: process_cpu_ns() }

@@ -6,42 +6,60 @@ pub mod hotspot;
 pub mod launch;
 mod vdso;
 
-macro_rules! with_std {
-    ($($item:item)*) => { $(#[cfg(feature = "std")] $item)* };
-}
+#[cfg(feature = "std")]
+mod buffers;
+#[cfg(feature = "std")]
+mod collector;
+#[warn(missing_docs)]
+#[cfg(feature = "std")]
+mod config;
+#[cfg(feature = "std")]
+mod deferred;
+#[cfg(feature = "std")]
+mod detector;
+#[warn(missing_docs)]
+#[cfg(feature = "std")]
+mod error;
+#[cfg(feature = "std")]
+mod kept_file;
+#[cfg(feature = "std")]
+mod logger;
+#[cfg(feature = "std")]
+mod own_thread;
+#[cfg(feature = "std")]
+mod per_process;
+#[warn(missing_docs)]
+#[cfg(feature = "std")]
+mod profiler;
+#[cfg(feature = "std")]
+mod session;
+#[cfg(feature = "std")]
+mod task_list;
+#[warn(missing_docs)]
+#[cfg(feature = "std")]
+mod tracers;
 
-with_std! {
-    mod buffers;
-    mod collector;
-    #[warn(missing_docs)]
-    mod config;
-    mod deferred;
-    mod detector;
-    #[warn(missing_docs)]
-    mod error;
-    mod kept_file;
-    mod logger;
-    mod own_thread;
-    mod per_process;
-    #[warn(missing_docs)]
-    mod profiler;
-    mod session;
-    mod task_list;
-    #[warn(missing_docs)]
-    mod tracers;
+#[cfg(feature = "std")]
+pub use buffers::{BufferId, FileBuffer, Ring};
+#[cfg(feature = "std")]
+pub use collector::{Collector, Sink, describe_session};
+#[cfg(feature = "std")]
+pub use config::{Builder, Unwind, interval_for_rate};
+#[cfg(feature = "std")]
+pub use deferred::{Deferrals, NamedFrame};
+#[cfg(feature = "std")]
+pub use error::Error;
+#[cfg(feature = "std")]
+pub use per_process::PerProcess;
+#[cfg(feature = "std")]
+pub use profiler::{Counters, LoggerLoop, Profiler, register_thread, thread_id};
+#[cfg(feature = "std")]
+pub use session::stay_loaded;
+#[cfg(feature = "std")]
+pub use tracers::{BUILT_IN as BUILT_IN_TRACERS, Tracer, Tracers, register_tracer};
 
-    pub use buffers::{BufferId, FileBuffer, Ring};
-    pub use collector::{Collector, Sink, describe_session};
-    pub use config::{Builder, Unwind, interval_for_rate};
-    pub use deferred::{Deferrals, NamedFrame};
-    pub use error::Error;
-    pub use per_process::PerProcess;
-    pub use profiler::{Counters, LoggerLoop, Profiler, register_thread, thread_id};
-    pub use session::stay_loaded;
-    pub use tracers::{BUILT_IN as BUILT_IN_TRACERS, Tracer, Tracers, register_tracer};
-
-    /// A panic while a lock was held must not spread to the host's threads.
-    fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-        mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-    }
+/// A panic while a lock was held must not spread to the host's threads.
+#[cfg(feature = "std")]
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -43,7 +43,8 @@ impl OwnThread {
         let mask = SignalSet::ASYNCHRONOUS.without(32).without(33).apply(libc::SIG_BLOCK);
         let mut handle = 0;
         // SAFETY: `run` takes the box.
-        let error = unsafe { libc::pthread_create(&mut handle, std::ptr::null(), run, start.cast()) };
+        let error =
+            unsafe { libc::pthread_create(&mut handle, std::ptr::null(), run, start.cast()) };
         mask.apply(libc::SIG_SETMASK);
         if error != 0 {
             // SAFETY: no thread took it.
@@ -59,6 +60,7 @@ impl OwnThread {
     /// Returns false, at once, on the thread itself.
     pub fn join(self) -> bool {
         // SAFETY: the thread is joinable, and this consumes its one handle.
-        self.tid != sys::thread_id() && unsafe { libc::pthread_join(self.handle, std::ptr::null_mut()) } == 0
+        self.tid != sys::thread_id()
+            && unsafe { libc::pthread_join(self.handle, std::ptr::null_mut()) } == 0
     }
 }

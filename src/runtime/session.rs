@@ -67,7 +67,8 @@ impl Session {
         let (settings, geometry) = options.check()?;
         let turn = Turn::take()?;
         let buffers = open_buffers(options)?;
-        let channel = Channel::create(geometry, settings, None).map_err(Error::system("allocate slots"))?;
+        let channel =
+            Channel::create(geometry, settings, None).map_err(Error::system("allocate slots"))?;
         stay_loaded();
         fork::watch();
         let sampler = launch::sampler(channel);
@@ -112,7 +113,8 @@ impl Session {
     /// Returns the thread's tid.
     fn spawn_logger(self: &Arc<Self>) -> Result<u32, Error> {
         let session = Arc::clone(self);
-        let thread = OwnThread::spawn(move || session.run_logger()).map_err(Error::system("start the logger thread"))?;
+        let thread = OwnThread::spawn(move || session.run_logger())
+            .map_err(Error::system("start the logger thread"))?;
         Ok(lock(&self.thread).insert(thread).tid)
     }
 
@@ -133,7 +135,10 @@ impl Session {
         action(&mut detector, &self.sampler)
     }
 
-    pub fn with_logger<T>(&self, action: impl FnOnce(&mut Logger, &Sampler) -> Result<T, Error>) -> Result<T, Error> {
+    pub fn with_logger<T>(
+        &self,
+        action: impl FnOnce(&mut Logger, &Sampler) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.check_process()?;
         action(&mut lock(&self.logger), &self.sampler)
     }
@@ -162,7 +167,8 @@ impl Session {
             let interval_ns = if streams { DRAIN_INTERVAL_NS } else { 2 * DRAIN_INTERVAL_NS };
             drop(logger);
             let until_detection_ns = next_detection_ns.saturating_sub(now_ns());
-            let timeout_ns = if found { until_detection_ns.min(interval_ns) } else { until_detection_ns };
+            let timeout_ns =
+                if found { until_detection_ns.min(interval_ns) } else { until_detection_ns };
             self.sampler.channel.sleep(!found, timeout_ns);
         }
     }
@@ -170,7 +176,9 @@ impl Session {
     /// Embedded, the host's calls to `sigaction` can only be noticed afterwards.
     fn watch_handlers(&self, logger: &mut Logger) {
         let settings = self.sampler.settings();
-        let is_replaced = |signal, ours: Handler| SIGACTION.get(signal).is_ok_and(|now| now.handler != ours as usize);
+        let is_replaced = |signal, ours: Handler| {
+            SIGACTION.get(signal).is_ok_and(|now| now.handler != ours as usize)
+        };
         if is_replaced(settings.signal, on_signal) {
             let reason = format!(
                 "sampling stopped, as the program took over signal {}; configure another signal",
@@ -179,7 +187,8 @@ impl Session {
             return self.end_sampling(logger, &reason);
         }
         if settings.has_host_tracers() && FAULT_SIGNALS.iter().any(|&s| is_replaced(s, on_fault)) {
-            let warning = "the program replaced our fault handler, and sees its tracers' faults first";
+            let warning =
+                "the program replaced our fault handler, and sees its tracers' faults first";
             logger.note(&self.sampler, warning);
         }
         launch::guard_alternate_stacks(SIGACTION, settings.signal);
@@ -236,7 +245,9 @@ pub fn stay_loaded() {
     unsafe {
         let mut library: libc::Dl_info = std::mem::zeroed();
         let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-        if libc::dladdr(on_signal as *const _, &mut library) != 0 && libc::dlopen(library.dli_fname, flags).is_null() {
+        if libc::dladdr(on_signal as *const _, &mut library) != 0
+            && libc::dlopen(library.dli_fname, flags).is_null()
+        {
             libc::dlerror();
         }
     }

@@ -28,7 +28,8 @@ impl TaskList {
         // SAFETY: it takes no pointer.
         unsafe { sys::call(libc::SYS_lseek, [self.0.descriptor()? as usize, 0, 0]) }?;
         loop {
-            let arguments = [self.0.descriptor()? as usize, buffer.as_mut_ptr() as usize, buffer.len()];
+            let arguments =
+                [self.0.descriptor()? as usize, buffer.as_mut_ptr() as usize, buffer.len()];
             // SAFETY: the kernel writes within the buffer.
             let mut entries = &buffer[..unsafe { sys::call(libc::SYS_getdents64, arguments) }?];
             if entries.is_empty() {
@@ -49,7 +50,9 @@ impl TaskList {
     /// After `pthread_exit` the main thread stays in the list, but has no program any more.
     pub fn has_main_thread_ended(&mut self) -> bool {
         let link = CString::new(format!("{}/exe", sys::process_id())).unwrap_or_default();
-        self.0.descriptor().is_ok_and(|list| sys::read_link(list, &link, &mut [0]) == Err(Errno(libc::ENOENT)))
+        self.0
+            .descriptor()
+            .is_ok_and(|list| sys::read_link(list, &link, &mut [0]) == Err(Errno(libc::ENOENT)))
     }
 }
 

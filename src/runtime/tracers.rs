@@ -45,7 +45,8 @@ impl Tracers {
 
     pub(super) fn check(self) -> Result<(), Error> {
         let is_unknown = |&number: &u32| {
-            (self.0 & !BUILT_IN.load(Relaxed)) >> number & 1 == 1 && tracer::callback(number as usize).is_none()
+            (self.0 & !BUILT_IN.load(Relaxed)) >> number & 1 == 1
+                && tracer::callback(number as usize).is_none()
         };
         match (0..u32::BITS).find(is_unknown) {
             Some(number) => Err(Error::UnknownTracer(number)),

@@ -25,13 +25,18 @@ pub struct FileBuffer {
 
 impl FileBuffer {
     /// `others` are the files that this process is writing traces to.
-    pub fn open<'a>(path: &Path, mut others: impl Iterator<Item = &'a Self>) -> Result<Self, Error> {
+    pub fn open<'a>(
+        path: &Path,
+        mut others: impl Iterator<Item = &'a Self>,
+    ) -> Result<Self, Error> {
         use std::os::unix::fs::MetadataExt;
         let refuse = |source| Error::Output { path: path.into(), source };
         let busy = || refuse(io::Error::other("another recording is writing to it"));
         // Opening and closing the file a second time would release our lock on it.
         let existing = std::fs::metadata(path).ok().filter(std::fs::Metadata::is_file);
-        if existing.is_some_and(|file| others.any(|other| other.file.identity() == (file.dev(), file.ino()))) {
+        if existing.is_some_and(|file| {
+            others.any(|other| other.file.identity() == (file.dev(), file.ino()))
+        }) {
             return Err(busy());
         }
         let is_new = std::fs::symlink_metadata(path).is_err();
@@ -55,7 +60,8 @@ impl FileBuffer {
             return None;
         }
         let cause = self.write_pending().err()?;
-        let message = format!("the trace {:?} ends here, as it cannot be written: {cause}", self.path);
+        let message =
+            format!("the trace {:?} ends here, as it cannot be written: {cause}", self.path);
         self.failure = Some(cause);
         Some(message)
     }
@@ -75,7 +81,9 @@ impl FileBuffer {
     pub fn close(mut self, time_ns: u64) -> Result<(), Error> {
         self.write(&Entry::End { time_ns });
         self.flush();
-        self.failure.take().map_or(Ok(()), |source| Err(Error::Output { path: self.path.clone(), source }))
+        self.failure
+            .take()
+            .map_or(Ok(()), |source| Err(Error::Output { path: self.path.clone(), source }))
     }
 }
 
@@ -97,11 +105,17 @@ impl Drop for FileBuffer {
 
 /// Locks a regular file. This kind of lock is not inherited, so a daemon can take over the name.
 fn is_locked_by_another(descriptor: c_int) -> bool {
-    let is_regular = sys::status(descriptor, c"").is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG);
-    let whole = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    let is_regular =
+        sys::status(descriptor, c"").is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG);
+    let whole =
+        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
     let arguments = [descriptor as usize, libc::F_SETLK as usize, &raw const whole as usize];
     // SAFETY: the kernel only reads the structure.
-    is_regular && matches!(unsafe { sys::call(libc::SYS_fcntl, arguments) }, Err(Errno(libc::EAGAIN | libc::EACCES)))
+    is_regular
+        && matches!(
+            unsafe { sys::call(libc::SYS_fcntl, arguments) },
+            Err(Errno(libc::EAGAIN | libc::EACCES))
+        )
 }
 
 /// Writes all of `bytes`. A closed pipe or a limit on file size raises no signal in the host.
@@ -111,7 +125,9 @@ pub fn write_unharmed(descriptor: c_int, mut bytes: &[u8]) -> io::Result<()> {
     let mut result = Ok(());
     while !bytes.is_empty() && result.is_ok() {
         // SAFETY: the kernel only reads the bytes.
-        match unsafe { sys::call(libc::SYS_write, [descriptor as usize, bytes.as_ptr() as usize, bytes.len()]) } {
+        match unsafe {
+            sys::call(libc::SYS_write, [descriptor as usize, bytes.as_ptr() as usize, bytes.len()])
+        } {
             Ok(0) => result = Err(Errno(libc::ENOSPC)),
             Ok(written) => bytes = &bytes[written..],
             Err(Errno(libc::EINTR)) => {}

@@ -86,7 +86,11 @@ impl MultiBufferLogger {
                 && let Some(failure) = file.flush()
             {
                 // No call of the host's is under way that could return this.
-                file::write_unharmed(libc::STDERR_FILENO, format!("stackbeat: {failure}\n").as_bytes()).ok();
+                file::write_unharmed(
+                    libc::STDERR_FILENO,
+                    format!("stackbeat: {failure}\n").as_bytes(),
+                )
+                .ok();
             }
         }
     }
@@ -105,7 +109,8 @@ impl MultiBufferLogger {
 
     /// Closes every buffer, and returns the first failure.
     pub fn close(&mut self, time_ns: u64) -> Result<(), Error> {
-        let results: Vec<_> = self.buffers.drain(..).map(|(_, buffer)| buffer.close(time_ns)).collect();
+        let results: Vec<_> =
+            self.buffers.drain(..).map(|(_, buffer)| buffer.close(time_ns)).collect();
         results.into_iter().collect()
     }
 }

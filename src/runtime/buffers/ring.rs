@@ -91,7 +91,8 @@ fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     // Through a symbolic link, not over it.
     let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
     let draft = path.with_file_name(format!(".stackbeat-{}-{}", crate::sys::thread_id(), now_ns()));
-    let written = write(std::fs::File::create_new(&draft)?).and_then(|()| std::fs::rename(&draft, path));
+    let written =
+        write(std::fs::File::create_new(&draft)?).and_then(|()| std::fs::rename(&draft, path));
     written.inspect_err(|_| _ = std::fs::remove_file(&draft))
 }
 
@@ -122,7 +123,8 @@ impl Sink for RingBuffer {
         match *entry {
             Entry::Session(session) => {
                 let (capacity, session) = (contents.capacity, session.clone());
-                *contents = Contents { capacity, is_attached: true, session, ..Contents::default() };
+                *contents =
+                    Contents { capacity, is_attached: true, session, ..Contents::default() };
             }
             Entry::Note(note) => contents.notes.push(note.clone()),
             _ => contents.encoder.write(entry),

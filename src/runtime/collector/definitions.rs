@@ -51,12 +51,13 @@ impl Definitions {
     /// Takes in what one slot's frames need.
     pub fn learn(&mut self, catalog: &Catalog, tracer: u8, words: &[u64], text: &[u8]) {
         if tracer == NATIVE_TRACER {
-            for id in words.iter().filter_map(|&word| NativeFrame(word).parts().0) {
-                self.module(catalog, id);
+            for &word in words {
+                if let Some((method, _)) = JavaFrame::parts(word) {
+                    self.learn_method(catalog, method);
+                } else if let (Some(module), ..) = NativeFrame(word).parts() {
+                    self.module(catalog, module);
+                }
             }
-        }
-        if tracer == NATIVE_TRACER {
-            words.iter().filter_map(|&word| JavaFrame::parts(word)).for_each(|(id, _)| self.learn_method(catalog, id));
         }
         for (id, class, method) in payload::names(text) {
             let name = self.names.entry((tracer, id)).or_default();
@@ -80,8 +81,11 @@ impl Definitions {
             name.class.iter_mut().filter(|byte| **byte == b'/').for_each(|byte| *byte = b'.');
             // A class knows only its file's name, and by convention the package gives the folder.
             if !file.is_empty() {
-                let package = name.class.iter().rposition(|&byte| byte == b'.').map_or(0, |dot| dot + 1);
-                let folder = name.class[..package].iter().map(|&byte| if byte == b'.' { b'/' } else { byte });
+                let package =
+                    name.class.iter().rposition(|&byte| byte == b'.').map_or(0, |dot| dot + 1);
+                let folder = name.class[..package]
+                    .iter()
+                    .map(|&byte| if byte == b'.' { b'/' } else { byte });
                 name.file = folder.chain(from_modified_utf8(file)).collect();
             }
             self.names.insert(key, name);

@@ -6,7 +6,10 @@ use std::collections::HashMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use stackbeat_format::write::{Entry, Frame, Stack};
-use stackbeat_format::{Clock, HOTSPOT_TRACER, PORTABLE_JAVA_TRACER, Loss, Mapping, Note, Outcome, Process, Session, Thread};
+use stackbeat_format::{
+    Clock, HOTSPOT_TRACER, Loss, Mapping, Note, Outcome, PORTABLE_JAVA_TRACER, Process, Session,
+    Thread,
+};
 
 use crate::channel::Channel;
 use crate::clock::now_ns;
@@ -28,7 +31,8 @@ pub trait Sink {
 pub fn describe_session(settings: &Settings) -> Session {
     let mut session = Session::default();
     session.start_ns = now_ns();
-    session.start_unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |t| t.as_nanos() as u64);
+    session.start_unix_ns =
+        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |t| t.as_nanos() as u64);
     session.interval_ns = settings.interval_ns;
     (session.cpu, session.wall) = (settings.has(Settings::CPU), settings.has(Settings::WALL));
     session.arch = crate::arch::NAME.into();
@@ -71,7 +75,8 @@ impl Collector {
             abandoned.for_each(|(claim, outcome)| claim.publish(outcome));
         }
         // Samples are surveyed first. A notice that one needs came before it, so is then seen too.
-        let samples: Vec<_> = slots.survey().filter(|slot| matches!(slot.2, SlotState::Ready(_))).collect();
+        let samples: Vec<_> =
+            slots.survey().filter(|slot| matches!(slot.2, SlotState::Ready(_))).collect();
         let mut notices = Vec::new();
         for (index, _, state) in slots.survey() {
             match state {
@@ -99,7 +104,12 @@ impl Collector {
         found
     }
 
-    fn log_sample(&mut self, channel: &Channel, sink: &mut dyn Sink, slots: Vec<(Taken, Outcome)>) -> Option<()> {
+    fn log_sample(
+        &mut self,
+        channel: &Channel,
+        sink: &mut dyn Sink,
+        slots: Vec<(Taken, Outcome)>,
+    ) -> Option<()> {
         let header = slots.first()?.0.header;
         let clock = Clock::from_code(header.clock.into())?;
         let is_portable = channel.settings().traces(PORTABLE_JAVA_TRACER);
@@ -109,17 +119,33 @@ impl Collector {
             self.definitions.learn(channel.catalog(), slot.header.tracer, &slot.words, &slot.text);
         }
         let frames: Vec<Vec<Frame>> = (slots.iter())
-            .map(|(slot, _)| slot.words.iter().map(|&word| self.definitions.frame(slot.header.tracer, java_tracer, word)).collect())
+            .map(|(slot, _)| {
+                slot.words
+                    .iter()
+                    .map(|&word| self.definitions.frame(slot.header.tracer, java_tracer, word))
+                    .collect()
+            })
             .collect();
         let stacks: Vec<Stack> = (slots.iter().zip(&frames))
-            .map(|((slot, outcome), frames)| Stack { tracer: slot.header.tracer, outcome: *outcome, frames })
+            .map(|((slot, outcome), frames)| Stack {
+                tracer: slot.header.tracer,
+                outcome: *outcome,
+                frames,
+            })
             .collect();
         let process = &known_process(&mut self.processes, header.process)?.process;
         let mut thread = Thread::default();
         (thread.id, thread.process, thread.tid) = (header.thread, process.id, header.tid);
         thread.name = header.thread_name.into_iter().take_while(|&byte| byte != 0).collect();
         let Header { time_ns, weight_ns, .. } = header;
-        sink.write(&Entry::Sample { process, thread: &thread, time_ns, weight_ns, clock, stacks: &stacks });
+        sink.write(&Entry::Sample {
+            process,
+            thread: &thread,
+            time_ns,
+            weight_ns,
+            clock,
+            stacks: &stacks,
+        });
         self.samples += 1;
         Some(())
     }
@@ -132,21 +158,25 @@ impl Collector {
         match (header.notice, words.as_slice()) {
             (PROCESS, &[pid, parent_pid]) => {
                 let mut process = Process::default();
-                (process.id, process.pid, process.parent_pid) = (header.process.into(), pid as u32, parent_pid as u32);
+                (process.id, process.pid, process.parent_pid) =
+                    (header.process.into(), pid as u32, parent_pid as u32);
                 (process.start_ns, process.command) = (header.time_ns, text);
                 sink.write(&Entry::Process(&process));
                 self.add_process(process);
             }
             (MAPPING, &[module, start, end, bias]) => {
                 let mut mapping = Mapping::default();
-                (mapping.process, mapping.module, mapping.load_ns) = (header.process.into(), module, header.time_ns);
+                (mapping.process, mapping.module, mapping.load_ns) =
+                    (header.process.into(), module, header.time_ns);
                 (mapping.start, mapping.end, mapping.bias) = (start, end, bias);
                 self.definitions.module(channel.catalog(), module as u32)?;
                 self.log_mapping(sink, mapping)?;
             }
             (NOTE, &[errno]) => {
                 if errno != 0 {
-                    text.extend(format!(": {}", std::io::Error::from_raw_os_error(errno as i32)).bytes());
+                    text.extend(
+                        format!(": {}", std::io::Error::from_raw_os_error(errno as i32)).bytes(),
+                    );
                 }
                 self.note(channel, sink, text);
             }
@@ -157,7 +187,8 @@ impl Collector {
 
     /// Whatever lay at the same addresses is now known to be gone.
     fn log_mapping(&mut self, sink: &mut dyn Sink, new: Mapping) -> Option<()> {
-        let KnownProcess { process, mappings } = known_process(&mut self.processes, new.process as u32)?;
+        let KnownProcess { process, mappings } =
+            known_process(&mut self.processes, new.process as u32)?;
         if mappings.iter().any(|old| (old.module, old.start) == (new.module, new.start)) {
             return Some(());
         }
