@@ -55,8 +55,10 @@ fn vdso_stacks_reach_their_caller() {
         let run = host.run(front, METHODS[0], "vdso");
         let stacks = run.stacks("wall");
         let is_in_clock = |stack: &str| stack.contains("clock_gettime") || stack.contains("vdso");
-        let whole =
-            stacks.matching(|stack| is_in_clock(stack) && stack.contains(";main;reads_clock;"));
+        // The host reads its CPU clock outside the loop too, and that call is slow enough to show.
+        let callers = [";main;reads_clock;wall;seconds;", ";main;thread_cpu;seconds;"];
+        let has_caller = |stack: &str| callers.iter().any(|caller| stack.contains(caller));
+        let whole = stacks.matching(|stack| is_in_clock(stack) && has_caller(stack));
         assert!(
             whole > 0.2 && whole >= 0.99 * stacks.matching(is_in_clock),
             "{}: {stacks:#?}",
