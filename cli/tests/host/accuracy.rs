@@ -128,7 +128,11 @@ fn wall_throttle_each_threads_weight_is_its_elapsed_time() {
     let host = Host::alone("crowd.c");
     for count in [1, 50, 500] {
         measure_both(|front| {
-            let run = host.run(front, "--rate 1000 --clock wall", &format!("{count} 0 0.7"));
+            let run = host.run(
+                front,
+                "--rate 1000 --clock wall --wall timers",
+                &format!("{count} 0 0.7"),
+            );
             let trace = run.trace();
             let mut weights: BTreeMap<&[u8], Vec<f64>> = BTreeMap::new();
             for sample in trace.samples.iter().filter(|sample| sample.clock == Clock::Wall) {

@@ -29,7 +29,7 @@ fn idle_wakeups_parked_threads_are_neither_woken_nor_charged() {
 fn idle_wakeups_by_wall_timers_do_not_look_busy() {
     let host = Host::new("crowd.c");
     for front in FRONTS {
-        let run = host.run(front, "--rate 1000 --clock both", "500 0 1");
+        let run = host.run(front, "--rate 1000 --clock both --wall timers", "500 0 1");
         let stacks = run.stacks("cpu");
         // Nearly all of the process's time goes to these wake-ups. A little is in going back to sleep.
         let asleep = stacks.matching(|stack| stack.contains("clock_nanosleep;"));
@@ -58,7 +58,7 @@ fn errno_is_kept_and_silent_loss_counted_with_no_free_slot() {
 fn fork_livelock_a_large_process_forks() {
     let host = Host::new("forks.c");
     for front in FRONTS {
-        for options in ["--clock cpu", "--clock wall", STORM] {
+        for options in ["--clock cpu", "--clock wall --wall timers", STORM] {
             host.run(front, options, &format!("{} large", sized(256, 2048))).has_samples(10);
         }
     }
@@ -84,9 +84,11 @@ fn exec_from_a_sampled_thread_kills_no_program() {
 #[test]
 fn exec_with_the_signal_pending_kills_no_program() {
     let host = Host::new("forks.c");
-    for (front, options) in
-        [(Front::Record, "--precise"), (Front::Record, STORM), (Front::Embedded, "--clock both")]
-    {
+    for (front, options) in [
+        (Front::Record, "--precise"),
+        (Front::Record, STORM),
+        (Front::Embedded, "--clock both --wall timers"),
+    ] {
         host.run(front, options, "0 pending").has_samples(10);
     }
 }

@@ -9,7 +9,7 @@ use stackbeat_format::read::Trace;
 use crate::support::{Folder, Outcome, STACKBEAT};
 
 /// Wall timers and perf events are not bound to the tick, so these signals really arrive.
-pub const STORM: &str = "--rate 10000 --clock both --precise";
+pub const STORM: &str = "--rate 10000 --clock both --wall timers --precise";
 pub const DEFAULT: &str = "--rate 1000";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,10 @@
 use crate::harness::{DEFAULT, FRONTS, Front, Host, STORM, each_front_with};
 use crate::support::assert_holds;
 
-const METHODS: [&str; 2] = ["--rate 10000 --clock wall", "--rate 10000 --clock wall --unwind fp"];
+const METHODS: [&str; 2] = [
+    "--rate 10000 --clock wall --wall timers",
+    "--rate 10000 --clock wall --wall timers --unwind fp",
+];
 
 fn bad_frames_are_marked(words: &str) {
     let host = Host::new("bad_frames.c");
