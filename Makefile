@@ -1,4 +1,4 @@
-.PHONY: build java demo test lint bench soak
+.PHONY: build java android demo test lint bench soak
 
 build:
 	@scripts/setup.sh
@@ -6,6 +6,9 @@ build:
 
 java: build
 	java/build.sh
+
+android:
+	android/build.sh
 
 demo: build
 	target/release/stackbeat record -o target/demo.sbt -- /usr/bin/python3 tests/workloads/busy.py
@@ -16,13 +19,16 @@ test: java
 	cargo test --release --locked --workspace --no-fail-fast
 	checks/handler-safety/run.sh
 	checks/install.sh
+	$(foreach script,$(wildcard scripts/test-*.sh),$(script) &&) true
 
 lint:
 	scripts/setup.sh --tests
 	scripts/lint.sh
 
+# With ROWS, such as ROWS="--quick handler-32 cpu", only those rows of the table.
 bench: java
-	for benchmark in benches/*.sh; do "$$benchmark" || exit; done
+	benches/table/table.py $(ROWS)
+	$(if $(ROWS),,for benchmark in benches/*.sh; do "$$benchmark" || exit; done)
 
 soak: java
 	scripts/setup.sh --tests
