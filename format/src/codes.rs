@@ -7,6 +7,29 @@ pub const NATIVE_TRACER: u8 = 0;
 pub const HOTSPOT_TRACER: u8 = 1;
 /// The same for Java frames that came from the runtime's own stack API.
 pub const PORTABLE_JAVA_TRACER: u8 = 2;
+/// The same for ART's Java frames.
+pub const ART_TRACER: u8 = 3;
+/// The tracer number of a named range of generated code. Such a frame lies among the native
+/// tracer's frames, and its own id is the offset in the range.
+pub const GENERATED_CODE_TRACER: u8 = 4;
+/// The tracer number of a function that the host named when it reported a call of it.
+pub const SCRIPT_CALL_TRACER: u8 = 5;
+
+/// What a sampled thread was doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum ThreadState {
+    /// The sampler could not tell, or did not ask.
+    #[default]
+    Unknown,
+    /// It was on a CPU, or ready for one.
+    Running,
+    /// It was waiting in the kernel.
+    Blocked {
+        /// The system call that it was in, as the session's architecture numbers them.
+        system_call: Option<u32>,
+    },
+}
 
 macro_rules! codes {
     ($(#[$doc:meta])* $name:ident { $($(#[$item_doc:meta])* $item:ident = $code:literal,)* }) => {
@@ -83,10 +106,35 @@ codes! {
         DroppedEvents = 8,
         /// CPU samples dropped because they measured a sleeping thread's wake-up by a wall timer.
         OwnWakeups = 9,
+        /// Stacks cut because they were larger than their copy.
+        CopyOverflows = 10,
+        /// Requests for a thread's stack that got no answer in time.
+        UnansweredRequests = 11,
+        /// Frames whose data in a managed runtime could not be read.
+        UnreadableRuntimeData = 12,
+        /// Labels that found no room.
+        DroppedLabels = 13,
+        /// Markers that found no room.
+        DroppedMarkers = 14,
+        /// Exits from a function whose entry was not seen.
+        UnmatchedExits = 15,
+        /// Calls past the shadow stack's limit.
+        CallsTooDeep = 16,
+        /// Calls that found no room.
+        DroppedCalls = 17,
+        /// Malformed lines in a map of generated code.
+        BadMapLines = 18,
+        /// Times that a process's memory map was read again. This is a statistic, not a loss.
+        MapRereads = 19,
     }
 }
 
 impl Loss {
+    /// Whether the profile is the worse for it. The other counters are statistics.
+    pub fn is_loss(self) -> bool {
+        self != Self::MapRereads
+    }
+
     /// The counter's name in machine-readable output.
     pub fn key(self) -> &'static str {
         match self {
@@ -100,6 +148,16 @@ impl Loss {
             Self::DroppedModules => "dropped_modules",
             Self::DroppedEvents => "dropped_events",
             Self::OwnWakeups => "own_wakeups",
+            Self::CopyOverflows => "copy_overflows",
+            Self::UnansweredRequests => "unanswered_requests",
+            Self::UnreadableRuntimeData => "unreadable_runtime_data",
+            Self::DroppedLabels => "dropped_labels",
+            Self::DroppedMarkers => "dropped_markers",
+            Self::UnmatchedExits => "unmatched_exits",
+            Self::CallsTooDeep => "calls_too_deep",
+            Self::DroppedCalls => "dropped_calls",
+            Self::BadMapLines => "bad_map_lines",
+            Self::MapRereads => "map_rereads",
         }
     }
 
@@ -116,6 +174,16 @@ impl Loss {
             Self::DroppedModules => "frames whose module did not fit in the module table",
             Self::DroppedEvents => "process or mapping notices dropped",
             Self::OwnWakeups => "CPU samples dropped because wall sampling itself woke the thread",
+            Self::CopyOverflows => "stacks cut because they were larger than their copy",
+            Self::UnansweredRequests => "requests for a stack that got no answer in time",
+            Self::UnreadableRuntimeData => "frames whose runtime data could not be read",
+            Self::DroppedLabels => "labels that found no room",
+            Self::DroppedMarkers => "markers that found no room",
+            Self::UnmatchedExits => "function exits that had no entry",
+            Self::CallsTooDeep => "calls not timed because they were nested too deeply",
+            Self::DroppedCalls => "calls that found no room",
+            Self::BadMapLines => "malformed lines skipped in a map of generated code",
+            Self::MapRereads => "re-reads of a process's memory map",
         }
     }
 }

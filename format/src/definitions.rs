@@ -123,3 +123,27 @@ pub struct Note {
     /// The message.
     pub text: Vec<u8>,
 }
+
+/// The labels that a thread had at one time. An id always means the same pairs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LabelSet {
+    /// Unique in the trace.
+    pub id: u64,
+    /// Keys and their values. No key comes twice.
+    pub pairs: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+/// A named instant or span on one thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Marker {
+    /// What the host called it.
+    pub name: Vec<u8>,
+    /// When it happened, or began.
+    pub start_ns: u64,
+    /// When a span ended. For an instant it is not stored, and reads as `start_ns`.
+    pub end_ns: u64,
+    /// Whether it is a span, however short.
+    pub is_span: bool,
+}

@@ -16,9 +16,14 @@ mod wire;
 #[cfg(feature = "std")]
 pub mod write;
 
-pub use codes::{Clock, HOTSPOT_TRACER, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER};
+pub use codes::{
+    ART_TRACER, Clock, GENERATED_CODE_TRACER, HOTSPOT_TRACER, Loss, NATIVE_TRACER, Outcome,
+    PORTABLE_JAVA_TRACER, SCRIPT_CALL_TRACER, ThreadState,
+};
 #[cfg(feature = "std")]
-pub use definitions::{FrameName, Mapping, Module, Note, Process, Session, SourceFrame, Thread};
+pub use definitions::{
+    FrameName, LabelSet, Mapping, Marker, Module, Note, Process, Session, SourceFrame, Thread,
+};
 
 /// The format version that this crate writes, and the newest that it reads.
 pub const VERSION: u32 = 1;

@@ -1,5 +1,7 @@
 //! Byte-level layout, shared by the writer and the reader.
 
+use crate::ThreadState;
+
 pub const FILE_MAGIC: &[u8; 12] = b"\x89STACKBEAT\r\n";
 pub const FILE_HEADER_BYTES: usize = FILE_MAGIC.len() + 4;
 pub const CHUNK_MAGIC: &[u8; 4] = b"\xffSBc";
@@ -10,6 +12,8 @@ pub const MAX_CHUNK_BYTES: usize = 16 << 20;
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
 /// The writer drops inlined calls past this depth, for the same reason.
 pub const MAX_SOURCE_FRAMES: usize = 120;
+/// And a set's labels past this number.
+pub const MAX_LABELS: usize = 120;
 
 pub mod tag {
     pub const SESSION: u64 = 1;
@@ -27,6 +31,30 @@ pub mod tag {
     pub const NOTE: u64 = 13;
     pub const END: u64 = 14;
     pub const SYMBOL: u64 = 15;
+    pub const LABELS: u64 = 16;
+    pub const MARKER: u64 = 17;
+    pub const INTERVAL: u64 = 18;
+    pub const CALLS: u64 = 19;
+    pub const CYCLE_COUNTER: u64 = 20;
+}
+
+impl ThreadState {
+    pub(crate) fn code(self) -> u64 {
+        match self {
+            Self::Unknown => 0,
+            Self::Running => 1,
+            Self::Blocked { system_call } => system_call.map_or(0, |n| u64::from(n) + 1) << 4 | 2,
+        }
+    }
+
+    pub(crate) fn from_code(code: u64) -> Self {
+        let system_call = (code >> 4).checked_sub(1).and_then(|number| number.try_into().ok());
+        match code & 15 {
+            1 => Self::Running,
+            2 => Self::Blocked { system_call },
+            _ => Self::Unknown,
+        }
+    }
 }
 
 /// Appends fields to a record.
@@ -69,6 +97,11 @@ impl<'a> FieldReader<'a> {
             }
         }
         None
+    }
+
+    /// A number that the writer leaves out when it and all that follow are 0.
+    pub fn trailing(&mut self) -> Option<u64> {
+        if self.0.is_empty() { Some(0) } else { self.number() }
     }
 
     pub fn narrow<T: TryFrom<u64>>(&mut self) -> Option<T> {

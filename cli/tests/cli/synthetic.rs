@@ -89,7 +89,8 @@ impl Recording {
     pub fn stacks(&mut self, stacks: &[Stack]) {
         let (process, thread) = (&self.process, &self.thread);
         let (time_ns, clock, weight_ns) = (self.time_ns, self.clock, self.weight_ns);
-        let entry = Entry::Sample { process, thread, time_ns, weight_ns, clock, stacks };
+        let details = Default::default();
+        let entry = Entry::Sample { process, thread, time_ns, weight_ns, clock, stacks, details };
         self.encoder.write(&entry);
         self.time_ns += MS;
     }

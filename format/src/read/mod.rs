@@ -8,7 +8,9 @@ mod trace;
 use std::io::{self, Read};
 use std::{error, fmt};
 
-pub use trace::{CpuTime, Damage, Frame, Node, NodeIndex, Sample, Stack, Trace};
+pub use trace::{
+    CallEdge, CpuTime, CycleCounter, Damage, Frame, Interval, Node, NodeIndex, Sample, Stack, Trace,
+};
 
 use crate::VERSION;
 use crate::wire::{FILE_HEADER_BYTES, FILE_MAGIC};

@@ -1,12 +1,17 @@
 //! Builds a [`Trace`] from the records of whole chunks.
 
+use std::num::NonZeroU64;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ids::Ids;
-use super::{CpuTime, Frame, Node, NodeIndex, Sample, Stack, Trace};
+use super::{
+    CallEdge, CpuTime, CycleCounter, Frame, Interval, Node, NodeIndex, Sample, Stack, Trace,
+};
 use crate::wire::{FieldReader, tag};
 use crate::{
-    Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, SourceFrame, Thread,
+    Clock, FrameName, LabelSet, Loss, Mapping, Marker, Module, Note, Outcome, Process, Session,
+    SourceFrame, Thread, ThreadState,
 };
 
 #[derive(Default)]
@@ -143,6 +148,24 @@ impl Loader {
                     *known = frames;
                 }
             }
+            tag::LABELS => {
+                let id = f.number()?;
+                let pairs = (0..f.number()?).map(|_| f.text().zip(f.text()));
+                self.trace
+                    .label_sets
+                    .insert(id, LabelSet { id, pairs: pairs.collect::<Option<_>>()? });
+            }
+            tag::MARKER => self.load_marker(f)?,
+            tag::INTERVAL => {
+                let interval = Interval { time_ns: self.time(f)?, interval_ns: f.number()? };
+                self.trace.intervals.push(interval);
+            }
+            tag::CALLS => self.load_calls(f)?,
+            tag::CYCLE_COUNTER => {
+                let process = f.number()?;
+                let counter = CycleCounter { hz: f.number()?, hook_cycles: f.number()? };
+                self.trace.cycle_counters.insert(process, counter);
+            }
             tag::END => {
                 self.time(f)?;
                 self.ended = true;
@@ -186,10 +209,7 @@ impl Loader {
         let (first, parent, count) = (f.number()?, f.number()?, f.number()?);
         let mut parent = self.node(parent)?;
         for id in first..first.checked_add(count)? {
-            let frame = match self.frame_ids.get(f.number()?) {
-                Some(frame) => frame,
-                None => self.unreadable_frame()?,
-            };
+            let frame = self.frame(f.number()?)?;
             let node = self.intern_node(parent, frame)?;
             self.node_ids.insert(id, node);
             parent = Some(node);
@@ -212,13 +232,62 @@ impl Loader {
             self.trace.stacks.push(stack);
         }
         let stacks = first..u32::try_from(self.trace.stacks.len()).ok()?;
-        if !self.trace.threads.contains_key(&thread) {
+        let mut labels = NonZeroU64::new(f.trailing()?);
+        let state = ThreadState::from_code(f.trailing()?);
+        if labels.take_if(|id| !self.trace.label_sets.contains_key(&id.get())).is_some() {
+            self.trace.damage.missing_definitions += 1;
+        }
+        self.require_thread(thread);
+        self.trace.samples.push(Sample {
+            time_ns,
+            weight_ns,
+            clock,
+            thread,
+            labels,
+            state,
+            stacks,
+        });
+        Some(())
+    }
+
+    fn load_marker(&mut self, f: &mut FieldReader) -> Option<()> {
+        let (start_ns, thread, name) = (self.time(f)?, f.number()?, f.text()?);
+        let (is_span, end_ns) = (f.number()? != 0, start_ns.checked_add(f.number()?)?);
+        self.trace.end_ns = self.trace.end_ns.max(end_ns);
+        self.require_thread(thread);
+        self.trace.markers.push((thread, Marker { name, start_ns, end_ns, is_span }));
+        Some(())
+    }
+
+    fn load_calls(&mut self, f: &mut FieldReader) -> Option<()> {
+        let (time_ns, thread) = (self.time(f)?, f.number()?);
+        self.require_thread(thread);
+        for _ in 0..f.number()? {
+            let caller = self.optional_frame(f.number()?)?;
+            let call_site = self.optional_frame(f.number()?)?;
+            let (callee, calls, cycles) = (self.frame(f.number()?)?, f.number()?, f.number()?);
+            self.trace.calls.push(CallEdge {
+                time_ns,
+                thread,
+                caller,
+                call_site,
+                callee,
+                calls,
+                cycles,
+                outermost_cycles: cycles.wrapping_sub(f.number()?),
+                min_cycles: f.number()?,
+                max_cycles: f.number()?,
+            });
+        }
+        Some(())
+    }
+
+    fn require_thread(&mut self, id: u64) {
+        self.trace.threads.entry(id).or_insert_with(|| {
             self.trace.damage.missing_definitions += 1;
             self.trace.processes.entry(0).or_default();
-            self.trace.threads.insert(thread, Thread { id: thread, ..Thread::default() });
-        }
-        self.trace.samples.push(Sample { time_ns, weight_ns, clock, thread, stacks });
-        Some(())
+            Thread { id, ..Thread::default() }
+        });
     }
 
     fn require_process(&mut self, id: u64) {
@@ -235,6 +304,15 @@ impl Loader {
         };
         self.frame_ids.insert(id, position);
         Some(())
+    }
+
+    /// The position of the frame with the file's `id`.
+    fn frame(&mut self, id: u64) -> Option<u32> {
+        self.frame_ids.get(id).or_else(|| self.unreadable_frame())
+    }
+
+    fn optional_frame(&mut self, id: u64) -> Option<Option<u32>> {
+        if id == 0 { Some(None) } else { self.frame(id).map(Some) }
     }
 
     /// The node with the file's `id`, where 0 is no node.

@@ -1,10 +1,12 @@
 //! A loaded trace.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use crate::{
-    Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, SourceFrame, Thread,
+    Clock, FrameName, LabelSet, Loss, Mapping, Marker, Module, Note, Outcome, Process, Session,
+    SourceFrame, Thread, ThreadState,
 };
 
 /// A position in [`Trace::nodes`].
@@ -18,7 +20,7 @@ pub struct Trace {
     pub session: Session,
     /// Every process that a thread refers to, and those without samples.
     pub processes: BTreeMap<u64, Process>,
-    /// Every thread that a sample refers to.
+    /// Every thread that a sample, a marker or a call refers to.
     pub threads: BTreeMap<u64, Thread>,
     /// Every module that a frame refers to.
     pub modules: BTreeMap<u64, Module>,
@@ -34,6 +36,16 @@ pub struct Trace {
     pub nodes: Vec<Node>,
     /// The samples, in nearly the order of their times.
     pub samples: Vec<Sample>,
+    /// Every set of labels that a sample refers to.
+    pub label_sets: BTreeMap<u64, LabelSet>,
+    /// The markers, each after the id of its thread.
+    pub markers: Vec<(u64, Marker)>,
+    /// The changes of the mean interval.
+    pub intervals: Vec<Interval>,
+    /// The timed calls, batch by batch, so one edge can come many times.
+    pub calls: Vec<CallEdge>,
+    /// What calls were timed by, by the id of their process.
+    pub cycle_counters: BTreeMap<u64, CycleCounter>,
     /// The loss counters that are not zero.
     pub lost: BTreeMap<Loss, u64>,
     /// The kernel's figure for CPU time, in steps.
@@ -144,7 +156,57 @@ pub struct Sample {
     pub clock: Clock,
     /// The id of its thread.
     pub thread: u64,
+    /// The id of its set of labels.
+    pub labels: Option<NonZeroU64>,
+    /// What the thread was doing.
+    pub state: ThreadState,
     pub(super) stacks: Range<u32>,
+}
+
+/// A change of the mean interval between samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Interval {
+    /// When it changed.
+    pub time_ns: u64,
+    /// The new mean.
+    pub interval_ns: u64,
+}
+
+/// One batch's calls of one function from one place. Frames are positions in [`Trace::frames`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CallEdge {
+    /// When the batch was closed.
+    pub time_ns: u64,
+    /// The id of the thread.
+    pub thread: u64,
+    /// The instrumented function below the callee on the shadow stack.
+    pub caller: Option<u32>,
+    /// The return address. It may lie in an uninstrumented function between the two.
+    pub call_site: Option<u32>,
+    /// The function that was called.
+    pub callee: u32,
+    /// How many calls there were.
+    pub calls: u64,
+    /// The sum of their inclusive cycles.
+    pub cycles: u64,
+    /// The same for those that were not inside another call of the callee.
+    pub outermost_cycles: u64,
+    /// The shortest call. It means nothing if `calls` is 0.
+    pub min_cycles: u64,
+    /// The longest call.
+    pub max_cycles: u64,
+}
+
+/// What a process's calls were timed by.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CycleCounter {
+    /// Cycles in a second.
+    pub hz: u64,
+    /// What the hooks cost for each call. It is already subtracted.
+    pub hook_cycles: u64,
 }
 
 /// CPU time that the kernel charged since the step before.

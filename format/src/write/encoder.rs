@@ -3,14 +3,16 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunks::Chunks;
-use super::{Entry, Frame, Stack};
-use crate::wire::{MAX_SOURCE_FRAMES, tag};
-use crate::{FrameName, Module, Process, Thread};
+use super::{CallEdge, Entry, Frame, Stack};
+use crate::wire::{MAX_LABELS, MAX_SOURCE_FRAMES, tag};
+use crate::{FrameName, LabelSet, Module, Process, Thread};
 
-/// The encoder starts afresh at this many nodes and threads, which bounds its memory.
+/// The encoder starts afresh at this many definitions, which bounds its memory.
 const MAX_REMEMBERED: usize = 100_000;
 /// Longer runs of new nodes are split, so that a record always fits in a chunk.
 const MAX_NODES_PER_RECORD: usize = 4096;
+/// The same for a batch of calls.
+const MAX_EDGES_PER_RECORD: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum FrameKey {
@@ -21,12 +23,18 @@ enum FrameKey {
 /// What the stream has defined since the encoder last forgot.
 #[derive(Default)]
 struct Defined {
-    /// Processes, modules and names, by tag and id.
+    /// Processes, modules, names and label sets, by tag and id.
     ids: FxHashSet<(u64, u64)>,
     thread_names: FxHashMap<u64, Vec<u8>>,
     frames: FxHashMap<FrameKey, u64>,
     /// By parent node and frame.
     nodes: FxHashMap<(u64, u64), u64>,
+}
+
+impl Defined {
+    fn count(&self) -> usize {
+        self.ids.len() + self.thread_names.len() + self.frames.len().max(self.nodes.len())
+    }
 }
 
 /// Encodes one stream of chunks.
@@ -41,9 +49,7 @@ pub struct Encoder {
 impl Encoder {
     /// Adds an entry, after any definitions that it needs.
     pub fn write(&mut self, entry: &Entry) {
-        if self.defined.nodes.len() + self.defined.thread_names.len() + self.defined.ids.len()
-            > MAX_REMEMBERED
-        {
+        if self.defined.count() > MAX_REMEMBERED {
             self.forget();
         }
         match *entry {
@@ -62,9 +68,10 @@ impl Encoder {
                     f.number(mapping.load_ns).number(mapping.unload_ns);
                 });
             }
-            Entry::Sample { process, thread, time_ns, weight_ns, clock, stacks } => {
-                self.define_process(process);
-                self.define_thread(thread);
+            Entry::Sample { process, thread, time_ns, weight_ns, clock, stacks, details } => {
+                self.define_thread(process, thread);
+                let labels = details.labels.map_or(0, |labels| self.define_labels(labels));
+                let state = details.state.code();
                 let leaves: Vec<u64> = stacks.iter().map(|s| self.define_stack(s)).collect();
                 self.chunks.timed_record(tag::SAMPLE, time_ns, |f| {
                     f.number(thread.id).number(weight_ns);
@@ -72,6 +79,37 @@ impl Encoder {
                     for (stack, leaf) in stacks.iter().zip(leaves) {
                         f.number(u64::from(stack.tracer) << 4 | stack.outcome as u64).number(leaf);
                     }
+                    if labels != 0 || state != 0 {
+                        f.number(labels);
+                    }
+                    if state != 0 {
+                        f.number(state);
+                    }
+                });
+            }
+            Entry::Marker { process, thread, marker } => {
+                self.define_thread(process, thread);
+                self.chunks.timed_record(tag::MARKER, marker.start_ns, |f| {
+                    let length = marker.end_ns.saturating_sub(marker.start_ns);
+                    f.number(thread.id).text(&marker.name).number(marker.is_span);
+                    f.number(if marker.is_span { length } else { 0 });
+                });
+            }
+            Entry::Interval { time_ns, interval_ns } => {
+                self.chunks.timed_record(tag::INTERVAL, time_ns, |f| {
+                    f.number(interval_ns);
+                });
+            }
+            Entry::Calls { process, thread, time_ns, edges } => {
+                self.define_thread(process, thread);
+                for run in edges.chunks(MAX_EDGES_PER_RECORD) {
+                    self.write_calls(thread, time_ns, run);
+                }
+            }
+            Entry::CycleCounter { process, hz, hook_cycles } => {
+                self.define_process(process);
+                self.chunks.record(tag::CYCLE_COUNTER, |f| {
+                    f.number(process.id).number(hz).number(hook_cycles);
                 });
             }
             Entry::Lost { time_ns, kind, count } => {
@@ -116,6 +154,44 @@ impl Encoder {
         self.chunks.take()
     }
 
+    fn write_calls(&mut self, thread: &Thread, time_ns: u64, edges: &[CallEdge]) {
+        let mut numbers = Vec::with_capacity(edges.len() * 8);
+        for edge in edges {
+            for frame in [&edge.caller, &edge.call_site, &Some(edge.callee)] {
+                numbers.push(frame.as_ref().map_or(0, |frame| self.define_frame(frame)));
+            }
+            // Without recursion this is 0, which takes one byte.
+            let nested_cycles = edge.cycles.wrapping_sub(edge.outermost_cycles);
+            numbers.extend([
+                edge.calls,
+                edge.cycles,
+                nested_cycles,
+                edge.min_cycles,
+                edge.max_cycles,
+            ]);
+        }
+        self.chunks.timed_record(tag::CALLS, time_ns, |f| {
+            f.number(thread.id).number(edges.len() as u64);
+            for &number in &numbers {
+                f.number(number);
+            }
+        });
+    }
+
+    /// Returns the set's id.
+    fn define_labels(&mut self, labels: &LabelSet) -> u64 {
+        if self.defined.ids.insert((tag::LABELS, labels.id)) {
+            self.chunks.record(tag::LABELS, |f| {
+                let pairs = &labels.pairs[..labels.pairs.len().min(MAX_LABELS)];
+                f.number(labels.id).number(pairs.len() as u64);
+                for (key, value) in pairs {
+                    f.text(key).text(value);
+                }
+            });
+        }
+        labels.id
+    }
+
     fn define_process(&mut self, process: &Process) {
         if self.defined.ids.insert((tag::PROCESS, process.id)) {
             self.chunks.record(tag::PROCESS, |f| {
@@ -125,7 +201,8 @@ impl Encoder {
         }
     }
 
-    fn define_thread(&mut self, thread: &Thread) {
+    fn define_thread(&mut self, process: &Process, thread: &Thread) {
+        self.define_process(process);
         if self.defined.thread_names.get(&thread.id) != Some(&thread.name) {
             self.defined.thread_names.insert(thread.id, thread.name.clone());
             self.chunks.record(tag::THREAD, |f| {

@@ -6,7 +6,8 @@ mod encoder;
 pub use encoder::Encoder;
 
 use crate::{
-    Clock, FrameName, Loss, Mapping, Module, Note, Outcome, Process, Session, SourceFrame, Thread,
+    Clock, FrameName, LabelSet, Loss, Mapping, Marker, Module, Note, Outcome, Process, Session,
+    SourceFrame, Thread, ThreadState,
 };
 
 /// The bytes that every trace starts with.
@@ -49,6 +50,53 @@ pub struct Stack<'a> {
     pub frames: &'a [Frame<'a>],
 }
 
+/// What else is known of a sample. The default takes no room in the trace.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct SampleDetails<'a> {
+    /// The thread's labels.
+    pub labels: Option<&'a LabelSet>,
+    /// What the thread was doing.
+    pub state: ThreadState,
+}
+
+/// Calls of one function from one place.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CallEdge<'a> {
+    /// The instrumented function below the callee on the shadow stack.
+    pub caller: Option<Frame<'a>>,
+    /// The return address. It may lie in an uninstrumented function between the two.
+    pub call_site: Option<Frame<'a>>,
+    /// The function that was called.
+    pub callee: Frame<'a>,
+    /// How many calls there were.
+    pub calls: u64,
+    /// The sum of their inclusive cycles.
+    pub cycles: u64,
+    /// The same for those that were not inside another call of the callee.
+    pub outermost_cycles: u64,
+    /// The shortest call. It is ignored if `calls` is 0.
+    pub min_cycles: u64,
+    /// The longest call.
+    pub max_cycles: u64,
+}
+
+impl Default for CallEdge<'_> {
+    fn default() -> Self {
+        Self {
+            caller: None,
+            call_site: None,
+            callee: Frame::Native { module: None, address: 0, is_return: false },
+            calls: 0,
+            cycles: 0,
+            outermost_cycles: 0,
+            min_cycles: 0,
+            max_cycles: 0,
+        }
+    }
+}
+
 /// One thing to log. It carries the definitions that it needs, so any encoder can take it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -73,6 +121,45 @@ pub enum Entry<'a> {
         clock: Clock,
         /// One for each tracer.
         stacks: &'a [Stack<'a>],
+        /// Its labels and the thread's state.
+        details: SampleDetails<'a>,
+    },
+    /// A thread marked an instant or a span.
+    Marker {
+        /// The thread's process.
+        process: &'a Process,
+        /// The thread.
+        thread: &'a Thread,
+        /// The marker.
+        marker: &'a Marker,
+    },
+    /// The mean interval between samples changed.
+    Interval {
+        /// When.
+        time_ns: u64,
+        /// The new mean.
+        interval_ns: u64,
+    },
+    /// The calls that a thread has timed since its last batch.
+    Calls {
+        /// The thread's process.
+        process: &'a Process,
+        /// The thread.
+        thread: &'a Thread,
+        /// When the batch was closed.
+        time_ns: u64,
+        /// The increases.
+        edges: &'a [CallEdge<'a>],
+    },
+    /// What a process's calls are timed by. Write it with every batch of calls, so that any part of
+    /// the stream has it.
+    CycleCounter {
+        /// The process.
+        process: &'a Process,
+        /// Cycles in a second.
+        hz: u64,
+        /// What the hooks cost for each call. It is already subtracted.
+        hook_cycles: u64,
     },
     /// A loss counter grew.
     Lost {

@@ -3,6 +3,7 @@
 #![cfg(feature = "std")]
 
 mod damage;
+mod details;
 mod properties;
 mod round_trip;
 mod script;

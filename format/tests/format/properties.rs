@@ -16,7 +16,7 @@ fn any_sample() -> impl Strategy<Value = Sample> {
 
 /// Well-framed nonsense. Small numbers make its ids meet.
 fn any_record() -> impl Strategy<Value = Vec<u8>> {
-    (0..17u8, vec(prop_oneof![9 => 0..6u8, 1 => any::<u8>()], 0..12))
+    (0..22u8, vec(prop_oneof![9 => 0..6u8, 1 => any::<u8>()], 0..12))
         .prop_map(|(tag, fields)| [vec![tag, fields.len() as u8], fields].concat())
 }
 
@@ -52,7 +52,14 @@ proptest! {
         for (index, node) in trace.nodes.iter().enumerate() {
             prop_assert!(node.parent.is_none_or(|parent| (parent as usize) < index));
         }
+        for edge in &trace.calls {
+            prop_assert!(trace.threads.contains_key(&edge.thread));
+            let mut frames = [edge.caller, edge.call_site, Some(edge.callee)].into_iter().flatten();
+            prop_assert!(frames.all(|frame| (frame as usize) < trace.frames.len()));
+        }
+        prop_assert!(trace.markers.iter().all(|(thread, _)| trace.threads.contains_key(thread)));
         for sample in &trace.samples {
+            prop_assert!(sample.labels.is_none_or(|id| trace.label_sets.contains_key(&id.get())));
             prop_assert!(trace.processes.contains_key(&trace.threads[&sample.thread].process));
             for frame in trace.stacks(sample).iter().flat_map(|stack| trace.frames_of(stack)) {
                 let is_defined = match frame {

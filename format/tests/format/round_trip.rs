@@ -1,12 +1,12 @@
 //! What is written is read back, by this release and by every later one.
 
 use stackbeat_format::read::{self, Damage, Trace};
-use stackbeat_format::write::{Encoder, Entry, Frame, Stack, file_header};
+use stackbeat_format::write::{Encoder, Entry, Frame, SampleDetails, Stack, file_header};
 use stackbeat_format::*;
 
 use crate::script;
 
-/// One of everything that version 1 can hold.
+/// One of each record that a trace of plain samples can hold.
 #[derive(Default)]
 struct Everything {
     session: Session,
@@ -61,6 +61,7 @@ impl Everything {
                 weight_ns: 7,
                 clock: Clock::Cpu,
                 stacks,
+                details: SampleDetails::default(),
             },
             Entry::Sample {
                 process,
@@ -69,6 +70,7 @@ impl Everything {
                 weight_ns: 9,
                 clock: Clock::Wall,
                 stacks,
+                details: SampleDetails::default(),
             },
             Entry::Lost { time_ns: 600, kind: Loss::Faults, count: 2 },
             Entry::CpuTime { time_ns: 700, process: Some(process), cpu_ns: 10 },

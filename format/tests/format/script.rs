@@ -1,7 +1,7 @@
 //! Samples as plain values, which can be written and then compared with what is read back.
 
 use stackbeat_format::read::{self, Trace};
-use stackbeat_format::write::{Encoder, Entry, Frame, Stack, file_header};
+use stackbeat_format::write::{Encoder, Entry, Frame, SampleDetails, Stack, file_header};
 use stackbeat_format::{Clock, Module, Outcome, Process, Thread};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +34,7 @@ pub fn write_sample(encoder: &mut Encoder, sample: &Sample) {
         weight_ns: sample.weight_ns,
         clock: Clock::Cpu,
         stacks: &[Stack { tracer: 0, outcome: Outcome::Complete, frames: &frames }],
+        details: SampleDetails::default(),
     });
 }
 

@@ -1,0 +1,173 @@
+//! Labels, thread states, markers, changes of interval and timed calls.
+
+use stackbeat_format::read::{self, Damage, Trace};
+use stackbeat_format::write::{CallEdge, Encoder, Entry, Frame, SampleDetails, file_header};
+use stackbeat_format::*;
+
+const STATES: [ThreadState; 5] = [
+    ThreadState::Unknown,
+    ThreadState::Running,
+    ThreadState::Blocked { system_call: None },
+    ThreadState::Blocked { system_call: Some(0) },
+    ThreadState::Blocked { system_call: Some(u32::MAX) },
+];
+
+fn owner() -> (Process, Thread) {
+    let (mut process, mut thread) = <(Process, Thread)>::default();
+    (process.id, thread.id, thread.process) = (2, 3, 2);
+    (process, thread)
+}
+
+fn labels() -> LabelSet {
+    let mut labels = LabelSet::default();
+    labels.id = 6;
+    labels.pairs = vec![(b"screen".into(), b"h\xffme".into()), (b"user".into(), Vec::new())];
+    labels
+}
+
+fn markers() -> [Marker; 2] {
+    let [mut span, mut instant] = <[Marker; 2]>::default();
+    (span.name, span.start_ns, span.end_ns, span.is_span) = (b"frame".into(), 100, 2000, true);
+    (instant.name, instant.start_ns, instant.end_ns) = (b"tap".into(), 90, 90);
+    [span, instant]
+}
+
+fn write_sample(encoder: &mut Encoder, labels: Option<&LabelSet>, state: ThreadState) {
+    let (process, thread) = &owner();
+    let mut details = SampleDetails::default();
+    (details.labels, details.state) = (labels, state);
+    let (clock, stacks) = (Clock::Wall, &[]);
+    encoder.write(&Entry::Sample {
+        process,
+        thread,
+        time_ns: 0,
+        weight_ns: 1,
+        clock,
+        stacks,
+        details,
+    });
+}
+
+fn read_back(mut encoder: Encoder) -> Trace {
+    Trace::read(&*[file_header(), encoder.take_chunks()].concat()).unwrap()
+}
+
+fn write_everything() -> Vec<u8> {
+    let (process, thread) = &owner();
+    let mut encoder = Encoder::default();
+    for state in STATES {
+        write_sample(&mut encoder, None, state);
+        write_sample(&mut encoder, Some(&labels()), state);
+    }
+    markers().iter().for_each(|marker| encoder.write(&Entry::Marker { process, thread, marker }));
+    let (mut module, mut name) = <(Module, FrameName)>::default();
+    (module.id, name.id, name.method) = (4, 5, b"on_click".into());
+    let native = |address, is_return| Frame::Native { module: Some(&module), address, is_return };
+    let [mut root, mut inner] = <[CallEdge; 2]>::default();
+    (root.callee, root.calls, root.cycles, root.outermost_cycles) =
+        (native(0x10, false), 1, 900, 900);
+    (root.min_cycles, root.max_cycles) = (900, 900);
+    (inner.caller, inner.call_site) = (Some(root.callee), Some(native(0x18, true)));
+    inner.callee = Frame::Foreign { tracer: SCRIPT_CALL_TRACER, id: 0, name: Some(&name) };
+    (inner.calls, inner.cycles, inner.outermost_cycles) = (7, 700, 400);
+    (inner.min_cycles, inner.max_cycles) = (20, 300);
+    for entry in [
+        Entry::Interval { time_ns: 300, interval_ns: 4000 },
+        Entry::CycleCounter { process, hz: 3_000_000_000, hook_cycles: 25 },
+        Entry::Calls { process, thread, time_ns: 500, edges: &[root, inner] },
+        Entry::Lost { time_ns: 600, kind: Loss::MapRereads, count: 2 },
+        Entry::End { time_ns: 1000 },
+    ] {
+        encoder.write(&entry);
+    }
+    [file_header(), encoder.take_chunks()].concat()
+}
+
+fn assert_holds_everything(bytes: &[u8]) {
+    let trace = Trace::read(bytes).unwrap();
+    assert_eq!(trace.damage, Damage::default());
+    let samples = trace.samples.iter().map(|s| (s.labels.map(u64::from), s.state));
+    let expected = STATES.iter().flat_map(|&state| [(None, state), (Some(6), state)]);
+    assert_eq!(Vec::from_iter(samples), Vec::from_iter(expected));
+    assert_eq!(trace.label_sets, [(6, labels())].into());
+    assert_eq!(trace.markers, markers().map(|marker| (3, marker)));
+    assert_eq!(trace.end_ns, 2000);
+    let intervals = trace.intervals.iter().map(|change| (change.time_ns, change.interval_ns));
+    assert_eq!(Vec::from_iter(intervals), [(300, 4000)]);
+    let counter = trace.cycle_counters[&2];
+    assert_eq!((counter.hz, counter.hook_cycles), (3_000_000_000, 25));
+    assert_eq!(trace.lost, [(Loss::MapRereads, 2)].into());
+
+    let edges = trace.calls.iter().map(|e| {
+        let frames = [e.caller, e.call_site, Some(e.callee)];
+        let costs = [e.calls, e.cycles, e.outermost_cycles, e.min_cycles, e.max_cycles];
+        (e.time_ns, e.thread, frames.map(|at| at.map(|at| trace.frames[at as usize])), costs)
+    });
+    let native =
+        |address, is_return| Some(read::Frame::Native { module: Some(4), address, is_return });
+    let script = Some(read::Frame::Foreign { tracer: 5, id: 0, name: Some(5) });
+    assert_eq!(
+        Vec::from_iter(edges),
+        [
+            (500, 3, [None, None, native(0x10, false)], [1, 900, 900, 900, 900]),
+            (500, 3, [native(0x10, false), native(0x18, true), script], [7, 700, 400, 20, 300]),
+        ]
+    );
+}
+
+#[test]
+fn every_detail_is_read_back() {
+    assert_holds_everything(&write_everything());
+}
+
+/// Never regenerate this file: it stands for the traces that users already have.
+#[test]
+fn a_stored_trace_with_every_detail_still_opens() {
+    assert_holds_everything(include_bytes!("version-1-details.sbt"));
+}
+
+#[test]
+fn a_sample_pays_only_for_the_details_that_it_has() {
+    let size = |labels: Option<&LabelSet>, state| {
+        let mut encoder = Encoder::default();
+        write_sample(&mut encoder, labels, state);
+        let before = encoder.pending_bytes();
+        write_sample(&mut encoder, labels, state);
+        encoder.pending_bytes() - before
+    };
+    assert_eq!(size(None, ThreadState::Unknown), 6);
+    assert_eq!(size(Some(&labels()), ThreadState::Unknown), 7);
+    assert_eq!(size(Some(&labels()), ThreadState::Running), 8);
+}
+
+#[test]
+fn labels_are_defined_again_after_forget_and_missed_without_it() {
+    for forgets in [true, false] {
+        let mut encoder = Encoder::default();
+        write_sample(&mut encoder, Some(&labels()), ThreadState::Unknown);
+        encoder.take_chunks();
+        if forgets {
+            encoder.forget();
+        }
+        write_sample(&mut encoder, Some(&labels()), ThreadState::Unknown);
+        let trace = read_back(encoder);
+        assert_eq!(trace.samples[0].labels.is_some(), forgets);
+        assert_eq!(trace.damage.missing_definitions, if forgets { 0 } else { 2 });
+    }
+}
+
+#[test]
+fn a_batch_larger_than_a_record_is_read_back() {
+    let (process, thread) = &owner();
+    let edges = &Vec::from_iter((0..2000).map(|n| {
+        let mut edge = CallEdge::default();
+        (edge.callee, edge.calls) =
+            (Frame::Native { module: None, address: n, is_return: false }, n);
+        edge
+    }));
+    let mut encoder = Encoder::default();
+    encoder.write(&Entry::Calls { process, thread, time_ns: 1, edges });
+    let trace = read_back(encoder);
+    assert!(trace.calls.iter().map(|edge| edge.calls).eq(0..2000));
+    assert_eq!((trace.frames.len(), trace.damage.missing_definitions), (2000, 0));
+}
