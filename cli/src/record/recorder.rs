@@ -143,7 +143,7 @@ impl<'a> Recorder<'a> {
         let losses = Loss::ALL
             .iter()
             .map(|&kind| (channel.lost(kind), kind))
-            .filter(|(count, _)| *count > 0);
+            .filter(|(count, kind)| *count > 0 && kind.is_loss());
         let losses = losses.map(|(count, kind)| format!("{count} {}", kind.description()));
         Some(Summary {
             is_whole: closed.is_ok(),

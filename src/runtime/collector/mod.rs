@@ -145,6 +145,7 @@ impl Collector {
             weight_ns,
             clock,
             stacks: &stacks,
+            details: Default::default(),
         });
         self.samples += 1;
         Some(())
