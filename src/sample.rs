@@ -96,7 +96,7 @@ fn trace<'a>(
     claim.begin_tracing();
     let outcome = if header.tracer == NATIVE_TRACER {
         let (mut count, outcome) =
-            unwind::walk(sampler, sample.context, &sample.thread.stack, payload.words);
+            unwind::walk_own(sampler, sample.context, &sample.thread.stack, payload.words);
         if !sampler.settings().traces(NATIVE_TRACER) {
             count = keep_java_frames(payload.words.get_mut(..count).unwrap_or_default());
         }

@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::sys;
 use crate::unwind::hotspot::layout::{Layout, Part};
+use crate::unwind::isa::Isa;
 use crate::unwind::{OwnMemory, loader};
 
 /// A handle of `libjvm.so`, which is never closed.
@@ -247,9 +248,9 @@ impl Attached {
     pub fn warning(self) -> Option<&'static str> {
         match self {
             Self::NoJvm | Self::Exact => None,
-            Self::UnknownLayout => {
-                Some("this JVM's frames cannot be read in a handler; that needs HotSpot 11 to 25")
-            }
+            Self::UnknownLayout => Some(
+                "this JVM's frames cannot be read in a handler; that needs HotSpot 11 to 25 on x86_64",
+            ),
             Self::Coarse => Some(
                 "Java code compiled before Stackbeat attached, or with -XX:-DebugNonSafepoints, has \
                  coarser lines and may lack inlined methods",
@@ -264,7 +265,8 @@ pub fn attach(address: u64, when: Arrival) -> Attached {
     static IS_COARSE: AtomicBool = AtomicBool::new(false);
     if Layout::get().is_none() {
         let Some(library) = Library::holding(address) else { return Attached::NoJvm };
-        let Some(is_coarse) = Tables::of(&library).and_then(|tables| learn(&tables, when)) else {
+        let tables = Tables::of(&library).filter(|_| Isa::HOST == Isa::X86_64);
+        let Some(is_coarse) = tables.and_then(|tables| learn(&tables, when)) else {
             return Attached::UnknownLayout;
         };
         IS_COARSE.fetch_or(is_coarse, Relaxed);

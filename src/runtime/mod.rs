@@ -25,6 +25,8 @@ mod kept_file;
 #[cfg(feature = "std")]
 mod logger;
 #[cfg(feature = "std")]
+mod outside;
+#[cfg(feature = "std")]
 mod own_thread;
 #[cfg(feature = "std")]
 mod per_process;

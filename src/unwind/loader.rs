@@ -45,6 +45,11 @@ pub unsafe fn learn(facts: Facts<u64>) {
     FACTS.first_stack_pointer.store(facts.first_stack_pointer, Relaxed);
 }
 
+/// The stack pointer with which the process began, or 0.
+pub fn first_stack_pointer() -> u64 {
+    FACTS.first_stack_pointer.load(Relaxed)
+}
+
 /// Whether a frame with this stack pointer is the process's entry point.
 pub fn is_entry_frame(stack_pointer: u64) -> bool {
     FACTS.first_stack_pointer.load(Relaxed).abs_diff(stack_pointer) <= 16

@@ -19,12 +19,32 @@ pub trait Memory {
     /// The word at a multiple of 8.
     fn aligned_word(&mut self, address: u64) -> Option<u64>;
 
+    /// The same, where the caller knows that the memory stays mapped.
+    #[inline]
+    fn mapped_word(&mut self, address: u64) -> Option<u64> {
+        self.aligned_word(address)
+    }
+
+    /// A word of a frame; `None` if the address is misaligned.
+    #[inline]
+    fn stack_word(&mut self, address: u64) -> Option<u64> {
+        address.is_multiple_of(8).then(|| self.aligned_word(address))?
+    }
+
+    /// Whether the address is known to be on the stack.
+    fn is_on_stack(&self, _address: u64) -> bool {
+        false
+    }
+
     #[inline]
     fn byte(&mut self, address: u64) -> Option<u8> {
         Some((self.aligned_word(address & !7)? >> ((address & 7) * 8)) as u8)
     }
 
-    fn bytes<const N: usize>(&mut self, address: u64) -> Option<[u8; N]> {
+    fn bytes<const N: usize>(&mut self, address: u64) -> Option<[u8; N]>
+    where
+        Self: Sized,
+    {
         let mut bytes = [0; N];
         self.fill(address, &mut bytes).map(|()| bytes)
     }
@@ -40,8 +60,28 @@ pub trait Memory {
         if address.is_multiple_of(8) {
             self.aligned_word(address)
         } else {
-            self.bytes(address).map(u64::from_le_bytes)
+            let (low, shift) = (address & !7, (address & 7) * 8);
+            let high = self.aligned_word(low.wrapping_add(8))?;
+            Some(self.aligned_word(low)? >> shift | high << (64 - shift))
         }
+    }
+}
+
+impl Memory for &mut (dyn Memory + '_) {
+    fn aligned_word(&mut self, address: u64) -> Option<u64> {
+        (**self).aligned_word(address)
+    }
+
+    fn mapped_word(&mut self, address: u64) -> Option<u64> {
+        (**self).mapped_word(address)
+    }
+
+    fn stack_word(&mut self, address: u64) -> Option<u64> {
+        (**self).stack_word(address)
+    }
+
+    fn is_on_stack(&self, address: u64) -> bool {
+        (**self).is_on_stack(address)
     }
 }
 
@@ -88,23 +128,6 @@ impl OwnMemory {
         }
     }
 
-    #[inline]
-    pub fn is_on_stack(&self, address: u64) -> bool {
-        address.wrapping_sub(self.stack_start) < self.stack_bytes
-    }
-
-    /// A word of a frame. The known stack grows to hold it.
-    #[inline]
-    pub fn stack_word(&mut self, address: u64) -> Option<u64> {
-        if !address.is_multiple_of(8) {
-            return None;
-        }
-        if !self.is_on_stack(address) {
-            self.reach(address & !(PAGE - 1))?;
-        }
-        guarded_load(address)
-    }
-
     #[cold]
     fn reach(&mut self, page: u64) -> Option<()> {
         let (start, end) = (self.stack_start, self.stack_start.wrapping_add(self.stack_bytes));
@@ -127,6 +150,23 @@ fn are_readable(start: u64, end: u64) -> bool {
 }
 
 impl Memory for OwnMemory {
+    #[inline]
+    fn is_on_stack(&self, address: u64) -> bool {
+        address.wrapping_sub(self.stack_start) < self.stack_bytes
+    }
+
+    /// The known stack grows to hold the word.
+    #[inline]
+    fn stack_word(&mut self, address: u64) -> Option<u64> {
+        if !address.is_multiple_of(8) {
+            return None;
+        }
+        if !self.is_on_stack(address) {
+            self.reach(address & !(PAGE - 1))?;
+        }
+        guarded_load(address)
+    }
+
     #[inline]
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
         let page = address / PAGE;

@@ -1,10 +1,12 @@
 //! A row of CFI, reduced to what nearly every frame needs.
 
+use super::Memory;
 use super::cfi::{Row, Saved};
-use crate::arch::register::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
+use super::isa::Isa;
 
 const WORD: i64 = 8;
-const CFA_BITS: u32 = 21;
+const BELOW_BITS: u32 = 10;
+const CFA_BITS: u32 = 17;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -19,52 +21,64 @@ pub enum Kind {
     NoCfi = 4,
 }
 
-/// From the low bits: the kind (3), and in words the frame pointer's (8) and return address's (8)
-/// distances below the CFA and the CFA's offset.
+/// From the low bits: the kind (3), and in words the frame pointer's and return address's distances
+/// below the CFA and the CFA's offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rule(pub u64);
 
 impl Rule {
-    pub const BITS: u32 = 19 + CFA_BITS;
+    pub const BITS: u32 = 3 + 2 * BELOW_BITS + CFA_BITS;
     pub const NO_CFI: Self = Self(Kind::NoCfi as u64);
     pub const GENERAL: Self = Self(Kind::General as u64);
     /// The frame pointer points at its saved value, and the return address is above that.
     pub const FRAME_RECORD: Self = Self::new(Kind::FromFramePointer, 2, 1, 2);
+    pub const IN_LINK_REGISTER: Self = Self::new(Kind::FromStackPointer, 0, 0, 0);
 
     const fn new(kind: Kind, cfa: u64, return_address: u64, frame_pointer: u64) -> Self {
-        Self(kind as u64 | frame_pointer << 3 | return_address << 11 | cfa << 19)
+        Self(
+            kind as u64 | (frame_pointer | (return_address | cfa << BELOW_BITS) << BELOW_BITS) << 3,
+        )
     }
 
-    /// For code that has only pushed `bytes` since it was called.
-    pub fn frameless(bytes: u64) -> Self {
+    /// For code that has only pushed `bytes` below its return address.
+    pub const fn frameless(bytes: u64) -> Self {
         Self::new(Kind::FromStackPointer, bytes / 8 + 1, 1, 0)
     }
 
-    pub fn of(row: &Row) -> Self {
-        if row.registers[RETURN_ADDRESS] == Saved::Undefined {
-            return Self(Kind::Root as u64);
+    /// The rule at `address`, which has that row or none.
+    pub fn learn(isa: Isa, memory: &mut impl Memory, address: u64, row: Option<&Row>) -> Self {
+        match row {
+            _ if isa.is_signal_return(memory, address) => Self::GENERAL,
+            Some(row) if row.return_address() == Saved::Undefined => Self(Kind::Root as u64),
+            Some(row) => Self::simple(isa, row).unwrap_or(Self::GENERAL),
+            None => Self::NO_CFI,
         }
-        Self::simple(row).unwrap_or(Self::GENERAL)
     }
 
-    fn simple(row: &Row) -> Option<Self> {
+    fn simple(isa: Isa, row: &Row) -> Option<Self> {
         let words = |bytes: i64, bits: u32| {
-            (bytes % WORD == 0 && (1..1 << bits).contains(&(bytes / WORD)))
+            (bytes % WORD == 0 && (0..1 << bits).contains(&(bytes / WORD)))
                 .then_some(bytes as u64 / 8)
         };
-        let below_cfa = |register: usize| match row.registers.get(register)? {
-            Saved::At(offset) => words(offset.wrapping_neg(), 8),
-            Saved::Unchanged if register != RETURN_ADDRESS => Some(0),
+        let below_cfa = |saved: Saved, may_stay: bool| match saved {
+            Saved::At(offset @ ..0) => words(offset.wrapping_neg(), BELOW_BITS),
+            Saved::Unchanged if may_stay => Some(0),
             _ => None,
         };
-        let kind = match (row.cfa.register as usize, row.cfa.expression, row.is_signal_frame) {
-            (STACK_POINTER, None, false) => Kind::FromStackPointer,
-            (FRAME_POINTER, None, false) => Kind::FromFramePointer,
+        let kind = match row.cfa.register as usize {
+            _ if row.cfa.expression.is_some() || row.is_signal_frame => return None,
+            register if register == isa.stack_pointer() => Kind::FromStackPointer,
+            register if register == isa.frame_pointer() => Kind::FromFramePointer,
             _ => return None,
         };
-        (row.registers[STACK_POINTER] == Saved::Unchanged).then_some(())?;
-        let cfa = words(row.cfa.offset, CFA_BITS)?;
-        Some(Self::new(kind, cfa, below_cfa(RETURN_ADDRESS)?, below_cfa(FRAME_POINTER)?))
+        (*row.registers.get(isa.stack_pointer())? == Saved::Unchanged).then_some(())?;
+        let is_linked = isa.link_register() == Some(row.return_column as usize);
+        Some(Self::new(
+            kind,
+            words(row.cfa.offset, CFA_BITS)?,
+            below_cfa(row.return_address(), is_linked)?,
+            below_cfa(*row.registers.get(isa.frame_pointer())?, true)?,
+        ))
     }
 
     #[inline]
@@ -80,17 +94,18 @@ impl Rule {
 
     #[inline]
     pub fn cfa_offset(self) -> u64 {
-        (self.0 >> 19 & ((1 << CFA_BITS) - 1)) * 8
+        (self.0 >> (3 + 2 * BELOW_BITS) & ((1 << CFA_BITS) - 1)) * 8
     }
 
+    /// 0 if it is in the link register.
     #[inline]
     pub fn return_address_below_cfa(self) -> u64 {
-        (self.0 >> 11 & 0xff) * 8
+        (self.0 >> (3 + BELOW_BITS) & ((1 << BELOW_BITS) - 1)) * 8
     }
 
     /// 0 if the frame pointer is unchanged.
     #[inline]
     pub fn frame_pointer_below_cfa(self) -> u64 {
-        (self.0 >> 3 & 0xff) * 8
+        (self.0 >> 3 & ((1 << BELOW_BITS) - 1)) * 8
     }
 }

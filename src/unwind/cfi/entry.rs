@@ -98,6 +98,8 @@ fn read_common(mut cursor: Cursor<impl Memory>) -> Option<Common> {
                 match letter {
                     b'R' => common.pointer_encoding = cursor.u8()?,
                     b'S' => common.is_signal_frame = true,
+                    // arm64's second signing key, and tagged stacks.
+                    b'B' | b'G' => {}
                     b'L' => _ = cursor.u8()?,
                     b'P' => match cursor.u8()? {
                         OMITTED => {}

@@ -10,7 +10,8 @@ mod oracle;
 mod program;
 
 use super::Memory;
-use crate::arch::register::{COUNT, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
+use super::isa::{Isa, REGISTER_COUNT};
+use super::space::Frame;
 
 /// How to find the canonical frame address: the caller's stack pointer.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,10 +36,13 @@ pub enum Saved {
 }
 
 /// The rules that hold at one address.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Row {
     pub cfa: Cfa,
-    pub registers: [Saved; COUNT],
+    pub registers: [Saved; REGISTER_COUNT],
+    pub return_column: u64,
+    /// The first address of the function.
+    pub function: u64,
     /// The caller was interrupted, and made no call.
     pub is_signal_frame: bool,
 }
@@ -53,27 +57,47 @@ pub enum Failure {
 /// One frame's registers, as far as they are known.
 #[derive(Clone, Copy)]
 pub struct Registers {
-    values: [u64; COUNT],
-    known: u32,
+    values: [u64; REGISTER_COUNT],
+    known: u64,
 }
 
 impl Registers {
-    #[inline]
-    pub fn all(values: [u64; COUNT]) -> Self {
-        Self { values, known: u32::MAX }
+    const NONE: Self = Self { values: [0; REGISTER_COUNT], known: 0 };
+
+    /// By their DWARF numbers.
+    pub fn all(values: &[u64]) -> Self {
+        let mut registers = Self::NONE;
+        values.iter().enumerate().for_each(|(number, &value)| registers.set(number, value));
+        registers
     }
 
-    #[inline]
-    pub fn only(pc: u64, sp: u64, fp: u64) -> Self {
-        let mut values = [0; COUNT];
-        (values[RETURN_ADDRESS], values[STACK_POINTER], values[FRAME_POINTER]) = (pc, sp, fp);
-        Self { values, known: 1 << RETURN_ADDRESS | 1 << STACK_POINTER | 1 << FRAME_POINTER }
+    /// Only those that a frame holds.
+    pub fn of(isa: Isa, frame: Frame) -> Self {
+        let mut registers = Self::NONE;
+        registers.set(isa.program_counter(), frame.pc);
+        registers.set(isa.stack_pointer(), frame.sp);
+        if frame.fp != Frame::UNKNOWN {
+            registers.set(isa.frame_pointer(), frame.fp);
+        }
+        registers
+    }
+
+    pub fn frame(&self, isa: Isa, is_return: bool) -> Frame {
+        let [pc, sp, fp] = [isa.program_counter(), isa.stack_pointer(), isa.frame_pointer()]
+            .map(|number| self.get(number as u64).unwrap_or(Frame::UNKNOWN));
+        Frame { pc, sp, fp, is_return }
     }
 
     #[inline]
     pub fn get(&self, register: u64) -> Result<u64, Failure> {
         let value = self.values.get(register as usize).ok_or(Failure::Unreadable)?;
         if self.known >> register & 1 == 1 { Ok(*value) } else { Err(Failure::UnknownRegister) }
+    }
+
+    pub fn set(&mut self, register: usize, value: u64) {
+        if let Some(place) = self.values.get_mut(register) {
+            (*place, self.known) = (value, self.known | 1 << register);
+        }
     }
 }
 
@@ -85,9 +109,15 @@ impl Row {
         program::row_at(memory, &entry, address)
     }
 
+    pub fn return_address(&self) -> Saved {
+        self.registers.get(self.return_column as usize).copied().unwrap_or(Saved::Undefined)
+    }
+
     /// The caller's registers. Its program counter and stack pointer are known.
+    #[inline(never)]
     pub fn apply(
         &self,
+        isa: Isa,
         memory: &mut impl Memory,
         callee: &Registers,
     ) -> Result<Registers, Failure> {
@@ -95,33 +125,33 @@ impl Row {
             Some(block) => expression::evaluate(memory, block, callee, None)?,
             None => callee.get(self.cfa.register)?.wrapping_add_signed(self.cfa.offset),
         };
-        let mut caller = Registers { values: [0; COUNT], known: 0 };
-        for (number, (saved, value)) in self.registers.iter().zip(&mut caller.values).enumerate() {
+        let mut caller = Registers::NONE;
+        for (number, saved) in self.registers.iter().enumerate() {
             let restored = match *saved {
-                Saved::Unchanged if number == STACK_POINTER => Ok(cfa),
-                Saved::Unchanged if number != RETURN_ADDRESS => callee.get(number as u64),
+                Saved::Unchanged if number == isa.stack_pointer() => Ok(cfa),
+                Saved::Unchanged if number != isa.program_counter() => callee.get(number as u64),
                 Saved::Unchanged | Saved::Undefined => Err(Failure::Unreadable),
                 Saved::InRegister(other) => callee.get(other),
                 Saved::Is(offset) => Ok(cfa.wrapping_add_signed(offset)),
                 Saved::At(offset) => {
-                    memory.word(cfa.wrapping_add_signed(offset)).ok_or(Failure::Unreadable)
+                    memory.stack_word(cfa.wrapping_add_signed(offset)).ok_or(Failure::Unreadable)
                 }
                 Saved::IsExpression(block) => {
                     expression::evaluate(memory, block, callee, Some(cfa))
                 }
                 Saved::AtExpression(block) => {
                     expression::evaluate(memory, block, callee, Some(cfa))
-                        .and_then(|address| memory.word(address).ok_or(Failure::Unreadable))
+                        .and_then(|address| memory.stack_word(address).ok_or(Failure::Unreadable))
                 }
             };
+            let is_vital = number == isa.stack_pointer() || number as u64 == self.return_column;
             match restored {
-                Ok(restored) => (*value, caller.known) = (restored, caller.known | 1 << number),
-                Err(failure) if matches!(number, STACK_POINTER | RETURN_ADDRESS) => {
-                    return Err(failure);
-                }
+                Ok(restored) => caller.set(number, restored),
+                Err(failure) if is_vital => return Err(failure),
                 Err(_) => {}
             }
         }
+        caller.set(isa.program_counter(), caller.get(self.return_column)?);
         Ok(caller)
     }
 }

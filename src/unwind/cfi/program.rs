@@ -3,10 +3,10 @@
 use core::ops::Range;
 
 use super::entry::Entry;
-use super::{Row, Saved};
-use crate::arch::register;
+use super::{Cfa, Row, Saved};
 use crate::unwind::Memory;
 use crate::unwind::cursor::Cursor;
+use crate::unwind::isa::REGISTER_COUNT;
 
 /// Compilers nest remembered states one deep.
 const MAX_REMEMBERED: usize = 4;
@@ -40,6 +40,7 @@ mod op {
     pub const VAL_OFFSET: u8 = 0x14;
     pub const VAL_OFFSET_SF: u8 = 0x15;
     pub const VAL_EXPRESSION: u8 = 0x16;
+    pub const AARCH64_NEGATE_RA_STATE: u8 = 0x2d;
     pub const GNU_ARGS_SIZE: u8 = 0x2e;
     pub const GNU_NEGATIVE_OFFSET_EXTENDED: u8 = 0x2f;
 }
@@ -49,15 +50,19 @@ struct Machine<'a> {
     location: u64,
     row: Row,
     /// The registers' rules after the common instructions.
-    initial: [Saved; register::COUNT],
+    initial: [Saved; REGISTER_COUNT],
     remembered: [Option<Row>; MAX_REMEMBERED],
 }
 
 pub fn row_at(memory: &mut impl Memory, entry: &Entry, address: u64) -> Option<Row> {
-    if entry.common.return_column != register::RETURN_ADDRESS as u64 {
-        return None;
-    }
-    let row = Row { is_signal_frame: entry.common.is_signal_frame, ..Row::default() };
+    (entry.common.return_column < REGISTER_COUNT as u64).then_some(())?;
+    let row = Row {
+        cfa: Cfa::default(),
+        registers: [Saved::Unchanged; REGISTER_COUNT],
+        return_column: entry.common.return_column,
+        function: entry.first_address,
+        is_signal_frame: entry.common.is_signal_frame,
+    };
     let mut machine = Machine {
         entry,
         location: entry.first_address,
@@ -90,7 +95,8 @@ impl Machine<'_> {
         let (operation, operand) = if byte < 0x40 { (byte, 0) } else { (byte & 0xc0, byte & 0x3f) };
         let cfa = &mut self.row.cfa;
         match operation {
-            op::NOP => {}
+            // The walk strips every return address, signed or not.
+            op::NOP | op::AARCH64_NEGATE_RA_STATE => {}
             op::GNU_ARGS_SIZE => _ = cursor.uleb()?,
 
             op::SET_LOC => self.location = cursor.pointer(self.entry.common.pointer_encoding)?,

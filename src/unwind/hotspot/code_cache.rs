@@ -3,8 +3,7 @@
 use core::ops::Range;
 
 use super::layout::{Layout, Part};
-use crate::arch::guarded_load;
-use crate::unwind::{Memory, OwnMemory};
+use crate::unwind::Memory;
 
 /// A segmented cache has three.
 const MAX_HEAPS: usize = 4;
@@ -21,8 +20,10 @@ struct Heap {
 /// The JVM as one walk sees it. Committed code is never unmapped, so reading it needs no question
 /// to the kernel; all else does, as a class may have been unloaded.
 pub struct Jvm<'m> {
-    pub layout: &'static Layout,
-    pub memory: &'m mut OwnMemory,
+    pub layout: &'m Layout,
+    /// Tells its cached names from those of another JVM in the same recording.
+    pub process: u64,
+    pub memory: &'m mut dyn Memory,
     heaps: [Heap; MAX_HEAPS],
     pub interpreter: Range<u64>,
     /// Where Java code returns to the native code that called it.
@@ -35,7 +36,7 @@ impl Memory for Jvm<'_> {
         let is_committed =
             |heap: &Heap| heap.committed.contains(&address) || heap.segment_map.contains(&address);
         if self.heaps.iter().any(is_committed) {
-            guarded_load(address)
+            self.memory.mapped_word(address)
         } else {
             self.memory.aligned_word(address)
         }
@@ -62,17 +63,23 @@ pub struct Blob {
 
 /// The addresses reserved for generated code; empty until the JVM has started.
 #[inline]
-pub fn bounds(layout: &Layout) -> Range<u64> {
-    guarded_load(layout.code_low_bound).unwrap_or(0)
-        ..guarded_load(layout.code_high_bound).unwrap_or(0)
+pub fn bounds(layout: &Layout, memory: &mut impl Memory) -> Range<u64> {
+    memory.mapped_word(layout.code_low_bound).unwrap_or(0)
+        ..memory.mapped_word(layout.code_high_bound).unwrap_or(0)
 }
 
 impl<'m> Jvm<'m> {
-    pub fn look(layout: &'static Layout, memory: &'m mut OwnMemory) -> Option<Self> {
-        let call_stub_return = guarded_load(layout.call_stub_return)?;
-        let mut jvm =
-            Self { layout, memory, heaps: Default::default(), interpreter: 0..0, call_stub_return };
-        let list = guarded_load(layout.code_heaps)?;
+    pub fn look(layout: &'m Layout, process: u32, memory: &'m mut dyn Memory) -> Option<Self> {
+        let call_stub_return = memory.mapped_word(layout.call_stub_return)?;
+        let mut jvm = Self {
+            layout,
+            process: process.into(),
+            memory,
+            heaps: Default::default(),
+            interpreter: 0..0,
+            call_stub_return,
+        };
+        let list = jvm.memory.mapped_word(layout.code_heaps)?;
         let mut heaps: [Heap; MAX_HEAPS] = Default::default();
         let (count, data) =
             (jvm.number(list, layout.array_length, 4)?, jvm.pointer(list, layout.array_data)?);
@@ -89,7 +96,7 @@ impl<'m> Jvm<'m> {
             heap.segment_shift = jvm.number(at, layout.heap_segment_shift, 4)? as u32;
         }
         jvm.heaps = heaps;
-        let queue = guarded_load(layout.interpreter_code)?;
+        let queue = jvm.memory.mapped_word(layout.interpreter_code)?;
         let start = jvm.pointer(queue, layout.queue_buffer)?;
         jvm.interpreter = start..start.wrapping_add(jvm.number(queue, layout.queue_limit, 4)?);
         Some(jvm)

@@ -1,8 +1,8 @@
 //! Steps over an interpreted frame.
 
 use super::code_cache::Jvm;
+use super::frames::{self, Scratch};
 use super::{Failure, Frame, LARGEST_FRAME, Output, names};
-use crate::arch::hotspot::{self as frames, Scratch};
 
 impl Jvm<'_> {
     fn slot(&mut self, frame: Frame, below: u64) -> Option<u64> {

@@ -5,24 +5,37 @@
 //! the first address in the code cache, and takes over again where Java code was called from.
 
 mod code_cache;
+mod frames;
 mod interpreter;
 pub mod layout;
 mod names;
 mod scopes;
 
-use super::{End, Frame, OwnMemory};
-use crate::arch::hotspot::{self as frames, Built, Scratch};
-use crate::arch::{direct_call_target, follows_call};
+use super::Memory;
+use super::isa::Isa;
+use super::space::Frame;
+use super::walk::End;
 use crate::channel::Channel;
 use crate::payload::JavaFrame;
 pub use code_cache::bounds;
 use code_cache::{Blob, BlobKind, Jvm};
+use frames::Built;
+pub use frames::Scratch;
 use layout::Layout;
 pub use names::forget_all as forget_methods;
 
 /// An interpreted frame's expression stack, or a stub's frame, is no larger.
 const LARGEST_FRAME: u64 = 1 << 20;
 const LARGEST_STUB_FRAME: u64 = 2048;
+
+/// One JVM, and where the names of its methods go.
+#[derive(Clone, Copy)]
+pub struct Hotspot<'a> {
+    pub layout: &'a Layout,
+    pub channel: &'a Channel,
+    /// Its id in the channel.
+    pub process: u32,
+}
 
 #[derive(Clone, Copy)]
 enum Failure {
@@ -64,14 +77,13 @@ impl Output<'_> {
 /// called them. There is `scratch` if `frame` was interrupted.
 #[inline(never)]
 pub(super) fn walk(
-    layout: &'static Layout,
-    channel: &Channel,
-    memory: &mut OwnMemory,
+    Hotspot { layout, channel, process }: Hotspot,
+    memory: &mut dyn Memory,
     (frame, scratch): (Frame, Option<Scratch>),
     (words, count): (&mut [u64], usize),
 ) -> (usize, Result<Frame, End>) {
     let mut output = Output { channel, words, count };
-    let walked = Jvm::look(layout, memory)
+    let walked = Jvm::look(layout, process, memory)
         .ok_or(Failure::UnknownCode)
         .and_then(|mut jvm| jvm.walk(&mut output, frame, scratch));
     let caller = walked.map_err(|failure| output.fail(failure));
@@ -85,7 +97,7 @@ impl Jvm<'_> {
         mut frame: Frame,
         mut scratch: Option<Scratch>,
     ) -> Result<Frame, Failure> {
-        let code = bounds(self.layout);
+        let code = bounds(self.layout, &mut self.memory);
         while code.contains(&frame.pc) {
             let caller = if frame.pc == self.call_stub_return {
                 self.by_frame_record(frame).ok_or(Failure::Caller)?
@@ -123,9 +135,9 @@ impl Jvm<'_> {
     fn is_return_address(&mut self, pc: u64) -> bool {
         pc == self.call_stub_return
             || self.interpreter.contains(&pc)
-            || self
-                .blob_at(pc)
-                .is_some_and(|blob| follows_call(self, pc) || self.is_deoptimising(&blob, pc))
+            || self.blob_at(pc).is_some_and(|blob| {
+                Isa::X86_64.follows_call(self, pc) || self.is_deoptimising(&blob, pc)
+            })
     }
 
     /// A frame that is to be deoptimised returns to a handler among its method's stubs.
@@ -202,12 +214,12 @@ impl Jvm<'_> {
     fn caller_of_stub(&mut self, frame: Frame, blob: &Blob) -> Option<Frame> {
         let frameless = self.caller_at(frame.sp.wrapping_add(8), Some(frame.fp))?;
         // The JVM itself calls some stubs.
-        let is_native =
-            !bounds(self.layout).contains(&frameless.pc) && !self.memory.is_on_stack(frameless.pc);
+        let is_native = !bounds(self.layout, &mut self.memory).contains(&frameless.pc)
+            && !self.memory.is_on_stack(frameless.pc);
         if !frame.is_return
             && blob.frame_bytes == 0
             && (self.is_return_address(frameless.pc)
-                || (is_native && follows_call(self, frameless.pc)))
+                || (is_native && Isa::X86_64.follows_call(self, frameless.pc)))
         {
             return Some(frameless);
         }
@@ -239,7 +251,7 @@ impl Jvm<'_> {
 
     /// Looks a few words up the stack for the return from a direct call into the stub.
     fn caller_that_called(&mut self, frame: Frame, blob: &Blob) -> Option<Frame> {
-        let code = bounds(self.layout);
+        let code = bounds(self.layout, &mut self.memory);
         (1..12).find_map(|words| {
             let sp = frame.sp.wrapping_add(words * 8);
             let has_record = frame.fp == sp.wrapping_sub(16);
@@ -247,7 +259,7 @@ impl Jvm<'_> {
                 .caller_at(sp, (!has_record).then_some(frame.fp))
                 .filter(|caller| code.contains(&caller.pc))?;
             (blob.address..blob.end)
-                .contains(&direct_call_target(self, caller.pc)?)
+                .contains(&Isa::X86_64.direct_call_target(self, caller.pc)?)
                 .then_some(caller)
         })
     }

@@ -87,8 +87,14 @@ impl Jvm<'_> {
         const WITHOUT_REFERENCE_COUNT: u64 = !0xffff;
         let name = self.word(method.class_name)? & WITHOUT_REFERENCE_COUNT;
         let shape = method.name_index << 16 | method.bytecode_count;
-        let key =
-            Key::of([method.constant, method.class_name, name, shape, index.unwrap_or(u64::MAX)]);
+        let key = Key::of([
+            self.process,
+            method.constant,
+            method.class_name,
+            name,
+            shape,
+            index.unwrap_or(u64::MAX),
+        ]);
         key.get().or_else(|| Some(key.put(self.frame(channel, method, index)?)))
     }
 
@@ -154,7 +160,7 @@ impl Jvm<'_> {
 
     /// A frame such as `[vtable chunks]`.
     pub fn stub_frame(&mut self, channel: &Channel, name: u64) -> u64 {
-        let key = Key::of([name]);
+        let key = Key::of([self.process, name]);
         key.get().unwrap_or_else(|| {
             let mut buffer = [0; 80];
             let mut text = crate::text::Text::new(&mut buffer);

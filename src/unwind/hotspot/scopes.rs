@@ -25,7 +25,7 @@ impl Jvm<'_> {
         // A call's scope is recorded at its return address, and any other instruction's at its end.
         let end = pc.wrapping_add((!is_return).into());
         for level in 0..MAX_INLINED {
-            let key = Key::of([compile_id, end, level]);
+            let key = Key::of([self.process, compile_id, end, level]);
             let decoded = || Some(key.put(self.decode(output.channel, blob, end, level)?));
             let frame = key.get().or_else(decoded).ok_or(Failure::Method)?;
             output.push(frame & !IS_INLINED)?;

@@ -1,0 +1,141 @@
+//! The modules of a process, found through its maps.
+
+use std::ffi::CString;
+
+use stackbeat_format::Loss;
+
+use super::target::Target;
+use crate::channel::Channel;
+use crate::clock::now_ns;
+use crate::payload::{NativeFrame, Notice};
+use crate::sys;
+use crate::unwind::isa::Isa;
+use crate::unwind::{Image, Memory};
+
+const DT_STRTAB: u64 = 5;
+const DT_SONAME: u64 = 14;
+const LONGEST_BUILD_ID: u64 = 64;
+/// How many regions before its code a module's header can lie.
+const MOST_SEGMENTS: usize = 8;
+
+pub struct Module {
+    /// Never reused, so what is cached for a module lapses with it.
+    pub serial: u32,
+    pub image: Image,
+    pub path: Vec<u8>,
+    /// See [`NativeFrame::addend`].
+    pub addend: u64,
+    /// A word that tells it from another module at the same address, and where that is.
+    witness: (u64, u64),
+    /// The walk in which it was last seen to be there.
+    confirmed_in: u64,
+    /// It replaced another module, so an older stack may have been in either.
+    certain_from_ns: u64,
+}
+
+#[derive(Default)]
+pub struct Modules {
+    known: Vec<Module>,
+    last_serial: u32,
+    walk: u64,
+}
+
+/// Who is to hear of modules: the channel, and the process's id in it.
+pub type Audience<'a> = (&'a Channel, u32);
+
+impl Modules {
+    pub fn begin_walk(&mut self) {
+        self.walk += 1;
+    }
+
+    pub fn get(&self, index: usize) -> Option<&Module> {
+        self.known.get(index)
+    }
+
+    /// The index, which holds until the next call, of the module that was at `address` at that time.
+    pub fn find(
+        &mut self,
+        target: &mut Target,
+        audience: Audience,
+        (address, time_ns): (u64, u64),
+    ) -> Option<usize> {
+        let mut certain_from_ns = 0;
+        if let Some(index) = self.known.iter().position(|module| module.image.holds(address)) {
+            let module = &mut self.known[index];
+            let (place, word) = module.witness;
+            // If nothing is there now, the stack was taken before the module went.
+            if module.confirmed_in == self.walk || target.word(place).is_none_or(|now| now == word)
+            {
+                module.confirmed_in = self.walk;
+                return (time_ns >= module.certain_from_ns).then_some(index);
+            }
+            target.reread_maps().then_some(())?;
+            self.known.swap_remove(index);
+            certain_from_ns = now_ns();
+        } else if target.maps.at(address).is_none_or(|region| !region.is_executable) {
+            target.reread_maps();
+        }
+        let mut module = discover(target, audience, address)?;
+        self.last_serial += 1;
+        (module.serial, module.certain_from_ns) = (self.last_serial, certain_from_ns);
+        let Image { start, end, .. } = module.image;
+        self.known.retain(|old| old.image.end <= start || end <= old.image.start);
+        self.known.push(module);
+        (time_ns >= certain_from_ns).then_some(self.known.len() - 1)
+    }
+}
+
+fn discover(target: &mut Target, (channel, process): Audience, address: u64) -> Option<Module> {
+    let (code, regions) = (target.maps.at(address)?, target.maps.up_to(address));
+    (code.is_executable && !code.path.is_empty()).then_some(())?;
+    let mut path = code.path.clone();
+    let same_file = regions.iter().rev().take(MOST_SEGMENTS).filter(|region| region.path == path);
+    let starts: Vec<_> = same_file.map(|it| (it.addresses.start, it.file_offset)).collect();
+    let (image, file_offset) = starts.into_iter().find_map(|(start, file_offset)| {
+        Some((Image::at(target, start).filter(|image| image.holds(address))?, file_offset))
+    })?;
+    if file_offset != 0 {
+        path.extend(place_in_archive(target, &image).unwrap_or_default());
+    }
+
+    let mut build_id = vec![0; image.build_id_length.min(LONGEST_BUILD_ID) as usize];
+    target.fill(image.build_id, &mut build_id)?;
+    let file =
+        build_id.is_empty().then(|| sys::status(libc::AT_FDCWD, &CString::new(&*path).ok()?).ok());
+    let modified_unix_ns = file.flatten().map_or(0, |file| {
+        sys::nanos(libc::timespec { tv_sec: file.st_mtime, tv_nsec: file.st_mtime_nsec })
+    });
+    let id = channel.catalog().intern_module([&path, &build_id, &modified_unix_ns.to_le_bytes()]);
+    let numbers = |id: u32| [id.into(), image.start, image.end, image.bias];
+    match id {
+        None => _ = channel.count(Loss::DroppedModules),
+        Some(id) if channel.post(process, Notice::Mapping, &numbers(id), b"") => {}
+        Some(_) => _ = channel.count(Loss::DroppedEvents),
+    }
+    // With no build id, the offset of the section headers is what differs most between files.
+    let place = if build_id.len() >= 8 { image.build_id } else { image.start + 40 };
+    Some(Module {
+        serial: 0,
+        image,
+        path,
+        addend: id.map_or(0, |id| NativeFrame::addend(id, image.bias)),
+        witness: (place, target.word(place)?),
+        confirmed_in: 0,
+        certain_from_ns: 0,
+    })
+}
+
+/// What Android's loader adds to an APK's path for a library that it maps from inside.
+fn place_in_archive(target: &mut Target, image: &Image) -> Option<Vec<u8>> {
+    let strings = image.dynamic_value(target, DT_STRTAB)?;
+    // glibc adds the bias in place, and bionic does not.
+    let strings = if image.holds(strings) { strings } else { strings.wrapping_add(image.bias) };
+    let name = strings.wrapping_add(image.dynamic_value(target, DT_SONAME)?);
+    let mut place = Vec::from(match target.isa {
+        Isa::X86_64 => "!/lib/x86_64/",
+        Isa::Aarch64 => "!/lib/arm64-v8a/",
+    });
+    let letters = (0..255).map_while(|at| target.byte(name.wrapping_add(at)));
+    place.extend(letters.take_while(|&letter| letter != 0));
+    Some(place)
+}

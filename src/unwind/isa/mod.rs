@@ -1,0 +1,115 @@
+//! What a walk must know of an instruction set. Each is built on every host, because a snapshot may
+//! come from another machine.
+
+mod aarch64;
+mod x86_64;
+
+use super::Memory;
+use super::cfi::{Registers, Row};
+use super::rule::Rule;
+
+/// The DWARF registers of the instruction set that has the most, and its program counter.
+pub const REGISTER_COUNT: usize = 33;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isa {
+    X86_64,
+    Aarch64,
+}
+
+/// Calls the function of that name in the instruction set's module.
+macro_rules! either {
+    ($isa:expr, $($call:tt)*) => {
+        match $isa {
+            Isa::X86_64 => x86_64::$($call)*,
+            Isa::Aarch64 => aarch64::$($call)*,
+        }
+    };
+}
+
+impl Isa {
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+
+    #[inline]
+    pub const fn frame_pointer(self) -> usize {
+        either!(self, FRAME_POINTER)
+    }
+
+    #[inline]
+    pub const fn stack_pointer(self) -> usize {
+        either!(self, STACK_POINTER)
+    }
+
+    #[inline]
+    pub const fn program_counter(self) -> usize {
+        either!(self, PROGRAM_COUNTER)
+    }
+
+    /// Where a call leaves its return address, unless that is on the stack.
+    #[inline]
+    pub const fn link_register(self) -> Option<usize> {
+        either!(self, LINK_REGISTER)
+    }
+
+    /// A return address without its signature or tag.
+    #[inline]
+    pub fn code_address(self, stored: u64) -> u64 {
+        match self {
+            Self::X86_64 => stored,
+            Self::Aarch64 => aarch64::strip(stored),
+        }
+    }
+
+    /// The rule at a function's first instruction.
+    pub const fn entry_rule(self) -> Rule {
+        either!(self, ENTRY_RULE)
+    }
+
+    /// The rule, if the instruction at `pc` runs while the frame pointer is still, or again, the
+    /// caller's.
+    #[inline]
+    pub fn rule_without_record(self, memory: &mut impl Memory, pc: u64) -> Option<Rule> {
+        either!(self, rule_without_record(memory, pc))
+    }
+
+    /// Where the call before `return_address` went, if it was a direct one.
+    #[inline]
+    pub fn direct_call_target(self, memory: &mut impl Memory, return_address: u64) -> Option<u64> {
+        either!(self, direct_call_target(memory, return_address))
+    }
+
+    /// Whether the bytes before `address` can be a call instruction.
+    #[inline]
+    pub fn follows_call(self, memory: &mut impl Memory, address: u64) -> bool {
+        either!(self, follows_call(memory, address))
+    }
+
+    /// If the code at `address` only jumps on, as a PLT entry does: the GOT entry that says where.
+    #[inline]
+    pub fn jump_stub_slot(self, memory: &mut impl Memory, address: u64) -> Option<u64> {
+        either!(self, jump_stub_slot(memory, address))
+    }
+
+    /// Whether the function at `address` starts by saving the frame pointer.
+    #[inline]
+    pub fn begins_frame_record(self, memory: &mut impl Memory, address: u64) -> bool {
+        either!(self, begins_frame_record(memory, address))
+    }
+
+    /// How far the prologue of `row`'s function puts the stack pointer below the frame pointer.
+    #[inline]
+    pub fn bytes_below_record(self, memory: &mut impl Memory, row: &Row) -> u64 {
+        either!(self, bytes_below_record(memory, row))
+    }
+
+    /// Whether `address` is in code that returns from a signal handler, and has no CFI to trust.
+    #[inline]
+    pub fn is_signal_return(self, memory: &mut impl Memory, address: u64) -> bool {
+        self == Self::Aarch64 && aarch64::is_signal_return(memory, address)
+    }
+
+    /// In such code: the registers that the signal interrupted.
+    pub fn interrupted_registers(self, memory: &mut impl Memory, sp: u64) -> Option<Registers> {
+        (self == Self::Aarch64).then(|| aarch64::interrupted_registers(memory, sp))?
+    }
+}
