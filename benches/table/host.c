@@ -9,6 +9,7 @@
    If $PROFILER_IS_PARENT is set, the parent's CPU time and wake-ups count too. */
 #include "common.h"
 #include "profilers.h"
+#include <dlfcn.h>
 #include <glob.h>
 #include <signal.h>
 #include <string.h>
@@ -18,6 +19,8 @@
 void call_under(int frames, void (*leaf)(int));
 
 enum { MAX_SAMPLES = 20000, WARM_REPEATS = 50 };
+/* Untimed, so that a profiler has touched its buffers' pages, as in any longer run. */
+enum { SETTLING_SIGNALS = 40, SETTLING_REPEATS = 7 };
 /* A shorter step is the loop itself. A longer one is the hypervisor's doing. */
 static const double SHORTEST_GAP = 300e-9, LONGEST_GAP = 1e-3;
 
@@ -51,13 +54,26 @@ static long repeats, signals;
 static void timed(int signal, siginfo_t *info, void *context) {
     uint64_t start = now();
     profiler(signal, info, context);
+    if (++signals <= SETTLING_SIGNALS) {
+        for (int i = 0; i < SETTLING_REPEATS; i++) profiler(signal, info, context);
+        return;
+    }
     if (repeats) {
-        if (++signals % 10) return;
+        if (signals % 10) return;
         start = now();
         for (long i = 0; i < repeats; i++) profiler(signal, info, context);
     }
     uint64_t cost = now() - start;
     if (timed_count < MAX_SAMPLES) costs[timed_count++] = (double)cost / (repeats ? repeats : 1);
+}
+
+/* Hides the stopwatch, as Stackbeat stops sampling once it sees that its handler was replaced. */
+int sigaction(int signal, const struct sigaction *new, struct sigaction *old) {
+    static typeof(sigaction) *next;
+    if (!next) next = dlsym(RTLD_NEXT, "sigaction");
+    int result = next(signal, new, old);
+    if (!result && old && old->sa_sigaction == timed) old->sa_sigaction = profiler;
+    return result;
 }
 
 static NOINLINE void time_handler(UNUSED int left) {
@@ -66,8 +82,11 @@ static NOINLINE void time_handler(UNUSED int left) {
     if ((uintptr_t)profiler <= 1) fputs("no SIGPROF handler is installed\n", stderr), exit(1);
     action.handler = timed;
     syscall(SYS_rt_sigaction, SIGPROF, &action, NULL, 8);
-    do spin_for(duration);
-    while (!timed_count);
+    for (int waits = 0; !timed_count; waits++) {
+        if (waits == 1000) fputs("the signals have stopped\n", stderr), exit(1);
+        spin_for(0.01);
+    }
+    spin_for(duration);
     action.handler = profiler;
     syscall(SYS_rt_sigaction, SIGPROF, &action, NULL, 8);
 }

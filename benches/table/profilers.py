@@ -27,7 +27,7 @@ class NoFigure(Exception):
 def output(command: Command, folder: Path = ROOT, env: dict[str, str] | None = None) -> str:
     try:
         done = subprocess.run(
-            command, check=False, cwd=folder, env=env, capture_output=True, text=True, timeout=1200
+            command, check=False, cwd=folder, env=env, capture_output=True, text=True, timeout=600
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise NoFigure(str(error)) from error
@@ -84,6 +84,8 @@ class Stackbeat(Profiler):
         info = json.loads(output([RELEASE / "stackbeat", "info", "--json", profile]))
         if lost := [name for name, count in info["lost"].items() if count and name not in HARMLESS]:
             raise NoFigure(f"lost {', '.join(lost)}")
+        if info["notes"]:
+            raise NoFigure(f"the trace says {info['notes'][0]}")
         if info["complete_stacks"] < 0.999 * info["samples"]:
             raise NoFigure(f"{info['complete_stacks']} of {info['samples']} stacks were whole")
         depths: Counter[int] = Counter()

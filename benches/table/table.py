@@ -179,7 +179,7 @@ def main() -> int:
         rounds, seconds = experiment.rounds, experiment.seconds
         if options.quick:
             seconds = min(seconds, QUICK_BUDGET_SECONDS / len(ready))
-            rounds = max(1, min(rounds, int(QUICK_BUDGET_SECONDS / len(ready) / (seconds + 0.1))))
+            rounds = max(1, min(rounds, int(QUICK_BUDGET_SECONDS / len(ready) / (seconds + 0.2))))
         if experiment.rounds > 1:
             rounds = options.rounds or rounds
         outcomes = run(experiment, ready, rounds, seconds) | {
