@@ -75,7 +75,7 @@ impl Health {
                 percent(cut, self.samples)
             )
         });
-        let lost = self.lost.iter().filter(|(_, count)| **count > 0);
+        let lost = self.lost.iter().filter(|(kind, count)| kind.is_loss() && **count > 0);
         let lost = lost.map(|(kind, count)| format!("{count} {}", kind.description()));
         let remarks = self.remarks.values.iter().zip(&self.sources);
         let remarks = remarks.map(|(remark, (name, repeats))| match *repeats {

@@ -107,7 +107,7 @@ pub fn progress_if_large(activity: &'static str, bytes: u64) -> ProgressBar {
     if bytes < 8 << 20 { ProgressBar::hidden() } else { progress(activity, bytes) }
 }
 
-/// Refuses a destination that is one of the traces being read.
+/// Refuses a destination that is one of the files being read.
 pub fn protect_inputs(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {
     let identity = |path: &Path| {
         fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
@@ -117,7 +117,7 @@ pub fn protect_inputs(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<
     {
         ensure!(
             inputs.iter().all(|input| identity(input) != Some(target)),
-            "the output would replace the trace {}; choose another name",
+            "the output would replace the input {}; choose another name",
             printable_path(path)
         );
     }

@@ -55,6 +55,15 @@ pub fn duration(ns: u64) -> String {
     }
 }
 
+/// Like [`duration`], for times as short as a call.
+pub fn fine_duration(ns: u64) -> String {
+    match ns {
+        1..1000 => format!("{ns} ns"),
+        1000..1_000_000 => format!("{:.1} us", ns as f64 / 1e3),
+        _ => duration(ns),
+    }
+}
+
 /// `part` as a percentage of `whole`.
 pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)

@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use self::comparison::Comparison;
 use self::noise::{SMALLEST_CHANGE, Verdict};
 use crate::output::{self, Paint};
+use crate::profile::parts::Grouping;
 use crate::profile::{self, Profile};
 use crate::text::{counted, printable_path, relative_change};
 
@@ -35,6 +36,9 @@ pub struct Args {
     /// Write to this file, not to standard output
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
+    /// Restore Java names from this R8 or ProGuard mapping; give it twice for BEFORE and AFTER
+    #[arg(long = "mapping", value_name = "FILE")]
+    mappings: Vec<PathBuf>,
     #[command(flatten)]
     profile: profile::Options,
 }
@@ -50,13 +54,16 @@ enum Format {
 pub fn run(args: &Args) -> Result<()> {
     let destination = args.output.as_deref();
     let paths = [args.before.clone(), args.after.clone()];
-    output::protect_inputs(destination, &paths)?;
+    ensure!(args.mappings.len() <= 2, "give --mapping once for both traces, or once for each");
+    output::protect_inputs(destination, &[&paths[..], &args.mappings].concat())?;
     if args.format == Format::Html {
         output::protect_terminal(destination)?;
     }
     let names = paths.each_ref().map(|path| printable_path(path));
     let load = |run: usize| {
-        let profile = Profile::load(&paths[run..=run], &args.profile, false)?;
+        let mapping = args.mappings.get(run).or(args.mappings.first()).map(PathBuf::as_path);
+        let profile =
+            Profile::load(&paths[run..=run], &args.profile, Grouping::default(), mapping)?;
         ensure!(profile.sampled_ns() > 0, "cannot compare: {} has no samples", names[run]);
         Ok(profile)
     };

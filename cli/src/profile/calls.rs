@@ -5,85 +5,8 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::Profile;
-use super::tree::{Grafter, Interner, NodeId, ROOT, Tree, TreeBuilder};
-
-/// The samples of one thread that share a stack.
-#[derive(Clone, Copy)]
-pub struct Total {
-    /// `None` for unsampled time.
-    pub thread: Option<u32>,
-    pub stack: NodeId,
-    pub weight_ns: u64,
-    pub samples: u64,
-}
-
-/// How to divide a profile.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Division {
-    Whole,
-    ByThreadName,
-    ByThread,
-}
-
-/// A share of a profile that is reported on its own.
-pub struct Part {
-    /// `None` for the whole profile, and for the part that holds unsampled time.
-    pub title: Option<String>,
-    pub totals: Vec<Total>,
-}
-
-impl Part {
-    pub fn weight_ns(&self) -> u64 {
-        self.totals.iter().map(|total| total.weight_ns).sum()
-    }
-}
-
-impl Profile {
-    /// All the profile's weight, by thread and stack.
-    pub fn totals(&self) -> Vec<Total> {
-        let mut positions = FxHashMap::default();
-        let mut totals = Vec::new();
-        for sample in &self.samples {
-            let (thread, stack) = (sample.thread, sample.stack);
-            let position = *positions.entry((thread, stack)).or_insert_with(|| {
-                totals.push(Total { thread: Some(thread), stack, weight_ns: 0, samples: 0 });
-                totals.len() - 1
-            });
-            totals[position].weight_ns += sample.weight_ns;
-            totals[position].samples += 1;
-        }
-        let unsampled = |(stack, weight_ns)| Total { thread: None, stack, weight_ns, samples: 0 };
-        totals.extend(self.unsampled.map(unsampled));
-        totals
-    }
-
-    /// The parts, heaviest first, with unsampled time last.
-    pub fn parts(&self, division: Division) -> Vec<Part> {
-        if division == Division::Whole {
-            return vec![Part { title: None, totals: self.totals() }];
-        }
-        let mut groups = Interner::default();
-        let group_of: Vec<u32> = (self.threads.iter().enumerate())
-            .map(|(index, thread)| match division {
-                Division::ByThread => groups.intern((self.thread_title(thread), index)),
-                _ => groups.intern((thread.name.clone(), 0)),
-            })
-            .collect();
-        let titles = groups.values.into_iter().map(|(title, _)| Some(title)).chain([None]);
-        let mut parts: Vec<Part> = titles.map(|title| Part { title, totals: Vec::new() }).collect();
-        for total in self.totals() {
-            let part = total.thread.map_or(parts.len() - 1, |t| group_of[t as usize] as usize);
-            parts[part].totals.push(total);
-        }
-        parts.retain(|part| !part.totals.is_empty());
-        parts.sort_by_cached_key(|part| (part.title.is_none(), Reverse(part.weight_ns())));
-        parts
-    }
-
-    pub fn function_at(&self, location: u32) -> u32 {
-        self.locations[location as usize].function
-    }
-}
+use super::parts::Total;
+use super::tree::{Grafter, NodeId, ROOT, Tree, TreeBuilder};
 
 /// The weight of a function, or of a node.
 #[derive(Clone, Copy, Default)]

@@ -1,5 +1,6 @@
 //! Chooses among the samples.
 
+use super::details::{Details, State};
 use crate::abridge::ELLIPSIS;
 use crate::text::file_name;
 
@@ -16,18 +17,48 @@ pub struct Filter {
     /// Only stacks that hold this function; may be repeated
     #[arg(long = "function", value_name = "NAME")]
     functions: Vec<String>,
-    /// Only samples from this many seconds after their trace's first
+    /// Only samples with this label; may be repeated, and each KEY must match
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    labels: Vec<(String, String)>,
+    /// Only wall samples of threads in this state
+    #[arg(long, value_enum)]
+    state: Option<StateName>,
+    /// Only samples from this many seconds after their recording's first
     #[arg(long, value_name = "SECONDS", value_parser = nanoseconds)]
     from: Option<u64>,
-    /// Only samples before this many seconds after their trace's first
+    /// Only samples before this many seconds after their recording's first
     #[arg(long, value_name = "SECONDS", value_parser = nanoseconds)]
     to: Option<u64>,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum StateName {
+    Running,
+    Blocked,
+}
+
 impl Filter {
     pub fn is_active(&self) -> bool {
-        self.from.or(self.to).is_some()
+        self.chooses_moments()
             || [&self.processes, &self.threads, &self.functions].iter().any(|list| !list.is_empty())
+    }
+
+    /// Whether it keeps only a part of a thread's time.
+    pub fn chooses_moments(&self) -> bool {
+        self.from.or(self.to).is_some() || !self.labels.is_empty() || self.chooses_state()
+    }
+
+    pub fn chooses_state(&self) -> bool {
+        self.state.is_some()
+    }
+
+    /// What may have gone wrong when no sample passes.
+    pub fn advice(&self) -> &'static str {
+        if self.labels.is_empty() && !self.chooses_state() {
+            "a name must match whole (try '*name*'), and times count from the first sample"
+        } else {
+            "`stackbeat info` lists the labels and states that a trace has"
+        }
     }
 
     pub fn chooses_functions(&self) -> bool {
@@ -49,9 +80,28 @@ impl Filter {
         keeps(&self.functions, &stems.chain([name]).collect::<Vec<_>>())
     }
 
-    pub fn keeps_time(&self, time_ns: u64) -> bool {
-        self.from.is_none_or(|from| time_ns >= from) && self.to.is_none_or(|to| time_ns < to)
+    pub fn keeps_details(&self, details: &Details) -> bool {
+        let has_value_for = |key: &String| {
+            let mut patterns = self.labels.iter().filter(|(other, _)| other == key);
+            let value = details.labels.get(key);
+            value.is_some_and(|value| patterns.any(|(_, pattern)| matches(pattern, value)))
+        };
+        self.labels.iter().all(|(key, _)| has_value_for(key))
+            && self.state.is_none_or(|state| match state {
+                StateName::Running => details.state == State::Running,
+                StateName::Blocked => matches!(details.state, State::Blocked(_)),
+            })
     }
+
+    /// Whether any moment from `start_ns` to `end_ns` is in the range.
+    pub fn keeps_time(&self, start_ns: u64, end_ns: u64) -> bool {
+        self.from.is_none_or(|from| end_ns >= from) && self.to.is_none_or(|to| start_ns < to)
+    }
+}
+
+fn key_and_value(label: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = label.split_once('=').ok_or("expected KEY=VALUE, such as screen=home")?;
+    Ok((key.into(), value.into()))
 }
 
 fn nanoseconds(seconds: &str) -> Result<u64, &'static str> {

@@ -3,14 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use rustc_hash::FxHashMap;
-use stackbeat_format::read::{self, Trace};
-use stackbeat_format::{Clock, FrameName, HOTSPOT_TRACER, Outcome, PORTABLE_JAVA_TRACER};
+use stackbeat_format::Clock;
+use stackbeat_format::read::Trace;
 
+use super::details::Details;
 use super::filter::Filter;
-use super::tree::{Grafter, Interner, NodeId, ROOT, TreeBuilder};
-use super::{Process, Sample, Thread};
-use crate::health::{Health, Roots, contributing};
+use super::import::Importer;
+use super::sessions::Sessions;
+use super::timed::RawCalls;
+use super::tree::{Interner, TreeBuilder};
+use super::{Marker, Process, Sample, Thread};
+use crate::health::Health;
 use crate::symbols::Binaries;
 use crate::text::{printable, printable_path};
 use crate::{input, output};
@@ -34,15 +37,30 @@ pub enum RawFrame {
     },
 }
 
+/// What tells one process from another in any file. Ids would not: they hold in one file only.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ProcessKey {
+    pub session: usize,
+    pub start_ns: u64,
+    pub process: Process,
+    /// The number of processes before it in its file that look the same.
+    pub twins: u32,
+}
+
 #[derive(Default)]
 pub struct Merged {
     pub is_wall: bool,
     pub binaries: Binaries,
     pub frames: Interner<RawFrame>,
     pub stacks: TreeBuilder,
-    pub processes: Vec<Process>,
-    pub threads: Vec<Thread>,
+    pub processes: Interner<ProcessKey>,
+    /// Each with the number of threads before it in its file that look the same.
+    pub threads: Interner<(Thread, u32)>,
     pub samples: Vec<Sample>,
+    pub details: Interner<Details>,
+    pub markers: Vec<Marker>,
+    pub calls: RawCalls,
+    pub warnings: Vec<String>,
     pub interval_ns: u64,
     pub start_unix_ns: u64,
     pub title: String,
@@ -52,6 +70,8 @@ pub struct Merged {
 /// With no `clock` given, the first trace decides.
 pub fn merge(paths: &[PathBuf], mut clock: Option<Clock>, filter: &Filter) -> Result<Merged> {
     let mut merged = Merged::default();
+    merged.details.intern(Details::default());
+    let mut sessions = Sessions::default();
     let bar = output::progress("Reading traces", paths.len() as u64);
     for (index, path) in paths.iter().enumerate() {
         let name = printable_path(path);
@@ -66,22 +86,45 @@ pub fn merge(paths: &[PathBuf], mut clock: Option<Clock>, filter: &Filter) -> Re
             bail!("cannot use {name}: the times add up to more than 146 years");
         }
         check_clock(&trace, clock).with_context(|| format!("cannot use {name}"))?;
-        let start_ns = trace.samples.iter().map(|sample| sample.time_ns).min().unwrap_or(0);
         if index == 0 {
-            let session = &trace.session;
-            let lead_ns = start_ns.saturating_sub(session.start_ns);
-            merged.start_unix_ns = session.start_unix_ns.saturating_add(lead_ns);
-            merged.interval_ns = session.interval_ns;
+            merged.interval_ns = trace.session.interval_ns;
             let command = trace.processes.values().find(|process| !process.command.is_empty());
-            merged.title = command.map_or(name, |process| printable(&process.command));
+            merged.title = command.map_or(name.clone(), |process| printable(&process.command));
         }
-        Importer::new(&mut merged, &trace, filter).import(clock, start_ns);
+        let (session, first_new) = (sessions.add(&trace), merged.samples.len());
+        Importer::new(&mut merged, &trace, session, filter).import(clock);
+        if merged.warnings.is_empty() && sessions.repeats(session, &merged.samples, first_new) {
+            merged.warnings.push(format!(
+                "{name} has samples that an earlier file has too; they count once for each file"
+            ));
+        }
         bar.inc(1);
     }
+    merged.start_unix_ns = sessions.first_origin_unix_ns();
+    merged.choose_times(&sessions, filter);
     if paths.len() > 1 {
         merged.title = format!("{} traces, the first of {}", paths.len(), merged.title);
     }
     Ok(merged)
+}
+
+impl Merged {
+    /// Counts times from their session's origin, which only the last file settles, and filters them.
+    fn choose_times(&mut self, sessions: &Sessions, filter: &Filter) {
+        let session_of = |thread: &Thread| self.processes.values[thread.process as usize].session;
+        let threads = self.threads.values.iter();
+        let origins =
+            Vec::from_iter(threads.map(|(thread, _)| sessions.origin_ns(session_of(thread))));
+        self.samples.retain_mut(|sample| {
+            sample.time_ns -= origins[sample.thread as usize];
+            filter.keeps_time(sample.time_ns, sample.time_ns)
+        });
+        self.markers.retain_mut(|marker| {
+            marker.start_ns -= origins[marker.thread as usize];
+            marker.end_ns -= origins[marker.thread as usize];
+            filter.keeps_time(marker.start_ns, marker.end_ns)
+        });
+    }
 }
 
 fn default_clock(trace: &Trace) -> Clock {
@@ -100,133 +143,4 @@ fn check_clock(trace: &Trace, clock: Clock) -> Result<()> {
         bail!("it has no {name} samples; record with --clock {name} or --clock both");
     }
     Ok(())
-}
-
-/// Carries one trace's samples over, with only the threads and frames that they use.
-struct Importer<'a> {
-    merged: &'a mut Merged,
-    trace: &'a Trace,
-    filter: &'a Filter,
-    /// Positions by the trace's ids; `None` for a thread that the filter drops.
-    threads: FxHashMap<u64, Option<u32>>,
-    processes: FxHashMap<u64, u32>,
-    frames: Vec<Option<u32>>,
-}
-
-impl<'a> Importer<'a> {
-    fn new(merged: &'a mut Merged, trace: &'a Trace, filter: &'a Filter) -> Self {
-        let frames = vec![None; trace.frames.len()];
-        let (threads, processes) = Default::default();
-        Self { merged, trace, filter, threads, processes, frames }
-    }
-
-    fn import(mut self, clock: Clock, start_ns: u64) {
-        let trace = self.trace;
-        let roots = Roots::of(trace);
-        let mut grafter = Grafter::new(trace.nodes.len());
-        let mut parts: Vec<&read::Stack> = Vec::new();
-        for sample in trace.samples.iter().filter(|sample| sample.clock == clock) {
-            let time_ns = sample.time_ns - start_ns;
-            if !self.filter.keeps_time(time_ns) {
-                continue;
-            }
-            let Some(thread) = self.thread(sample.thread) else { continue };
-            parts.clear();
-            parts.extend(contributing(trace, sample));
-            parts.sort_by_key(|part| part.tracer);
-            let mut stack = ROOT;
-            if !roots.reached(sample) {
-                stack = self.marker(stack, "[truncated]");
-            }
-            for part in &parts {
-                if part.outcome == Outcome::Faulted {
-                    stack = self.marker(stack, "[faulted]");
-                }
-                let source = |index: u32| {
-                    let node = &trace.nodes[index as usize];
-                    (node.parent, node.frame)
-                };
-                stack = grafter.graft(stack, part.leaf, source, |parent, frame| {
-                    let frame = self.frame(frame);
-                    self.merged.stacks.child(parent, frame)
-                });
-            }
-            if stack == ROOT {
-                stack = self.marker(stack, "[no frames]");
-            }
-            self.merged.samples.push(Sample {
-                time_ns,
-                weight_ns: sample.weight_ns,
-                thread,
-                stack,
-            });
-        }
-    }
-
-    fn marker(&mut self, parent: NodeId, name: &str) -> NodeId {
-        let frame = self.merged.frames.intern(RawFrame::Named(name.into()));
-        self.merged.stacks.child(parent, frame)
-    }
-
-    fn thread(&mut self, id: u64) -> Option<u32> {
-        *self.threads.entry(id).or_insert_with(|| {
-            let thread = &self.trace.threads[&id];
-            let process = &self.trace.processes[&thread.process];
-            let (pid, command) = (process.pid, printable(&process.command));
-            let (tid, name) = (thread.tid, printable(&thread.name));
-            let name = if name.is_empty() { format!("thread {tid}") } else { name };
-            if !self.filter.keeps_process(pid, &command) || !self.filter.keeps_thread(tid, &name) {
-                return None;
-            }
-            let process = *self.processes.entry(thread.process).or_insert_with(|| {
-                self.merged.processes.push(Process { pid, command });
-                self.merged.processes.len() as u32 - 1
-            });
-            self.merged.threads.push(Thread { process, tid, name });
-            Some(self.merged.threads.len() as u32 - 1)
-        })
-    }
-
-    fn frame(&mut self, index: u32) -> u32 {
-        if let Some(known) = self.frames[index as usize] {
-            return known;
-        }
-        let frame = self.trace.frames[index as usize];
-        let raw = match (frame, frame.symbol_key()) {
-            (read::Frame::Native { address, .. }, Some(key @ (module, probe))) => {
-                let binary = self.merged.binaries.position(&self.trace.modules[&module]);
-                self.merged.binaries.want(binary, probe, self.trace.symbols.get(&key));
-                RawFrame::Code { binary, address, probe }
-            }
-            (read::Frame::Native { address, .. }, None) => RawFrame::Named(format!("{address:#x}")),
-            (
-                read::Frame::Foreign { tracer: HOTSPOT_TRACER | PORTABLE_JAVA_TRACER, id, name },
-                _,
-            ) => {
-                let name = name.map(|name| &self.trace.names[&name]);
-                RawFrame::Java {
-                    method: name
-                        .and_then(qualified)
-                        .unwrap_or_else(|| "[unnamed Java method]".into()),
-                    file: name.map(|name| printable(&name.file)).unwrap_or_default(),
-                    line: id as u32,
-                }
-            }
-            (read::Frame::Foreign { tracer, id, name }, _) => {
-                let name = name.and_then(|name| qualified(&self.trace.names[&name]));
-                RawFrame::Named(name.unwrap_or_else(|| format!("[tracer {tracer}]+{id:#x}")))
-            }
-            _ => RawFrame::Named("[unreadable]".into()),
-        };
-        *self.frames[index as usize].insert(self.merged.frames.intern(raw))
-    }
-}
-
-/// `class.method`, or whichever of the two there is.
-fn qualified(name: &FrameName) -> Option<String> {
-    match (&name.class[..], &name.method[..]) {
-        ([], []) => None,
-        (only, []) | ([], only) => Some(printable(only)),
-        (class, method) => Some(printable(&[class, method].join(&b'.'))),
-    }
 }

@@ -1,19 +1,29 @@
 //! Any number of traces as one profile: `merge` joins their stacks of addresses, `naming` turns
-//! those into stacks of source locations, and `calls` adds up the weights.
+//! those into stacks of source locations, and `calls` adds up the weights. `timed` holds the calls
+//! that were counted and not sampled.
 
 pub mod calls;
+pub mod details;
 pub mod filter;
+mod import;
 mod merge;
 mod naming;
+pub mod parts;
+mod sessions;
+mod sources;
+pub mod timed;
 pub mod tracks;
 pub mod tree;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use stackbeat_format::Clock;
 
+use self::details::Details;
 use self::filter::Filter;
+use self::parts::Grouping;
+use self::timed::TimedCalls;
 use self::tree::{NodeId, Tree};
 use crate::health::Health;
 use crate::symbols::Search;
@@ -32,6 +42,17 @@ pub struct Options {
     search: Search,
     #[command(flatten)]
     pub filter: Filter,
+}
+
+impl Options {
+    /// The clock that the options ask for. Only wall samples differ in state.
+    pub fn clock(&self) -> Option<Clock> {
+        let named = self.clock.map(|name| match name {
+            ClockName::Cpu => Clock::Cpu,
+            ClockName::Wall => Clock::Wall,
+        });
+        named.or(self.filter.chooses_state().then_some(Clock::Wall))
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,11 +74,15 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     /// In the order of their traces, and within one nearly in the order of their times.
     pub samples: Vec<Sample>,
+    /// The first is the default.
+    pub details: Vec<Details>,
+    pub markers: Vec<Marker>,
+    pub timed: TimedCalls,
     /// The stack `[unsampled]` and its weight.
     pub unsampled: Option<(NodeId, u64)>,
     /// The mean interval that the first trace asked for.
     pub interval_ns: u64,
-    /// When the first trace's first sample was taken, counted from the Unix epoch.
+    /// The first trace's time 0, counted from the Unix epoch.
     pub start_unix_ns: u64,
     /// The command that was recorded, or how many traces there are.
     pub title: String,
@@ -100,12 +125,13 @@ pub struct Place {
     pub line: u32,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Process {
     pub pid: u32,
     pub command: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Thread {
     pub process: u32,
     pub tid: u32,
@@ -114,23 +140,37 @@ pub struct Thread {
 
 #[derive(Clone, Copy)]
 pub struct Sample {
-    /// Counted from the first sample of its trace.
+    /// Counted from the first sample or marker of its recording.
     pub time_ns: u64,
     pub weight_ns: u64,
     pub thread: u32,
     pub stack: NodeId,
+    /// A position in `details`.
+    pub details: u32,
+}
+
+/// A named instant or span. Its times are counted like those of samples.
+#[derive(Clone)]
+pub struct Marker {
+    pub thread: u32,
+    pub name: String,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    pub is_span: bool,
 }
 
 impl Profile {
-    /// Reads, merges, names and filters. `by_thread` roots each stack in its thread's name.
-    pub fn load(paths: &[PathBuf], options: &Options, by_thread: bool) -> Result<Self> {
-        let clock = options.clock.map(|name| match name {
-            ClockName::Cpu => Clock::Cpu,
-            ClockName::Wall => Clock::Wall,
-        });
-        let mut merged = merge::merge(paths, clock, &options.filter)?;
+    /// Reads, merges, names and filters. `roots` says what to put first in each stack, and
+    /// `mapping` is the file that restores Java names.
+    pub fn load(
+        paths: &[PathBuf],
+        options: &Options,
+        roots: Grouping,
+        mapping: Option<&Path>,
+    ) -> Result<Self> {
+        let mut merged = merge::merge(paths, options.clock(), &options.filter)?;
         let symbol_warnings = merged.binaries.resolve(&options.search)?;
-        let mut profile = naming::name(merged, &options.filter, by_thread)?;
+        let mut profile = naming::name(merged, &options.filter, roots, mapping)?;
         profile.warnings.extend(symbol_warnings);
         Ok(profile)
     }
@@ -146,12 +186,14 @@ impl Profile {
 
     /// What the profile holds, and how that compares with the kernel's figure.
     pub fn summary(&self) -> [String; 2] {
+        let mut is_sampled = vec![false; self.threads.len()];
+        self.samples.iter().for_each(|sample| is_sampled[sample.thread as usize] = true);
         let contents = format!(
             "{} of {} time in {} from {}{}",
             duration(self.sampled_ns()),
             self.clock_name(),
             counted(self.samples.len() as u64, "sample"),
-            counted(self.threads.len() as u64, "thread"),
+            counted(is_sampled.into_iter().map(u64::from).sum(), "thread"),
             if self.is_filtered { ", chosen by the filter" } else { "" }
         );
         [contents, self.health.reconciliation()]
@@ -160,6 +202,10 @@ impl Profile {
     /// The summary and the warnings, for a format's comments.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
         self.summary().into_iter().chain(self.warnings.iter().cloned())
+    }
+
+    pub fn function_at(&self, location: u32) -> u32 {
+        self.locations[location as usize].function
     }
 
     /// For each function, its file and the first line in it that any stack passes through.

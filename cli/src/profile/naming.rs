@@ -1,14 +1,20 @@
 //! Replaces each frame by its source locations: one, and one more for each inlined call.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
+use rustc_hash::FxHashMap;
 use stackbeat_format::Clock;
 
 use super::filter::Filter;
 use super::merge::{Merged, RawFrame};
+use super::parts::{Grouping, Threads};
+use super::sources::{self, Source};
+use super::timed::Names;
 use super::tree::{Grafter, Interner, ROOT, Tree, TreeBuilder};
 use super::{Function, Location, Profile, Sample, Thread, UNSAMPLED};
 use crate::symbols::Binaries;
-use crate::text::{file_name, percent, printable};
+use crate::text::{percent, printable};
 
 /// Nearly every system library lacks some names; that matters from one part in this many.
 const NOTABLE_SHARE: u64 = 10;
@@ -20,32 +26,56 @@ struct Tables {
     files: Interner<String>,
 }
 
-pub fn name(merged: Merged, filter: &Filter, by_thread: bool) -> Result<Profile> {
-    let Merged { binaries, frames, mut samples, mut threads, health, .. } = merged;
-    let raw_stacks = merged.stacks.finish();
+pub fn name(
+    merged: Merged,
+    filter: &Filter,
+    roots: Grouping,
+    mapping: Option<&Path>,
+) -> Result<Profile> {
+    let Merged { binaries, frames, mut samples, health, .. } = merged;
+    let threads: Vec<Thread> =
+        merged.threads.values.into_iter().map(|(thread, _)| thread).collect();
+    let (details, raw_stacks) = (merged.details.values, merged.stacks.finish());
+    let mut warnings = [health.warnings(), merged.warnings].concat();
+    let mut sources = Vec::from_iter(frames.values.iter().map(|f| sources::of(f, &binaries)));
+    if let Some(path) = mapping {
+        warnings.extend(sources::restore(&mut sources, path)?);
+    }
     let mut tables = Tables::default();
     tables.files.intern(String::new());
-    let expansions: Vec<Vec<u32>> =
-        frames.values.iter().map(|frame| tables.expand(frame, &binaries)).collect();
+    let expansions = Vec::from_iter(sources.into_iter().map(|sources| tables.expand(sources)));
+    let is_nameless = Vec::from_iter(frames.values.iter().map(|f| is_nameless(f, &binaries)));
+    let (locations, functions) = (&tables.locations.values, &tables.functions.values);
+    let names = Names { expansions: &expansions, is_nameless: &is_nameless, locations, functions };
+    let timed = merged.calls.name(&names, &mut warnings);
     if filter.chooses_functions() {
         let holds = stacks_holding_chosen(&raw_stacks, &expansions, &tables, filter);
         samples.retain(|sample| holds[sample.stack as usize]);
-        threads = keep_sampled(threads, &mut samples);
     }
+    let mut called =
+        timed.edges.iter().flat_map(|e| [e.caller, e.through, Some(e.callee)]).flatten();
+    let has_calls =
+        called.any(|function| filter.keeps_function(&functions[function as usize].name));
     ensure!(
-        !(filter.is_active() && samples.is_empty()),
-        "no sample passes the filter; a name must match whole (try '*name*'), and times count \
-         from the first sample"
+        !filter.is_active() || !samples.is_empty() || has_calls,
+        "no sample passes the filter; {}",
+        filter.advice()
     );
-    let mut warnings = health.warnings();
     warnings.extend(stripped(&binaries, &frames.values, &raw_stacks, &samples));
 
     let mut stacks = TreeBuilder::default();
-    let mut base_of = |thread: &Thread| stacks.child(ROOT, tables.bare(thread.name.clone(), ""));
-    let bases: Vec<_> = threads.iter().map(|t| if by_thread { base_of(t) } else { ROOT }).collect();
+    let mut bases = FxHashMap::default();
     let mut grafter = Grafter::new(raw_stacks.size());
     for sample in &mut samples {
-        let base = bases[sample.thread as usize];
+        let base = *bases.entry((sample.thread, sample.details)).or_insert_with(|| {
+            let thread = &threads[sample.thread as usize];
+            let thread = (roots.threads != Threads::Together).then(|| thread.name.clone());
+            let labels = roots.labels.iter().map(|key| details[sample.details as usize].label(key));
+            thread
+                .into_iter()
+                .chain(labels)
+                .fold(ROOT, |node, name| stacks.child(node, tables.bare(name)))
+        });
         sample.stack = grafter.graft_from(&raw_stacks, base, sample.stack, |parent, frame| {
             expansions[frame as usize].iter().fold(parent, |node, &item| stacks.child(node, item))
         });
@@ -53,16 +83,19 @@ pub fn name(merged: Merged, filter: &Filter, by_thread: bool) -> Result<Profile>
     // Unsampled time belongs to no thread, moment or function, so no filter can choose it.
     let has_unsampled = !merged.is_wall && !filter.is_active() && health.unsampled_ns() > 0;
     let unsampled = has_unsampled
-        .then(|| (stacks.child(ROOT, tables.bare(UNSAMPLED.into(), "")), health.unsampled_ns()));
+        .then(|| (stacks.child(ROOT, tables.bare(UNSAMPLED.into())), health.unsampled_ns()));
     Ok(Profile {
         clock: if merged.is_wall { Clock::Wall } else { Clock::Cpu },
         functions: tables.functions.values,
         locations: tables.locations.values,
         files: tables.files.values,
         stacks: stacks.finish(),
-        processes: merged.processes,
+        processes: merged.processes.values.into_iter().map(|key| key.process).collect(),
         threads,
         samples,
+        details,
+        markers: merged.markers,
+        timed,
         unsampled,
         interval_ns: merged.interval_ns,
         start_unix_ns: merged.start_unix_ns,
@@ -75,44 +108,29 @@ pub fn name(merged: Merged, filter: &Filter, by_thread: bool) -> Result<Profile>
 
 impl Tables {
     /// The locations of a frame, outermost first.
-    fn expand(&mut self, frame: &RawFrame, binaries: &Binaries) -> Vec<u32> {
-        let (binary, address, probe) = match frame {
-            RawFrame::Named(name) => return vec![self.bare(name.clone(), "")],
-            RawFrame::Java { method, file, line } => {
-                let function =
-                    self.functions.intern(Function { name: method.clone(), module: String::new() });
-                let file = self.files.intern(file.clone());
-                return vec![self.locations.intern(Location {
-                    function,
-                    file,
-                    line: *line,
-                    is_inlined: false,
-                })];
-            }
-            RawFrame::Code { binary, address, probe } => (&binaries.list[*binary], address, probe),
-        };
-        let module = printable(&binary.module.path);
-        let sources = binary.symbols[probe].as_deref().unwrap_or_default();
-        if sources.is_empty() {
-            return vec![self.bare(format!("{}+{address:#x}", file_name(&module)), &module)];
-        }
-        let locations = sources.iter().enumerate().map(|(depth, source)| {
-            let function = Function { name: printable(&source.function), module: module.clone() };
-            self.locations.intern(Location {
-                function: self.functions.intern(function),
-                file: self.files.intern(printable(&source.file)),
-                line: source.line,
-                is_inlined: depth > 0,
-            })
-        });
-        locations.collect()
+    fn expand(&mut self, sources: Vec<Source>) -> Vec<u32> {
+        sources
+            .into_iter()
+            .enumerate()
+            .map(|(depth, source)| self.locate(source, depth > 0))
+            .collect()
     }
 
-    /// A location with no source.
-    fn bare(&mut self, name: String, module: &str) -> u32 {
-        let function = self.functions.intern(Function { name, module: module.into() });
-        self.locations.intern(Location { function, file: 0, line: 0, is_inlined: false })
+    /// A location that is only a name.
+    fn bare(&mut self, name: String) -> u32 {
+        self.locate(Source::bare(name, ""), false)
     }
+
+    fn locate(&mut self, source: Source, is_inlined: bool) -> u32 {
+        let (function, file) =
+            (self.functions.intern(source.function), self.files.intern(source.file));
+        self.locations.intern(Location { function, file, line: source.line, is_inlined })
+    }
+}
+
+fn is_nameless(frame: &RawFrame, binaries: &Binaries) -> bool {
+    let RawFrame::Code { binary, probe, .. } = frame else { return false };
+    binaries.list[*binary].symbols[probe].as_ref().is_none_or(Vec::is_empty)
 }
 
 /// Tells of each binary that was found, but has no names where much of the time went.
@@ -161,11 +179,4 @@ fn stacks_holding_chosen(
         holds.push(here || holds[node.parent as usize]);
     }
     holds
-}
-
-/// Drops the threads that have no samples left, and renumbers the rest.
-fn keep_sampled(threads: Vec<Thread>, samples: &mut [Sample]) -> Vec<Thread> {
-    let mut kept = Interner::default();
-    samples.iter_mut().for_each(|sample| sample.thread = kept.intern(sample.thread));
-    kept.values.iter().map(|&old| threads[old as usize].clone()).collect()
 }

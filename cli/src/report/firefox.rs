@@ -9,12 +9,23 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::json::{self, Object};
-use crate::profile::Profile;
 use crate::profile::tracks::Track;
 use crate::profile::tree::{Interner, NodeId, ROOT};
+use crate::profile::{Marker, Profile};
 use crate::text::file_name;
 
 const LIBRARY_RESOURCE: u8 = 1;
+/// Only markers that have a type can show on the timeline.
+const MARKER_TYPE: &str = "Marker";
+const MARKER_CATEGORY: u8 = 1;
+const LABEL_CATEGORY: u8 = 2;
+
+struct MarkerRow<'a> {
+    marker: &'a Marker,
+    /// A position among the strings.
+    name: usize,
+    category: u8,
+}
 
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let mut modules = Interner::default();
@@ -29,11 +40,26 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     });
     let (mut pids, mut tids) = (Labels::default(), Labels::default());
     let pids: Vec<String> = profile.processes.iter().map(|p| pids.next(p.pid)).collect();
+    let tracks = profile.tracks();
+    let label_spans = Vec::from_iter(tracks.iter().map(|track| track.label_spans(profile)));
+    let mut marker_names = Interner::default();
+    let first_marker_name = profile.functions.len() + profile.files.len() + modules.values.len();
+    let markers = tracks.iter().zip(&label_spans).map(|(track, label_spans)| {
+        let markers = track.markers.iter().map(|&marker| (marker, MARKER_CATEGORY));
+        let markers = markers.chain(label_spans.iter().map(|span| (span, LABEL_CATEGORY)));
+        Vec::from_iter(markers.map(|(marker, category)| {
+            let name = first_marker_name + marker_names.intern(marker.name.as_str()) as usize;
+            MarkerRow { marker, name, category }
+        }))
+    });
+    let markers: Vec<_> = markers.collect();
     json::object(out, |file| {
         file.value("meta", meta(profile))?;
         file.list("libs", libraries)?;
-        file.object("shared", |shared| write_tables(shared, profile, &modules.values, &resources))?;
-        file.objects("threads", profile.tracks(), |entry, track| {
+        file.object("shared", |shared| {
+            write_tables(shared, profile, &modules.values, &resources, &marker_names.values)
+        })?;
+        file.objects("threads", tracks.iter().zip(&markers), |entry, (track, markers)| {
             let (name, tid, pid, command, is_main) = match track.thread {
                 None => (&track.title, "0".into(), "0", &track.title, true),
                 Some(thread) => {
@@ -48,7 +74,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
             entry.value("pid", pid)?;
             entry.value("processName", command)?;
             entry.value("isMainThread", is_main)?;
-            write_thread(entry, &track)
+            write_thread(entry, track, markers)
         })
     })
 }
@@ -68,6 +94,8 @@ impl Labels {
 
 fn meta(profile: &Profile) -> Value {
     let entry = |line| json!({ "label": "Note", "format": "string", "value": line });
+    let category =
+        |name, color| json!({ "name": name, "color": color, "subcategories": ["Other"] });
     json!({
         "preprocessedProfileVersion": 60,
         "version": 24,
@@ -80,22 +108,28 @@ fn meta(profile: &Profile) -> Value {
         "symbolicated": true,
         "usesOnlyOneStackType": true,
         "sourceCodeIsNotOnSearchfox": true,
-        "categories": [{ "name": "Code", "color": "grey", "subcategories": ["Other"] }],
-        "markerSchema": [],
+        "categories": [category("Code", "grey"), category("Markers", "blue"), category("Labels", "green")],
+        "markerSchema": [{
+            "name": MARKER_TYPE,
+            "display": ["marker-chart", "marker-table", "timeline-overview"],
+            "fields": [],
+        }],
         "extra": [{ "label": "Stackbeat", "entries": Value::from_iter(profile.remarks().map(entry)) }],
     })
 }
 
-/// The strings are the functions' names, then the source files, then the modules' names.
+/// The strings are the functions' names, then the source files, the modules' names and the markers'.
 fn write_tables(
     shared: &mut Object,
     profile: &Profile,
     modules: &[&str],
     resources: &[i64],
+    marker_names: &[&str],
 ) -> io::Result<()> {
     let Profile { functions, files, locations, stacks, .. } = profile;
     let strings = functions.iter().map(|f| &f.name).chain(files).map(String::as_str);
-    shared.list("stringArray", strings.chain(modules.iter().map(|path| file_name(path))))?;
+    let strings = strings.chain(modules.iter().map(|path| file_name(path)));
+    shared.list("stringArray", strings.chain(marker_names.iter().copied()))?;
     let first_module = functions.len() + files.len();
     table(shared, "sources", files.len(), &["uuid"], |table| {
         table.list("filename", functions.len()..first_module)
@@ -129,16 +163,28 @@ fn write_tables(
     table(shared, "nativeSymbols", 0, &["libIndex", "address", "name", "functionSize"], |_| Ok(()))
 }
 
-fn write_thread(entry: &mut Object, track: &Track) -> io::Result<()> {
+fn write_thread(entry: &mut Object, track: &Track, markers: &[MarkerRow]) -> io::Result<()> {
     let samples = &track.samples;
     entry.value("processType", "default")?;
     entry.value("processStartupTime", 0)?;
     entry.value("processShutdownTime", ())?;
-    entry.value("registerTime", milliseconds(samples[0].time_ns))?;
+    let starts = markers.iter().map(|row| row.marker.start_ns);
+    let first_ns = starts.chain(samples.first().map(|sample| sample.time_ns)).min();
+    entry.value("registerTime", milliseconds(first_ns.unwrap_or(0)))?;
     entry.value("unregisterTime", ())?;
     entry.value("pausedRanges", json!([]))?;
-    let columns = ["data", "name", "startTime", "endTime", "phase", "category"];
-    table(entry, "markers", 0, &columns, |_| Ok(()))?;
+    table(entry, "markers", markers.len(), &[], |table| {
+        let data = |row: &MarkerRow| {
+            (row.category == MARKER_CATEGORY).then(|| json!({ "type": MARKER_TYPE }))
+        };
+        let end = |marker: &Marker| marker.is_span.then(|| milliseconds(marker.end_ns));
+        table.list("data", markers.iter().map(data))?;
+        table.list("name", markers.iter().map(|row| row.name))?;
+        table.list("startTime", markers.iter().map(|row| milliseconds(row.marker.start_ns)))?;
+        table.list("endTime", markers.iter().map(|row| end(row.marker)))?;
+        table.list("phase", markers.iter().map(|row| u8::from(row.marker.is_span)))?;
+        table.list("category", markers.iter().map(|row| row.category))
+    })?;
     table(entry, "samples", samples.len(), &[], |table| {
         table.value("weightType", "tracing-ms")?;
         table.list("stack", samples.iter().map(|sample| stack_row(sample.stack)))?;

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use crate::profile::Profile;
-use crate::profile::calls::{CallTree, Division, Visit};
+use crate::profile::calls::{CallTree, Visit};
+use crate::profile::parts::Grouping;
 use crate::profile::tree::Interner;
 
-pub fn write(out: &mut dyn Write, profile: &Profile, division: Division) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, profile: &Profile, division: Grouping) -> io::Result<()> {
     // Namesakes in two modules read the same here, so they must be one line.
     let mut names = Interner::default();
     let name_of: Vec<u32> =
@@ -15,7 +16,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, division: Division) -> io::
         let calls =
             CallTree::new(profile, &part.totals, |at| name_of[profile.function_at(at) as usize]);
         let name = |node| &names.values[calls.tree.node(node).item as usize];
-        let mut line = part.title.map_or(String::new(), |title| field(&title) + ";");
+        let mut line = part.thread.map_or(String::new(), |title| field(&title) + ";");
         for visit in calls.walk() {
             match visit {
                 Visit::Enter(node) => {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use crate::output::Header;
 use crate::page::Page;
 use crate::profile::Profile;
+use crate::profile::details::Details;
 use crate::profile::tree::TreeBuilder;
 use crate::text::file_name;
 
@@ -19,9 +20,11 @@ pub fn write(out: &mut dyn Write, profile: &Profile, header: &Header) -> io::Res
         header,
         functions: functions.collect(),
         stacks: &stacks.finish(),
-        weights: profile.samples.len(),
+        weights: profile.samples.len() + profile.markers.len(),
     };
+    let has_labels = profile.details.iter().any(|details| !details.labels.is_empty());
     page.write(out, |data| {
+        data.list("labelSets", profile.details.iter().map(Details::pairs))?;
         data.objects("tracks", profile.tracks(), |entry, track| {
             let mut last_us = 0;
             let steps = track.samples.iter().map(|sample| {
@@ -32,6 +35,14 @@ pub fn write(out: &mut dyn Write, profile: &Profile, header: &Header) -> io::Res
             entry.value("isThread", track.thread.is_some())?;
             entry.list("timeSteps", steps)?;
             entry.list("weights", track.samples.iter().map(|sample| sample.weight_ns))?;
+            let markers = track.markers.iter().zip(track.marker_rows()).map(|(marker, row)| {
+                let length_ns = marker.is_span.then(|| marker.end_ns - marker.start_ns);
+                (&marker.name, marker.start_ns / 1000, length_ns, row)
+            });
+            entry.list("markers", markers)?;
+            if has_labels {
+                entry.list("labelSets", track.samples.iter().map(|sample| sample.details))?;
+            }
             entry.list("nodes", track.samples.iter().map(|s| node_of[s.stack as usize]))
         })
     })

@@ -13,8 +13,10 @@ mod tree;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use anyhow::ensure;
+
 use crate::output::{self, Header, Paint};
-use crate::profile::calls::{Division, Part};
+use crate::profile::parts::{Grouping, Part, Threads};
 use crate::profile::{self, Profile};
 use crate::text::{duration, percent};
 
@@ -27,6 +29,7 @@ const CREATOR: &str = concat!("stackbeat ", env!("CARGO_PKG_VERSION"));
   stackbeat report stackbeat.sbt --format html -o profile.html
   stackbeat report stackbeat.sbt --function 'parse*'
   stackbeat report stackbeat.sbt --thread 'worker*' --from 2 --to 3.5 --format tree
+  stackbeat report stackbeat.sbt --label screen=home --by-label request
   stackbeat report devices/*.sbt --symbols build/ --format pprof -o fleet.pb.gz")]
 pub struct Args {
     /// The traces, which merge into one profile
@@ -44,13 +47,19 @@ pub struct Args {
     /// Give each thread a part of its own, with its name and ids
     #[arg(long, conflicts_with = "by_thread")]
     thread_parts: bool,
+    /// Put this label first in each stack, after any thread's name; may be repeated
+    #[arg(long, value_name = "KEY")]
+    by_label: Vec<String>,
+    /// Restore Java names from this R8 or ProGuard mapping
+    #[arg(long, value_name = "FILE")]
+    mapping: Option<PathBuf>,
     #[command(flatten)]
     profile: profile::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
-    /// Functions by their own time
+    /// Functions by their own time, and their calls if those were timed
     Top,
     /// The call tree
     Tree,
@@ -66,24 +75,41 @@ enum Format {
     Firefox,
     /// For speedscope
     Speedscope,
-    /// For KCachegrind and callgrind_annotate
+    /// For KCachegrind and callgrind_annotate: timed calls if there are any and no --clock, or else samples
     Callgrind,
+}
+
+impl Args {
+    /// What goes first in each stack, and what divides the report into parts.
+    fn groupings(&self) -> (Grouping<'_>, Grouping<'_>) {
+        let threads = if self.by_thread { Threads::ByName } else { Threads::Together };
+        let asked = Grouping { threads, labels: &self.by_label };
+        // A table has no roots to put names on, so there each name gets a table.
+        let (roots, mut division) = match self.format {
+            Format::Top => (Grouping::default(), asked),
+            _ => (asked, Grouping::default()),
+        };
+        if self.thread_parts {
+            division.threads = Threads::Apart;
+        }
+        (roots, division)
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let destination = args.output.as_deref();
-    output::protect_inputs(destination, &args.files)?;
+    output::protect_inputs(destination, &[&args.files, args.mapping.as_slice()].concat())?;
     if !matches!(args.format, Format::Top | Format::Tree | Format::Folded | Format::Callgrind) {
         output::protect_terminal(destination)?;
     }
-    // A table has no roots to put names on, so there each name gets a table.
-    let names_as_parts = args.by_thread && args.format == Format::Top;
-    let division = match (args.thread_parts, names_as_parts) {
-        (true, _) => Division::ByThread,
-        (_, true) => Division::ByThreadName,
-        _ => Division::Whole,
-    };
-    let profile = Profile::load(&args.files, &args.profile, args.by_thread && !names_as_parts)?;
+    let (roots, division) = args.groupings();
+    let profile = Profile::load(&args.files, &args.profile, roots, args.mapping.as_deref())?;
+    for key in &args.by_label {
+        ensure!(
+            profile.details.iter().any(|details| details.labels.contains_key(key)),
+            "no sample has the label {key}; `stackbeat info` lists the labels that a trace has"
+        );
+    }
     let header = Header {
         title: profile.title.clone(),
         summary: profile.summary().into(),
@@ -103,7 +129,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         Format::Perfetto => perfetto::write(out, &profile),
         Format::Firefox => firefox::write(out, &profile),
         Format::Speedscope => speedscope::write(out, &profile),
-        Format::Callgrind => callgrind::write(out, &profile, division),
+        Format::Callgrind if profile.timed.edges.is_empty() || args.profile.clock().is_some() => {
+            callgrind::write_samples(out, &profile, division)
+        }
+        Format::Callgrind => callgrind::write_timed(out, &profile, division),
     })?;
     header.repeat(destination, matches!(args.format, Format::Top | Format::Tree));
     Ok(())
@@ -114,7 +143,7 @@ fn write_text(
     out: &mut dyn Write,
     header: &Header,
     profile: &Profile,
-    division: Division,
+    division: Grouping,
     paint: Paint,
     write_part: impl Fn(&mut dyn Write, &Part) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -123,9 +152,11 @@ fn write_text(
     let whole_ns = parts.iter().map(Part::weight_ns).sum();
     for part in &parts {
         writeln!(out)?;
-        if let Some(title) = &part.title {
+        let thread = part.thread.iter().map(|title| format!("Thread {title}"));
+        let title = Vec::from_iter(thread.chain(part.labels.iter().cloned())).join(", ");
+        if !title.is_empty() {
             let (time, share) = (duration(part.weight_ns()), percent(part.weight_ns(), whole_ns));
-            writeln!(out, "{}: {time}, {share} of all", paint.bold(&format!("Thread {title}")))?;
+            writeln!(out, "{}: {time}, {share} of all", paint.bold(&title))?;
         }
         write_part(out, part)?;
     }

@@ -21,7 +21,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         file.value("exporter", super::CREATOR)?;
         file.value("name", &profile.title)?;
         file.object("shared", |shared| shared.list("frames", frames))?;
-        file.objects("profiles", profile.tracks(), |entry, track| {
+        let tracks = profile.tracks().into_iter().filter(|track| !track.samples.is_empty());
+        file.objects("profiles", tracks, |entry, track| {
             let runs = || track.samples.chunk_by(|a, b| a.stack == b.stack);
             let functions = |stack| {
                 let locations = profile.stacks.path(stack).into_iter();

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use crate::abridge::abridged;
 use crate::output::Paint;
-use crate::profile::calls::{CallTree, Part};
+use crate::profile::calls::CallTree;
+use crate::profile::parts::Part;
 use crate::profile::tree::{NodeId, ROOT};
 use crate::profile::{Profile, UNSAMPLED};
 use crate::text::{counted, duration, percent};

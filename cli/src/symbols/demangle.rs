@@ -25,6 +25,13 @@ pub fn readable(name: &[u8]) -> Vec<u8> {
     demangled(name).unwrap_or_else(|| name.into()).into_bytes()
 }
 
+/// `package.Class.method`. With full debug information, ART writes its return type before that and
+/// its parameters after.
+pub fn java(name: &[u8]) -> Vec<u8> {
+    let Some(parameters) = name.iter().position(|&byte| byte == b'(') else { return name.to_vec() };
+    name[..parameters].rsplit(|&byte| byte == b' ').next().unwrap_or(name).to_vec()
+}
+
 fn without_clone_suffix(name: &str) -> &str {
     let starts_suffix = |&dot: &usize| {
         let word = name[dot + 1..].split('.').next().unwrap_or_default();

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 use object::{Object, ObjectSection};
 
-/// The most that one compressed section may unpack to.
+use super::archive;
+
+/// The most that one compressed section or library may unpack to.
 pub const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 
 pub struct ElfFile {
@@ -17,12 +19,12 @@ pub struct ElfFile {
 }
 
 impl ElfFile {
+    /// `path` may lead into a zip file.
     pub fn open(path: &Path) -> Result<Self> {
-        // The path comes from a trace, and opening a pipe or a device could block.
-        ensure!(fs::metadata(path)?.is_file(), "not a regular file");
-        // SAFETY: the mapping is only read. Like every tool that maps binaries, this relies on
-        // nobody rewriting the file in place meanwhile; linkers and installers replace it instead.
-        Self::from_bytes(path, unsafe { Mmap::map(&File::open(path)?) }?)
+        match archive::split(path) {
+            Some((archive, entry)) => Self::from_bytes(path, archive::read(archive, entry)?),
+            None => Self::from_bytes(path, map(path)?),
+        }
     }
 
     pub fn from_bytes(path: &Path, bytes: impl AsRef<[u8]> + 'static) -> Result<Self> {
@@ -46,6 +48,14 @@ impl ElfFile {
     pub fn has_dwarf(&self) -> bool {
         self.object().has_debug_symbols()
     }
+}
+
+pub fn map(path: &Path) -> Result<Mmap> {
+    // The path comes from a trace, and opening a pipe or a device could block.
+    ensure!(fs::metadata(path)?.is_file(), "not a regular file");
+    // SAFETY: the mapping is only read. Like every tool that maps binaries, this relies on
+    // nobody rewriting the file in place meanwhile; linkers and installers replace it instead.
+    Ok(unsafe { Mmap::map(&File::open(path)?) }?)
 }
 
 /// The unpacked contents of a section; empty if there is none.

@@ -12,25 +12,34 @@ use object::Object;
 use stackbeat_format::Module;
 
 use super::elf_file::ElfFile;
-use super::vdso;
+use super::supplied::Supplied;
+use super::{archive, vdso};
 use crate::text::{hex, printable_path};
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
 pub struct Locator<'a> {
-    directories: &'a [PathBuf],
-    /// Every ELF file under the directories, with its build id.
-    supplied: OnceCell<Vec<(PathBuf, Vec<u8>)>>,
+    places: &'a [PathBuf],
+    supplied: OnceCell<Supplied>,
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(directories: &'a [PathBuf]) -> Result<Self> {
-        for directory in directories {
-            fs::read_dir(directory).with_context(|| {
-                format!("cannot search {} for symbols", printable_path(directory))
-            })?;
+    pub fn new(places: &'a [PathBuf]) -> Result<Self> {
+        for place in places {
+            let opened = if place.is_file() {
+                fs::File::open(place).map(drop)
+            } else {
+                fs::read_dir(place).map(drop)
+            };
+            opened
+                .with_context(|| format!("cannot search {} for symbols", printable_path(place)))?;
         }
-        Ok(Self { directories, supplied: OnceCell::new() })
+        Ok(Self { places, supplied: OnceCell::new() })
+    }
+
+    /// What was wrong with the supplied files, if they were needed.
+    pub fn into_warnings(self) -> Vec<String> {
+        self.supplied.into_inner().unwrap_or_default().warnings
     }
 
     /// The module's binary and debug files, as far as they are to be had.
@@ -38,7 +47,11 @@ impl<'a> Locator<'a> {
         let path = as_path(&module.path);
         let mut files = self.with_build_id(&module.build_id);
         if module.build_id.is_empty() {
-            let namesakes = self.supplied_as(path.file_name());
+            // An APK has a library of one name for each ABI, in a folder named after that.
+            let abi = archive::split(path).and(path.parent()).and_then(Path::file_name);
+            let is_for_abi =
+                |copy: &&Path| abi.is_none_or(|abi| copy.with_file_name("").ends_with(abi));
+            let namesakes = self.supplied_as(path.file_name()).filter(is_for_abi);
             files.extend(namesakes.filter_map(|copy| open_as(module, copy).ok()));
         }
         match open_as(module, path) {
@@ -79,7 +92,8 @@ impl<'a> Locator<'a> {
     fn follow_debug_link(&self, file: &ElfFile) -> Option<ElfFile> {
         let (name, checksum) = file.object().gnu_debuglink().ok()??;
         let name = as_path(name).file_name()?;
-        let real = fs::canonicalize(&file.path).ok()?;
+        let real =
+            fs::canonicalize(&file.path).or_else(|_| std::path::absolute(&file.path)).ok()?;
         let folder = real.parent()?;
         let system = Path::new(SYSTEM_DEBUG_DIRECTORY).join(folder.strip_prefix("/").ok()?);
         let usual = [folder.join(name), folder.join(".debug").join(name), system.join(name)];
@@ -98,22 +112,7 @@ impl<'a> Locator<'a> {
     }
 
     fn supplied(&self) -> &[(PathBuf, Vec<u8>)] {
-        self.supplied.get_or_init(|| {
-            let mut found = Vec::new();
-            let mut folders = self.directories.to_vec();
-            while let Some(folder) = folders.pop() {
-                for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                    // Links to folders are not followed, as they can form a cycle.
-                    if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                        folders.push(entry.path());
-                    } else if let Ok(file) = ElfFile::open(&entry.path()) {
-                        found.push((entry.path(), file.build_id().to_vec()));
-                    }
-                }
-            }
-            found.sort();
-            found
-        })
+        &self.supplied.get_or_init(|| Supplied::search(self.places)).files
     }
 }
 
@@ -128,7 +127,8 @@ fn open_as(module: &Module, path: &Path) -> Result<ElfFile> {
             if file.build_id().is_empty() { "none".into() } else { hex(file.build_id()) }
         );
     } else if module.modified_unix_ns != 0 {
-        let modified = fs::metadata(path)?.modified()?.duration_since(UNIX_EPOCH)?;
+        let outer = archive::split(path).map_or(path, |(archive, _)| archive);
+        let modified = fs::metadata(outer)?.modified()?.duration_since(UNIX_EPOCH)?;
         ensure!(
             modified.as_nanos() == u128::from(module.modified_unix_ns),
             "the file has changed since the recording"

@@ -1,10 +1,13 @@
 //! Names addresses: from DWARF, then the symbol tables, then PLT stubs.
 
+mod archive;
 mod demangle;
 mod dwarf;
 mod elf_file;
 mod locate;
+pub mod mapping;
 mod plt;
+mod supplied;
 mod table;
 mod vdso;
 
@@ -23,9 +26,9 @@ use crate::text::{file_name, printable};
 /// The option shared by every command that looks up symbols.
 #[derive(clap::Args)]
 pub struct Search {
-    /// Also look under DIR for binaries and debug files; may be repeated
+    /// Also look for binaries and debug files under DIR, or in an APK, AAR or zip file; may be repeated
     #[arg(long = "symbols", value_name = "DIR")]
-    directories: Vec<PathBuf>,
+    places: Vec<PathBuf>,
 }
 
 /// One binary, and what is known of the addresses sampled in it.
@@ -73,7 +76,7 @@ impl Binaries {
 
     /// Names every wanted address, opening each binary once. Returns warnings.
     pub fn resolve(&mut self, search: &Search) -> Result<Vec<String>> {
-        let locator = Locator::new(&search.directories)?;
+        let locator = Locator::new(&search.places)?;
         let bar = output::progress("Finding symbols", self.list.len() as u64);
         let mut warnings = Vec::new();
         for binary in &mut self.list {
@@ -83,11 +86,16 @@ impl Binaries {
             warnings.extend(problems.iter().map(|problem| format!("{path}: {problem}")));
             bar.inc(1);
         }
-        Ok(warnings)
+        Ok([locator.into_warnings(), warnings].concat())
     }
 }
 
 impl Binary {
+    /// Whether ART compiled it from Java. In ART's cache such a file is named after its dex file.
+    pub fn holds_java(&self) -> bool {
+        [".oat", ".odex", ".dex"].iter().any(|ending| self.module.path.ends_with(ending.as_bytes()))
+    }
+
     fn resolve(&mut self, locator: &Locator) -> Vec<String> {
         let is_named = |frames: &Option<Vec<_>>| frames.as_ref().is_some_and(|f| !f.is_empty());
         if self.symbols.values().all(is_named) {
@@ -103,15 +111,20 @@ impl Binary {
         let unnamed = self.symbols.iter().filter(|(_, frames)| !is_named(frames));
         let addresses: Vec<u64> = unnamed.map(|(&address, _)| address).collect();
         let from_dwarf = dwarf::look_up(&files, locator, &addresses, &mut problems);
+        let readable = if self.holds_java() { demangle::java } else { demangle::readable };
         for (address, frames) in addresses.into_iter().zip(from_dwarf) {
-            self.symbols.insert(address, Some(combine(frames, table.name_at(address))));
+            self.symbols.insert(address, Some(combine(frames, table.name_at(address), readable)));
         }
         problems
     }
 }
 
-/// Settles the name of the outermost function, and demangles all.
-fn combine(mut frames: Vec<SourceFrame>, symbol: Option<&[u8]>) -> Vec<SourceFrame> {
+/// Settles the name of the outermost function, and makes all `readable`.
+fn combine(
+    mut frames: Vec<SourceFrame>,
+    symbol: Option<&[u8]>,
+    readable: fn(&[u8]) -> Vec<u8>,
+) -> Vec<SourceFrame> {
     if let Some(symbol) = symbol {
         if frames.is_empty() {
             frames.push(SourceFrame::default());
@@ -124,7 +137,7 @@ fn combine(mut frames: Vec<SourceFrame>, symbol: Option<&[u8]>) -> Vec<SourceFra
     }
     frames.retain(|frame| !frame.function.is_empty());
     for frame in &mut frames {
-        frame.function = demangle::readable(&frame.function);
+        frame.function = readable(&frame.function);
     }
     frames
 }

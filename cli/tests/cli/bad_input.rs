@@ -86,7 +86,7 @@ fn a_failed_export_leaves_the_old_file_whole() {
     folder.refuses("stackbeat report absent -o out", "No such file");
     assert_eq!(folder.read("out"), b"precious");
     assert_eq!(folder.run("ls -A").stdout, "out\nt.sbt\n");
-    folder.refuses("stackbeat report t.sbt -o ./t.sbt", "would replace the trace");
+    folder.refuses("stackbeat report t.sbt -o ./t.sbt", "would replace the input");
     folder.refuses("stackbeat report t.sbt -o no/out", "cannot write no/out");
     folder.refuses("stackbeat report t.sbt --format pprof >/dev/full", "No space left");
 }

@@ -26,7 +26,7 @@ fn json_has_the_totals_and_every_loss_counter() {
     ] {
         assert_eq!(info[key], expected, "{key}");
     }
-    for &kind in Loss::ALL {
+    for &kind in Loss::ALL.iter().filter(|kind| kind.is_loss()) {
         let expected = if kind == Loss::StackOverflows { 2 } else { 0 };
         assert_eq!(info["lost"][kind.key()], expected, "{kind:?}");
     }

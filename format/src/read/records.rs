@@ -221,8 +221,9 @@ impl Loader {
         let (time_ns, thread, weight_ns) = (self.time(f)?, f.number()?, f.number()?);
         let shape = f.number()?;
         let clock = Clock::from_code(shape & 3)?;
-        let first = u32::try_from(self.trace.stacks.len()).ok()?;
-        for _ in 0..shape >> 2 {
+        let first_stack = u32::try_from(self.trace.stacks.len()).ok()?;
+        let stack_count = u16::try_from(shape >> 2).ok()?;
+        for _ in 0..stack_count {
             let kind = f.number()?;
             let stack = Stack {
                 tracer: (kind >> 4).try_into().ok()?,
@@ -231,7 +232,6 @@ impl Loader {
             };
             self.trace.stacks.push(stack);
         }
-        let stacks = first..u32::try_from(self.trace.stacks.len()).ok()?;
         let mut labels = NonZeroU64::new(f.trailing()?);
         let state = ThreadState::from_code(f.trailing()?);
         if labels.take_if(|id| !self.trace.label_sets.contains_key(&id.get())).is_some() {
@@ -245,7 +245,8 @@ impl Loader {
             thread,
             labels,
             state,
-            stacks,
+            first_stack,
+            stack_count,
         });
         Some(())
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::ops::Range;
 
 use crate::{
     Clock, FrameName, LabelSet, Loss, Mapping, Marker, Module, Note, Outcome, Process, Session,
@@ -62,7 +61,7 @@ pub struct Trace {
 impl Trace {
     /// What each tracer found for `sample`.
     pub fn stacks(&self, sample: &Sample) -> &[Stack] {
-        &self.stacks[sample.stacks.start as usize..sample.stacks.end as usize]
+        &self.stacks[sample.first_stack as usize..][..sample.stack_count.into()]
     }
 
     /// The frames of `stack`, innermost first.
@@ -160,7 +159,8 @@ pub struct Sample {
     pub labels: Option<NonZeroU64>,
     /// What the thread was doing.
     pub state: ThreadState,
-    pub(super) stacks: Range<u32>,
+    pub(super) first_stack: u32,
+    pub(super) stack_count: u16,
 }
 
 /// A change of the mean interval between samples.

@@ -5,6 +5,8 @@ use prost::Message;
 pub const STATE_CLEARED: u32 = 1;
 pub const NEEDS_STATE: u32 = 2;
 pub const UNIT_NANOSECONDS: u32 = 1;
+pub const EVENT_BEGIN: u32 = 1;
+pub const EVENT_END: u32 = 2;
 pub const EVENT_INSTANT: u32 = 3;
 
 /// Traces that follow each other are one trace, so each packet is written as a trace of its own.
@@ -141,6 +143,8 @@ pub struct TrackDescriptor {
     pub process: Option<ProcessDescriptor>,
     #[prost(message, optional, tag = "4")]
     pub thread: Option<ThreadDescriptor>,
+    #[prost(uint64, tag = "5")]
+    pub parent_uuid: u64,
 }
 
 #[derive(Message)]

@@ -3,6 +3,7 @@
 //! Samples are `StackSample`s, which Perfetto reads from version 58. The older `PerfSample` is
 //! counted and not weighed, which would give wrong shares.
 
+mod markers;
 mod messages;
 mod tasks;
 
@@ -19,7 +20,8 @@ use self::tasks::Tasks;
 use crate::profile::Profile;
 use crate::profile::tree::Interner;
 
-/// The tracks of processes and threads have their ids as theirs, and those are smaller.
+/// The tracks of processes and threads have their ids as theirs, and those are smaller. The tracks of
+/// markers follow it.
 const REMARKS_TRACK: u64 = 1 << 40;
 
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
@@ -38,10 +40,14 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     }
 
     let mut tasks = Tasks::default();
+    let mut last_uuid = REMARKS_TRACK;
     let mut is_interned = vec![false; profile.stacks.size()];
     for track in profile.tracks() {
         let (task, descriptors) = tasks.introduce(profile, &track);
         descriptors.into_iter().try_for_each(|descriptor| send(0, describe(descriptor)))?;
+        for packet in markers::packets(profile, &track, task.tid.into(), &mut last_uuid) {
+            send(if packet.track_event.is_some() { NEEDS_STATE } else { 0 }, packet)?;
+        }
         for sample in &track.samples {
             let is_new = !std::mem::replace(&mut is_interned[sample.stack as usize], true);
             let interned_data = is_new.then(|| {

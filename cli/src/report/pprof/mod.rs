@@ -1,4 +1,4 @@
-//! `pprof`: a gzipped protocol buffer, with threads as labels. Its ids count from 1.
+//! `pprof`: a gzipped protocol buffer, with threads and states among its labels. Its ids count from 1.
 
 mod messages;
 
@@ -7,16 +7,23 @@ use std::io::{self, BufWriter, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
+use stackbeat_format::Clock;
 
 use self::messages::{Function, Label, Line, Location, Mapping, Sample, ValueType};
+use crate::profile::details::{Details, State};
 use crate::profile::tree::Interner;
 use crate::profile::{Profile, Thread};
 use crate::text::file_name;
+
+/// A host's label with one of these keys gets a prefix.
+const OWN_KEYS: [&str; 6] = ["thread", "tid", "process", "pid", "state", "system_call"];
 
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
     let mut strings = Strings::new();
     let labels: Vec<_> = profile.threads.iter().map(|t| labels(profile, t, &mut strings)).collect();
+    let detail_labels: Vec<_> =
+        profile.details.iter().map(|d| detail_labels(profile, d, &mut strings)).collect();
     // A pprof location is a machine frame: a run of inlined calls and the function that holds them.
     let mut frames = Interner::default();
     for total in profile.totals() {
@@ -25,7 +32,9 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         let sample = Sample {
             location_ids: runs.map(|run| frames.intern(run.to_vec()) + 1).collect(),
             values: vec![total.samples, total.weight_ns],
-            labels: total.thread.map_or(Vec::new(), |thread| labels[thread as usize].clone()),
+            labels: total.owner.map_or(Vec::new(), |(thread, details)| {
+                [&labels[thread as usize][..], &detail_labels[details as usize]].concat()
+            }),
         };
         let piece = messages::Profile { samples: vec![sample], ..Default::default() };
         out.write_all(&piece.encode_to_vec())?;
@@ -40,6 +49,20 @@ fn labels(profile: &Profile, thread: &Thread, strings: &mut Strings) -> Vec<Labe
     [("thread", &thread.name), ("tid", &tid), ("process", &process.command), ("pid", &pid)]
         .map(|(key, text)| Label { key: strings.add(key), text: strings.add(text) })
         .into()
+}
+
+fn detail_labels(profile: &Profile, details: &Details, strings: &mut Strings) -> Vec<Label> {
+    let mut label = |key: &str, text| Label { key: strings.add(key), text: strings.add(text) };
+    let mut labels = Vec::new();
+    for (key, value) in &details.labels {
+        let prefix = if OWN_KEYS.contains(&key.as_str()) { "label." } else { "" };
+        labels.push(label(&format!("{prefix}{key}"), value));
+    }
+    if profile.clock == Clock::Wall && details.state != State::Unknown {
+        labels.push(label("state", details.state.word()));
+        labels.extend(details.state.system_call().map(|name| label("system_call", name)));
+    }
+    labels
 }
 
 /// Everything but the samples.

@@ -1,5 +1,7 @@
 //! `stackbeat info`: what a trace holds, without looking up any symbol.
 
+mod activity;
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -7,6 +9,7 @@ use serde_json::{Map, Value, json};
 use stackbeat_format::Loss;
 use stackbeat_format::read::Trace;
 
+use self::activity::Activity;
 use crate::health::Health;
 use crate::text::{duration, hex, percent, printable, printable_path};
 use crate::{input, output};
@@ -41,7 +44,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 fn as_json(trace: &Trace, health: &Health) -> Value {
     let count = |kind| health.lost.get(kind).copied().unwrap_or(0).into();
-    let lost: Map<_, _> = Loss::ALL.iter().map(|kind| (kind.key().into(), count(kind))).collect();
+    let counters = |is_loss| {
+        let kinds = Loss::ALL.iter().filter(|kind| kind.is_loss() == is_loss);
+        Map::from_iter(kinds.map(|kind| (kind.key().into(), count(kind))))
+    };
     let processes = trace.processes.values().map(|process| {
         json!({
             "id": process.id,
@@ -61,7 +67,7 @@ fn as_json(trace: &Trace, health: &Health) -> Value {
     let modules = trace.modules.values().map(
         |module| json!({ "path": printable(&module.path), "build_id": hex(&module.build_id) }),
     );
-    json!({
+    let mut info = json!({
         "samples": health.samples,
         "complete_stacks": health.complete_stacks,
         "cpu_ns": health.cpu_ns,
@@ -71,7 +77,8 @@ fn as_json(trace: &Trace, health: &Health) -> Value {
         "start_unix_ns": trace.session.start_unix_ns,
         "arch": printable(trace.session.arch.as_bytes()),
         "unwind": printable(trace.session.unwind.as_bytes()),
-        "lost": lost,
+        "lost": counters(true),
+        "statistics": counters(false),
         "notes": Value::from_iter(trace.notes.iter().map(|note| printable(&note.text))),
         "cut": trace.damage.cut,
         "damage": {
@@ -83,7 +90,9 @@ fn as_json(trace: &Trace, health: &Health) -> Value {
         "processes": Value::from_iter(processes),
         "threads": Value::from_iter(threads),
         "modules": Value::from_iter(modules),
-    })
+    });
+    Activity::of(trace).add_to(&mut info);
+    info
 }
 
 fn write_text(out: &mut dyn Write, trace: &Trace, health: &Health) -> io::Result<()> {
@@ -112,6 +121,10 @@ fn write_text(out: &mut dyn Write, trace: &Trace, health: &Health) -> io::Result
     if health.wall_ns > 0 {
         writeln!(out, "Wall time: {} sampled, summed over threads", duration(health.wall_ns))?;
     }
+    for (kind, count) in health.lost.iter().filter(|(kind, _)| !kind.is_loss()) {
+        writeln!(out, "Statistic: {count} {}", kind.description())?;
+    }
+    Activity::of(trace).write(out)?;
     writeln!(out, "\nProcesses: {}", trace.processes.len())?;
     for process in trace.processes.values() {
         writeln!(out, "  {:>7}  {}", process.pid, printable(&process.command))?;

@@ -1,14 +1,20 @@
 //! `top`: functions by their own time, and for chosen functions their lines, callers and callees.
 
+mod timed;
+
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use stackbeat_format::Clock;
+
 use crate::abridge::abridged;
 use crate::output::Paint;
-use crate::profile::calls::{CallTree, Part, Weight};
+use crate::profile::calls::{CallTree, Weight};
+use crate::profile::details;
 use crate::profile::filter::Filter;
+use crate::profile::parts::Part;
 use crate::profile::tree::ROOT;
-use crate::profile::{Place, Profile, UNSAMPLED};
+use crate::profile::{Function, Place, Profile, UNSAMPLED};
 use crate::text::{counted, duration, file_name, percent};
 
 const MAX_ROWS: usize = 40;
@@ -25,6 +31,16 @@ pub fn write(
     let whole_ns = part.weight_ns();
     let figures = |ns| format!("{:>6} {:>10}", percent(ns, whole_ns), duration(ns));
     let mut rows = CallTree::of_functions(profile, &part.totals).by_item();
+    if !part.timed.is_empty() {
+        timed::write(out, profile, part, &rows, filter, paint)?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        writeln!(out, "\nSamples")?;
+    }
+    if profile.clock == Clock::Wall {
+        write_states(out, profile, part, paint)?;
+    }
     writeln!(out, "{}", paint.bold(&format!("{:>17}  {:>17}  Function", "Self", "Total")))?;
     let (mut hidden, mut hidden_ns) = (0, 0);
     for (rank, &(function, weight)) in rows.iter().enumerate() {
@@ -35,17 +51,8 @@ pub fn write(
             (hidden, hidden_ns) = (hidden + 1, hidden_ns + weight.self_ns);
             continue;
         }
-        write!(
-            out,
-            "{}  {}  {}",
-            figures(weight.self_ns),
-            figures(weight.total_ns),
-            abridged(&function.name)
-        )?;
-        match file_name(&function.module) {
-            "" => writeln!(out)?,
-            module => writeln!(out, "  {}", paint.dim(&format!("({module})")))?,
-        }
+        let (own, total) = (figures(weight.self_ns), figures(weight.total_ns));
+        writeln!(out, "{own}  {total}  {}", with_module(function, paint))?;
     }
     if hidden > 0 {
         let rest = format!("... {}", counted(hidden, "more function"));
@@ -79,6 +86,48 @@ pub fn write(
     Ok(())
 }
 
+fn with_module(function: &Function, paint: Paint) -> String {
+    match file_name(&function.module) {
+        "" => abridged(&function.name).into(),
+        module => format!("{}  {}", abridged(&function.name), paint.dim(&format!("({module})"))),
+    }
+}
+
+/// A function, and a place in it or in its caller.
+fn with_place(profile: &Profile, function: u32, place: Place) -> String {
+    let name = abridged(&profile.functions[function as usize].name);
+    match profile.place_name(place).as_str() {
+        "" => name.into(),
+        place => format!("{name}  at {place}"),
+    }
+}
+
+fn write_states(
+    out: &mut dyn Write,
+    profile: &Profile,
+    part: &Part,
+    paint: Paint,
+) -> io::Result<()> {
+    let states = details::by_state(part.totals.iter().filter_map(|total| {
+        Some((profile.details[total.owner?.1 as usize].state.clone(), total.weight_ns))
+    }));
+    if states.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "{}", paint.bold(&format!("{:>17}  State", "Time")))?;
+    let whole_ns = part.weight_ns();
+    for (state, ns) in states {
+        writeln!(
+            out,
+            "{:>6} {:>10}  {}",
+            percent(ns, whole_ns),
+            duration(ns),
+            state.description()
+        )?;
+    }
+    writeln!(out)
+}
+
 /// A heading, and weighted lines of text under it.
 type Section = (&'static str, Vec<(u64, String)>);
 
@@ -90,12 +139,7 @@ fn details(profile: &Profile, calls: &CallTree, function: u32) -> [Section; 3] {
     let place_of = |node| profile.locations[location(node) as usize].place();
     let list = |sums: Vec<((u32, Place), Weight)>, pick: fn(Weight) -> u64| {
         let entries = sums.into_iter().map(|((function, place), weight)| {
-            let name = abridged(&profile.functions[function as usize].name);
-            let text = match profile.place_name(place).as_str() {
-                "" => name.into(),
-                place => format!("{name}  at {place}"),
-            };
-            (pick(weight), text)
+            (pick(weight), with_place(profile, function, place))
         });
         let mut entries: Vec<_> = entries.filter(|(ns, _)| *ns > 0).collect();
         entries.sort_by_key(|(ns, _)| Reverse(*ns));

@@ -1,72 +1,79 @@
 //! `callgrind`: each function's own time by line, and each call's time by call site.
 
+mod sampled;
+mod timed;
+
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use crate::profile::calls::{CallTree, Division, Part, Visit};
-use crate::profile::tree::ROOT;
+use crate::profile::parts::{Grouping, Part};
 use crate::profile::{Place, Profile};
 
 /// Readers take a called function's total from its calls, so even the outermost need a caller.
 const ROOT_NAME: &str = "[root]";
 
 /// A cost line: the function (`None` for the root), the place in it, and the callee of a call.
-type Cost = (Option<u32>, Place, Option<u32>);
+type Line = (Option<u32>, Place, Option<u32>);
 
-pub fn write(out: &mut dyn Write, profile: &Profile, division: Division) -> io::Result<()> {
+/// What a cost line says.
+struct Figures {
+    /// For a call, how often it was made; 0 if that is unknown.
+    calls: u64,
+    events: Vec<u64>,
+}
+
+pub fn write_samples(out: &mut dyn Write, profile: &Profile, division: Grouping) -> io::Result<()> {
+    let events = format!("event: ns : {} time in ns\nevents: ns", profile.clock_name());
+    let mut parts = profile.parts(division);
+    parts.retain(|part| division.is_whole() || !part.totals.is_empty());
+    write(out, profile, &parts, &events, |part| {
+        (sampled::costs(profile, part), vec![part.weight_ns()])
+    })
+}
+
+pub fn write_timed(out: &mut dyn Write, profile: &Profile, division: Grouping) -> io::Result<()> {
+    let events =
+        format!("desc: Cycles: {} in a second\nevents: {}", profile.timed.hz, timed::EVENTS);
+    let mut parts = profile.parts(division);
+    parts.retain(|part| !part.timed.is_empty());
+    let homes = profile.homes();
+    write(out, profile, &parts, &events, |part| timed::costs(part, &homes))
+}
+
+/// `costs` gives a part's lines and its totals.
+fn write(
+    out: &mut dyn Write,
+    profile: &Profile,
+    parts: &[Part],
+    events: &str,
+    costs: impl Fn(&Part) -> (BTreeMap<Line, Figures>, Vec<u64>),
+) -> io::Result<()> {
     writeln!(out, "# callgrind format\nversion: 1\ncreator: {}", super::CREATOR)?;
     let mut writer = Writer { out, profile, homes: profile.homes(), names: FxHashMap::default() };
-    for (number, part) in (1..).zip(profile.parts(division)) {
+    for (number, part) in (1..).zip(parts) {
         let out = &mut writer.out;
         writeln!(out, "\ncmd: {}\npart: {number}", profile.title)?;
-        if let Some(title) = &part.title {
+        if let Some(title) = &part.thread {
             writeln!(out, "thread: {number}\ndesc: Thread: {title}")?;
         }
         if number == 1 {
             profile.remarks().try_for_each(|line| writeln!(out, "desc: Note: {line}"))?;
         }
-        writeln!(out, "positions: line\nevent: ns : {} time in ns", profile.clock_name())?;
-        writeln!(out, "events: ns")?;
-        writer.write_costs(&costs(profile, &part))?;
+        writeln!(out, "positions: line\n{events}")?;
+        let (lines, totals) = costs(part);
+        writer.write_costs(&lines)?;
         // callgrind_annotate would take the last part's total for that of all.
-        if division == Division::Whole {
-            writeln!(writer.out, "\ntotals: {}", part.weight_ns())?;
+        if parts.len() == 1 {
+            writeln!(writer.out, "\ntotals: {}", spaced(&totals))?;
         }
     }
     Ok(())
 }
 
-/// A recursive call costs nothing, so that the calls to a function add up to its total.
-fn costs(profile: &Profile, part: &Part) -> BTreeMap<Cost, u64> {
-    let calls = CallTree::new(profile, &part.totals, |location| location);
-    let site = |node| match node {
-        ROOT => (None, Place::default()),
-        _ => {
-            let location = profile.locations[calls.tree.node(node).item as usize];
-            (Some(location.function), location.place())
-        }
-    };
-    let mut open: FxHashMap<Option<u32>, u32> = FxHashMap::default();
-    let mut costs = BTreeMap::new();
-    for visit in calls.walk() {
-        let (Visit::Enter(node) | Visit::Leave(node)) = visit;
-        let ((function, place), weight) = (site(node), calls.weight(node));
-        let depth = open.entry(function).or_default();
-        if let Visit::Leave(_) = visit {
-            *depth -= 1;
-            continue;
-        }
-        *depth += 1;
-        let (caller, call_site) = site(calls.tree.node(node).parent);
-        let call_ns = if *depth == 1 { weight.total_ns } else { 0 };
-        *costs.entry((caller, call_site, function)).or_default() += call_ns;
-        if weight.self_ns > 0 {
-            *costs.entry((function, place, None)).or_default() += weight.self_ns;
-        }
-    }
-    costs
+fn spaced(numbers: &[u64]) -> String {
+    Vec::from_iter(numbers.iter().map(u64::to_string)).join(" ")
 }
 
 struct Writer<'a> {
@@ -78,9 +85,9 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn write_costs(&mut self, costs: &BTreeMap<Cost, u64>) -> io::Result<()> {
+    fn write_costs(&mut self, costs: &BTreeMap<Line, Figures>) -> io::Result<()> {
         let (mut current, mut file) = (None, 0);
-        for (&(function, place, callee), ns) in costs {
+        for (&(function, place, callee), figures) in costs {
             if current.replace(function) != Some(function) {
                 let (name, module, home) = self.describe(function);
                 file = home.file;
@@ -100,10 +107,10 @@ impl<'a> Writer<'a> {
                     self.file("cfi", home.file)?;
                 }
                 self.name("cfn", "function", name)?;
-                // Sampling does not count calls, and readers take a count of 0 for no call.
-                writeln!(self.out, "calls=1 {}", home.line)?;
+                // Readers take a count of 0 for no call.
+                writeln!(self.out, "calls={} {}", figures.calls.max(1), home.line)?;
             }
-            writeln!(self.out, "{} {ns}", place.line)?;
+            writeln!(self.out, "{} {}", place.line, spaced(&figures.events))?;
         }
         Ok(())
     }

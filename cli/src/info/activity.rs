@@ -1,0 +1,182 @@
+//! What the threads did and said: timed calls, states, labels, markers, and changes of interval.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+use stackbeat_format::read::{Interval, Trace};
+use stackbeat_format::{Clock, ThreadState};
+
+use crate::profile::details::{State, by_state};
+use crate::text::{counted, duration, printable};
+
+/// The text has this many rows of each list. The JSON has all.
+const MAX_ROWS: usize = 30;
+
+pub struct Activity {
+    calls: u64,
+    states: Vec<(State, u64)>,
+    /// By key, and then the most samples first.
+    labels: Vec<([String; 2], Weights)>,
+    /// The most frequent first.
+    markers: Vec<(String, Lengths)>,
+    /// With times counted from the start of the session.
+    intervals: Vec<[u64; 2]>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Weights {
+    samples: u64,
+    cpu_ns: u64,
+    wall_ns: u64,
+}
+
+#[derive(Default)]
+struct Lengths {
+    count: u64,
+    total_ns: u64,
+    longest_ns: u64,
+}
+
+impl Weights {
+    fn add(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.cpu_ns = self.cpu_ns.saturating_add(other.cpu_ns);
+        self.wall_ns = self.wall_ns.saturating_add(other.wall_ns);
+    }
+}
+
+impl Activity {
+    pub fn of(trace: &Trace) -> Self {
+        let mut by_set = BTreeMap::<u64, Weights>::new();
+        let mut states = BTreeMap::<ThreadState, Weights>::new();
+        for sample in &trace.samples {
+            let of = |clock| if sample.clock == clock { sample.weight_ns } else { 0 };
+            let weights = Weights { samples: 1, cpu_ns: of(Clock::Cpu), wall_ns: of(Clock::Wall) };
+            if let Some(set) = sample.labels {
+                by_set.entry(set.get()).or_default().add(weights);
+            }
+            if sample.clock == Clock::Wall {
+                states.entry(sample.state).or_default().add(weights);
+            }
+        }
+        let arch = &trace.session.arch;
+        let states = states.into_iter().map(|(state, sum)| (State::new(state, arch), sum.wall_ns));
+        let since_start = |change: &Interval| {
+            [change.time_ns.saturating_sub(trace.session.start_ns), change.interval_ns]
+        };
+        let mut intervals = Vec::from_iter(trace.intervals.iter().map(since_start));
+        // A ring or a rotated file may repeat the last change.
+        intervals.sort_unstable();
+        intervals.dedup();
+        Self {
+            calls: trace.calls.iter().fold(0, |sum, edge| sum.saturating_add(edge.calls)),
+            states: by_state(states),
+            labels: by_label(trace, &by_set),
+            markers: markers_by_name(trace),
+            intervals,
+        }
+    }
+
+    pub fn add_to(&self, info: &mut Value) {
+        let states = self.states.iter().map(|(state, ns)| {
+            json!({ "state": state.word(), "system_call": state.system_call(), "wall_ns": ns })
+        });
+        let labels = self.labels.iter().map(|([key, value], sum)| {
+            json!({
+                "key": key, "value": value,
+                "samples": sum.samples, "cpu_ns": sum.cpu_ns, "wall_ns": sum.wall_ns,
+            })
+        });
+        let markers = self.markers.iter().map(|(name, sum)| {
+            json!({
+                "name": name, "count": sum.count,
+                "total_ns": sum.total_ns, "longest_ns": sum.longest_ns,
+            })
+        });
+        let changes = self.intervals.iter().map(
+            |[time_ns, interval_ns]| json!({ "time_ns": time_ns, "interval_ns": interval_ns }),
+        );
+        info["calls"] = self.calls.into();
+        info["states"] = states.collect();
+        info["labels"] = labels.collect();
+        info["markers"] = markers.collect();
+        info["interval_changes"] = changes.collect();
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.calls > 0 {
+            writeln!(out, "Timed calls: {}", self.calls)?;
+        }
+        list(out, "Wall time by state", &self.states, |(state, ns)| {
+            format!("{:>10}  {}", duration(*ns), state.description())
+        })?;
+        for values in self.labels.chunk_by(|([a, _], _), ([b, _], _)| a == b) {
+            list(out, &format!("Label {}", values[0].0[0]), values, |([_, value], sum)| {
+                format!(
+                    "{:>10} CPU {:>10} wall  {value}",
+                    duration(sum.cpu_ns),
+                    duration(sum.wall_ns)
+                )
+            })?;
+        }
+        list(out, "Markers", &self.markers, |(name, sum)| match sum.total_ns {
+            0 => format!("{:>10}  {name}", sum.count),
+            _ => {
+                let (total, longest) = (duration(sum.total_ns), duration(sum.longest_ns));
+                format!("{:>10}  {name} ({total} in all, the longest {longest})", sum.count)
+            }
+        })?;
+        list(out, "Changes of interval", &self.intervals, |&[time_ns, interval_ns]| {
+            format!("{:>10}  after the start, to {}", duration(time_ns), duration(interval_ns))
+        })
+    }
+}
+
+fn by_label(trace: &Trace, by_set: &BTreeMap<u64, Weights>) -> Vec<([String; 2], Weights)> {
+    let mut sums = BTreeMap::<_, Weights>::new();
+    for (set, &weights) in by_set {
+        for (key, value) in &trace.label_sets[set].pairs {
+            sums.entry([printable(key), printable(value)]).or_default().add(weights);
+        }
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_cached_key(|([key, _], sum)| (key.clone(), Reverse(sum.samples)));
+    sums
+}
+
+fn markers_by_name(trace: &Trace) -> Vec<(String, Lengths)> {
+    let mut sums = BTreeMap::<_, Lengths>::new();
+    for (_, marker) in &trace.markers {
+        let (sum, length_ns) =
+            (sums.entry(&marker.name).or_default(), marker.end_ns - marker.start_ns);
+        sum.count += 1;
+        sum.total_ns = sum.total_ns.saturating_add(length_ns);
+        sum.longest_ns = sum.longest_ns.max(length_ns);
+    }
+    let mut sums = Vec::from_iter(sums.into_iter().map(|(name, sum)| (printable(name), sum)));
+    sums.sort_by_key(|(_, sum)| Reverse(sum.count));
+    sums
+}
+
+/// Writes nothing for no items.
+fn list<T>(
+    out: &mut dyn Write,
+    heading: &str,
+    items: &[T],
+    row: impl Fn(&T) -> String,
+) -> io::Result<()> {
+    if !items.is_empty() {
+        writeln!(out, "\n{heading}:")?;
+    }
+    items.iter().take(MAX_ROWS).try_for_each(|item| writeln!(out, "  {}", row(item)))?;
+    if items.len() > MAX_ROWS {
+        writeln!(
+            out,
+            "  ... {}; see --json",
+            counted((items.len() - MAX_ROWS) as u64, "more row")
+        )?;
+    }
+    Ok(())
+}

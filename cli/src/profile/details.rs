@@ -1,0 +1,100 @@
+//! What a sample says beside its stack: its thread's labels and state.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use stackbeat_format::read::{Sample, Trace};
+use stackbeat_format::{Clock, ThreadState};
+
+use crate::text::printable;
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Details {
+    pub labels: BTreeMap<String, String>,
+    pub state: State,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum State {
+    Running,
+    /// With the name of the system call, if it was in one.
+    Blocked(Option<String>),
+    #[default]
+    Unknown,
+}
+
+impl Details {
+    pub fn of(trace: &Trace, sample: &Sample) -> Self {
+        let pairs = sample.labels.iter().flat_map(|id| &trace.label_sets[&id.get()].pairs);
+        let labels = pairs.map(|(key, value)| (printable(key), printable(value))).collect();
+        let state = match sample.clock {
+            Clock::Cpu => State::Running,
+            _ => State::new(sample.state, &trace.session.arch),
+        };
+        Self { labels, state }
+    }
+
+    /// `key=value`, or `[no key]`.
+    pub fn label(&self, key: &str) -> String {
+        self.labels.get(key).map_or_else(|| format!("[no {key}]"), |value| format!("{key}={value}"))
+    }
+
+    /// Each label as `key=value`.
+    pub fn pairs(&self) -> Vec<String> {
+        self.labels.keys().map(|key| self.label(key)).collect()
+    }
+}
+
+impl State {
+    /// `arch` is the architecture that was recorded, which need not be this machine's.
+    pub fn new(state: ThreadState, arch: &str) -> Self {
+        match state {
+            ThreadState::Running => Self::Running,
+            ThreadState::Blocked { system_call } => {
+                Self::Blocked(system_call.map(|number| system_call_name(number, arch)))
+            }
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Blocked(_) => "blocked",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    pub fn system_call(&self) -> Option<&str> {
+        if let Self::Blocked(name) = self { name.as_deref() } else { None }
+    }
+
+    /// Such as `blocked in futex`.
+    pub fn description(&self) -> String {
+        self.system_call().map_or(self.word().into(), |name| format!("blocked in {name}"))
+    }
+}
+
+/// The weight of each state, heaviest first. It is empty if no state is known.
+pub fn by_state(weights: impl Iterator<Item = (State, u64)>) -> Vec<(State, u64)> {
+    let mut sums = BTreeMap::<State, u64>::new();
+    for (state, ns) in weights {
+        let sum = sums.entry(state).or_default();
+        *sum = sum.saturating_add(ns);
+    }
+    if sums.keys().all(|state| *state == State::Unknown) {
+        return Vec::new();
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|&(_, ns)| Reverse(ns));
+    sums
+}
+
+fn system_call_name(number: u32, arch: &str) -> String {
+    let name = match arch {
+        "x86_64" => syscalls::x86_64::Sysno::new(number as usize).map(|call| call.name()),
+        "aarch64" => syscalls::aarch64::Sysno::new(number as usize).map(|call| call.name()),
+        _ => None,
+    };
+    name.map_or_else(|| format!("system call {number}"), Into::into)
+}

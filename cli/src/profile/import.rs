@@ -1,0 +1,224 @@
+//! Carries what one trace holds into the merged profile, with only the threads and frames in use.
+
+use std::hash::Hash;
+use std::num::NonZeroU64;
+
+use rustc_hash::FxHashMap;
+use stackbeat_format::read::{self, Trace};
+use stackbeat_format::{
+    ART_TRACER, Clock, FrameName, GENERATED_CODE_TRACER, HOTSPOT_TRACER, Outcome,
+    PORTABLE_JAVA_TRACER, ThreadState,
+};
+
+use super::details::Details;
+use super::filter::Filter;
+use super::merge::{Merged, ProcessKey, RawFrame};
+use super::timed::RawEdge;
+use super::tree::{Grafter, NodeId, ROOT};
+use super::{Marker, Process, Sample, Thread};
+use crate::health::{Roots, contributing};
+use crate::text::printable;
+
+pub struct Importer<'a> {
+    merged: &'a mut Merged,
+    trace: &'a Trace,
+    session: usize,
+    filter: &'a Filter,
+    /// Positions by the trace's ids; `None` for a thread that the filter drops.
+    threads: FxHashMap<u64, Option<u32>>,
+    processes: FxHashMap<u64, u32>,
+    frames: Vec<Option<u32>>,
+    /// `None` for details that the filter drops.
+    details: FxHashMap<(Option<NonZeroU64>, ThreadState), Option<u32>>,
+    process_twins: FxHashMap<(Process, u64), u32>,
+    thread_twins: FxHashMap<Thread, u32>,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(
+        merged: &'a mut Merged,
+        trace: &'a Trace,
+        session: usize,
+        filter: &'a Filter,
+    ) -> Self {
+        let frames = vec![None; trace.frames.len()];
+        let (threads, processes, details, process_twins, thread_twins) = Default::default();
+        Self {
+            merged,
+            trace,
+            session,
+            filter,
+            threads,
+            processes,
+            frames,
+            details,
+            process_twins,
+            thread_twins,
+        }
+    }
+
+    pub fn import(mut self, clock: Clock) {
+        self.import_samples(clock);
+        self.import_markers();
+        self.import_calls();
+    }
+
+    fn import_samples(&mut self, clock: Clock) {
+        let trace = self.trace;
+        let roots = Roots::of(trace);
+        let mut grafter = Grafter::new(trace.nodes.len());
+        let mut parts: Vec<&read::Stack> = Vec::new();
+        for sample in trace.samples.iter().filter(|sample| sample.clock == clock) {
+            let Some(details) = self.details(sample) else { continue };
+            let Some(thread) = self.thread(sample.thread) else { continue };
+            parts.clear();
+            parts.extend(contributing(trace, sample));
+            parts.sort_by_key(|part| part.tracer);
+            let mut stack = ROOT;
+            if !roots.reached(sample) {
+                stack = self.remark(stack, "[truncated]");
+            }
+            for part in &parts {
+                if part.outcome == Outcome::Faulted {
+                    stack = self.remark(stack, "[faulted]");
+                }
+                let source = |index: u32| {
+                    let node = &trace.nodes[index as usize];
+                    (node.parent, node.frame)
+                };
+                stack = grafter.graft(stack, part.leaf, source, |parent, frame| {
+                    let frame = self.frame(frame);
+                    self.merged.stacks.child(parent, frame)
+                });
+            }
+            if stack == ROOT {
+                stack = self.remark(stack, "[no frames]");
+            }
+            let (time_ns, weight_ns) = (sample.time_ns, sample.weight_ns);
+            self.merged.samples.push(Sample { time_ns, weight_ns, thread, stack, details });
+        }
+    }
+
+    fn import_markers(&mut self) {
+        for (thread, marker) in &self.trace.markers {
+            let Some(thread) = self.thread(*thread) else { continue };
+            self.merged.markers.push(Marker {
+                thread,
+                name: printable(&marker.name),
+                start_ns: marker.start_ns,
+                end_ns: marker.end_ns,
+                is_span: marker.is_span,
+            });
+        }
+    }
+
+    fn import_calls(&mut self) {
+        let trace = self.trace;
+        if self.filter.chooses_moments() {
+            self.merged.calls.were_left_out |= !trace.calls.is_empty();
+            return;
+        }
+        for batch in &trace.calls {
+            let Some(thread) = self.thread(batch.thread) else { continue };
+            let edge = RawEdge {
+                thread,
+                caller: batch.caller.map(|frame| self.frame(frame)),
+                call_site: batch.call_site.map(|frame| self.frame(frame)),
+                callee: self.frame(batch.callee),
+            };
+            let counter = trace.cycle_counters.get(&trace.threads[&batch.thread].process);
+            self.merged.calls.add(edge, batch, counter.map(|counter| counter.hz));
+        }
+    }
+
+    fn details(&mut self, sample: &read::Sample) -> Option<u32> {
+        *self.details.entry((sample.labels, sample.state)).or_insert_with(|| {
+            let details = Details::of(self.trace, sample);
+            self.filter.keeps_details(&details).then(|| self.merged.details.intern(details))
+        })
+    }
+
+    /// Adds a frame that says something of the stack.
+    fn remark(&mut self, parent: NodeId, name: &str) -> NodeId {
+        let frame = self.merged.frames.intern(RawFrame::Named(name.into()));
+        self.merged.stacks.child(parent, frame)
+    }
+
+    fn thread(&mut self, id: u64) -> Option<u32> {
+        *self.threads.entry(id).or_insert_with(|| {
+            let thread = &self.trace.threads[&id];
+            let process = &self.trace.processes[&thread.process];
+            let (pid, command) = (process.pid, printable(&process.command));
+            let (tid, name) = (thread.tid, printable(&thread.name));
+            let name = if name.is_empty() { format!("thread {tid}") } else { name };
+            if !self.filter.keeps_process(pid, &command) || !self.filter.keeps_thread(tid, &name) {
+                return None;
+            }
+            let process = *self.processes.entry(thread.process).or_insert_with(|| {
+                let (start_ns, process) = (process.start_ns, Process { pid, command });
+                let twins = count_in(&mut self.process_twins, (process.clone(), start_ns));
+                let session = self.session;
+                self.merged.processes.intern(ProcessKey { session, start_ns, process, twins })
+            });
+            let thread = Thread { process, tid, name };
+            let twins = count_in(&mut self.thread_twins, thread.clone());
+            Some(self.merged.threads.intern((thread, twins)))
+        })
+    }
+
+    fn frame(&mut self, index: u32) -> u32 {
+        if let Some(known) = self.frames[index as usize] {
+            return known;
+        }
+        let frame = self.trace.frames[index as usize];
+        let raw = match (frame, frame.symbol_key()) {
+            (read::Frame::Native { address, .. }, Some(key @ (module, probe))) => {
+                let binary = self.merged.binaries.position(&self.trace.modules[&module]);
+                self.merged.binaries.want(binary, probe, self.trace.symbols.get(&key));
+                RawFrame::Code { binary, address, probe }
+            }
+            (read::Frame::Native { address, .. }, None) => RawFrame::Named(format!("{address:#x}")),
+            (
+                read::Frame::Foreign {
+                    tracer: HOTSPOT_TRACER | PORTABLE_JAVA_TRACER | ART_TRACER,
+                    id,
+                    name,
+                },
+                _,
+            ) => {
+                let name = name.map(|name| &self.trace.names[&name]);
+                RawFrame::Java {
+                    method: name
+                        .and_then(qualified)
+                        .unwrap_or_else(|| "[unnamed Java method]".into()),
+                    file: name.map(|name| printable(&name.file)).unwrap_or_default(),
+                    line: id as u32,
+                }
+            }
+            (read::Frame::Foreign { tracer: GENERATED_CODE_TRACER, name, .. }, _) => {
+                let name = name.and_then(|name| qualified(&self.trace.names[&name]));
+                RawFrame::Named(name.unwrap_or_else(|| "[unnamed generated code]".into()))
+            }
+            (read::Frame::Foreign { tracer, id, name }, _) => {
+                let name = name.and_then(|name| qualified(&self.trace.names[&name]));
+                RawFrame::Named(name.unwrap_or_else(|| format!("[tracer {tracer}]+{id:#x}")))
+            }
+            _ => RawFrame::Named("[unreadable]".into()),
+        };
+        *self.frames[index as usize].insert(self.merged.frames.intern(raw))
+    }
+}
+
+/// Returns how often `key` was counted before.
+fn count_in<K: Eq + Hash>(counts: &mut FxHashMap<K, u32>, key: K) -> u32 {
+    *counts.entry(key).and_modify(|count| *count += 1).or_default()
+}
+
+/// `class.method`, or whichever of the two there is.
+fn qualified(name: &FrameName) -> Option<String> {
+    match (&name.class[..], &name.method[..]) {
+        ([], []) => None,
+        (only, []) | ([], only) => Some(printable(only)),
+        (class, method) => Some(printable(&[class, method].join(&b'.'))),
+    }
+}

@@ -1,0 +1,62 @@
+//! Tells which files are parts of one recording, as rotated files are. Those share their threads
+//! and their timeline.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+use stackbeat_format::Session;
+use stackbeat_format::read::Trace;
+
+use super::Sample;
+
+#[derive(Default)]
+pub struct Sessions(Vec<Recording>);
+
+struct Recording {
+    session: Session,
+    /// The time of its first sample or marker.
+    origin_ns: Option<u64>,
+    /// For each of its files, the first and last time of its samples, and their positions.
+    files: Vec<([u64; 2], Range<usize>)>,
+}
+
+impl Sessions {
+    /// Returns the number of the trace's session.
+    pub fn add(&mut self, trace: &Trace) -> usize {
+        let session = &trace.session;
+        let is_same = |known: &Recording| session.start_unix_ns != 0 && known.session == *session;
+        let number = self.0.iter().position(is_same).unwrap_or_else(|| {
+            self.0.push(Recording { session: session.clone(), origin_ns: None, files: Vec::new() });
+            self.0.len() - 1
+        });
+        let times = trace.samples.iter().map(|sample| sample.time_ns);
+        let times = times.chain(trace.markers.iter().map(|(_, marker)| marker.start_ns));
+        self.0[number].origin_ns = times.chain(self.0[number].origin_ns).min();
+        number
+    }
+
+    /// Takes note of a file's samples, which are those from `first_new` on, and tells whether an
+    /// earlier file had any of them. Two dumps of one ring can.
+    pub fn repeats(&mut self, session: usize, samples: &[Sample], first_new: usize) -> bool {
+        let new = &samples[first_new..];
+        let times = || new.iter().map(|sample| sample.time_ns);
+        let Some((first, last)) = times().min().zip(times().max()) else { return false };
+        let files = &mut self.0[session].files;
+        let overlapping = files.iter().filter(|([from, to], _)| *from <= last && *to >= first);
+        let earlier = overlapping.flat_map(|(_, positions)| &samples[positions.clone()]);
+        let earlier = earlier.filter(|sample| (first..=last).contains(&sample.time_ns));
+        let seen = FxHashSet::from_iter(earlier.map(|sample| (sample.time_ns, sample.thread)));
+        files.push(([first, last], first_new..samples.len()));
+        new.iter().any(|sample| seen.contains(&(sample.time_ns, sample.thread)))
+    }
+
+    pub fn origin_ns(&self, session: usize) -> u64 {
+        self.0[session].origin_ns.unwrap_or(0)
+    }
+
+    pub fn first_origin_unix_ns(&self) -> u64 {
+        self.0.first().map_or(0, |Recording { session, .. }| {
+            session.start_unix_ns.saturating_add(self.origin_ns(0).saturating_sub(session.start_ns))
+        })
+    }
+}
