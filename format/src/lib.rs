@@ -12,6 +12,8 @@ mod definitions;
 #[cfg(feature = "std")]
 pub mod read;
 #[cfg(feature = "std")]
+pub mod ring;
+#[cfg(feature = "std")]
 mod wire;
 #[cfg(feature = "std")]
 pub mod write;
