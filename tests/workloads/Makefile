@@ -1,18 +1,26 @@
-# Builds the workloads into target/workloads, with frame pointers unless the name says otherwise.
-OUT ?= $(abspath ../../target/workloads)
-FLAGS = -O2 -g -Wall -Wextra -Werror -pthread -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer
-PROGRAMS = handler_cost handler_cost_nofp shares short_threads malloc_threads fork_exec \
-	dlopen_loop throw_loop libplugin.so
+# Builds the workloads into target/workloads.
+ROOT = $(abspath ../..)
+OUT ?= $(ROOT)/target/workloads
+FLAGS = -O2 -g -Wall -Wextra -Werror -pthread -I. -I$(ROOT)/include
+EMBEDDED = $(OUT)/embed.o -Wl,--wrap=pthread_create,-rpath,$(OUT) -L$(OUT) -lstackbeat
+NEEDS = common.h stress.h $(OUT)/embed.o $(OUT)/libstackbeat.so $(OUT)/plugin.so
 
-all: $(addprefix $(OUT)/,$(PROGRAMS))
+# These embed the profiler if $EMBED is set. Run `cargo build --release` first.
+stress: $(addprefix $(OUT)/,dlopen_loop malloc_threads fork_exec throw_loop)
+
+$(OUT)/%: %.c $(NEEDS)
+	$(CC) $(FLAGS) -DPLUGIN='"$(OUT)/plugin.so"' $< $(EMBEDDED) -o $@
+$(OUT)/%: %.cpp $(NEEDS)
+	$(CXX) $(FLAGS) $< $(EMBEDDED) -o $@
+$(OUT)/embed.o: $(ROOT)/cli/tests/host/programs/embed.c $(ROOT)/include/stackbeat.h | $(OUT)
+	$(CC) $(FLAGS) -c $< -o $@
+$(OUT)/libstackbeat.so: $(ROOT)/target/release/libstackbeat.so | $(OUT)
+	cp $< $@
+$(OUT)/plugin.so: plugin.c common.h | $(OUT)
+	$(CC) $(FLAGS) -shared -fPIC $< -o $@
+
+$(OUT)/shares: shares.c common.h | $(OUT)
+	$(CC) $(FLAGS) -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer $< -o $@
 
 $(OUT):
 	mkdir -p $@
-$(OUT)/%: %.c common.h stress.h | $(OUT)
-	$(CC) $(FLAGS) -DPLUGIN='"$(OUT)/libplugin.so"' $< -o $@
-$(OUT)/%: %.cpp common.h stress.h | $(OUT)
-	$(CXX) $(FLAGS) $< -o $@
-$(OUT)/handler_cost_nofp: handler_cost.c common.h | $(OUT)
-	$(CC) $(FLAGS) -fomit-frame-pointer $< -o $@
-$(OUT)/libplugin.so: plugin.c common.h | $(OUT)
-	$(CC) $(FLAGS) -shared -fPIC $< -o $@

@@ -119,7 +119,7 @@ fn a_parallel_make_is_accounted_for() {
     let host = Host::alone("shapes.c");
     let rules = "all: $(patsubst %.c,%.o,$(wildcard *.c))\nCFLAGS = -O2 -g -I$(TESTS)/../../tests/workloads\n";
     host.folder.write("Makefile", rules);
-    host.folder.run("for i in 1 2; do cp $TESTS/../../tests/workloads/handler_cost.c $i.c; done");
+    host.folder.run("for i in 1 2; do cp $TESTS/../../benches/table/deep.c $i.c; done");
     measure(|| {
         let run = host.shell(Record, DEFAULT, "PROFILED make -B -j2").ends_with(0);
         run.within("the sampled part", run.is_whole().sampled_part(), 0.9, 1.05)
