@@ -101,7 +101,8 @@ impl Previous {
     ) {
         // SAFETY: the caller vouches for the arguments.
         unsafe {
-            if has_been_here(info) {
+            let mark = place_for_mark(info);
+            if mark.is_some_and(|mark| mark.replace(copy_tag()) != 0) {
                 return;
             }
             let action = self.get();
@@ -111,6 +112,8 @@ impl Previous {
                 if defers { mask.with(signal) } else { mask }.apply(libc::SIG_SETMASK);
             }
             self.forward(signal, info, context);
+            // Old kernels do not clear the padding, so the next signal could find the mark there.
+            mark.inspect(|mark| mark.write(0));
         }
     }
 
@@ -143,8 +146,16 @@ impl Previous {
     }
 }
 
+/// The handler that the kernel calls for the signal.
+pub fn installed_handler(signal: c_int) -> Option<usize> {
+    let mut action = [0_usize; 4];
+    let arguments = [signal as usize, 0, &raw mut action as usize, size_of::<SignalSet>()];
+    // SAFETY: the kernel writes its own structure of four words.
+    unsafe { sys::call(libc::SYS_rt_sigaction, arguments) }.ok().map(|_| action[0])
+}
+
 /// The signal arrives again when the handler returns, so a core dump shows the original context.
-fn die_of(signal: c_int, info: Option<&libc::siginfo_t>) {
+pub fn die_of(signal: c_int, info: Option<&libc::siginfo_t>) {
     let default_action = [0_usize; 4];
     let arguments =
         [signal as usize, &raw const default_action as usize, 0, size_of::<SignalSet>()];
@@ -155,18 +166,14 @@ fn die_of(signal: c_int, info: Option<&libc::siginfo_t>) {
     }
 }
 
-/// Marks the signal as seen by this copy of the library, and tells whether it already was. If the
-/// host installed a handler that passes signals on to ours, and we then started again, each is the
-/// other's predecessor.
+/// Where this copy of the library marks a signal as seen. If the host installed a handler that
+/// passes signals on to ours, and we then started again, each is the other's predecessor.
 ///
 /// # Safety
 /// `info` must be a running handler's.
-unsafe fn has_been_here(info: *mut libc::siginfo_t) -> bool {
+unsafe fn place_for_mark(info: *mut libc::siginfo_t) -> Option<*mut u32> {
     const MARKS: usize = 4;
-    // SAFETY: the structure ends in padding that the kernel zeroes and no signal uses.
+    // SAFETY: the structure ends in padding that no signal uses.
     let marks = unsafe { &mut *info.add(1).cast::<[u32; MARKS]>().sub(1) };
-    let Some(mark) = marks.iter_mut().find(|mark| **mark == 0 || **mark == copy_tag()) else {
-        return false;
-    };
-    core::mem::replace(mark, copy_tag()) != 0
+    marks.iter_mut().find(|mark| **mark == 0 || **mark == copy_tag()).map(core::ptr::from_mut)
 }

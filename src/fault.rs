@@ -1,12 +1,19 @@
 //! The handler of SIGSEGV and SIGBUS: recovers our own faults, and passes on every other.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::arch::Context;
 use crate::sampler::Sampler;
 use crate::slots::{Owner, SlotState};
 use crate::{chain, sys};
+
+static EXPECTS_REORDERING: AtomicBool = AtomicBool::new(false);
+
+/// libsigchain may move its handler back to the front, and then passes faults on to ours.
+pub fn expect_reordering() {
+    EXPECTS_REORDERING.store(true, Relaxed);
+}
 
 /// # Safety
 /// Only for the kernel, or another handler, to call with a signal's arguments.
@@ -15,10 +22,20 @@ pub unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, con
     unsafe {
         // A code of 0 or less means that somebody sent the signal.
         let is_fault = !context.is_null() && info.as_ref().is_some_and(|info| info.si_code > 0);
-        if !is_fault || !recover(Context::from_raw(context)) {
-            chain::previous(signal).forward(signal, info, context);
+        if is_fault && recover(Context::from_raw(context)) {
+            return;
         }
+        if came_from_previous(signal) {
+            return chain::die_of(signal, info.as_ref());
+        }
+        chain::previous(signal).forward(signal, info, context);
     }
+}
+
+/// If so, passing the fault on would go round in a circle.
+fn came_from_previous(signal: c_int) -> bool {
+    EXPECTS_REORDERING.load(Relaxed)
+        && chain::installed_handler(signal) == Some(chain::previous(signal).get().handler)
 }
 
 fn recover(context: &mut Context) -> bool {

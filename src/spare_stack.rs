@@ -34,6 +34,7 @@ unsafe extern "C" fn run_job<F: FnMut()>(job: *mut c_void) {
         // SAFETY: no stack is set.
         let _ = unsafe { sys::alternate_stack(Some(&sys::NO_ALTERNATE_STACK)) };
     }
+    arch::suspend_tag_checks();
     (job.work)();
 }
 

@@ -6,6 +6,8 @@ use core::sync::atomic::AtomicU32;
 use crate::arch;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
+/// The libc crate lacks this number for Android on arm64.
+const NEWFSTATAT: i64 = if cfg!(target_arch = "aarch64") { 79 } else { 262 };
 
 /// Why the kernel refused a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,17 @@ pub unsafe fn call<const N: usize>(number: i64, given: [usize; N]) -> Result<usi
 fn call_plain<const N: usize>(number: i64, arguments: [usize; N]) -> Result<usize, Errno> {
     // SAFETY: each use in this file passes no pointer.
     unsafe { call(number, arguments) }
+}
+
+/// Where this thread's errno is. Both libcs keep it at a fixed place, so a handler may ask.
+#[inline]
+pub fn errno_location() -> *mut c_int {
+    #[cfg(target_os = "android")]
+    use libc::__errno as location;
+    #[cfg(not(target_os = "android"))]
+    use libc::__errno_location as location;
+    // SAFETY: it has no preconditions.
+    unsafe { location() }
 }
 
 pub fn process_id() -> u32 {
@@ -127,7 +140,7 @@ pub fn map(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
 
 /// Maps a stack with a guard page below it, and returns its lowest usable address.
 pub fn map_stack(bytes: usize) -> Result<usize, Errno> {
-    let page = arch::PAGE as usize;
+    let page = arch::LARGEST_PAGE as usize;
     let guard = map(bytes.wrapping_add(page), None)?;
     // SAFETY: the page is new, and nothing refers to it.
     let _ = unsafe { call(libc::SYS_mprotect, [guard, page, libc::PROT_NONE as usize]) };
@@ -145,9 +158,13 @@ pub unsafe fn unmap(address: usize, bytes: usize) {
 pub fn is_readable(address: u64) -> bool {
     // The kernel copies the set in before it rejects the operation. Every sandbox allows this call.
     const NO_OPERATION: usize = i32::MAX as usize;
-    // SAFETY: the call fails either way, and changes nothing.
-    let refusal = unsafe { call(libc::SYS_rt_sigprocmask, [NO_OPERATION, address as usize, 0, 8]) };
-    refusal == Err(Errno(libc::EINVAL))
+    let can_copy = |address: u64| {
+        let arguments = [NO_OPERATION, address as usize, 0, 8];
+        // SAFETY: the call fails either way, and changes nothing.
+        unsafe { call(libc::SYS_rt_sigprocmask, arguments) == Err(Errno(libc::EINVAL)) }
+    };
+    // The kernel may refuse a tag or insist on it, as the process has chosen.
+    can_copy(address) || (arch::untagged(address) != address && can_copy(arch::untagged(address)))
 }
 
 /// Sets this thread's alternate signal stack if `new` is given, and returns the one it had.
@@ -177,7 +194,7 @@ pub fn status(directory: c_int, path: &CStr) -> Result<libc::stat, Errno> {
     unsafe {
         let mut status: libc::stat = core::mem::zeroed();
         let (path, flags) = (path.as_ptr() as usize, libc::AT_EMPTY_PATH as usize);
-        call(libc::SYS_newfstatat, [directory as usize, path, &raw mut status as usize, flags])?;
+        call(NEWFSTATAT, [directory as usize, path, &raw mut status as usize, flags])?;
         Ok(status)
     }
 }

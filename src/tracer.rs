@@ -132,7 +132,7 @@ pub fn run<'a>(
     // SAFETY: errno is this thread's own, in static TLS. The jump buffer is in our slot, and a
     // tracer promises that it can be abandoned.
     unsafe {
-        let errno = libc::__errno_location();
+        let errno = crate::sys::errno_location();
         let saved = errno.read();
         arch::guarded_call((&raw mut call).cast(), make_call, jump_buffer.resume.as_ptr());
         errno.write(saved);

@@ -21,8 +21,8 @@ mod real;
 mod sandbox;
 mod shell;
 mod threads;
-#[cfg(target_arch = "x86_64")]
-#[path = "x86_64.rs"]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod trampolines;
 
 use core::ffi::{c_char, c_int};

@@ -8,8 +8,7 @@ use stackbeat::internal::sys::{self, Descriptor};
 /// As many as the kernel follows.
 const MAX_INTERPRETERS: usize = 5;
 const ELF_64_BIT: &[u8] = b"\x7fELF\x02";
-#[cfg(target_arch = "x86_64")]
-const MACHINE: u16 = libc::EM_X86_64;
+const MACHINE: u16 = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
 
 /// Why the program cannot be reached, worded to follow its name; `None` if nothing speaks against it.
 /// An empty path means the descriptor itself.

@@ -253,7 +253,8 @@ pub unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> 
             };
         }
         if let Some(wanted) = wanted {
-            let least = (libc::getauxval(libc::AT_MINSIGSTKSZ) as usize).clamp(2048, 4096) + MARGIN;
+            let frame = libc::getauxval(libc::AT_MINSIGSTKSZ) as usize;
+let least = frame.clamp(libc::MINSIGSTKSZ, 2 * libc::MINSIGSTKSZ) + MARGIN;
             let is_unusable = wanted.ss_flags & libc::SS_DISABLE == 0 && wanted.ss_size < least;
             address.store(wanted.ss_sp as usize, Relaxed);
             size.store(if is_unusable { wanted.ss_size } else { 0 }, Relaxed);

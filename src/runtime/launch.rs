@@ -2,7 +2,9 @@
 //!
 //! Handlers stay installed for good, since a signal can be pending long after its timer is gone.
 
-use core::ffi::{CStr, c_int};
+mod sigchain;
+
+use core::ffi::{CStr, c_int, c_void};
 use core::ptr::{null, null_mut};
 
 use super::vdso;
@@ -18,6 +20,10 @@ use crate::{arch, clock};
 
 pub const FAULT_SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 
+/// Flags that the libc crate lacks. With the second, a fault's address keeps its tag.
+const SA_RESTORER: c_int = 0x0400_0000;
+const SA_EXPOSE_TAGBITS: c_int = 0x800;
+
 /// libc's `sigaction`. The preload library must get past its own.
 #[derive(Clone, Copy)]
 pub struct Sigaction(
@@ -25,6 +31,9 @@ pub struct Sigaction(
 );
 
 impl Sigaction {
+    /// The one for a profiler that is embedded.
+    pub const EMBEDDED: Self = Self(sigchain::sigaction);
+
     pub fn get(self, signal: c_int) -> Result<Action, Errno> {
         // SAFETY: no action is set.
         unsafe { self.call(signal, null()) }
@@ -35,6 +44,8 @@ impl Sigaction {
     /// # Safety
     /// The action's handler must be fit to run for that signal.
     pub unsafe fn set(self, signal: c_int, action: Action) -> Result<Action, Errno> {
+        // An action has no restorer, and with this flag some libcs would install the null one.
+        let action = Action { flags: action.flags & !SA_RESTORER, ..action };
         // SAFETY: the caller vouches for the action.
         unsafe { self.call(signal, &action.to_libc()) }
     }
@@ -45,7 +56,7 @@ impl Sigaction {
         match unsafe { self.0(signal, new, &mut old) } {
             0 => Ok(Action::from_libc(&old)),
             // SAFETY: as above.
-            _ => Err(Errno(unsafe { *libc::__errno_location() })),
+            _ => Err(Errno(unsafe { *sys::errno_location() })),
         }
     }
 }
@@ -100,7 +111,8 @@ pub fn sampling_action(host: Action, handler: Handler) -> Action {
 /// called just as the kernel would call it.
 pub fn fault_action(host: Action, sampling_signal: c_int) -> Action {
     let (flags, mask) = if host.is_function() {
-        (host.flags & (libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART), host.mask)
+        let kept = libc::SA_ONSTACK | libc::SA_NODEFER | libc::SA_RESTART | SA_EXPOSE_TAGBITS;
+        (host.flags & kept, host.mask)
     } else {
         (libc::SA_ONSTACK | libc::SA_RESTART, SignalSet::ASYNCHRONOUS)
     };
@@ -154,15 +166,20 @@ pub fn sampler(channel: Channel) -> Sampler {
     )
 }
 
-pub fn learn_process() {
+/// Null if the process has no such symbol.
+fn symbol(name: &CStr) -> *mut c_void {
     // SAFETY: the name is terminated. A failure leaves no message for the host's `dlerror`.
-    let symbol = |name: &CStr| unsafe {
+    unsafe {
         let address = libc::dlsym(null_mut(), name.as_ptr());
         if address.is_null() {
             libc::dlerror();
         }
         address
-    };
+    }
+}
+
+pub fn learn_process() {
+    arch::learn_processor();
     // SAFETY: `getauxval` takes any key. The symbols are glibc's, and of these types.
     unsafe {
         let vdso = libc::getauxval(libc::AT_SYSINFO_EHDR);
@@ -172,6 +189,7 @@ pub fn learn_process() {
             program_header_count: libc::getauxval(libc::AT_PHNUM),
             interpreter: libc::getauxval(libc::AT_BASE),
             vdso,
+            page_bytes: libc::getauxval(libc::AT_PAGESZ),
             first_stack_pointer: symbol(c"__libc_stack_end")
                 .cast::<u64>()
                 .as_ref()

@@ -39,8 +39,11 @@ impl OwnThread {
         let tid = Arc::new(AtomicU32::new(0));
         let start = Box::into_raw(Box::new(Start { tid: Arc::clone(&tid), work: Box::new(work) }));
         // The thread inherits the mask, and so never takes a signal that is meant for the host.
-        // glibc's own signals stay open, or `setuid` would wait for ever.
-        let mask = SignalSet::ASYNCHRONOUS.without(32).without(33).apply(libc::SIG_BLOCK);
+        // libc's own signals stay open, or `setuid` and Android's stack dumps would wait for ever.
+        // bionic keeps its first one, which is for timers, blocked everywhere.
+        let reserved = if cfg!(target_os = "android") { 33 } else { 32 }..libc::SIGRTMIN();
+        let mask =
+            reserved.fold(SignalSet::ASYNCHRONOUS, SignalSet::without).apply(libc::SIG_BLOCK);
         let mut handle = 0;
         // SAFETY: `run` takes the box.
         let error =

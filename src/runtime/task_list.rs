@@ -43,8 +43,8 @@ impl TaskList {
     }
 
     /// How many threads there are at one moment. Each is a link to the folder, beside the usual two.
-    pub fn count(&mut self) -> Option<u64> {
-        sys::status(self.0.descriptor().ok()?, c"").ok()?.st_nlink.checked_sub(2)
+    pub fn count(&mut self) -> Option<usize> {
+        (sys::status(self.0.descriptor().ok()?, c"").ok()?.st_nlink as usize).checked_sub(2)
     }
 
     /// After `pthread_exit` the main thread stays in the list, but has no program any more.

@@ -38,6 +38,10 @@ pub struct PerfEvent(AtomicUsize);
 impl PerfEvent {
     /// Replaces any earlier event with one that signals the thread every `period_ns`.
     pub fn open(&self, tid: u32, signal: c_int, period_ns: u64) -> Result<(), Errno> {
+        // SELinux denies apps these events, and logs each attempt. A vendor's filter may kill for it.
+        if cfg!(target_os = "android") {
+            return Err(Errno(libc::EACCES));
+        }
         self.close();
         let attributes = Attributes {
             kind: TYPE_SOFTWARE,

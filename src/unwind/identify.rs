@@ -3,7 +3,7 @@
 use stackbeat_format::Loss;
 
 use super::Memory;
-use super::loader::{Loaded, Origin};
+use super::loader::{self, Loaded, Origin};
 use crate::payload::Notice;
 use crate::sampler::Sampler;
 use crate::sys;
@@ -46,8 +46,10 @@ fn find_path(loaded: &Loaded, name: &[u8], path: &mut Text) {
     }
     let mut link = [0; 64];
     let mut link = Text::new(&mut link);
-    link.push(b"/proc/self/map_files/").push_number::<16>(loaded.image.start);
-    link.push(b"-").push_number::<16>(loaded.image.first_segment_end);
+    let in_page = loader::page_bytes() - 1;
+    let end = loaded.image.first_segment_end.wrapping_add(in_page);
+    link.push(b"/proc/self/map_files/").push_number::<16>(loaded.image.start & !in_page);
+    link.push(b"-").push_number::<16>(end & !in_page);
     let mut target = [0; PATH_BYTES];
     let mut follow = |link| {
         let length = sys::read_link(libc::AT_FDCWD, link, &mut target).ok()?;

@@ -14,7 +14,7 @@ pub struct Image {
     pub start: u64,
     pub end: u64,
     pub bias: u64,
-    /// The end of the first segment's pages, which with `start` names it in `/proc`.
+    /// Where the first segment's part of the file ends.
     pub first_segment_end: u64,
     pub eh_frame_header: u64,
     pub dynamic: u64,
@@ -73,8 +73,7 @@ impl Image {
                 libc::PT_LOAD => {
                     if image.end == 0 {
                         image.start = address & !(PAGE - 1);
-                        let end = address.wrapping_add(segment.file_bytes);
-                        image.first_segment_end = end.wrapping_add(PAGE - 1) & !(PAGE - 1);
+                        image.first_segment_end = address.wrapping_add(segment.file_bytes);
                     }
                     image.end = image.end.max(address.wrapping_add(segment.bytes));
                 }

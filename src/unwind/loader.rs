@@ -8,6 +8,10 @@ use super::image::Image;
 use crate::arch::PAGE;
 
 const DT_DEBUG: u64 = 21;
+const DT_FLAGS_1: u64 = 0x6fff_fffb;
+const NEVER_UNLOADED: u64 = 8;
+/// How far above its bias a library can start.
+const LARGEST_FIRST_ADDRESS: u64 = 4 << 20;
 /// Bounds a walk of the loader's list, which may be changing.
 const MAX_LINKS: usize = 8192;
 
@@ -15,6 +19,7 @@ const MAX_LINKS: usize = 8192;
 mod link {
     pub const BIAS: u64 = 0;
     pub const NAME: u64 = 8;
+    pub const DYNAMIC: u64 = 16;
     pub const NEXT: u64 = 24;
 }
 
@@ -27,6 +32,7 @@ pub struct Facts<T> {
     pub program_header_count: T,
     pub interpreter: T,
     pub vdso: T,
+    pub page_bytes: T,
     /// The stack pointer with which the process began.
     pub first_stack_pointer: T,
 }
@@ -42,7 +48,13 @@ pub unsafe fn learn(facts: Facts<u64>) {
     FACTS.program_header_count.store(facts.program_header_count, Relaxed);
     FACTS.interpreter.store(facts.interpreter, Relaxed);
     FACTS.vdso.store(facts.vdso, Relaxed);
+    FACTS.page_bytes.store(facts.page_bytes, Relaxed);
     FACTS.first_stack_pointer.store(facts.first_stack_pointer, Relaxed);
+}
+
+/// The size of the kernel's pages.
+pub fn page_bytes() -> u64 {
+    FACTS.page_bytes.load(Relaxed).max(PAGE)
 }
 
 /// The stack pointer with which the process began, or 0.
@@ -69,7 +81,7 @@ pub struct Loaded {
 
 pub fn find(memory: &mut impl Memory, address: u64) -> Option<Loaded> {
     let library = match FACTS.find_object.load(Relaxed) {
-        0 => nearest_link(memory, address),
+        0 => search_links(memory, address),
         function => Some(ask_glibc(function, address)?),
     };
     let vdso = FACTS.vdso.load(Relaxed);
@@ -108,11 +120,15 @@ fn ask_glibc(function: u64, address: u64) -> Option<(u64, u64)> {
 }
 
 /// Calls `visit` with each link map and its bias, in the order of loading, until it returns false.
-fn each_link(memory: &mut impl Memory, mut visit: impl FnMut(u64, u64) -> bool) -> Option<()> {
+fn each_link<M: Memory>(
+    memory: &mut M,
+    mut visit: impl FnMut(&mut M, u64, u64) -> bool,
+) -> Option<()> {
     let debug = program(memory)?.dynamic_value(memory, DT_DEBUG)?;
     let mut link_map = memory.word(debug.wrapping_add(8))?;
     for _ in 0..MAX_LINKS {
-        if !visit(link_map, memory.word(link_map.wrapping_add(link::BIAS))?) {
+        let bias = memory.word(link_map.wrapping_add(link::BIAS))?;
+        if !visit(memory, link_map, bias) {
             break;
         }
         link_map = memory.word(link_map.wrapping_add(link::NEXT))?;
@@ -120,25 +136,47 @@ fn each_link(memory: &mut impl Memory, mut visit: impl FnMut(u64, u64) -> bool) 
     Some(())
 }
 
-/// The same as `ask_glibc`, from the list that debuggers read. A library starts at its bias.
-fn nearest_link(memory: &mut impl Memory, address: u64) -> Option<(u64, u64)> {
-    let mut nearest = None;
-    each_link(memory, |link_map, bias| {
+/// The same as `ask_glibc`, from the list that debuggers read. bionic has only that.
+///
+/// A library starts at its bias, except that Android 7's own start higher up, so that their bias can
+/// lie in a neighbour. These are told by their dynamic sections, which follow their code.
+fn search_links(memory: &mut impl Memory, address: u64) -> Option<(u64, u64)> {
+    let (mut by_bias, mut by_dynamic) = (None, None);
+    each_link(memory, |memory, link_map, bias| {
         if bias <= address {
-            nearest = nearest.max(Some((bias, link_map)));
+            by_bias = by_bias.max(Some((bias, link_map)));
+            let dynamic = memory.word(link_map.wrapping_add(link::DYNAMIC)).unwrap_or(0);
+            if dynamic > address && by_dynamic.is_none_or(|(nearest, _, _)| dynamic < nearest) {
+                by_dynamic = Some((dynamic, bias, link_map));
+            }
         }
         true
     });
-    nearest
+    let mut starts_at = |header, bias| {
+        Image::at(memory, header).is_some_and(|image| image.bias == bias && image.holds(address))
+    };
+    by_bias.filter(|&(bias, _)| starts_at(bias, bias)).or_else(|| {
+        let (_, bias, link_map) = by_dynamic?;
+        let pages = 0..=(address - bias).min(LARGEST_FIRST_ADDRESS) / PAGE;
+        let header =
+            pages.map(|page| bias + page * PAGE).find(|&header| starts_at(header, bias))?;
+        Some((header, link_map))
+    })
 }
 
 impl Loaded {
     /// Whether it can never be unloaded. What precedes the loader in its own list came at start-up.
     pub fn is_permanent(&self, memory: &mut impl Memory) -> bool {
         let Origin::Library { link_map: wanted } = self.origin else { return true };
+        // bionic's linker comes second, but the libraries at the root of every stack have this flag.
+        if cfg!(target_os = "android")
+            && self.image.dynamic_value(memory, DT_FLAGS_1).unwrap_or(0) & NEVER_UNLOADED != 0
+        {
+            return true;
+        }
         let interpreter = FACTS.interpreter.load(Relaxed);
         let mut found = false;
-        each_link(memory, |link_map, bias| {
+        each_link(memory, |_, link_map, bias| {
             found = link_map == wanted;
             !found && bias != interpreter
         });

@@ -1,5 +1,7 @@
 //! A row of CFI, reduced to what nearly every frame needs.
 
+mod edges;
+
 use super::Memory;
 use super::cfi::{Row, Saved};
 use super::isa::Isa;
@@ -50,18 +52,32 @@ impl Rule {
         match row {
             _ if isa.is_signal_return(memory, address) => Self::GENERAL,
             Some(row) if row.return_address() == Saved::Undefined => Self(Kind::Root as u64),
-            Some(row) => Self::simple(isa, row).unwrap_or(Self::GENERAL),
+            Some(row) => match Self::simple(isa, row) {
+                // The address for a call is that of its last byte, so this one was interrupted.
+                Some(rule) if isa == Isa::Aarch64 && address.is_multiple_of(4) => match rule {
+                    Self::IN_LINK_REGISTER => edges::in_prologue(memory, address, row.function),
+                    _ => edges::in_epilogue(memory, address),
+                }
+                .unwrap_or(rule),
+                rule => rule.unwrap_or(Self::GENERAL),
+            },
             None => Self::NO_CFI,
         }
     }
 
-    fn simple(isa: Isa, row: &Row) -> Option<Self> {
+    /// Takes bytes, and gives `None` if they do not fit.
+    fn checked(kind: Kind, cfa: i64, return_address: i64, frame_pointer: i64) -> Option<Self> {
         let words = |bytes: i64, bits: u32| {
             (bytes % WORD == 0 && (0..1 << bits).contains(&(bytes / WORD)))
                 .then_some(bytes as u64 / 8)
         };
+        let (cfa, return_address) = (words(cfa, CFA_BITS)?, words(return_address, BELOW_BITS)?);
+        Some(Self::new(kind, cfa, return_address, words(frame_pointer, BELOW_BITS)?))
+    }
+
+    fn simple(isa: Isa, row: &Row) -> Option<Self> {
         let below_cfa = |saved: Saved, may_stay: bool| match saved {
-            Saved::At(offset @ ..0) => words(offset.wrapping_neg(), BELOW_BITS),
+            Saved::At(offset @ ..0) => Some(offset.wrapping_neg()),
             Saved::Unchanged if may_stay => Some(0),
             _ => None,
         };
@@ -73,12 +89,12 @@ impl Rule {
         };
         (*row.registers.get(isa.stack_pointer())? == Saved::Unchanged).then_some(())?;
         let is_linked = isa.link_register() == Some(row.return_column as usize);
-        Some(Self::new(
+        Self::checked(
             kind,
-            words(row.cfa.offset, CFA_BITS)?,
+            row.cfa.offset,
             below_cfa(row.return_address(), is_linked)?,
             below_cfa(*row.registers.get(isa.frame_pointer())?, true)?,
-        ))
+        )
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use libc::{
     REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP,
 };
 
-use super::{guarded, register};
+use super::guarded;
 use crate::signal_set::SignalSet;
 
 const SYSCALL_BYTES: u64 = 2;
@@ -45,7 +45,7 @@ impl Context {
 
     /// The general registers, by their DWARF numbers.
     #[inline]
-    pub(crate) fn registers(&self) -> [u64; register::COUNT] {
+    pub(crate) fn registers(&self) -> [u64; 17] {
         [
             REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
             REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,

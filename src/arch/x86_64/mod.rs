@@ -1,30 +1,31 @@
 //! x86_64.
 
-mod code;
 mod context;
 mod guarded;
-pub mod hotspot;
 mod primitives;
 
-pub use code::{
-    begins_frame_record, direct_call_target, follows_call, is_jump_stub, return_address_offset,
-};
 pub use context::Context;
 pub use guarded::{guarded_call, guarded_load};
-pub use primitives::{call_on_stack, syscall};
+pub use primitives::{call_on_stack, syscall, thread_pointer};
 
 /// The architecture's name in a trace.
 pub const NAME: &str = "x86_64";
-/// The unit in which memory is mapped and protected.
+/// The smallest unit in which memory is mapped and protected.
 pub const PAGE: u64 = 4096;
+/// Android's emulator pretends to have pages of this size.
+pub const LARGEST_PAGE: u64 = 16 << 10;
+/// How far below the stack pointer a function may keep data.
+pub const RED_ZONE: u64 = 128;
 /// What the vDSO calls `clock_gettime`.
 pub const VDSO_CLOCK: &[u8] = b"__vdso_clock_gettime\0";
 
-/// DWARF register numbers.
-pub mod register {
-    pub const FRAME_POINTER: usize = 6;
-    pub const STACK_POINTER: usize = 7;
-    /// The column of the return address, which expressions also use for the program counter.
-    pub const RETURN_ADDRESS: usize = 16;
-    pub const COUNT: usize = 17;
+/// Pointers have no tags here, so this and the next two have nothing to do.
+#[inline]
+pub fn untagged(address: u64) -> u64 {
+    address
 }
+
+pub fn learn_processor() {}
+
+#[inline]
+pub fn suspend_tag_checks() {}

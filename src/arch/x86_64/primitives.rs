@@ -24,6 +24,15 @@ pub unsafe fn syscall(number: i64, arguments: [usize; 6]) -> isize {
     result
 }
 
+/// The address at which libc keeps the calling thread's own data.
+#[inline]
+pub fn thread_pointer() -> u64 {
+    let pointer;
+    // SAFETY: libc has set it for every thread, and it is only read.
+    unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
+    pointer
+}
+
 /// Calls `function(argument)` with its stack growing down from `top`.
 ///
 /// # Safety

@@ -28,9 +28,7 @@ final class NativeLibrary {
     private static synchronized void loadOnce() {
         List<String> tried = new ArrayList<>();
         String chosen = System.getProperty(PROPERTY);
-        loaded = loaded || (chosen != null
-                ? loadFile(new File(chosen), tried)
-                : shareLoadedCopy(tried) || loadFromJar(tried) || loadFromLibraryPath(tried));
+        loaded = loaded || (chosen != null ? loadFile(new File(chosen), tried) : search(tried));
         if (!loaded) {
             StringBuilder message = new StringBuilder("cannot load Stackbeat's native library. Tried:");
             for (String attempt : tried) {
@@ -39,6 +37,12 @@ final class NativeLibrary {
             message.append("\nSet the property " + PROPERTY + " to the path of libstackbeat.so.");
             throw new UnsatisfiedLinkError(message.toString());
         }
+    }
+
+    private static boolean search(List<String> tried) {
+        // An app's class loader knows where its libraries are, even inside the APK.
+        boolean isAndroid = "Dalvik".equals(System.getProperty("java.vm.name"));
+        return (!isAndroid && (shareLoadedCopy(tried) || loadFromJar(tried))) || loadFromLibraryPath(tried);
     }
 
     private static boolean loadFile(File file, List<String> tried) {

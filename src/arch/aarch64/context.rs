@@ -1,0 +1,127 @@
+//! The state of an interrupted thread.
+
+use core::ffi::c_void;
+
+use super::{guarded, untagged};
+use crate::signal_set::SignalSet;
+use crate::sys;
+
+const INSTRUCTION_BYTES: u64 = 4;
+const SVC_0: u32 = 0xd400_0001;
+/// The bits of `pstate` that demand a landing pad of the next instruction.
+const BRANCH_TYPE: u64 = 3 << 10;
+
+/// Places among the registers.
+const SYSTEM_CALL: usize = 8;
+const SP: usize = 31;
+const PC: usize = 32;
+
+/// The calls that wait, and that the kernel starts again after a signal.
+const RESTARTED_CALLS: [i64; 17] = [
+    libc::SYS_futex,
+    libc::SYS_read,
+    libc::SYS_readv,
+    libc::SYS_write,
+    libc::SYS_writev,
+    libc::SYS_ioctl,
+    libc::SYS_flock,
+    libc::SYS_fcntl,
+    libc::SYS_accept,
+    libc::SYS_accept4,
+    libc::SYS_connect,
+    libc::SYS_recvfrom,
+    libc::SYS_recvmsg,
+    libc::SYS_sendto,
+    libc::SYS_sendmsg,
+    libc::SYS_wait4,
+    libc::SYS_waitid,
+];
+
+/// The start of the kernel's `ucontext`.
+#[repr(C)]
+pub struct Context {
+    flags: u64,
+    link: usize,
+    stack: libc::stack_t,
+    /// The signals that the interrupted code had blocked.
+    pub blocked: SignalSet,
+    /// Room for a larger set, and alignment.
+    unused: [u64; 16],
+    fault_address: u64,
+    registers: [u64; 33],
+    pstate: u64,
+}
+
+const _: () = assert!(core::mem::offset_of!(Context, fault_address) == 176);
+
+/// `None` if the code cannot be read, as that of Android 10's own libraries cannot.
+#[cold]
+fn is_system_call(address: u64) -> Option<bool> {
+    let word = sys::is_readable(address & !7).then(|| guarded::guarded_load(address & !7))??;
+    Some((word >> ((address & 4) * 8)) as u32 == SVC_0)
+}
+
+impl Context {
+    /// # Safety
+    /// `raw` must be a running handler's third argument, with no other reference to it in use.
+    #[inline]
+    pub unsafe fn from_raw<'a>(raw: *mut c_void) -> &'a mut Self {
+        // SAFETY: the kernel's structure starts with these fields.
+        unsafe { &mut *raw.cast() }
+    }
+
+    /// x0 to x30, sp and pc, which is the order of their DWARF numbers.
+    #[inline]
+    pub(crate) fn registers(&self) -> [u64; 33] {
+        self.registers
+    }
+
+    /// How much of the alternate stack lies below `address`, if that is on it.
+    #[inline]
+    pub(crate) fn alternate_stack_below(&self, address: usize) -> Option<usize> {
+        let room = untagged(address as u64).wrapping_sub(untagged(self.stack.ss_sp as u64));
+        (room < self.stack.ss_size as u64).then_some(room as usize)
+    }
+
+    /// No register tells of a system call, so ask this only once they look like its aftermath.
+    fn may_be_after_syscall(&self) -> bool {
+        is_system_call(self.registers[PC].wrapping_sub(INSTRUCTION_BYTES)) != Some(false)
+    }
+
+    /// If the thread may just have unblocked signals: the address of the set that it passed.
+    /// The result has replaced the operation, so this holds for any change of the mask.
+    pub(crate) fn just_unblocked(&self) -> Option<u64> {
+        let [result, set, _, set_bytes, ..] = self.registers;
+        let matches = self.registers[SYSTEM_CALL] == libc::SYS_rt_sigprocmask as u64
+            && (result, set_bytes) == (0, size_of::<SignalSet>() as u64)
+            && set != 0
+            && self.may_be_after_syscall();
+        matches.then_some(set)
+    }
+
+    /// Whether a signal has ended a system call early, or made the kernel restart it. A thread
+    /// that was about to make a call that waits looks the same as the latter.
+    pub(crate) fn is_woken_from_syscall(&self) -> bool {
+        (self.registers[0] as i64 == -i64::from(libc::EINTR) && self.may_be_after_syscall())
+            || (RESTARTED_CALLS.contains(&(self.registers[SYSTEM_CALL] as i64))
+                && is_system_call(self.registers[PC]) == Some(true))
+    }
+
+    /// If the fault is a guarded load's, makes that load fail and returns true.
+    pub(crate) fn fail_guarded_load(&mut self) -> bool {
+        let load = guarded::load as *const () as u64;
+        let is_guarded = self.registers[PC] == load;
+        if is_guarded {
+            self.registers[PC] = load.wrapping_add(INSTRUCTION_BYTES);
+            self.registers[1] = 0;
+        }
+        is_guarded
+    }
+
+    /// Makes the thread go on as if the guarded call that stored `resume` had returned false.
+    pub(crate) fn abandon_guarded_call(&mut self, resume: u64) {
+        self.registers[SP] = resume;
+        self.registers[PC] = guarded::abandon_call as *const () as u64;
+        self.pstate &= !BRANCH_TYPE;
+    }
+}
