@@ -1,16 +1,28 @@
 #!/usr/bin/env bash
 # Proves that handler code cannot panic, allocate, lock or touch thread-local storage. Then plants a
-# malloc and a bounds check in a copy of it, to prove that this check would notice.
+# malloc and a bounds check in a copy of it, to prove that this check would notice. With an Android
+# target for an argument, it makes the proof for that.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 export CARGO_TARGET_DIR="$PWD/target/checks"
+target=${1:-}
+if [[ -n $target ]]; then
+    # shellcheck source=android/toolchain.sh
+    source android/toolchain.sh
+    use_android_toolchain
+    CARGO_TARGET_DIR=$cross_folder
+    # What is undefined is the answer here, and no error.
+    flags=CARGO_TARGET_$(tr a-z- A-Z_ <<<"$target")_RUSTFLAGS
+    export "$flags=${!flags/-zdefs/-zundefs}"
+fi
 
-allowed='__errno_location|bcmp|memcmp|memcpy|memmove|memset|strlen'
+allowed='__errno|__errno_location|bcmp|memcmp|memcpy|memmove|memset|strlen'
 
 # Prints the symbols that the handlers of the tree at $1 need and may not have.
 forbidden_symbols() {
-    cargo build --quiet --release --manifest-path "$1/checks/Cargo.toml" -p handler-safety || exit 1
-    local library="$CARGO_TARGET_DIR/release/libhandler_safety.so"
+    cargo build --quiet --release --manifest-path "$1/checks/Cargo.toml" -p handler-safety \
+        ${target:+--target "$target"} || exit 1
+    local library="$CARGO_TARGET_DIR/$target/release/libhandler_safety.so"
     nm --dynamic --undefined-only "$library" | awk '$1 == "U" { sub(/@.*/, "", $2); print $2 }' |
         { grep -vxE "$allowed" || true; }
     readelf --program-headers --wide "$library" | awk '$1 == "TLS" { print "thread-local storage" }'
@@ -20,6 +32,10 @@ found=$(forbidden_symbols .)
 if [[ -n $found ]]; then
     echo "Handler code needs: $found" >&2
     exit 1
+fi
+if [[ -n $target ]]; then
+    echo "Handler code is safe on $target."
+    exit 0
 fi
 
 copy=$(mktemp -d)

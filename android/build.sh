@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Builds target/release/stackbeat.aar, with the NDK if there is one.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=android/toolchain.sh
+source android/toolchain.sh
+
+command -v javac >/dev/null || scripts/install-packages.sh default-jdk-headless
+use_android_toolchain
+cargo build --release --locked --target-dir "$cross_folder" -p stackbeat-capi "${android_targets[@]/#/--target=}"
+
+contents=$cross_folder/aar
+classes=$cross_folder/classes
+module=$contents/prefab/modules/stackbeat
+rm -rf "$contents" "$classes"
+mkdir -p "$module/include" "$classes" target/release
+cp android/aar/{AndroidManifest.xml,proguard.txt} LICENSE "$contents"
+touch "$contents/R.txt"
+
+# Newer compilers warn that release 8 is old, which is the point of it.
+javac --release 8 -Xlint:all,-options -Werror -d "$classes" java/src/dev/stackbeat/*.java
+jar --create --no-manifest --file "$contents/classes.jar" -C "$classes" .
+
+# Prefab takes only numbers for a version.
+version=$(sed -n 's/^version = "\([0-9.]*\).*/\1/p' Cargo.toml)
+printf '{"schema_version": 2, "name": "stackbeat", "version": "%s", "dependencies": []}\n' "$version" \
+    >"$contents/prefab/prefab.json"
+echo '{"export_libraries": []}' >"$module/module.json"
+cp include/stackbeat.h "$module/include"
+for target in "${android_targets[@]}"; do
+    abi=$(abi_of "$target")
+    # The symbols stay. Gradle strips them from the app, and keeps a copy for `report --symbols`.
+    for folder in "$contents/jni/$abi" "$module/libs/android.$abi"; do
+        mkdir -p "$folder"
+        cp "$cross_folder/$target/release/libstackbeat.so" "$folder"
+    done
+    # With no C++ library in it, any NDK's code can link to it, whichever is named here.
+    printf '{"abi": "%s", "api": %d, "ndk": 27, "stl": "none", "static": false}\n' "$abi" "$android_api" \
+        >"$module/libs/android.$abi/abi.json"
+done
+jar --create --no-manifest --file target/release/stackbeat.aar -C "$contents" .
+
+if [[ -n $ndk ]]; then
+    echo "Built target/release/stackbeat.aar with the NDK in ${ndk%/toolchains/*}"
+else
+    echo "Built target/release/stackbeat.aar as a check build, since no NDK was found."
+    echo "For one to ship, install the NDK and set ANDROID_NDK_HOME."
+fi

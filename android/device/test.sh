@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Runs the tests on the device or emulator that adb reaches (ANDROID_SERIAL picks one), and then
+# profiles Java code on its ART. It needs the SDK's adb and d8, and no root.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+# shellcheck source=android/toolchain.sh
+source android/toolchain.sh
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+on_device() { adb shell "cd $remote && $*"; }
+
+sdk=${ANDROID_HOME:-${ANDROID_SDK_ROOT:-$HOME/Android/Sdk}}
+PATH=$PATH:$sdk/platform-tools:$({ compgen -G "$sdk/build-tools/*" || echo "$sdk"; } | sort -V | tail -n 1)
+for tool in adb d8; do
+    command -v "$tool" >/dev/null || fail "There is no $tool. Install the Android SDK and set ANDROID_HOME."
+done
+abi=$(adb shell getprop ro.product.cpu.abi)
+level=$(adb shell getprop ro.build.version.sdk)
+case $abi in
+arm64-v8a) target=aarch64-linux-android ;;
+x86_64) target=x86_64-linux-android ;;
+*) fail "The device is $abi, and Stackbeat needs arm64-v8a or x86_64." ;;
+esac
+((level >= android_api)) || fail "The device has API $level, and Stackbeat needs $android_api."
+
+cargo build --release --locked
+android/build.sh
+(
+    use_android_toolchain
+    build_with_api_tests "$target"
+)
+out=$cross_folder/device
+rm -rf "$out"
+classes=$cross_folder/aar/classes.jar
+javac --release 8 -Xlint:all,-options -Werror -cp "$classes" -d "$out" android/device/DeviceCheck.java
+d8 --min-api "$android_api" --output "$out" "$out/DeviceCheck.class" "$classes"
+
+remote=/data/local/tmp/stackbeat-$$
+adb shell mkdir "$remote"
+trap 'adb shell rm -rf "$remote"' EXIT
+adb push "$cross_folder/$target/release/"{api-tests,libstackbeat.so} "$out/classes.dex" "$remote"
+
+skipped=
+if ! on_device test -e /proc/self/timers; then
+    echo "This kernel does not list timers, so the test that counts them is left out."
+    skipped="--skip frees_the_timers"
+fi
+on_device "chmod +x api-tests && TMPDIR=$remote ./api-tests $skipped"
+
+on_device "CLASSPATH=classes.dex app_process -Dstackbeat.library=$remote/libstackbeat.so . DeviceCheck java.sbt"
+adb pull "$remote/java.sbt" "$out"
+target/release/stackbeat info "$out/java.sbt"
+target/release/stackbeat report --format folded "$out/java.sbt" -o "$out/java.folded"
+grep -q 'DeviceCheck.main;.*DeviceCheck.outer' "$out/java.folded" || fail "No Java stack is in $out/java.folded."
+echo "All passed on API $level, $abi. The Java profile is $out/java.sbt."
