@@ -20,15 +20,20 @@ pub fn isolate(path: &str, test: fn()) {
     if std::env::var_os("IS_ISOLATED").is_some() {
         return test();
     }
-    let folder = tempfile::tempdir().unwrap();
+    let name = format!("stackbeat-{}-{}", std::process::id(), path.replace("::", "-"));
+    let folder = std::env::temp_dir().join(name);
+    std::fs::create_dir_all(&folder).unwrap();
+    // Android's `timeout` has only the short option.
     let output = Command::new("timeout")
-        .args(["--signal=KILL", "120"])
+        .args(["-s", "KILL", "120"])
+        .args(std::env::var("EMULATOR").unwrap_or_default().split_whitespace())
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", path.split_once("::").unwrap().1, "--nocapture"])
         .env("IS_ISOLATED", "1")
-        .current_dir(folder.path())
+        .current_dir(&folder)
         .output()
         .unwrap();
+    std::fs::remove_dir_all(folder).unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && text.contains("1 passed"), "{}\n{text}", output.status);
 }

@@ -1,6 +1,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use stackbeat::internal::sys::errno_location;
 use stackbeat::{Loss, Profiler, TraceResult, Tracers};
 use stackbeat_format::Outcome;
 
@@ -10,7 +11,14 @@ static CALLS: AtomicU32 = AtomicU32::new(0);
 static FLAG: AtomicBool = AtomicBool::new(false);
 
 fn read_unmapped_memory() {
-    unsafe { std::arch::asm!("mov {0}, [{0}]", inout(reg) 8_u64 => _) };
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("ldr {0}, [{0}]", inout(reg) 8_u64 => _)
+    };
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("mov {0}, [{0}]", inout(reg) 8_u64 => _)
+    };
 }
 
 isolated! {
@@ -18,7 +26,7 @@ isolated! {
         let faulty = tracer(|frames| {
             frames.push(1);
             if CALLS.fetch_add(1, SeqCst) == 2 {
-                unsafe { *libc::__errno_location() = libc::EDOM };
+                unsafe { *errno_location() = libc::EDOM };
                 read_unmapped_memory();
             }
             frames.push(2);
@@ -26,7 +34,7 @@ isolated! {
         });
         let ring = ring();
         let profiler = Profiler::builder().tracers(Tracers::NATIVE | faulty).ring(&ring).start().unwrap();
-        unsafe { *libc::__errno_location() = libc::ERANGE };
+        unsafe { *errno_location() = libc::ERANGE };
         spin_until(|| CALLS.load(SeqCst) >= 10);
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ERANGE));
         assert_eq!(profiler.stop().unwrap().lost(Loss::Faults), 1);

@@ -32,6 +32,28 @@ pub fn sized(short: u32, full: u32) -> u32 {
     if std::env::var_os("SOAK").is_some() { full } else { short }
 }
 
+/// With `EMULATED_LIBRARIES` set to a folder of our arm64 libraries, hosts are built for arm64 and
+/// run under qemu. `scripts/test-arm64.sh` names the tests for which that is enough.
+fn emulated_libraries() -> Option<String> {
+    std::env::var("EMULATED_LIBRARIES").ok()
+}
+
+pub fn is_arm64() -> bool {
+    cfg!(target_arch = "aarch64") || emulated_libraries().is_some()
+}
+
+fn compiler_for(source: &str) -> String {
+    let name = if source.ends_with(".cpp") { "g++" } else { "gcc" };
+    let signing = if is_arm64() { "-mbranch-protection=standard" } else { "" };
+    if emulated_libraries().is_none() {
+        return format!("{name} {signing}");
+    }
+    // By their real paths, so that reports find the system's symbols.
+    let system = "/usr/aarch64-linux-gnu/lib";
+    let paths = format!("-dynamic-linker,{system}/ld-linux-aarch64.so.1,-rpath,{system}");
+    format!("aarch64-linux-gnu-{name} {signing} -Wl,{paths},--disable-new-dtags")
+}
+
 pub struct Host {
     pub folder: Folder,
     _turn: Box<dyn std::any::Any>,
@@ -74,7 +96,7 @@ impl Host {
         let folders =
             ["cli/tests/host/programs", "tests/workloads", "include"].map(|f| root.join(f));
         let path = folders.iter().map(|folder| folder.join(source)).find(|path| path.exists());
-        let compiler = if source.ends_with(".cpp") { "c++" } else { "cc" };
+        let compiler = compiler_for(source);
         let includes = folders.map(|folder| format!("-I{folder:?}")).join(" ");
         let flags = "-O2 -g -Wall -Wextra -Werror -pthread";
         self.folder.run(&format!("{compiler} {flags} {includes} {:?} {rest}", path.unwrap()));
@@ -92,6 +114,8 @@ impl Host {
             Front::Record => format!("{deadline} stackbeat record -q -o trace.sbt {options} --"),
             Front::Embedded => format!("{deadline} env EMBED='{options}'"),
         };
+        let emulator = emulated_libraries().map_or("", |_| " $TESTS/host/programs/emulate.sh");
+        let prefix = prefix + emulator;
         // The last command keeps bash from dying of the host's signal in its place.
         let script =
             format!("rm -f trace.sbt; ulimit -c 0; {}; exit", line.replace("PROFILED", &prefix));
@@ -121,6 +145,9 @@ impl Host {
 
 /// The folder of `libstackbeat.so`.
 pub fn libraries() -> String {
+    if let Some(folder) = emulated_libraries() {
+        return folder;
+    }
     let folder = Path::new(STACKBEAT).parent().unwrap().with_file_name("release");
     assert!(folder.join("libstackbeat.so").exists(), "run `cargo build --release` first");
     folder.display().to_string()

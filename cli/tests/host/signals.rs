@@ -53,6 +53,24 @@ fn handler_chain_and_blocked_fault_our_faults_reach_no_reporter() {
 }
 
 #[test]
+fn handler_chain_libsigchain_keeps_the_runtimes_faults_and_sees_none_of_ours() {
+    let folder = format!("/usr/lib/{}-linux-gnu/android", std::env::consts::ARCH);
+    let host = Host::new(&format!("sigchain.c -L{folder} -lsigchain -Wl,-rpath,{folder}"));
+    for words in ["", "after"] {
+        let run = host.run(Front::Embedded, STORM, words);
+        let notes = run.info()["notes"].to_string();
+        assert!(run.lost("faults") >= 20 && !notes.contains("fault handler"), "{notes}");
+    }
+    for words in ["before crash", "after crash"] {
+        let run = host.attempt(Front::Embedded, STORM, words).ends_with(42);
+        assert_eq!(run.outcome.stdout, "reported signal 11 at the bad address\n", "{}", run.title);
+    }
+    // libsigchain and our handler are now each other's predecessor, and must not go in circles.
+    let run = host.attempt(Front::Embedded, STORM, "reorder crash").ends_with(DIED_OF_SIGSEGV);
+    assert_eq!(run.outcome.stdout, "", "{}", run.title);
+}
+
+#[test]
 fn handler_chain_a_later_reporter_sees_no_bad_frame() {
     Host::new("bad_frames.c").survives("reporter");
 }

@@ -1,6 +1,6 @@
 //! Stacks that are small, broken, deep or oddly shaped are survived, and never misreported.
 
-use crate::harness::{DEFAULT, FRONTS, Front, Host, STORM, each_front_with};
+use crate::harness::{DEFAULT, FRONTS, Front, Host, STORM, each_front_with, is_arm64};
 use crate::support::assert_holds;
 
 const METHODS: [&str; 2] = [
@@ -85,6 +85,76 @@ fn missing_caller_never_happens() {
             run.title
         );
         assert_eq!(stacks.under("outer"), stacks.under("main;outer"), "{}: {stacks:#?}", run.title);
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "aarch64"), ignore = "scripts/test-arm64.sh runs it")]
+fn missing_caller_never_happens_where_cfi_leaves_out_prologues_and_epilogues() {
+    let host = Host::new("body_only.c");
+    let run = host.run(Front::Embedded, METHODS[0], "");
+    let stacks = run.stacks("wall");
+    for function in ["returning", "jumping"] {
+        let whole = stacks.matching(|stack| {
+            stack.starts_with(";_start;") && stack.contains(&format!(";main;outer;{function};"))
+        });
+        assert!(whole > 0.05 && whole == stacks.under(function), "{}: {stacks:#?}", run.title);
+    }
+}
+
+#[test]
+fn signal_frames_lead_to_the_interrupted_leaf_and_its_caller() {
+    let host = Host::new("interrupted.c");
+    for front in FRONTS {
+        let run = host.run(front, DEFAULT, "");
+        let stacks = run.stacks("cpu");
+        let whole = stacks.matching(|stack| {
+            let is_cut = stack.starts_with(";[truncated];");
+            !is_cut && stack.contains(";main;calls_leaf;leaf;") && stack.contains(";in_handler;")
+        });
+        assert!(whole > 0.1 && whole == stacks.under("in_handler"), "{}: {stacks:#?}", run.title);
+    }
+}
+
+/// Every host for arm64 is built to sign its return addresses. This one makes sure that it does.
+#[test]
+#[cfg_attr(not(target_arch = "aarch64"), ignore = "scripts/test-arm64.sh runs it")]
+fn pointer_auth_and_tags_cut_no_stack_and_raise_no_fault() {
+    assert!(is_arm64());
+    let host = Host::new("tags.c");
+    for (front, words) in each_front_with(["", "checked"]) {
+        let run = host.run(front, DEFAULT, words);
+        // An older processor has neither, but the emulated one must.
+        if !cfg!(target_arch = "aarch64") {
+            assert_eq!(run.truth("is_signed"), 1.0);
+            assert_eq!(run.truth("checks_tags") == 1.0, words == "checked");
+        }
+        let stacks = run.stacks("cpu");
+        let whole = stacks.under("in_fibre;on_tagged_stack");
+        assert!(whole > 0.08, "{}: {stacks:#?}", run.title);
+        assert_eq!(whole, stacks.under("on_tagged_stack"), "{}: {stacks:#?}", run.title);
+    }
+}
+
+#[test]
+fn in_apk_a_library_has_its_own_name_and_symbols() {
+    // Like bionic, this host has no `_dl_find_object`.
+    let host = Host::new("in_apk.c -rdynamic -Wl,--defsym=_dl_find_object=0");
+    let entry = "lib/abi/libpacked.so";
+    // Android 7's own libraries start at an address other than 0.
+    for first_address in ["0", "0x30000"] {
+        let layout = format!("-Wl,-e,packed_entry,--build-id,-Ttext-segment={first_address}");
+        host.folder.run("rm -f *.apk; mkdir -p lib/abi; head -c 5000 /dev/urandom >classes.dex");
+        host.library(entry, &format!("packed.c -nostdlib {layout}"));
+        host.folder.run(&format!(
+            "zip -q0 loose.apk classes.dex {entry}; zipalign 16384 loose.apk base.apk; rm -r lib"
+        ));
+        let apk = host.folder.path("base.apk").display().to_string();
+        let run = host.run(Front::Embedded, DEFAULT, &format!("{apk} {entry}"));
+        let path = format!("{apk}!/{entry}").into_bytes();
+        assert!(run.trace().modules.values().any(|module| module.path == path), "{}", run.title);
+        let stacks = run.stacks("cpu");
+        assert!(stacks.under("main;packed_entry;packed_leaf") > 0.1, "{}: {stacks:#?}", run.title);
     }
 }
 

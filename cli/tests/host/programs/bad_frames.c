@@ -1,12 +1,8 @@
 /* bad_frames [blocked] [reporter]: spins in code with no unwind table and a bad frame pointer, then
    on a fibre's stack. */
 #include "host.h"
+#include "spin_with_frame.h"
 #include <ucontext.h>
-
-void spin_with_frame(void *frame, long steps);
-__asm__(".text\n.globl spin_with_frame\n.type spin_with_frame, @function\nspin_with_frame:\n"
-        "push %rbp\nmov %rdi, %rbp\n1: dec %rsi\njnz 1b\npop %rbp\nret\n"
-        ".size spin_with_frame, . - spin_with_frame");
 
 enum { FIBRE_BYTES = 64 << 10 };
 
@@ -31,7 +27,7 @@ int main(int argc, char **argv) {
     if (ASKED("reporter")) handle(SIGSEGV, on_crash, 0), handle(SIGBUS, on_crash, 0);
     void *volatile cycle[2] = {(void *)cycle, (char *)spin_with_frame + 4};
     int empty = memfd_create("empty", 0);
-    void *past_end_of_file = mmap(NULL, 4096, PROT_READ, MAP_SHARED, empty, 0);
+    void *past_end_of_file = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, empty, 0);
     void *frames[] = {NULL, (void *)0xdeadbeefdeadbee0, (char *)cycle + 1, (void *)cycle, past_end_of_file};
     for (size_t i = 0; i < sizeof frames / sizeof *frames; i++) spin_on(frames[i]);
 

@@ -19,7 +19,7 @@ NOINLINE void recurse(void) {
 }
 
 int main(int argc, char **argv) {
-    bad = fenced(4096) + 4096;
+    bad = fenced(PAGE) + PAGE;
     if (ASKED("altstack")) CHECK(!sigaltstack(&(stack_t){.ss_sp = fenced(65536), .ss_size = 65536}, NULL));
     if (ASKED("before")) earlier = handle(SIGSEGV, report, SA_ONSTACK);
     profiler_start();
@@ -28,7 +28,7 @@ int main(int argc, char **argv) {
     if (ASKED("ignored")) signal(SIGSEGV, SIG_IGN);
     burn(0.02);
     if (ASKED("overflow")) recurse();
-    if (ASKED("bus")) bad = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0);
+    if (ASKED("bus")) bad = mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0);
     if (ASKED("sent")) return raise(SIGSEGV);
     *(volatile char *)bad = 1;
 }

@@ -6,6 +6,6 @@ int main(int argc, char **argv) {
     truth("end", wall());
     if (ASKED("kill")) raise(SIGKILL);
     if (ASKED("abort")) abort();
-    if (ASKED("crash")) *(volatile char *)(fenced(4096) + 4096) = 1;
+    if (ASKED("crash")) *(volatile char *)(fenced(PAGE) + PAGE) = 1;
     _exit(7);
 }

@@ -14,7 +14,7 @@ static void on_crash(UNUSED int signal, UNUSED siginfo_t *info, UNUSED void *con
 int main(int argc, char **argv) {
     handle(SIGSEGV, on_crash, 0);
     uint32_t bit;
-    MUST(stackbeat_register_tracer(trace, fenced(4096) + 4096, &bit));
+    MUST(stackbeat_register_tracer(trace, fenced(PAGE) + PAGE, &bit));
     stackbeat_config config = profiler_config("trace.sbt");
     config.tracers |= bit;
     MUST(stackbeat_start(&config));

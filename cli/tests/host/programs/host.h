@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#define PAGE ((size_t)getpagesize())
 #define FAIL(...) (dprintf(2, "%s:%d: ", __FILE__, __LINE__), dprintf(2, __VA_ARGS__), _exit(99))
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("not so: %s (errno %d)\n", #condition, errno))
 #define MUST(call) ((call) == STACKBEAT_OK ? (void)0 : FAIL("%s\n", stackbeat_last_error()))
@@ -91,9 +92,9 @@ static inline struct sigaction handle(int signal, void (*handler)(int, siginfo_t
 
 /* Memory with a page on either side that faults. */
 static inline char *fenced(size_t bytes) {
-    char *start = mmap(NULL, bytes + 8192, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(start != MAP_FAILED && !mprotect(start + 4096, bytes, PROT_READ | PROT_WRITE));
-    return start + 4096;
+    char *start = mmap(NULL, bytes + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(start != MAP_FAILED && !mprotect(start + PAGE, bytes, PROT_READ | PROT_WRITE));
+    return start + PAGE;
 }
 
 static inline void *load(const char *library) {

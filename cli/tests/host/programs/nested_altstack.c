@@ -12,20 +12,20 @@ static void recover(UNUSED int signal, siginfo_t *info, UNUSED void *context) {
     CHECK(info->si_addr == page);
     deepest = __builtin_frame_address(0);
     spin(300000);
-    mprotect(page, 4096, PROT_READ | PROT_WRITE);
+    mprotect(page, PAGE, PROT_READ | PROT_WRITE);
     faults++;
 }
 
 static void fault_on_stack(char *stack, size_t bytes, int count) {
     CHECK(!sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = bytes}, NULL));
     for (faults = 0; count--; spin(100000)) {
-        mprotect(page, 4096, PROT_NONE);
+        mprotect(page, PAGE, PROT_NONE);
         *(volatile char *)page = 1;
     }
 }
 
 int main(int argc, char **argv) {
-    page = fenced(4096);
+    page = fenced(PAGE);
     if (ASKED("after")) profiler_start();
     handle(SIGSEGV, recover, SA_ONSTACK);
     if (ASKED("before")) profiler_start();

@@ -3,22 +3,35 @@
 #include "host.h"
 #include <limits.h>
 
-enum { PAINT = 0x5a, ROOM = 64 << 10 };
+enum { PAINT = 0x5a, ROOM = 128 << 10 };
 
 static char *stack;
 
 static void ignore(UNUSED int signal, UNUSED siginfo_t *info, UNUSED void *context) {}
 
+/* Neither of these touches the stack. */
+#ifdef __aarch64__
+#define READ_STACK_POINTER "mov %0, sp"
+INLINE void signal_self(long pid, long tid) {
+    __asm__ volatile("mov x0, %0\nmov x1, %1\nmov x2, %2\nmov x8, %3\nsvc 0"
+                     :: "r"(pid), "r"(tid), "i"(SIGUSR1), "i"(SYS_tgkill) : "x0", "x1", "x2", "x8", "memory");
+}
+#else
+#define READ_STACK_POINTER "mov %%rsp, %0"
+INLINE void signal_self(long pid, long tid) {
+    long result = SYS_tgkill;
+    __asm__ volatile("syscall" : "+a"(result) : "D"(pid), "S"(tid), "d"(SIGUSR1) : "rcx", "r11", "memory");
+}
+#endif
+
 static NOINLINE long used_by(bool is_plain) {
-    long pid = getpid(), tid = gettid(), result = SYS_tgkill;
+    long pid = getpid(), tid = gettid();
     if (is_plain) mask(SIG_BLOCK, SIGPROF);
     char *top;
-    __asm__ volatile("mov %%rsp, %0" : "=r"(top));
+    __asm__ volatile(READ_STACK_POINTER : "=r"(top));
     for (volatile char *byte = stack; byte < top - 128; byte++) *byte = PAINT;
-    if (is_plain)
-        __asm__ volatile("syscall" : "+a"(result) : "D"(pid), "S"(tid), "d"(SIGUSR1) : "rcx", "r11", "memory");
-    else
-        spin(50000000);
+    if (is_plain) signal_self(pid, tid);
+    else spin(50000000);
     volatile char *lowest = stack;
     while (*lowest == PAINT) lowest++;
     return top - lowest;

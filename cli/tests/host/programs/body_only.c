@@ -1,0 +1,27 @@
+/* Calls, again and again, functions whose CFI describes only their bodies, as that of LLVM 14 and
+   older does. One returns, and one ends in a tail call. arm64 only. */
+#include "host.h"
+
+#define FUNCTION(name, last) \
+    void name(void); \
+    __asm__(".text\n.p2align 4\n.globl " #name "\n.type " #name ", %function\n" #name ":\n.cfi_startproc\n" \
+            "stp d9, d8, [sp, -64]!\nstp x29, x30, [sp, 16]\nstr x21, [sp, 32]\nstp x20, x19, [sp, 48]\n" \
+            "add x29, sp, 16\nsub sp, sp, 512\n" \
+            ".cfi_def_cfa w29, 48\n.cfi_offset w30, -40\n.cfi_offset w29, -48\n" \
+            "bl innermost\n" \
+            "add sp, sp, 512\nldp x29, x30, [sp, 16]\nmov w0, 1\nldp x20, x19, [sp, 48]\nldr x21, [sp, 32]\n" \
+            "ldp d9, d8, [sp], 64\n" last "\n.cfi_endproc\n.size " #name ", . - " #name)
+
+NOINLINE void innermost(void) { KEEP_FRAME(); }
+
+FUNCTION(returning, "ret");
+FUNCTION(jumping, "b innermost");
+
+NOINLINE void outer(void) {
+    for (int i = 0; i < 10000; i++) returning(), jumping();
+    KEEP_FRAME();
+}
+
+int main(void) {
+    for (double end = thread_cpu() + 0.5; thread_cpu() < end;) outer();
+}
