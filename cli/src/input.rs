@@ -1,10 +1,13 @@
-//! Opens trace files.
+//! Opens trace files, and ring files as the traces that they hold.
 
 use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use stackbeat_format::read::Trace;
+use stackbeat_format::ring;
 
 use crate::output;
 use crate::text::printable_path;
@@ -20,13 +23,24 @@ pub fn read_trace(path: &Path) -> Result<Trace> {
 /// Like [`read_trace`], and keeps the file open.
 pub fn open_trace(path: &Path) -> Result<(Trace, File)> {
     let read = || {
-        let file = File::open(path)?;
+        let file = unroll_if_ring(File::open(path)?)?;
         let bar = output::progress_if_large("Reading", file.metadata()?.len());
         let trace = Trace::read(bar.wrap_read(&file))?;
         ensure!(depth(&trace) <= MAX_DEPTH, "it has a stack of more than {MAX_DEPTH} frames");
         Ok((trace, file))
     };
     read().with_context(|| format!("cannot read {}", printable_path(path)))
+}
+
+fn unroll_if_ring(file: File) -> io::Result<File> {
+    let mut magic = [0; ring::MAGIC.len()];
+    if file.read_exact_at(&mut magic, 0).is_err() || magic != *ring::MAGIC {
+        return Ok(file);
+    }
+    let mut trace = tempfile::tempfile()?;
+    trace.write_all(&ring::read(&file)?)?;
+    trace.rewind()?;
+    Ok(trace)
 }
 
 fn depth(trace: &Trace) -> u32 {

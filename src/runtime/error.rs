@@ -1,8 +1,10 @@
 //! What can go wrong.
 
 use std::path::PathBuf;
+use std::time::Duration;
 use std::{fmt, io};
 
+use crate::labels::MAX_LABEL_SETS;
 use crate::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS};
 use crate::sys::Errno;
 
@@ -20,8 +22,30 @@ pub enum Error {
     Slots(usize),
     /// The interval of thread detection is under a millisecond or over an hour.
     DetectInterval,
-    /// The ring is smaller than 64 KiB.
-    RingSize(usize),
+    /// A size, a count or a time is outside its limits.
+    Limit {
+        /// What it is, with its unit.
+        what: &'static str,
+        /// What it was.
+        value: u64,
+        /// The least that is allowed.
+        least: u64,
+        /// The most that is allowed.
+        most: u64,
+    },
+    /// The ring could not hold one stack of the greatest depth.
+    RingTooSmall {
+        /// The depth, in frames.
+        depth: usize,
+        /// The bytes that a ring needs for it.
+        needed: usize,
+    },
+    /// The overhead budget is not above 0 and at most 100.
+    Budget,
+    /// 8,192 distinct sets of labels are held or applied already.
+    TooManyLabelSets,
+    /// A callback tried to start or stop profiling.
+    InCallback,
     /// That signal cannot be used for sampling.
     Signal(i32),
     /// Neither clock is on.
@@ -44,6 +68,13 @@ pub enum Error {
     RingInUse,
     /// The logger loop has a thread already.
     LoggerTaken,
+    /// A file cannot be used as a ring: it is foreign, torn or in use, or the disk refuses.
+    RingFile {
+        /// The file.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
     /// A trace cannot be written.
     Output {
         /// The file.
@@ -67,6 +98,26 @@ impl From<Errno> for io::Error {
 }
 
 impl Error {
+    pub(crate) fn check(what: &'static str, value: u64, least: u64, most: u64) -> Result<(), Self> {
+        (least..=most).contains(&value).then_some(()).ok_or(Self::Limit {
+            what,
+            value,
+            least,
+            most,
+        })
+    }
+
+    /// Checks a time, in milliseconds, and returns it in nanoseconds.
+    pub(crate) fn check_time(
+        what: &'static str,
+        time: Duration,
+        least_ms: u64,
+    ) -> Result<u64, Self> {
+        const TEN_YEARS_MS: u64 = 3650 * 86_400_000;
+        Self::check(what, time.as_millis().try_into().unwrap_or(u64::MAX), least_ms, TEN_YEARS_MS)?;
+        Ok(time.as_nanos() as u64)
+    }
+
     pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> Self {
         move |cause| Self::System { action, source: cause.into() }
     }
@@ -88,7 +139,22 @@ impl fmt::Display for Error {
             Self::DetectInterval => {
                 f.write_str("the thread detection interval must be from 1 ms to 1 hour")
             }
-            Self::RingSize(bytes) => write!(f, "a ring needs at least 65536 bytes, not {bytes}"),
+            Self::Limit { what, value, least, most } => {
+                write!(f, "{what} must be from {least} to {most}, not {value}")
+            }
+            Self::RingTooSmall { depth, needed } => write!(
+                f,
+                "the ring is too small for one stack of {depth} frames; give it {needed} bytes, or \
+                 lower the depth"
+            ),
+            Self::Budget => f.write_str("the overhead budget must be above 0% and at most 100%"),
+            Self::TooManyLabelSets => {
+                write!(
+                    f,
+                    "{MAX_LABEL_SETS} sets of labels are in use, which is the most; free some"
+                )
+            }
+            Self::InCallback => f.write_str("a callback cannot start or stop profiling"),
             Self::Signal(signal) => write!(
                 f,
                 "signal {signal} cannot be used for sampling; choose SIGPROF, SIGVTALRM, SIGURG, \
@@ -110,6 +176,7 @@ impl fmt::Display for Error {
                 f.write_str("the ring is attached already, or is the parent process's")
             }
             Self::LoggerTaken => f.write_str("the logger loop has a thread already"),
+            Self::RingFile { path, source } => write!(f, "cannot use the ring {path:?}: {source}"),
             Self::Output { path, source } => write!(f, "cannot write the trace {path:?}: {source}"),
             Self::System { action, source } => write!(f, "cannot {action}: {source}"),
         }

@@ -1,16 +1,19 @@
 //! Drains the slots of an embedded profiler into its buffers.
 
 use std::os::unix::ffi::OsStringExt;
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_format::Process;
 use stackbeat_format::write::Entry;
 
+use super::always_on::{Budget, Callbacks, markers};
 use super::buffers::{Buffer, MultiBufferLogger};
 use super::collector::{Collector, Sink};
 use super::{BufferId, Error};
 use crate::clock::now_ns;
 use crate::sampler::Sampler;
-use crate::sys;
+use crate::{labels, sys};
 
 /// With no samples, less CPU time than this is not worth a record, so an idle trace does not grow.
 const NOTABLE_CPU_NS: u64 = 20_000_000;
@@ -18,6 +21,8 @@ const NOTABLE_CPU_NS: u64 = 20_000_000;
 pub struct Logger {
     pub collector: Collector,
     pub buffers: MultiBufferLogger,
+    pub budget: Option<Budget>,
+    pub callbacks: Callbacks,
     /// The kernel's figure for CPU time, as far as it has been written.
     logged_cpu_ns: u64,
 }
@@ -36,12 +41,22 @@ impl Logger {
             std::env::args_os().map(OsStringExt::into_vec).collect::<Vec<_>>().join(&b' ');
         let mut collector = Collector::default();
         collector.add_process(process);
-        Self { collector, buffers: MultiBufferLogger::default(), logged_cpu_ns: process_cpu_ns() }
+        Self {
+            collector,
+            buffers: MultiBufferLogger::default(),
+            budget: None,
+            callbacks: Callbacks::default(),
+            logged_cpu_ns: process_cpu_ns(),
+        }
     }
 
-    /// Returns whether any slot was full. With `exact`, the kernel's figure is brought up to date.
+    /// Returns whether there was anything to log. With `exact`, the kernel's figure is brought up to date.
     pub fn drain(&mut self, sampler: &Sampler, exact: bool) -> bool {
-        let found = self.collector.drain(&sampler.channel, &mut self.buffers);
+        let mut found = self.collector.drain(&sampler.channel, &mut self.buffers);
+        labels::DRAINS.fetch_add(1, Relaxed);
+        if let Some(process) = self.collector.process(sampler.process()) {
+            found |= markers::drain(process, &mut self.buffers);
+        }
         let cpu_ns = process_cpu_ns().saturating_sub(self.logged_cpu_ns);
         if found || exact || cpu_ns >= NOTABLE_CPU_NS {
             let process = self.collector.process(sampler.process());
@@ -52,15 +67,35 @@ impl Logger {
         found
     }
 
+    /// Call on the thread that runs the logger loop, whose time counts as the profiler's cost.
+    pub fn keep_to_budget(&mut self, sampler: &Sampler) {
+        if let Some(budget) = &mut self.budget {
+            budget.steer(&sampler.channel, &mut self.collector, &mut self.buffers);
+        }
+    }
+
+    pub fn unlock_and_call_back(logger: MutexGuard<Self>) {
+        let callbacks = logger.callbacks.clone();
+        drop(logger);
+        callbacks.run();
+    }
+
     /// The buffer gets what is drained from now on.
     pub fn attach(&mut self, sampler: &Sampler, mut buffer: Buffer) -> BufferId {
         self.collector.introduce(&sampler.channel, &mut buffer);
+        let interval_ns = sampler.channel.interval_ns();
+        if interval_ns != sampler.settings().interval_ns {
+            buffer.write(&Entry::Interval { time_ns: now_ns(), interval_ns });
+        }
         self.buffers.attach(buffer)
     }
 
     pub fn detach(&mut self, sampler: &Sampler, id: BufferId) -> Result<(), Error> {
         self.drain(sampler, true);
-        self.buffers.detach(id)?.close(now_ns())
+        let closed = self.buffers.detach(id)?.close(now_ns());
+        // Closing may have left a callback to run.
+        sampler.channel.wake_logger();
+        closed
     }
 
     pub fn note(&mut self, sampler: &Sampler, message: &str) {

@@ -1,16 +1,14 @@
 //! A trace that streams to a file.
 
-use std::ffi::c_int;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use stackbeat_format::write::{Encoder, Entry, file_header};
 
+use super::disk::{self, is_refused_lock, write_unharmed};
 use crate::runtime::Error;
 use crate::runtime::collector::Sink;
 use crate::runtime::kept_file::KeptFile;
-use crate::signal_set::SignalSet;
-use crate::sys::{self, Errno};
 
 /// The file is left as it was until the first flush, so a start that fails costs no earlier trace.
 pub struct FileBuffer {
@@ -19,7 +17,7 @@ pub struct FileBuffer {
     encoder: Encoder,
     /// Where to remove the file from, while it is new and still empty.
     unused: Option<PathBuf>,
-    has_begun: bool,
+    written_bytes: u64,
     failure: Option<io::Error>,
 }
 
@@ -31,7 +29,7 @@ impl FileBuffer {
     ) -> Result<Self, Error> {
         use std::os::unix::fs::MetadataExt;
         let refuse = |source| Error::Output { path: path.into(), source };
-        let busy = || refuse(io::Error::other("another recording is writing to it"));
+        let busy = || refuse(disk::busy());
         // Opening and closing the file a second time would release our lock on it.
         let existing = std::fs::metadata(path).ok().filter(std::fs::Metadata::is_file);
         if existing.is_some_and(|file| {
@@ -42,16 +40,21 @@ impl FileBuffer {
         let is_new = std::fs::symlink_metadata(path).is_err();
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND;
         let mut file = KeptFile::open(path, flags).map_err(refuse)?;
-        if is_locked_by_another(file.descriptor().map_err(refuse)?) {
+        // This kind of lock is not inherited, so a daemon can take over the name.
+        if is_refused_lock(file.descriptor().map_err(refuse)?, libc::F_SETLK) {
             return Err(busy());
         }
         let unused = is_new.then(|| std::path::absolute(path).ok()).flatten();
         let encoder = Encoder::default();
-        Ok(Self { path: path.into(), file, encoder, unused, has_begun: false, failure: None })
+        Ok(Self { path: path.into(), file, encoder, unused, written_bytes: 0, failure: None })
     }
 
     pub fn has_failed(&self) -> bool {
         self.failure.is_some()
+    }
+
+    pub fn written_bytes(&self) -> u64 {
+        self.written_bytes
     }
 
     /// Returns a message the first time that it fails. The file then stays as it is.
@@ -69,12 +72,13 @@ impl FileBuffer {
     fn write_pending(&mut self) -> io::Result<()> {
         let descriptor = self.file.descriptor()?;
         let mut bytes = self.encoder.take_chunks();
-        if !self.has_begun {
+        if self.written_bytes == 0 {
             // SAFETY: it takes no pointer. It fails only for a pipe or device, which has no past.
             unsafe { libc::ftruncate(descriptor, 0) };
             bytes.splice(..0, file_header());
-            (self.has_begun, self.unused) = (true, None);
+            self.unused = None;
         }
+        self.written_bytes += bytes.len() as u64;
         write_unharmed(descriptor, &bytes)
     }
 
@@ -101,44 +105,4 @@ impl Drop for FileBuffer {
             let _ = std::fs::remove_file(path);
         }
     }
-}
-
-/// Locks a regular file. This kind of lock is not inherited, so a daemon can take over the name.
-fn is_locked_by_another(descriptor: c_int) -> bool {
-    let is_regular =
-        sys::status(descriptor, c"").is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG);
-    let whole =
-        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
-    let arguments = [descriptor as usize, libc::F_SETLK as usize, &raw const whole as usize];
-    // SAFETY: the kernel only reads the structure.
-    is_regular
-        && matches!(
-            unsafe { sys::call(libc::SYS_fcntl, arguments) },
-            Err(Errno(libc::EAGAIN | libc::EACCES))
-        )
-}
-
-/// Writes all of `bytes`. A closed pipe or a limit on file size raises no signal in the host.
-pub fn write_unharmed(descriptor: c_int, mut bytes: &[u8]) -> io::Result<()> {
-    let raised = SignalSet::of(libc::SIGPIPE).with(libc::SIGXFSZ);
-    let blocked_before = raised.apply(libc::SIG_BLOCK);
-    let mut result = Ok(());
-    while !bytes.is_empty() && result.is_ok() {
-        // SAFETY: the kernel only reads the bytes.
-        match unsafe {
-            sys::call(libc::SYS_write, [descriptor as usize, bytes.as_ptr() as usize, bytes.len()])
-        } {
-            Ok(0) => result = Err(Errno(libc::ENOSPC)),
-            Ok(written) => bytes = &bytes[written..],
-            Err(Errno(libc::EINTR)) => {}
-            Err(cause) => result = Err(cause),
-        }
-    }
-    if let Err(Errno(cause @ (libc::EPIPE | libc::EFBIG))) = result {
-        let ours = SignalSet::of(if cause == libc::EPIPE { libc::SIGPIPE } else { libc::SIGXFSZ });
-        // SAFETY: both structures are only read. This takes the signal that the write raised.
-        unsafe { libc::sigtimedwait(&ours.to_libc(), std::ptr::null_mut(), &sys::timespec(0)) };
-    }
-    blocked_before.apply(libc::SIG_SETMASK);
-    Ok(result?)
 }

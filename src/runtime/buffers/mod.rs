@@ -1,15 +1,25 @@
 //! Where the logger's entries go. Each buffer has its own encoder, so each reads on its own.
 
+mod circle;
+pub mod disk;
 mod file;
+mod preamble;
+#[warn(missing_docs)]
 mod ring;
+#[warn(missing_docs)]
+mod rotation;
+mod segments;
+pub mod shelf;
+
+use std::path::Path;
 
 use stackbeat_format::write::Entry;
 
 use super::Error;
 use super::collector::Sink;
 pub use file::FileBuffer;
-pub use ring::Ring;
-pub use ring::RingBuffer;
+pub use ring::{Ring, RingBuffer};
+pub use rotation::{RotatingFiles, Rotation};
 
 /// Names an attached buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,10 +37,11 @@ impl BufferId {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "there are few, and they stay in place")]
+#[allow(clippy::large_enum_variant, reason = "there are few, and they stay in place")]
 pub enum Buffer {
     File(FileBuffer),
     Ring(RingBuffer),
+    Rotating(RotatingFiles),
 }
 
 impl Sink for Buffer {
@@ -38,6 +49,7 @@ impl Sink for Buffer {
         match self {
             Self::File(file) => file.write(entry),
             Self::Ring(ring) => ring.write(entry),
+            Self::Rotating(files) => files.write(entry),
         }
     }
 }
@@ -46,12 +58,27 @@ impl Buffer {
     pub fn close(self, time_ns: u64) -> Result<(), Error> {
         match self {
             Self::File(file) => file.close(time_ns),
-            Self::Ring(_) => Ok(()),
+            Self::Ring(ring) => ring.close(time_ns),
+            Self::Rotating(files) => files.close(time_ns),
         }
     }
 
-    fn has_failed(&self) -> bool {
-        matches!(self, Self::File(file) if file.has_failed())
+    /// Returns a message the first time that it fails.
+    pub fn flush(&mut self) -> Option<String> {
+        match self {
+            Self::File(file) => file.flush(),
+            Self::Ring(ring) => ring.flush(),
+            Self::Rotating(files) => files.flush(),
+        }
+    }
+
+    /// Whether it will take no more entries.
+    pub fn has_failed(&self) -> bool {
+        match self {
+            Self::File(file) => file.has_failed(),
+            Self::Ring(ring) => ring.has_failed,
+            Self::Rotating(_) => false,
+        }
     }
 }
 
@@ -81,18 +108,15 @@ impl MultiBufferLogger {
     }
 
     pub fn flush(&mut self) {
-        for (_, buffer) in &mut self.buffers {
-            if let Buffer::File(file) = buffer
-                && let Some(failure) = file.flush()
-            {
-                // No call of the host's is under way that could return this.
-                file::write_unharmed(
-                    libc::STDERR_FILENO,
-                    format!("stackbeat: {failure}\n").as_bytes(),
-                )
-                .ok();
-            }
-        }
+        let failures = self.buffers.iter_mut().filter_map(|(_, buffer)| buffer.flush());
+        failures.for_each(|failure| disk::complain(&failure));
+    }
+
+    /// Whether any buffer would still be there after a kill.
+    pub fn outlive_a_kill(&self) -> bool {
+        let is_in_memory =
+            |buffer: &Buffer| matches!(buffer, Buffer::Ring(ring) if !ring.is_in_file);
+        self.buffers.iter().any(|(_, buffer)| !is_in_memory(buffer))
     }
 
     /// Whether there are buffers, and none of them takes entries any more.
@@ -103,7 +127,14 @@ impl MultiBufferLogger {
     pub fn files(&self) -> impl Iterator<Item = &FileBuffer> {
         self.buffers.iter().filter_map(|(_, buffer)| match buffer {
             Buffer::File(file) => Some(file),
-            Buffer::Ring(_) => None,
+            _ => None,
+        })
+    }
+
+    fn rotated_folders(&self) -> impl Iterator<Item = &Path> {
+        self.buffers.iter().filter_map(|(_, buffer)| match buffer {
+            Buffer::Rotating(files) => Some(files.folder()),
+            _ => None,
         })
     }
 

@@ -1,41 +1,42 @@
-//! A trace in memory that forgets its oldest part.
+//! The flight recorder: a trace of fixed size that forgets its oldest part.
 
-use std::collections::VecDeque;
-use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+use std::{fmt, io};
 
+use stackbeat_format::Session;
 use stackbeat_format::write::{Encoder, Entry, file_header};
-use stackbeat_format::{Note, Session};
 
+use super::circle::{Circle, Earlier};
+use super::disk::replace_file;
+use super::segments::Segments;
 use crate::clock::now_ns;
 use crate::runtime::collector::Sink;
-use crate::runtime::{Error, fork, lock};
+use crate::runtime::{Error, Profiler, fork, lock};
+use crate::sys;
 
-const SMALLEST_BYTES: usize = 64 << 10;
-/// The ring drops one segment at a time, and each repeats the definitions that it needs.
-const SEGMENTS: usize = 4;
+/// A new frame takes up to 32 bytes, and one stack may have a quarter of the ring.
+const BYTES_PER_FRAME: usize = 128;
 
 /// Keeps the newest part of a trace, within a fixed number of bytes. Clones share one ring.
 #[derive(Clone)]
 pub struct Ring {
     contents: Arc<Mutex<Contents>>,
-    fork_generation: u32,
+    origin: (u32, u32),
 }
 
-#[derive(Default)]
 struct Contents {
-    capacity: usize,
-    is_attached: bool,
-    /// What every reader needs, however much has been dropped.
-    session: Session,
-    notes: Vec<Note>,
-    /// Oldest first.
-    closed: VecDeque<Vec<u8>>,
-    open: Vec<u8>,
-    encoder: Encoder,
-    /// When it was detached.
-    end_ns: Option<u64>,
+    circle: Circle,
+    path: Option<PathBuf>,
+    keep_ns: u64,
+    /// While it is attached.
+    writer: Option<Segments>,
+    /// The trace in a file that had another size, until a new one begins.
+    earlier: Option<Vec<u8>>,
+    was_interrupted: bool,
+    /// Nothing is written after one.
+    failure: Option<io::Error>,
 }
 
 impl fmt::Debug for Ring {
@@ -44,34 +45,83 @@ impl fmt::Debug for Ring {
     }
 }
 
+fn check_size(bytes: usize) -> Result<(), Error> {
+    Error::check("the bytes in a ring", bytes as u64, 64 << 10, 1 << 32)
+}
+
 impl Ring {
-    /// A ring of about `bytes`, which must be at least 64 KiB. Memory is taken as it fills.
+    /// A ring of `bytes`, from 64 KiB to 4 GiB. Memory is taken as it fills. To be attached, it
+    /// needs 128 bytes for each frame of the profiler's greatest depth.
     pub fn new(bytes: usize) -> Result<Self, Error> {
-        if bytes < SMALLEST_BYTES {
-            return Err(Error::RingSize(bytes));
-        }
-        let contents = Arc::new(Mutex::new(Contents { capacity: bytes, ..Contents::default() }));
-        Ok(Self { contents, fork_generation: fork::generation() })
+        check_size(bytes)?;
+        let circle = Circle::in_memory(bytes).map_err(Error::system("allocate a ring"))?;
+        Ok(Self::around(circle, None, None))
     }
 
-    /// In a forked child the lock may be held by a thread that does not exist.
+    /// A ring in a mapped file of that size, which outlives a crash or a kill. It holds the last
+    /// run's trace until it is attached, so [`save`](Self::save) that first if it
+    /// [`was_interrupted`](Self::was_interrupted). A file of another kind, one whose header is
+    /// damaged, and one that a live process holds are refused and left as they are.
+    pub fn in_file(path: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
+        check_size(bytes)?;
+        let path = path.as_ref();
+        let (circle, earlier) = Circle::in_file(path, bytes)
+            .map_err(|source| Error::RingFile { path: path.into(), source })?;
+        Ok(Self::around(circle, Some(path.into()), earlier))
+    }
+
+    fn around(circle: Circle, path: Option<PathBuf>, earlier: Option<Earlier>) -> Self {
+        let header = circle.header();
+        let (earlier, was_unfinished) = earlier.unzip();
+        let was_interrupted =
+            was_unfinished.unwrap_or(header.is_unfinished && header.head != header.tail);
+        let (keep_ns, writer, failure) = (u64::MAX, None, None);
+        let contents =
+            Contents { circle, path, keep_ns, writer, earlier, was_interrupted, failure };
+        fork::watch();
+        let origin = (sys::process_id(), fork::generation());
+        Self { contents: Arc::new(Mutex::new(contents)), origin }
+    }
+
+    /// In a forked child the memory is absent, and the lock may be held by no living thread.
     fn contents(&self) -> Result<MutexGuard<'_, Contents>, Error> {
-        let is_ours = self.fork_generation == fork::generation();
+        let is_ours = self.origin == (sys::process_id(), fork::generation());
         is_ours.then(|| lock(&self.contents)).ok_or(Error::RingInUse)
     }
 
-    /// The contents as a whole trace, while profiling or after it. To include the last 100 ms of a
-    /// running profiler, [flush](crate::Profiler::flush) it first.
+    /// Also forgets what is older than `time`, which must be at least 100 ms. It may keep an eighth
+    /// more than that, and keeps less if it is full.
+    pub fn keep_last(&self, time: Duration) -> Result<(), Error> {
+        self.contents()?.keep_ns = Error::check_time("the ms that a ring keeps", time, 100)?;
+        Ok(())
+    }
+
+    /// Whether the file held the trace of a run that never stopped profiling, when it was opened.
+    pub fn was_interrupted(&self) -> bool {
+        self.contents().is_ok_and(|contents| contents.was_interrupted)
+    }
+
+    /// The contents as a trace, while profiling or after it. It lacks what the logger has not
+    /// drained yet; [`Profiler::dump`] does not.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let contents = &mut *self.contents()?;
-        contents.open.extend(contents.encoder.take_chunks());
-        let mut frame = Encoder::default();
-        frame.write(&Entry::Session(&contents.session));
-        contents.notes.iter().for_each(|note| frame.write(&Entry::Note(note)));
-        let mut bytes = [file_header(), frame.take_chunks()].concat();
-        contents.closed.iter().chain([&contents.open]).for_each(|segment| bytes.extend(segment));
-        frame.write(&Entry::End { time_ns: contents.end_ns.unwrap_or_else(now_ns) });
-        bytes.extend(frame.take_chunks());
+        contents.update(Contents::commit);
+        if let Some(earlier) = &contents.earlier {
+            return Ok(earlier.clone());
+        }
+        let (header, mut end) = (contents.circle.header(), Encoder::default());
+        let is_empty = header.head == header.tail;
+        let mut bytes = match is_empty {
+            true => file_header(),
+            false => contents.circle.read().map_err(|source| contents.error(source))?,
+        };
+        if is_empty {
+            end.write(&Entry::Session(&Session::default()));
+        }
+        if is_empty || contents.writer.as_ref().is_some_and(Segments::has_begun) {
+            end.write(&Entry::End { time_ns: now_ns() });
+        }
+        bytes.extend(end.take_chunks());
         Ok(bytes)
     }
 
@@ -82,60 +132,86 @@ impl Ring {
     }
 }
 
-fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    use std::os::fd::AsRawFd;
-    let write = |file: std::fs::File| super::file::write_unharmed(file.as_raw_fd(), bytes);
-    if std::fs::metadata(path).is_ok_and(|file| !file.is_file()) {
-        return write(std::fs::File::options().write(true).open(path)?);
+impl Profiler {
+    /// Writes what a ring holds, up to this moment, as an ordinary trace. Sampling goes on.
+    pub fn dump(&self, ring: &Ring, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.flush()?;
+        ring.save(path)
     }
-    // Through a symbolic link, not over it.
-    let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let draft = path.with_file_name(format!(".stackbeat-{}-{}", crate::sys::thread_id(), now_ns()));
-    let written =
-        write(std::fs::File::create_new(&draft)?).and_then(|()| std::fs::rename(&draft, path));
-    written.inspect_err(|_| _ = std::fs::remove_file(&draft))
+}
+
+impl Contents {
+    fn error(&self, source: io::Error) -> Error {
+        Error::RingFile { path: self.path.clone().unwrap_or_default(), source }
+    }
+
+    /// Runs a step of the writer, if there is one that has not failed.
+    fn update(&mut self, step: impl FnOnce(&mut Segments, &mut Circle, u64) -> io::Result<()>) {
+        if let (Some(writer), None) = (&mut self.writer, &self.failure) {
+            self.failure = step(writer, &mut self.circle, self.keep_ns).err();
+            self.earlier.take_if(|_| writer.has_begun());
+        }
+    }
+
+    fn commit(writer: &mut Segments, circle: &mut Circle, keep_ns: u64) -> io::Result<()> {
+        writer.expire(circle, keep_ns)?;
+        writer.commit(circle, true)
+    }
 }
 
 /// A ring's attachment to a profiler.
-pub struct RingBuffer(Ring);
+pub struct RingBuffer {
+    ring: Ring,
+    pub(super) is_in_file: bool,
+    pub(super) has_failed: bool,
+}
 
 impl RingBuffer {
-    /// The ring keeps what it holds until the new trace begins.
-    pub fn attach(ring: &Ring) -> Result<Self, Error> {
-        if std::mem::replace(&mut ring.contents()?.is_attached, true) {
+    /// The ring keeps what it holds until the new trace is first flushed.
+    pub fn attach(ring: &Ring, depth: usize) -> Result<Self, Error> {
+        let (mut contents, needed) = (ring.contents()?, depth * BYTES_PER_FRAME);
+        if contents.writer.is_some() {
             return Err(Error::RingInUse);
         }
-        Ok(Self(ring.clone()))
+        if contents.circle.bytes() < needed {
+            return Err(Error::RingTooSmall { depth, needed });
+        }
+        (contents.writer, contents.failure) = (Some(Segments::default()), None);
+        Ok(Self { ring: ring.clone(), is_in_file: contents.path.is_some(), has_failed: false })
+    }
+
+    /// Returns a message the first time that it fails.
+    pub(super) fn flush(&mut self) -> Option<String> {
+        let contents = &mut *lock(&self.ring.contents);
+        // In memory, larger chunks save room and nothing is gained by haste.
+        if self.is_in_file || !contents.writer.as_ref()?.has_begun() {
+            contents.update(Contents::commit);
+        }
+        let cause = contents.failure.as_ref().filter(|_| !self.has_failed)?;
+        self.has_failed = true;
+        Some(contents.error(io::Error::other(cause.to_string())).to_string())
+    }
+
+    pub(super) fn close(self, time_ns: u64) -> Result<(), Error> {
+        let contents = &mut *lock(&self.ring.contents);
+        contents.update(|writer, circle, keep_ns| {
+            writer.expire(circle, keep_ns)?;
+            writer.finish(circle, time_ns)
+        });
+        contents.writer = None;
+        contents.failure.take().map_or(Ok(()), |source| Err(contents.error(source)))
     }
 }
 
 impl Drop for RingBuffer {
     fn drop(&mut self) {
-        let mut contents = lock(&self.0.contents);
-        contents.is_attached = false;
-        contents.end_ns.get_or_insert_with(now_ns);
+        lock(&self.ring.contents).writer = None;
     }
 }
 
 impl Sink for RingBuffer {
     fn write(&mut self, entry: &Entry) {
-        let contents = &mut *lock(&self.0.contents);
-        match *entry {
-            Entry::Session(session) => {
-                let (capacity, session) = (contents.capacity, session.clone());
-                *contents =
-                    Contents { capacity, is_attached: true, session, ..Contents::default() };
-            }
-            Entry::Note(note) => contents.notes.push(note.clone()),
-            _ => contents.encoder.write(entry),
-        }
-        if contents.open.len() + contents.encoder.pending_bytes() >= contents.capacity / SEGMENTS {
-            contents.open.extend(contents.encoder.take_chunks());
-            contents.encoder.forget();
-            contents.closed.push_back(std::mem::take(&mut contents.open));
-            if contents.closed.len() == SEGMENTS {
-                contents.closed.pop_front();
-            }
-        }
+        lock(&self.ring.contents)
+            .update(|writer, circle, keep_ns| writer.write(circle, keep_ns, entry));
     }
 }

@@ -1,0 +1,72 @@
+//! Each thread's current label set, as one number that a handler or another thread finds by tid.
+//!
+//! It is apart from the table of sampled threads, so labels hold before a profiler starts and
+//! before it has found their thread. `runtime::always_on::labels` knows what the numbers mean.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use crate::threads::MAX_THREADS;
+
+/// The most label sets that can be in use at once. A set's id modulo this is its place in the table.
+pub const MAX_LABEL_SETS: usize = 8192;
+
+/// What a thread says of itself. Each has a cache line, so that threads do not slow each other.
+#[repr(C, align(64))]
+pub struct Declared {
+    /// The id of its label set, or 0.
+    pub labels: AtomicU64,
+    /// When its unit of work should have ended, or 0 between units.
+    pub due_ns: AtomicU64,
+    /// How long that unit, or the last, was allowed.
+    pub deadline_ns: AtomicU64,
+}
+
+// SAFETY: an entry is all atomic integers.
+static DECLARED: [Declared; MAX_THREADS] = unsafe { core::mem::zeroed() };
+/// Each entry's tid, or 0 if it is free.
+static TIDS: [AtomicU32; MAX_THREADS] = [const { AtomicU32::new(0) }; MAX_THREADS];
+/// No entry from here on has been used.
+static END: AtomicUsize = AtomicUsize::new(0);
+
+/// Counts the logger's passes over the slots.
+pub static DRAINS: AtomicU32 = AtomicU32::new(0);
+/// For each set, that count when it was last sampled. It is kept until the logger has seen it.
+pub static SAMPLED_AT: [AtomicU32; MAX_LABEL_SETS] = [const { AtomicU32::new(0) }; MAX_LABEL_SETS];
+
+/// Every entry that has been used, beside its tid, which is 0 if it is free.
+#[inline]
+pub fn entries() -> impl Iterator<Item = (&'static AtomicU32, &'static Declared)> {
+    TIDS.iter().zip(&DECLARED).take(END.load(SeqCst))
+}
+
+/// The id of the label set that a sample of the thread carries, or 0.
+#[inline]
+pub fn for_sample(tid: u32) -> u64 {
+    let found = entries().find(|(owner, _)| owner.load(Acquire) == tid);
+    let id = found.map_or(0, |(_, declared)| declared.labels.load(Relaxed));
+    if id != 0 {
+        SAMPLED_AT[id as usize % MAX_LABEL_SETS].store(DRAINS.load(Relaxed), Relaxed);
+    }
+    id
+}
+
+/// Gives a thread an entry; `None` if the table is full.
+pub fn claim(tid: u32) -> Option<&'static Declared> {
+    let is_won = |owner: &AtomicU32| {
+        owner.load(Relaxed) == 0 && owner.compare_exchange(0, tid, Acquire, Relaxed).is_ok()
+    };
+    let index = TIDS.iter().position(is_won)?;
+    END.fetch_max(index + 1, SeqCst);
+    DECLARED.get(index)
+}
+
+/// Frees the entries that `is_gone` picks.
+pub fn release(is_gone: impl Fn(&Declared) -> bool) {
+    for (owner, declared) in entries().filter(|(_, declared)| is_gone(declared)) {
+        declared.labels.store(0, Relaxed);
+        declared.due_ns.store(0, Relaxed);
+        declared.deadline_ns.store(0, Relaxed);
+        owner.store(0, Release);
+    }
+}

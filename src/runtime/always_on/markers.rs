@@ -1,0 +1,104 @@
+//! Named instants and spans. They wait for the logger in a queue of their own, so that a burst of
+//! them takes no slot from a sample.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use stackbeat_format::write::Entry;
+use stackbeat_format::{Loss, Marker, Process, Thread};
+
+use crate::clock::now_ns;
+use crate::runtime::collector::Sink;
+use crate::runtime::{Error, PerProcess, register_thread};
+use crate::sampler::Sampler;
+use crate::{sys, threads};
+
+const MAX_NAME_BYTES: u64 = 256;
+/// Further markers are counted as dropped.
+const MAX_WAITING: usize = 4096;
+
+static WAITING: PerProcess<Vec<(Thread, Marker)>> = PerProcess::new();
+static MAY_BE_WAITING: AtomicBool = AtomicBool::new(false);
+
+fn check_name(name: &[u8]) -> Result<(), Error> {
+    Error::check("the bytes in a marker's name", name.len() as u64, 1, MAX_NAME_BYTES)
+}
+
+/// Marks this moment on the calling thread, with a name of 1 to 256 bytes. It does nothing while no
+/// profiler runs.
+pub fn mark(name: impl AsRef<[u8]>) -> Result<(), Error> {
+    mark_since(name.as_ref(), None)
+}
+
+/// A marker that lasts until it is dropped. It goes to the thread that drops it.
+#[derive(Debug)]
+#[must_use = "the span ends when this is dropped"]
+pub struct Span {
+    name: Vec<u8>,
+    start_ns: u64,
+}
+
+impl Span {
+    /// Begins a span with a name of 1 to 256 bytes.
+    pub fn begin(name: impl AsRef<[u8]>) -> Result<Self, Error> {
+        check_name(name.as_ref())?;
+        Ok(Self { name: name.as_ref().into(), start_ns: now_ns() })
+    }
+}
+
+impl Drop for Span {
+    fn drop(&mut self) {
+        let _ = mark_since(&self.name, Some(self.start_ns));
+    }
+}
+
+/// An instant, or with a start a span that ends now.
+pub fn mark_since(name: &[u8], start_ns: Option<u64>) -> Result<(), Error> {
+    check_name(name)?;
+    if Sampler::enter().is_some() {
+        let tid = sys::thread_id();
+        if threads::with_tid(tid).next().is_none() {
+            register_thread();
+        }
+        post(tid, &sys::thread_name(), marker(name, start_ns));
+    }
+    Ok(())
+}
+
+pub fn marker(name: &[u8], start_ns: Option<u64>) -> Marker {
+    let (mut marker, end_ns) = (Marker::default(), now_ns());
+    (marker.name, marker.is_span) = (name.into(), start_ns.is_some());
+    (marker.start_ns, marker.end_ns) = (start_ns.unwrap_or(end_ns).min(end_ns), end_ns);
+    marker
+}
+
+/// The thread's name may end in zeros.
+pub fn post(tid: u32, thread_name: &[u8], marker: Marker) {
+    // Stopping waits for this guard, so the last drain sees the marker.
+    let Some(sampler) = Sampler::enter() else { return };
+    let index = threads::with_tid(tid).next();
+    let mut waiting = WAITING.lock();
+    let Some(index) = index.filter(|_| waiting.len() < MAX_WAITING) else {
+        sampler.channel.count(Loss::DroppedMarkers);
+        return;
+    };
+    let mut thread = Thread::default();
+    (thread.id, thread.tid) = (index.thread().id.load(Relaxed), tid);
+    thread.process = sampler.process().into();
+    thread.name = thread_name.iter().copied().take_while(|&byte| byte != 0).collect();
+    waiting.push((thread, marker));
+    MAY_BE_WAITING.store(true, SeqCst);
+    if waiting.len() == MAX_WAITING / 4 {
+        sampler.channel.wake_logger();
+    }
+}
+
+/// Returns whether there were any.
+pub fn drain(process: &Process, sink: &mut dyn Sink) -> bool {
+    let may_be_waiting = MAY_BE_WAITING.swap(false, SeqCst);
+    let waiting = if may_be_waiting { std::mem::take(&mut *WAITING.lock()) } else { Vec::new() };
+    for (thread, marker) in &waiting {
+        sink.write(&Entry::Marker { process, thread, marker });
+    }
+    !waiting.is_empty()
+}

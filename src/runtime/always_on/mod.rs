@@ -1,0 +1,28 @@
+//! What a program needs to leave the profiler on: labels, markers and a budget. Rings and rotation
+//! are among the `buffers`.
+
+mod budget;
+pub mod callbacks;
+mod label_table;
+mod labels;
+pub mod markers;
+mod this_thread;
+
+pub use budget::Budget;
+pub use callbacks::Callbacks;
+pub use label_table::labels_of_sample;
+
+/// The part of the crate's API.
+pub mod api {
+    pub use super::labels::{Labels, remove_label, set_label};
+    pub use super::markers::{Span, mark};
+    pub use crate::runtime::buffers::Rotation;
+}
+
+/// The part that only the fronts use.
+pub mod internal {
+    pub use super::markers::mark_since;
+    pub use super::{Budget, Callbacks};
+    pub use crate::runtime::buffers::{Buffer, RingBuffer, RotatingFiles};
+    pub use crate::runtime::shared::SharedProfiler;
+}

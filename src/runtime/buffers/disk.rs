@@ -1,0 +1,117 @@
+//! Writing and locking files in ways that cannot harm the host.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use stackbeat_format::ring;
+
+use crate::clock::now_ns;
+use crate::signal_set::SignalSet;
+use crate::sys::{self, Errno};
+
+/// A lock that belongs to one opening of a file, and so lasts as long as a mapping of it.
+pub const LOCK_FOR_OPENING: c_int = 37;
+
+pub fn busy() -> io::Error {
+    io::Error::other("another recording is writing to it")
+}
+
+/// Locks a regular file by that `fcntl` command, and returns whether another holds it.
+pub fn is_refused_lock(descriptor: c_int, command: c_int) -> bool {
+    let is_regular =
+        sys::status(descriptor, c"").is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG);
+    let whole =
+        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    let arguments = [descriptor as usize, command as usize, &raw const whole as usize];
+    // SAFETY: the kernel only reads the structure.
+    is_regular
+        && matches!(
+            unsafe { sys::call(libc::SYS_fcntl, arguments) },
+            Err(Errno(libc::EAGAIN | libc::EACCES))
+        )
+}
+
+/// A closed pipe or a limit on file size raises no signal in the host.
+fn unharmed(action: &mut dyn FnMut() -> Result<(), Errno>) -> Result<(), Errno> {
+    let raised = SignalSet::of(libc::SIGPIPE).with(libc::SIGXFSZ);
+    let blocked_before = raised.apply(libc::SIG_BLOCK);
+    let result = loop {
+        match action() {
+            Err(Errno(libc::EINTR)) => {}
+            result => break result,
+        }
+    };
+    if let Err(Errno(cause @ (libc::EPIPE | libc::EFBIG))) = result {
+        let ours = SignalSet::of(if cause == libc::EPIPE { libc::SIGPIPE } else { libc::SIGXFSZ });
+        // SAFETY: both structures are only read. This takes the signal that the write raised.
+        unsafe { libc::sigtimedwait(&ours.to_libc(), std::ptr::null_mut(), &sys::timespec(0)) };
+    }
+    blocked_before.apply(libc::SIG_SETMASK);
+    result
+}
+
+/// Writes all of `bytes`.
+pub fn write_unharmed(descriptor: c_int, mut bytes: &[u8]) -> io::Result<()> {
+    Ok(unharmed(&mut || {
+        while !bytes.is_empty() {
+            let arguments = [descriptor as usize, bytes.as_ptr() as usize, bytes.len()];
+            // SAFETY: the kernel only reads the bytes.
+            match unsafe { sys::call(libc::SYS_write, arguments) }? {
+                0 => return Err(Errno(libc::ENOSPC)),
+                written => bytes = &bytes[written..],
+            }
+        }
+        Ok(())
+    })?)
+}
+
+/// For a failure that no call of the host's is there to return.
+pub fn complain(failure: &str) {
+    let _ = write_unharmed(libc::STDERR_FILENO, format!("stackbeat: {failure}\n").as_bytes());
+}
+
+/// Gives a file, open for appending, real blocks up to that size. Writing to a hole through a
+/// mapping would kill the host once the disk is full.
+pub fn reserve(file: &File, bytes: usize) -> io::Result<()> {
+    let descriptor = file.as_raw_fd();
+    let arguments = [descriptor as usize, 0, 0, bytes];
+    // SAFETY: it takes no pointer.
+    match unharmed(&mut || unsafe { sys::call(libc::SYS_fallocate, arguments) }.map(drop)) {
+        Err(Errno(libc::EOPNOTSUPP | libc::ENOSYS)) => {
+            let zeros = vec![0; 64 << 10];
+            let missing = bytes.saturating_sub(file.metadata()?.len() as usize);
+            let mut lengths = (0..missing).step_by(zeros.len()).map(|done| missing - done);
+            lengths.try_for_each(|left| write_unharmed(descriptor, &zeros[..left.min(zeros.len())]))
+        }
+        result => Ok(result?),
+    }
+}
+
+fn is_live_ring(path: &Path) -> bool {
+    let mut magic = [0; ring::MAGIC.len()];
+    File::options().read(true).write(true).open(path).is_ok_and(|file| {
+        file.read_exact_at(&mut magic, 0).is_ok()
+            && magic == *ring::MAGIC
+            && is_refused_lock(file.as_raw_fd(), libc::F_SETLK)
+    })
+}
+
+/// An earlier file is replaced only by a whole one.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let write = |file: File| write_unharmed(file.as_raw_fd(), bytes);
+    if std::fs::metadata(path).is_ok_and(|file| !file.is_file()) {
+        return write(File::options().write(true).open(path)?);
+    }
+    if is_live_ring(path) {
+        return Err(busy());
+    }
+    // Through a symbolic link, not over it.
+    let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let draft = path.with_file_name(format!(".stackbeat-{}-{}", sys::thread_id(), now_ns()));
+    let written = write(File::create_new(&draft)?).and_then(|()| std::fs::rename(&draft, path));
+    written.inspect_err(|_| _ = std::fs::remove_file(&draft))
+}

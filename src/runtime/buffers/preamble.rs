@@ -1,0 +1,54 @@
+//! What a part of a trace must repeat to stand alone, beyond the definitions that an encoder repeats.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use stackbeat_format::write::Entry;
+use stackbeat_format::{Note, Session, SourceFrame};
+
+/// Only `record` writes any, for the code that it preloads.
+const MAX_SYMBOLS: usize = 1024;
+
+pub fn unix_ns() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as u64)
+}
+
+#[derive(Default)]
+pub struct Preamble {
+    session: Session,
+    notes: Vec<Note>,
+    /// The latest change: its time, and the interval.
+    interval: Option<(u64, u64)>,
+    symbols: Vec<(u64, u64, Vec<SourceFrame>)>,
+}
+
+impl Preamble {
+    pub fn observe(&mut self, entry: &Entry) {
+        match *entry {
+            Entry::Session(session) => self.session = session.clone(),
+            Entry::Note(note) => self.notes.push(note.clone()),
+            Entry::Interval { time_ns, interval_ns } => {
+                self.interval = Some((time_ns, interval_ns))
+            }
+            Entry::Symbol { module, address, frames } if self.symbols.len() < MAX_SYMBOLS => {
+                self.symbols.push((module, address, frames.into()));
+            }
+            _ => {}
+        }
+    }
+
+    /// Makes the session begin at `time_ns`, which is now. The two clocks part while a device sleeps.
+    pub fn restart_at(&mut self, time_ns: u64) {
+        (self.session.start_ns, self.session.start_unix_ns) = (time_ns, unix_ns());
+    }
+
+    pub fn repeat(&self, write: &mut dyn FnMut(&Entry)) {
+        write(&Entry::Session(&self.session));
+        self.notes.iter().for_each(|note| write(&Entry::Note(note)));
+        if let Some((time_ns, interval_ns)) = self.interval {
+            write(&Entry::Interval { time_ns, interval_ns });
+        }
+        for &(module, address, ref frames) in &self.symbols {
+            write(&Entry::Symbol { module, address, frames });
+        }
+    }
+}
