@@ -39,7 +39,10 @@
 // Receives one stack from a tracer.
 typedef struct stackbeat_frames stackbeat_frames;
 
-// Keeps the newest part of a trace in memory.
+// A set of up to 16 labels. Up to 8,192 distinct sets can be held or applied at once.
+typedef struct stackbeat_labels stackbeat_labels;
+
+// Keeps the newest part of a trace, in memory or in a mapped file.
 typedef struct stackbeat_ring stackbeat_ring;
 
 // STACKBEAT_OK, or a STACKBEAT_ERROR code that stackbeat_last_error explains.
@@ -85,6 +88,34 @@ typedef struct stackbeat_config {
   uint8_t reserved[7];
 } stackbeat_config;
 
+// A key of 1 to 64 bytes, and a value of up to 256.
+typedef struct stackbeat_label {
+  // Copied.
+  const char *key;
+  // Copied.
+  const char *value;
+} stackbeat_label;
+
+// Zero it, set `size` and `folder`, and then what you need: 0 is the default. It grows only at its
+// end.
+typedef struct stackbeat_rotation {
+  // Its size as the caller was compiled.
+  size_t size;
+  // Made if it is missing. Files that rotation did not write are left alone.
+  const char *folder;
+  // How much time a file covers, from 100. Default a minute.
+  uint64_t period_ms;
+  // The limit on all files together, from 65,536. Default 64 MiB.
+  uint64_t max_bytes;
+  // Older files are deleted. From 1,000; default seven days.
+  uint64_t max_age_ms;
+  // Gets each finished file, which it may move or delete. It runs on the logger's thread or the
+  // one that stops profiling, so it should be quick. It cannot start or stop profiling.
+  void (*on_ready)(void *user_data, const char *path);
+  // Must stay valid until stackbeat_stop returns.
+  void *user_data;
+} stackbeat_rotation;
+
 // Pushes the current thread's frames, innermost first, and returns a STACKBEAT_TRACE code.
 // `context` is the interrupted code's ucontext_t.
 //
@@ -106,7 +137,7 @@ typedef int (*stackbeat_tracer)(void *user_data,
 // Profiling is not on in this process.
 #define STACKBEAT_ERROR_NOT_RUNNING 3
 
-// A trace cannot be written.
+// A trace cannot be written, or a file cannot be used as a ring.
 #define STACKBEAT_ERROR_OUTPUT 4
 
 // The system refused something that sampling needs.
@@ -131,12 +162,30 @@ stackbeat_status stackbeat_detach(stackbeat_buffer buffer);
 // Puts every sample taken so far into the buffers.
 stackbeat_status stackbeat_flush(void);
 
-// Makes a ring of about `bytes`, which must be at least 65,536.
+// Makes a ring of `bytes`, from 64 KiB to 4 GiB. To be attached, it needs 128 bytes for each frame
+// of max_depth.
 stackbeat_status stackbeat_ring_new(size_t bytes, struct stackbeat_ring **ring);
 
-// Writes the ring's contents as a whole trace, while profiling or after it. To include the last
-// 100 ms of a running profiler, call stackbeat_flush first.
+// Opens a ring in a mapped file of that size, which outlives a crash or a kill. It holds the last
+// run's trace until it is attached, so save that first if it was interrupted. A file of another
+// kind, one whose header is damaged, and one that a live process holds are refused and left alone.
+stackbeat_status stackbeat_ring_in_file(const char *path,
+                                        size_t bytes,
+                                        struct stackbeat_ring **ring);
+
+// Has the ring also forget what is older than this, from 100 ms. It may keep an eighth more.
+stackbeat_status stackbeat_ring_keep_last(const struct stackbeat_ring *ring, uint64_t ms);
+
+// Whether the ring's file held the trace of a run that never stopped profiling, when it was opened.
+// False for null.
+bool stackbeat_ring_was_interrupted(const struct stackbeat_ring *ring);
+
+// Writes the ring's contents as a trace, while profiling or after it. It lacks what the logger
+// has not drained yet; stackbeat_dump does not.
 stackbeat_status stackbeat_ring_save(const struct stackbeat_ring *ring, const char *path);
+
+// Writes what a ring holds, up to this moment, as an ordinary trace. Sampling goes on.
+stackbeat_status stackbeat_dump(const struct stackbeat_ring *ring, const char *path);
 
 // Frees a ring, which may be null. An attached one lives on until it is detached.
 void stackbeat_ring_free(struct stackbeat_ring *ring);
@@ -153,6 +202,10 @@ stackbeat_status stackbeat_stop(void);
 
 // Does the logger's work until profiling stops. Needs lend_logger_thread.
 stackbeat_status stackbeat_run_logger(void);
+
+// Lowers the rate, to once a second if need be, while the profiler costs more than `percent` of one
+// CPU, and raises it again when there is room. Weights keep totals right. Above 0, and at most 100.
+stackbeat_status stackbeat_set_overhead_budget(double percent);
 
 // The calling thread's id, as the whitelist takes it.
 uint32_t stackbeat_thread_id(void);
@@ -173,6 +226,43 @@ stackbeat_status stackbeat_reset_framework_names(void);
 // Reads a counter of the running profiler, or else of the last one. The name is "samples", or a key
 // under "lost" in `stackbeat info --json`, such as "slot_misses", "faults" or "stack_overflows".
 stackbeat_status stackbeat_counter(const char *name, uint64_t *value);
+
+// Makes a set from `count` pairs. Labels need no running profiler.
+stackbeat_status stackbeat_labels_new(const struct stackbeat_label *pairs,
+                                      size_t count,
+                                      struct stackbeat_labels **labels);
+
+// Makes a set of the calling thread's labels, to put back later or to hand to another thread.
+stackbeat_status stackbeat_labels_current(struct stackbeat_labels **labels);
+
+// Replaces all of the calling thread's labels with these, or with none if it is null. Its samples
+// carry them from now on, even if the set is freed. After a thread's first call it is one store.
+void stackbeat_labels_apply(const struct stackbeat_labels *labels);
+
+// Frees a set, which may be null.
+void stackbeat_labels_free(struct stackbeat_labels *labels);
+
+// Sets one label of the calling thread, and keeps its others. A set is the quicker way to switch
+// between known values.
+stackbeat_status stackbeat_set_label(const char *key, const char *value);
+
+// Removes one label of the calling thread, if it has it.
+stackbeat_status stackbeat_remove_label(const char *key);
+
+// Marks this moment on the calling thread, with a name of 1 to 256 bytes. It does nothing while
+// profiling is off.
+stackbeat_status stackbeat_mark(const char *name);
+
+// The start of a span: the nanoseconds on CLOCK_MONOTONIC.
+uint64_t stackbeat_span_begin(void);
+
+// Like stackbeat_mark, for the span from `start` until now.
+stackbeat_status stackbeat_span_end(const char *name, uint64_t start);
+
+// Streams what is sampled from now on to a series of files that each stand alone. A file that an
+// earlier run left unfinished is finished first. `buffer` may be null.
+stackbeat_status stackbeat_attach_rotation(const struct stackbeat_rotation *options,
+                                           stackbeat_buffer *buffer);
 
 // Why the calling thread's last failed call failed. Never null; valid until its next failure.
 const char *stackbeat_last_error(void);

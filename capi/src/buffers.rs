@@ -1,6 +1,7 @@
 //! Files and rings.
 
 use std::ffi::c_char;
+use std::time::Duration;
 
 use profiler::{BufferId, Profiler, Ring};
 
@@ -10,11 +11,11 @@ use crate::status::{Failure, guarded, path_from, stackbeat_status};
 /// Names an attached buffer. The config's path, if it has one, is buffer 1.
 pub type stackbeat_buffer = u64;
 
-/// Keeps the newest part of a trace in memory.
+/// Keeps the newest part of a trace, in memory or in a mapped file.
 pub struct stackbeat_ring(Ring);
 
 /// `buffer` must be null or writable.
-unsafe fn give(id: BufferId, buffer: *mut stackbeat_buffer) {
+pub unsafe fn give(id: BufferId, buffer: *mut stackbeat_buffer) {
     if !buffer.is_null() {
         // SAFETY: the caller vouches for it.
         unsafe { buffer.write(id.number()) };
@@ -65,25 +66,63 @@ pub extern "C" fn stackbeat_flush() -> stackbeat_status {
     guarded(|| with_profiler(Profiler::flush))
 }
 
-/// Makes a ring of about `bytes`, which must be at least 65,536.
+/// `room` must be null or writable.
+unsafe fn make_ring(
+    room: *mut *mut stackbeat_ring,
+    make: impl FnOnce() -> Result<Ring, Failure>,
+) -> stackbeat_status {
+    guarded(|| {
+        // SAFETY: the caller vouches for it.
+        let room = unsafe { room.as_mut() }.ok_or_else(|| Failure::null("ring"))?;
+        *room = Box::into_raw(Box::new(stackbeat_ring(make()?)));
+        Ok(())
+    })
+}
+
+/// Makes a ring of `bytes`, from 64 KiB to 4 GiB. To be attached, it needs 128 bytes for each frame
+/// of max_depth.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_ring_new(
     bytes: usize,
     ring: *mut *mut stackbeat_ring,
 ) -> stackbeat_status {
-    guarded(|| {
-        if ring.is_null() {
-            return Err(Failure::null("ring"));
-        }
-        let made = Box::new(stackbeat_ring(Ring::new(bytes)?));
-        // SAFETY: the caller passes room for the pointer.
-        unsafe { ring.write(Box::into_raw(made)) };
-        Ok(())
-    })
+    // SAFETY: the pointer is null or valid.
+    unsafe { make_ring(ring, || Ok(Ring::new(bytes)?)) }
 }
 
-/// Writes the ring's contents as a whole trace, while profiling or after it. To include the last
-/// 100 ms of a running profiler, call stackbeat_flush first.
+/// Opens a ring in a mapped file of that size, which outlives a crash or a kill. It holds the last
+/// run's trace until it is attached, so save that first if it was interrupted. A file of another
+/// kind, one whose header is damaged, and one that a live process holds are refused and left alone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_ring_in_file(
+    path: *const c_char,
+    bytes: usize,
+    ring: *mut *mut stackbeat_ring,
+) -> stackbeat_status {
+    // SAFETY: each pointer is null or valid.
+    unsafe { make_ring(ring, || Ok(Ring::in_file(path_from(path)?, bytes)?)) }
+}
+
+/// Has the ring also forget what is older than this, from 100 ms. It may keep an eighth more.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_ring_keep_last(
+    ring: *const stackbeat_ring,
+    ms: u64,
+) -> stackbeat_status {
+    // SAFETY: the pointer is null or valid.
+    guarded(|| Ok(unsafe { ring_from(ring) }?.keep_last(Duration::from_millis(ms))?))
+}
+
+/// Whether the ring's file held the trace of a run that never stopped profiling, when it was opened.
+/// False for null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_ring_was_interrupted(ring: *const stackbeat_ring) -> bool {
+    // SAFETY: the pointer is null or valid.
+    unsafe { ring_from(ring) }.is_ok_and(Ring::was_interrupted)
+}
+
+/// Writes the ring's contents as a trace, while profiling or after it. It lacks what the logger
+/// has not drained yet; stackbeat_dump does not.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_ring_save(
     ring: *const stackbeat_ring,
@@ -91,6 +130,19 @@ pub unsafe extern "C" fn stackbeat_ring_save(
 ) -> stackbeat_status {
     // SAFETY: each pointer is null or valid.
     guarded(|| unsafe { Ok(ring_from(ring)?.save(path_from(path)?)?) })
+}
+
+/// Writes what a ring holds, up to this moment, as an ordinary trace. Sampling goes on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stackbeat_dump(
+    ring: *const stackbeat_ring,
+    path: *const c_char,
+) -> stackbeat_status {
+    // SAFETY: each pointer is null or valid.
+    guarded(|| unsafe {
+        let (ring, path) = (ring_from(ring)?, path_from(path)?);
+        with_profiler(|profiler| profiler.dump(ring, path))
+    })
 }
 
 /// Frees a ring, which may be null. An attached one lives on until it is detached.

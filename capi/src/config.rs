@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use profiler::{Builder, Profiler, Tracers, Unwind};
 
+use crate::growing::{check_size, check_unset, read_options};
 use crate::status::{Failure, guarded, path_from, stackbeat_status};
 use crate::tracers::STACKBEAT_TRACER_NATIVE;
 
@@ -72,16 +73,7 @@ const DEFAULTS: stackbeat_config = stackbeat_config {
 
 /// The size in the first release.
 const SMALLEST_SIZE: usize = 56;
-const LARGEST_SIZE: usize = 4096;
-
-fn check_size(size: usize) -> Result<(), Failure> {
-    let message =
-        || format!("{size} is not the size of a stackbeat_config; use stackbeat_config_init");
-    (SMALLEST_SIZE..=LARGEST_SIZE)
-        .contains(&size)
-        .then_some(())
-        .ok_or_else(|| Failure::argument(message()))
-}
+const NAME: &str = "stackbeat_config";
 
 /// Fills in the defaults. Pass sizeof *config as the size.
 #[unsafe(no_mangle)]
@@ -93,7 +85,7 @@ pub unsafe extern "C" fn stackbeat_config_init(
         if config.is_null() {
             return Err(Failure::null("config"));
         }
-        check_size(size)?;
+        check_size(size, NAME, SMALLEST_SIZE)?;
         let defaults = stackbeat_config { size, ..DEFAULTS };
         // SAFETY: the caller's structure has `size` bytes.
         unsafe {
@@ -104,22 +96,10 @@ pub unsafe extern "C" fn stackbeat_config_init(
     })
 }
 
-/// Reads a structure of this release, an earlier one, or a later one that uses nothing new.
 pub unsafe fn builder_from(given: *const stackbeat_config) -> Result<Builder, Failure> {
-    // SAFETY: every release's structure starts with its size.
-    let size = *unsafe { given.cast::<usize>().as_ref() }.ok_or_else(|| Failure::null("config"))?;
-    check_size(size)?;
-    let mut config = DEFAULTS;
-    // SAFETY: the caller's structure has `size` bytes, and valid values in its fields.
-    let newer = unsafe {
-        (&raw mut config).cast::<u8>().copy_from(given.cast(), size.min(DEFAULTS.size));
-        std::slice::from_raw_parts(given.cast::<u8>(), size)
-            .get(DEFAULTS.size..)
-            .unwrap_or_default()
-    };
-    if config.reserved.iter().chain(newer).any(|&byte| byte != 0) {
-        return Err(Failure::argument("the config sets an option that this release lacks".into()));
-    }
+    // SAFETY: the caller passes a config or null.
+    let config = unsafe { read_options(given, NAME, SMALLEST_SIZE, DEFAULTS) }?;
+    check_unset(&config.reserved)?;
     let unwind = match config.unwind {
         STACKBEAT_UNWIND_AUTO => Unwind::Auto,
         STACKBEAT_UNWIND_FRAME_POINTERS => Unwind::FramePointers,

@@ -1,21 +1,13 @@
 //! Starting, stopping and steering the process's one profiler.
 
-use profiler::internal::PerProcess;
-use profiler::{Counters, Error, Loss, Profiler};
+use profiler::internal::SharedProfiler;
+use profiler::{Error, Loss, Profiler};
 
 use crate::config::{builder_from, stackbeat_config};
 use crate::status::{Failure, guarded, stackbeat_status};
 
-#[derive(Default)]
-struct State {
-    running: Option<Profiler>,
-    last_counters: Option<Counters>,
-}
-
-static STATE: PerProcess<State> = PerProcess::new();
-
 pub fn with_profiler<T>(action: impl FnOnce(&Profiler) -> Result<T, Error>) -> Result<T, Failure> {
-    Ok(action(STATE.lock().running.as_ref().ok_or(Error::NotRunning)?)?)
+    Ok(SharedProfiler::with(action)?)
 }
 
 /// Starts sampling. A forked child starts with profiling off.
@@ -24,9 +16,7 @@ pub unsafe extern "C" fn stackbeat_start(config: *const stackbeat_config) -> sta
     guarded(|| {
         // SAFETY: the caller passes a config or null.
         let builder = unsafe { builder_from(config) }?;
-        let mut state = STATE.lock();
-        state.running = Some(builder.start()?);
-        Ok(())
+        Ok(SharedProfiler::start(&builder)?)
     })
 }
 
@@ -34,19 +24,20 @@ pub unsafe extern "C" fn stackbeat_start(config: *const stackbeat_config) -> sta
 /// fails, which means that a trace could not be written in full.
 #[unsafe(no_mangle)]
 pub extern "C" fn stackbeat_stop() -> stackbeat_status {
-    guarded(|| {
-        let mut state = STATE.lock();
-        let profiler = state.running.take().ok_or(Error::NotRunning)?;
-        state.last_counters = profiler.counters().ok();
-        state.last_counters = Some(profiler.stop()?);
-        Ok(())
-    })
+    guarded(|| Ok(SharedProfiler::stop()?))
 }
 
 /// Does the logger's work until profiling stops. Needs lend_logger_thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn stackbeat_run_logger() -> stackbeat_status {
     guarded(|| with_profiler(Profiler::logger_loop).map(|logger| logger.run()))
+}
+
+/// Lowers the rate, to once a second if need be, while the profiler costs more than `percent` of one
+/// CPU, and raises it again when there is room. Weights keep totals right. Above 0, and at most 100.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_set_overhead_budget(percent: f64) -> stackbeat_status {
+    guarded(|| with_profiler(|profiler| profiler.set_overhead_budget(percent)))
 }
 
 /// The calling thread's id, as the whitelist takes it.
@@ -93,11 +84,7 @@ pub unsafe extern "C" fn stackbeat_counter(
         }
         // SAFETY: the caller passes a terminated string.
         let name = unsafe { std::ffi::CStr::from_ptr(name) }.to_string_lossy();
-        let state = STATE.lock();
-        let counters = match &state.running {
-            Some(profiler) => profiler.counters()?,
-            None => state.last_counters.clone().ok_or(Error::NotRunning)?,
-        };
+        let counters = SharedProfiler::counters()?;
         let count = match Loss::ALL.iter().find(|kind| kind.key() == name) {
             Some(&kind) => counters.lost(kind),
             None if name == "samples" => counters.samples(),

@@ -19,7 +19,7 @@ pub const STACKBEAT_ERROR_ARGUMENT: stackbeat_status = 1;
 pub const STACKBEAT_ERROR_ALREADY_RUNNING: stackbeat_status = 2;
 /// Profiling is not on in this process.
 pub const STACKBEAT_ERROR_NOT_RUNNING: stackbeat_status = 3;
-/// A trace cannot be written.
+/// A trace cannot be written, or a file cannot be used as a ring.
 pub const STACKBEAT_ERROR_OUTPUT: stackbeat_status = 4;
 /// The system refused something that sampling needs.
 pub const STACKBEAT_ERROR_SYSTEM: stackbeat_status = 5;
@@ -49,7 +49,7 @@ impl From<Error> for Failure {
         let status = match error {
             Error::AlreadyRunning => STACKBEAT_ERROR_ALREADY_RUNNING,
             Error::NotRunning => STACKBEAT_ERROR_NOT_RUNNING,
-            Error::Output { .. } => STACKBEAT_ERROR_OUTPUT,
+            Error::Output { .. } | Error::RingFile { .. } => STACKBEAT_ERROR_OUTPUT,
             Error::System { .. } => STACKBEAT_ERROR_SYSTEM,
             _ => STACKBEAT_ERROR_ARGUMENT,
         };
@@ -62,6 +62,10 @@ struct Uncancellable(c_int);
 
 /// Returns the state from before.
 fn set_cancel_state(state: c_int) -> c_int {
+    // bionic cannot cancel a thread, and has no such function.
+    if cfg!(target_os = "android") {
+        return state;
+    }
     // In here, where the header's generator does not look.
     unsafe extern "C" {
         fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
@@ -100,13 +104,25 @@ pub fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> stackbeat_status {
     status
 }
 
-/// `path` must be null or terminated.
-pub unsafe fn path_from<'a>(path: *const c_char) -> Result<&'a Path, Failure> {
-    if path.is_null() {
-        return Err(Failure::null("path"));
+/// `text` must be null or terminated. `name` is the argument's.
+pub unsafe fn text_from<'a>(text: *const c_char, name: &str) -> Result<&'a [u8], Failure> {
+    if text.is_null() {
+        return Err(Failure::null(name));
     }
     // SAFETY: the caller vouches for it.
-    Ok(Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes())))
+    Ok(unsafe { CStr::from_ptr(text) }.to_bytes())
+}
+
+/// The same for a path.
+pub unsafe fn path_named<'a>(path: *const c_char, name: &str) -> Result<&'a Path, Failure> {
+    // SAFETY: the caller vouches for it.
+    unsafe { text_from(path, name) }.map(|bytes| Path::new(OsStr::from_bytes(bytes)))
+}
+
+/// The same for an argument named `path`.
+pub unsafe fn path_from<'a>(path: *const c_char) -> Result<&'a Path, Failure> {
+    // SAFETY: the caller vouches for it.
+    unsafe { path_named(path, "path") }
 }
 
 /// Why the calling thread's last failed call failed. Never null; valid until its next failure.

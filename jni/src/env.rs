@@ -41,10 +41,12 @@ impl From<Error> for Exception {
     fn from(error: Error) -> Self {
         use Error::*;
         let class = match error {
-            Output { .. } => c"java/io/IOException",
+            Output { .. } | RingFile { .. } => c"java/io/IOException",
             AlreadyRunning
             | NotRunning
             | RingInUse
+            | TooManyLabelSets
+            | InCallback
             | LoggerTaken
             | NoSuchBuffer
             | System { .. } => c"java/lang/IllegalStateException",

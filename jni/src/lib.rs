@@ -1,8 +1,10 @@
 //! The natives of `dev.stackbeat.Native`, and the JVM agent. Only a JVM calls this crate.
 
 mod agent;
+mod always_on;
 mod diagnostics;
 mod env;
+mod events;
 mod natives;
 mod profiling;
 mod vm;

@@ -7,9 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use jni_sys::{JNI_ERR, JNI_VERSION_1_6, JNINativeMethod, JavaVM, jint, jlong};
-use stackbeat::internal::{Deferrals, NamedFrame, PerProcess};
+use stackbeat::internal::{Deferrals, NamedFrame, PerProcess, SharedProfiler};
 use stackbeat::{BufferId, Loss, Profiler, Ring, Tracers};
 
+use crate::always_on;
 use crate::env::{Env, Exception, Object};
 use crate::profiling::{self, with_profiler};
 use crate::vm::Vm;
@@ -38,11 +39,18 @@ fn ring(number: jlong) -> Result<Ring, Exception> {
         .ok_or_else(|| Exception::illegal_state("the ring is closed"))
 }
 
-fn list(env: Env, items: impl IntoIterator<Item = String>) -> Result<Object, Exception> {
+fn number_ring(ring: Ring) -> jlong {
+    let rings = &mut *RINGS.lock();
+    rings.last_number += 1;
+    rings.by_number.insert(rings.last_number, ring);
+    rings.last_number
+}
+
+pub fn list(env: Env, items: impl IntoIterator<Item = String>) -> Result<Object, Exception> {
     env.byte_array(items.into_iter().map(|item| item + "\0").collect::<String>().as_bytes())
 }
 
-fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split_inclusive(|&byte| byte == 0).map(|item| &item[..item.len() - 1])
 }
 
@@ -50,23 +58,28 @@ fn number<T: std::str::FromStr + Default>(item: &[u8]) -> T {
     String::from_utf8_lossy(item).parse().unwrap_or_default()
 }
 
+pub fn method(name: &CStr, signature: &CStr, function: *const ()) -> JNINativeMethod {
+    JNINativeMethod {
+        name: name.as_ptr().cast_mut(),
+        signature: signature.as_ptr().cast_mut(),
+        fnPtr: function.cast_mut().cast(),
+    }
+}
+
 /// Defines static native methods, and `methods`, which lists them for the JVM.
 macro_rules! natives {
     ($env:ident; $($name:literal $signature:literal fn $function:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
-        $(extern "system" fn $function($env: Env, _class: Object, $($argument: $type),*) -> $result {
+        $(extern "system" fn $function($env: $crate::env::Env, _class: Object, $($argument: $type),*) -> $result {
             $env.guarded(|| $body)
         })*
 
-        fn methods() -> Vec<JNINativeMethod> {
-            let method = |name: &CStr, signature: &CStr, function: *const ()| JNINativeMethod {
-                name: name.as_ptr().cast_mut(),
-                signature: signature.as_ptr().cast_mut(),
-                fnPtr: function.cast_mut().cast(),
-            };
-            vec![$(method($name, $signature, $function as *const ())),*]
+        pub fn methods() -> Vec<jni_sys::JNINativeMethod> {
+            vec![$($crate::natives::method($name, $signature, $function as *const ())),*]
         }
     };
 }
+
+pub(crate) use natives;
 
 natives! { env;
     c"hasHotSpotTracer" c"()Z" fn has_hotspot_tracer() -> bool {
@@ -119,7 +132,7 @@ natives! { env;
     }
 
     c"counters" c"()[B" fn counters() -> Object {
-        let counters = profiling::counters();
+        let counters = SharedProfiler::counters();
         let samples = ("samples", counters.as_ref().map_or(0, |counters| counters.samples()));
         let lost = Loss::ALL.iter().map(|&kind| (kind.key(), counters.as_ref().map_or(0, |counters| counters.lost(kind))));
         list(env, [samples].into_iter().chain(lost).flat_map(|(name, count)| [name.into(), count.to_string()]))
@@ -145,11 +158,20 @@ natives! { env;
     }
 
     c"newRing" c"(I)J" fn new_ring(bytes: jint) -> jlong {
-        let ring = Ring::new(bytes.max(0) as usize)?;
-        let rings = &mut *RINGS.lock();
-        rings.last_number += 1;
-        rings.by_number.insert(rings.last_number, ring);
-        Ok(rings.last_number)
+        Ok(number_ring(Ring::new(bytes.max(0) as usize)?))
+    }
+
+    c"openRing" c"([BI)J" fn open_ring(path: Object, bytes: jint) -> jlong {
+        // SAFETY: the signature says that it is a byte array.
+        Ok(number_ring(Ring::in_file(unsafe { env.path(path) }, bytes.max(0) as usize)?))
+    }
+
+    c"keepLast" c"(JJ)V" fn keep_last(number: jlong, ms: jlong) -> () {
+        Ok(ring(number)?.keep_last(Duration::from_millis(ms.max(0) as u64))?)
+    }
+
+    c"wasInterrupted" c"(J)Z" fn was_interrupted(number: jlong) -> bool {
+        Ok(ring(number)?.was_interrupted())
     }
 
     c"saveRing" c"(J[B)V" fn save_ring(number: jlong, path: Object) -> () {
@@ -196,7 +218,7 @@ unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
     // signature.
     let registered = std::panic::catch_unwind(|| unsafe {
         let env = Env::from_raw(Vm::remember(vm).environment(JNI_VERSION_1_6)?.cast());
-        env.register(c"dev/stackbeat/Native", &methods()).ok()
+        env.register(c"dev/stackbeat/Native", &[methods(), always_on::methods()].concat()).ok()
     });
     if matches!(registered, Ok(Some(()))) { JNI_VERSION_1_6 } else { JNI_ERR }
 }

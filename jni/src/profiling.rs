@@ -1,10 +1,10 @@
-//! The profiler that Java code or the agent has started.
+//! Starts and stops the shared profiler for Java code or the agent.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use stackbeat::internal::hotspot::{Arrival, Attached};
-use stackbeat::internal::{BUILT_IN_TRACERS, PerProcess};
-use stackbeat::{Builder, Counters, Error, Profiler, Tracers};
+use stackbeat::internal::{BUILT_IN_TRACERS, SharedProfiler};
+use stackbeat::{Builder, Error, Profiler, Tracers};
 use stackbeat_format::{HOTSPOT_TRACER, PORTABLE_JAVA_TRACER};
 
 use crate::vm::Vm;
@@ -14,14 +14,6 @@ pub const PORTABLE: Tracers = Tracers::from_bits(1 << PORTABLE_JAVA_TRACER);
 
 const PORTABLE_WARNING: &str = "Java stacks came from the runtime's own stack API, a little after each \
                                 sample; they are biased toward safepoints";
-
-#[derive(Default)]
-struct State {
-    running: Option<Profiler>,
-    last_counters: Option<Counters>,
-}
-
-static STATE: PerProcess<State> = PerProcess::new();
 
 fn attach() -> Attached {
     Vm::get().map_or(Attached::NoJvm, |vm| vm.attach_hotspot_tracer(Arrival::Late))
@@ -33,40 +25,29 @@ pub fn has_hotspot_tracer() -> bool {
 
 pub fn start(builder: Builder, tracers: Tracers) -> Result<(), Error> {
     let has = |tracer: Tracers| tracers.bits() & tracer.bits() != 0;
-    let mut state = STATE.lock();
     // Any tracer needs to know whether the JVM tolerates a fault handler.
     let hotspot = if has_hotspot_tracer() { HOTSPOT.bits() } else { 0 };
     BUILT_IN_TRACERS.fetch_or(hotspot | PORTABLE.bits(), Relaxed);
     Vm::get().map(Vm::watch);
-    let profiler = state.running.insert(builder.tracers(tracers).start()?);
+    SharedProfiler::start(&builder.tracers(tracers))?;
     let warning = if has(PORTABLE) {
         Some(PORTABLE_WARNING)
     } else {
         attach().warning().filter(|_| has(HOTSPOT))
     };
-    warning.map_or(Ok(()), |warning| profiler.note(warning))
+    warning.map_or(Ok(()), |warning| with_profiler(|profiler| profiler.note(warning)))
 }
 
 pub fn with_profiler<T>(action: impl FnOnce(&Profiler) -> Result<T, Error>) -> Result<T, Error> {
-    action(STATE.lock().running.as_ref().ok_or(Error::NotRunning)?)
-}
-
-/// Those of the running profiler, or else of the last.
-pub fn counters() -> Option<Counters> {
-    let state = STATE.lock();
-    state
-        .running
-        .as_ref()
-        .map_or_else(|| state.last_counters.clone(), |running| running.counters().ok())
+    SharedProfiler::with(action)
 }
 
 /// Does nothing if profiling is off.
 pub fn stop() -> Result<(), Error> {
-    let mut state = STATE.lock();
-    let Some(profiler) = state.running.take() else { return Ok(()) };
-    state.last_counters = profiler.counters().ok();
-    state.last_counters = Some(profiler.stop()?);
-    Ok(())
+    match SharedProfiler::stop() {
+        Err(Error::NotRunning) => Ok(()),
+        result => result,
+    }
 }
 
 pub fn stop_at_exit() {

@@ -2,7 +2,7 @@ package dev.stackbeat;
 
 import java.io.IOException;
 
-/** A file or ring that was attached to a running session. */
+/** A buffer that was attached to a running session. */
 public final class Attachment implements AutoCloseable {
     private final ProfilingSession session;
     private final long buffer;

@@ -51,6 +51,12 @@ final class Native {
 
     static native long newRing(int bytes);
 
+    static native long openRing(byte[] path, int bytes) throws IOException;
+
+    static native void keepLast(long ring, long ms);
+
+    static native boolean wasInterrupted(long ring);
+
     static native void saveRing(long ring, byte[] path) throws IOException;
 
     static native void freeRing(long ring);
@@ -63,15 +69,55 @@ final class Native {
     /** Each frame is a class, a method, a file and a line. */
     static native void completeSamples(int tid, byte[] frames);
 
+    /** Keys and values, in turn. */
+    static native long newLabels(byte[] pairs);
+
+    static native long currentLabels();
+
+    static native void applyLabels(long labels);
+
+    static native void freeLabels(long labels);
+
+    static native void setLabel(byte[] key, byte[] value);
+
+    static native void removeLabel(byte[] key);
+
+    static native long now();
+
+    /** A negative start makes an instant. */
+    static native void mark(byte[] name, long startNs);
+
+    static native void setOverheadBudget(double percent);
+
+    static native long attachRotation(byte[] folder, long periodMs, long maxBytes, long maxAgeMs, long listener)
+            throws IOException;
+
+    /** A listener's number, a file and further numbers. With no file, that listener is done. */
+    static native byte[] awaitEvent();
+
     static List<String> items(byte[] list) {
+        return items(list, StandardCharsets.UTF_8);
+    }
+
+    static List<String> items(byte[] list, Charset charset) {
         List<String> items = new ArrayList<>();
         for (int start = 0, end = 0; end < list.length; end++) {
             if (list[end] == 0) {
-                items.add(new String(list, start, end - start, StandardCharsets.UTF_8));
+                items.add(new String(list, start, end - start, charset));
                 start = end + 1;
             }
         }
         return items;
+    }
+
+    static String checkedText(String text) {
+        Arguments.check(text != null, "the text is null");
+        Arguments.check(text.indexOf(0) < 0, "the text holds a NUL character");
+        return text;
+    }
+
+    static byte[] utf8(String text) {
+        return text.getBytes(StandardCharsets.UTF_8);
     }
 
     static String checkedPath(File file) {
@@ -80,8 +126,12 @@ final class Native {
         return file.getAbsolutePath();
     }
 
-    /** Encodes a path as the runtime's own file classes do. */
+    /** How the runtime's own file classes encode a path. */
+    static Charset pathCharset() {
+        return Charset.forName(System.getProperty("sun.jnu.encoding", "UTF-8"));
+    }
+
     static byte[] pathBytes(String path) {
-        return path.getBytes(Charset.forName(System.getProperty("sun.jnu.encoding", "UTF-8")));
+        return path.getBytes(pathCharset());
     }
 }

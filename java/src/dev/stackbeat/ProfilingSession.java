@@ -130,6 +130,35 @@ public final class ProfilingSession implements AutoCloseable {
         }
     }
 
+    /**
+     * Streams what is sampled from now on to a series of files. A file that an earlier run left
+     * unfinished is finished first.
+     *
+     * @param rotation where, and within what limits
+     * @return what to close to detach it
+     * @throws IOException if the folder cannot be written
+     */
+    public Attachment attach(Rotation rotation) throws IOException {
+        Arguments.check(rotation != null, "the rotation is null");
+        synchronized (LOCK) {
+            checkOpen();
+            return new Attachment(this, rotation.attach());
+        }
+    }
+
+    /**
+     * Lowers the rate, to once a second if need be, while the profiler costs more than this, and
+     * raises it again when there is room. Weights keep totals right.
+     *
+     * @param percent of one CPU; above 0 and at most 100
+     */
+    public void setOverheadBudget(double percent) {
+        synchronized (LOCK) {
+            checkOpen();
+            Native.setOverheadBudget(percent);
+        }
+    }
+
     void detach(long buffer) throws IOException {
         synchronized (LOCK) {
             if (current == this) {

@@ -3,14 +3,14 @@ package dev.stackbeat;
 import java.io.File;
 import java.io.IOException;
 
-/** Keeps the newest part of a trace in native memory. */
+/** The flight recorder: keeps the newest part of a trace, in native memory or in a mapped file. */
 public final class TraceRing implements AutoCloseable {
     final long number;
 
     /**
      * Makes an empty ring. Memory is taken as it fills.
      *
-     * @param bytes about how much to keep; at least 65,536
+     * @param bytes its size; at least 65,536, and 128 for each frame of the greatest depth
      */
     public TraceRing(int bytes) {
         Arguments.inRange("the ring's size", bytes, 65536, Integer.MAX_VALUE);
@@ -19,7 +19,42 @@ public final class TraceRing implements AutoCloseable {
     }
 
     /**
-     * Saves the contents as a whole trace, during profiling or after it.
+     * Opens a ring in a mapped file, which outlives a crash or a kill. It holds the last run's trace
+     * until it is attached, so save that first if it {@link #wasInterrupted()}.
+     *
+     * @param file made if it is missing
+     * @param bytes the file's size, with the same limits
+     * @throws IOException if the file is of another kind, has a damaged header or is held by a live
+     *     process, in which cases it is left as it is; or if it cannot be written
+     */
+    public TraceRing(File file, int bytes) throws IOException {
+        Arguments.inRange("the ring's size", bytes, 65536, Integer.MAX_VALUE);
+        NativeLibrary.load();
+        number = Native.openRing(Native.pathBytes(Native.checkedPath(file)), bytes);
+    }
+
+    /**
+     * Also forgets what is older than this. It may keep an eighth more, and keeps less if it is full.
+     *
+     * @param ms from 100
+     * @return this
+     */
+    public TraceRing keepLastMs(long ms) {
+        Native.keepLast(number, ms);
+        return this;
+    }
+
+    /**
+     * Tells whether there is something to recover.
+     *
+     * @return whether the file, when opened, held the trace of a run that never stopped profiling
+     */
+    public boolean wasInterrupted() {
+        return Native.wasInterrupted(number);
+    }
+
+    /**
+     * Dumps the contents up to this moment as an ordinary trace, during profiling or after it.
      *
      * @param file where to write; an earlier file is replaced only by a whole trace
      * @throws IOException if the file cannot be written
@@ -28,7 +63,7 @@ public final class TraceRing implements AutoCloseable {
         Native.saveRing(number, Native.pathBytes(Native.checkedPath(file)));
     }
 
-    /** Frees the memory, once the ring is no longer attached. */
+    /** Frees the memory and lets go of the file, once the ring is no longer attached. */
     @Override
     public void close() {
         Native.freeRing(number);

@@ -1,0 +1,53 @@
+//! Structures of options that start with their own size, so that they can grow.
+
+use std::ffi::c_void;
+
+use crate::status::Failure;
+
+const LARGEST_SIZE: usize = 4096;
+
+/// `smallest` is the size in the first release.
+pub fn check_size(size: usize, name: &str, smallest: usize) -> Result<(), Failure> {
+    let message = || format!("{size} is not the size of a {name}; set it with sizeof");
+    (smallest..=LARGEST_SIZE)
+        .contains(&size)
+        .then_some(())
+        .ok_or_else(|| Failure::argument(message()))
+}
+
+pub fn check_unset(bytes: &[u8]) -> Result<(), Failure> {
+    let message = || "the config sets an option that this release lacks".into();
+    bytes.iter().all(|&byte| byte == 0).then_some(()).ok_or_else(|| Failure::argument(message()))
+}
+
+/// Reads a structure of this release, an earlier one, or a later one that uses nothing new. `given`
+/// must be null, or have the size that it starts with and valid values in its fields.
+pub unsafe fn read_options<T>(
+    given: *const T,
+    name: &str,
+    smallest: usize,
+    mut defaults: T,
+) -> Result<T, Failure> {
+    // SAFETY: the caller vouches for it.
+    unsafe {
+        let size = *given.cast::<usize>().as_ref().ok_or_else(|| Failure::null("config"))?;
+        check_size(size, name, smallest)?;
+        (&raw mut defaults).cast::<u8>().copy_from(given.cast(), size.min(size_of::<T>()));
+        let bytes = std::slice::from_raw_parts(given.cast::<u8>(), size);
+        check_unset(bytes.get(size_of::<T>()..).unwrap_or_default()).map(|()| defaults)
+    }
+}
+
+/// A pointer that the header says is given back on any thread.
+#[derive(Clone, Copy)]
+pub struct UserData(usize);
+
+impl UserData {
+    pub fn new(pointer: *mut c_void) -> Self {
+        Self(pointer.expose_provenance())
+    }
+
+    pub fn get(self) -> *mut c_void {
+        std::ptr::with_exposed_provenance_mut(self.0)
+    }
+}

@@ -1,0 +1,83 @@
+//! The natives for leaving the profiler on: labels, markers, rotation and the budget.
+
+use std::time::Duration;
+
+use jni_sys::jlong;
+use stackbeat::internal::mark_since;
+use stackbeat::internal::sys::now_ns;
+use stackbeat::{Labels, Rotation};
+
+use crate::env::Object;
+use crate::events::{self, Listener};
+use crate::natives::{items, natives};
+use crate::profiling::with_profiler;
+
+fn milliseconds(count: jlong) -> Duration {
+    Duration::from_millis(count.max(0) as u64)
+}
+
+natives! { env;
+    c"newLabels" c"([B)J" fn new_labels(pairs: Object) -> jlong {
+        // SAFETY: the signature says that it is a byte array.
+        let pairs = unsafe { env.bytes(pairs) };
+        let texts: Vec<&[u8]> = items(&pairs).collect();
+        let labels = Labels::new(texts.as_chunks().0.iter().map(|&[key, value]| (key, value)))?;
+        Ok(labels.into_number() as jlong)
+    }
+
+    c"currentLabels" c"()J" fn current_labels() -> jlong {
+        Ok(Labels::current().into_number() as jlong)
+    }
+
+    c"applyLabels" c"(J)V" fn apply_labels(labels: jlong) -> () {
+        Labels::apply_number(labels as u64);
+        Ok(())
+    }
+
+    c"freeLabels" c"(J)V" fn free_labels(labels: jlong) -> () {
+        drop(Labels::from_number(labels as u64));
+        Ok(())
+    }
+
+    c"setLabel" c"([B[B)V" fn set_label(key: Object, value: Object) -> () {
+        // SAFETY: the signature says that both are byte arrays.
+        let (key, value) = unsafe { (env.bytes(key), env.bytes(value)) };
+        Ok(stackbeat::set_label(key, value)?)
+    }
+
+    c"removeLabel" c"([B)V" fn remove_label(key: Object) -> () {
+        // SAFETY: the signature says that it is a byte array.
+        Ok(stackbeat::remove_label(unsafe { env.bytes(key) })?)
+    }
+
+    c"now" c"()J" fn now() -> jlong {
+        Ok(now_ns() as jlong)
+    }
+
+    c"mark" c"([BJ)V" fn mark(name: Object, start_ns: jlong) -> () {
+        // SAFETY: the signature says that it is a byte array.
+        Ok(mark_since(&unsafe { env.bytes(name) }, start_ns.try_into().ok())?)
+    }
+
+    c"setOverheadBudget" c"(D)V" fn set_overhead_budget(percent: f64) -> () {
+        Ok(with_profiler(|profiler| profiler.set_overhead_budget(percent))?)
+    }
+
+    c"attachRotation" c"([BJJJJ)J"
+    fn attach_rotation(folder: Object, period_ms: jlong, max_bytes: jlong, max_age_ms: jlong, listener: jlong) -> jlong {
+        // SAFETY: the signature says that it is a byte array.
+        let mut rotation = Rotation::new(unsafe { env.path(folder) })
+            .period(milliseconds(period_ms))
+            .max_bytes(max_bytes.max(0) as u64)
+            .max_age(milliseconds(max_age_ms));
+        if listener != 0 {
+            let listener = Listener(listener);
+            rotation = rotation.on_ready(move |path| listener.tell(path, &[]));
+        }
+        Ok(with_profiler(|profiler| profiler.attach_rotation(&rotation))?.number() as jlong)
+    }
+
+    c"awaitEvent" c"()[B" fn await_event() -> Object {
+        env.byte_array(&events::take())
+    }
+}
