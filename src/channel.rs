@@ -11,6 +11,7 @@ use stackbeat_format::Loss;
 
 use crate::catalog::Catalog;
 use crate::clock::now_ns;
+use crate::pace::Pace;
 use crate::payload::{Header, JumpBuffer, Notice, Payload};
 use crate::settings::{MAX_DEPTH, MAX_SLOTS, Settings};
 use crate::slots::{Claim, Control, Owner, Slots};
@@ -68,6 +69,7 @@ struct Shared {
     closed: AtomicU32,
     last_process: AtomicU32,
     last_thread: AtomicU64,
+    pace: Pace,
     losses: [AtomicU64; Loss::ALL.len()],
     states: [AtomicU64; MAX_SLOTS],
     catalog: Catalog,
@@ -119,6 +121,17 @@ impl Channel {
     #[inline]
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    #[inline]
+    pub(crate) fn pace(&self) -> &Pace {
+        &self.shared().pace
+    }
+
+    /// The mean interval between samples: the configured one, unless a budget has stretched it.
+    #[inline]
+    pub fn interval_ns(&self) -> u64 {
+        self.pace().slowed_interval_ns.load(Relaxed).max(self.settings.interval_ns)
     }
 
     #[inline]

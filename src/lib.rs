@@ -24,6 +24,8 @@ mod chain;
 mod channel;
 mod clock;
 mod fault;
+mod labels;
+mod pace;
 mod payload;
 mod runtime;
 mod sample;
@@ -44,6 +46,8 @@ mod unwind;
 use core::sync::atomic;
 
 #[cfg(feature = "std")]
+pub use runtime::always_on::api::*;
+#[cfg(feature = "std")]
 pub use runtime::{
     BufferId, Builder, Counters, Error, LoggerLoop, Profiler, Ring, Tracer, Tracers, Unwind,
     register_thread, register_tracer, thread_id,
@@ -61,6 +65,8 @@ pub mod internal {
     pub use crate::channel::{Channel, Geometry};
     pub use crate::fault::on_fault;
     pub use crate::payload::Notice;
+    #[cfg(feature = "std")]
+    pub use crate::runtime::always_on::internal::*;
     #[cfg(feature = "std")]
     pub use crate::runtime::{
         BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink,

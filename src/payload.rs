@@ -15,6 +15,8 @@ pub struct Header {
     pub weight_ns: u64,
     /// The thread's id in the trace.
     pub thread: u64,
+    /// The id of the thread's label set, or 0.
+    pub labels: u64,
     pub thread_name: [u8; 16],
     /// The process's id in the trace.
     pub process: u32,

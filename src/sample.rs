@@ -12,7 +12,7 @@ use crate::signal_set::SignalSet;
 use crate::slots::{Claim, Owner};
 use crate::threads::Thread;
 use crate::tracer::{self, FIRST_HOST_TRACER};
-use crate::{sys, unwind};
+use crate::{labels, sys, unwind};
 
 /// Counts deferred samples. The thread that completes them sleeps on it.
 pub static DEFERRALS: AtomicU32 = AtomicU32::new(0);
@@ -35,6 +35,7 @@ pub fn take(sampler: &Sampler, sample: &Sample) {
         time_ns: sample.time_ns,
         weight_ns: sample.weight_ns,
         thread: sample.thread.id.load(Relaxed),
+        labels: labels::for_sample(sample.thread.tid.load(Relaxed)),
         thread_name: sample.thread.name_for_sample(),
         process: sampler.process(),
         tid: sample.thread.tid.load(Relaxed),

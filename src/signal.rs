@@ -154,7 +154,8 @@ fn why_misleading(
 fn rest_if_slow(sampler: &Sampler, thread: &Thread, start_ns: u64) {
     let end_ns = now_ns();
     let spent_ns = end_ns.saturating_sub(start_ns);
-    let is_slow = spent_ns > sampler.settings().interval_ns / 2;
+    sampler.channel.pace().count_signal(spent_ns);
+    let is_slow = spent_ns > sampler.channel.interval_ns() / 2;
     let slow_walks = if is_slow { thread.slow_walks.load(Relaxed).saturating_add(1) } else { 0 };
     thread.slow_walks.store(slow_walks, Relaxed);
     if slow_walks >= SLOW_WALKS_BEFORE_REST {

@@ -6,6 +6,9 @@
 mod buffers;
 mod config;
 mod control;
+mod growing;
+mod labels;
+mod rotation;
 mod status;
 mod tracers;
 

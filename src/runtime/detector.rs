@@ -28,7 +28,9 @@ impl Known {
     /// Whether it has run for too long with no sample.
     fn is_silent(&mut self, tid: u32, interval_ns: u64) -> bool {
         let timed = self.index.map(ThreadIndex::thread).filter(|thread| thread.timers.has_cpu());
-        let Some(samples) = timed.map(|thread| thread.sample_count()) else { return false };
+        let Some(thread) = timed else { return false };
+        let samples = thread.sample_count();
+        let interval_ns = interval_ns.max(thread.timers.cpu_period_ns());
         if std::mem::replace(&mut self.samples, samples) != samples {
             self.silent_since_ns = None;
             return false;

@@ -6,6 +6,9 @@ pub mod hotspot;
 pub mod launch;
 mod vdso;
 
+#[warn(missing_docs)]
+#[cfg(feature = "std")]
+pub mod always_on;
 #[cfg(feature = "std")]
 mod buffers;
 #[cfg(feature = "std")]
@@ -35,6 +38,8 @@ mod per_process;
 mod profiler;
 #[cfg(feature = "std")]
 mod session;
+#[cfg(feature = "std")]
+mod shared;
 #[cfg(feature = "std")]
 mod task_list;
 #[warn(missing_docs)]

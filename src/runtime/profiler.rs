@@ -85,7 +85,7 @@ impl Profiler {
     /// Empties a ring, and keeps in it what is sampled from now on.
     pub fn attach_ring(&self, ring: &Ring) -> Result<BufferId, Error> {
         self.0.with_logger(|logger, sampler| {
-            let ring = RingBuffer::attach(ring)?;
+            let ring = RingBuffer::attach(ring, sampler.channel.depth())?;
             logger.drain(sampler, true);
             Ok(logger.attach(sampler, Buffer::Ring(ring)))
         })

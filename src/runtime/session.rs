@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::buffers::{Buffer, FileBuffer, RingBuffer};
 use super::detector::Detector;
@@ -66,7 +66,7 @@ impl Session {
     pub fn start(options: &Builder) -> Result<Arc<Self>, Error> {
         let (settings, geometry) = options.check()?;
         let turn = Turn::take()?;
-        let buffers = open_buffers(options)?;
+        let buffers = open_buffers(options, geometry.depth)?;
         let channel =
             Channel::create(geometry, settings, None).map_err(Error::system("allocate slots"))?;
         stay_loaded();
@@ -149,6 +149,7 @@ impl Session {
         while !self.is_stopping.load(SeqCst) {
             let mut logger = lock(&self.logger);
             let found = logger.drain(&self.sampler, false);
+            logger.keep_to_budget(&self.sampler);
             if logger.buffers.have_all_failed() {
                 self.end_sampling(&mut logger, "sampling stopped, as no buffer can be written");
             }
@@ -158,14 +159,14 @@ impl Session {
                 if !lock(&self.detector).poll(&self.sampler) {
                     // The process ends with its last thread, which this must not put off.
                     self.deactivate();
-                    let _ = self.close_buffers(&mut logger);
+                    let _ = self.close_buffers(logger);
                     return;
                 }
             }
-            // A kill loses a ring anyway, so rings need no wake-ups of their own.
-            let streams = logger.buffers.files().next().is_some();
+            // A kill loses a ring in memory anyway, so it needs no wake-ups of its own.
+            let streams = logger.buffers.outlive_a_kill();
             let interval_ns = if streams { DRAIN_INTERVAL_NS } else { 2 * DRAIN_INTERVAL_NS };
-            drop(logger);
+            Logger::unlock_and_call_back(logger);
             let until_detection_ns = next_detection_ns.saturating_sub(now_ns());
             let timeout_ns =
                 if found { until_detection_ns.min(interval_ns) } else { until_detection_ns };
@@ -205,9 +206,11 @@ impl Session {
         lock(&self.detector).stop(&self.sampler)
     }
 
-    fn close_buffers(&self, logger: &mut Logger) -> Result<(), Error> {
+    fn close_buffers(&self, mut logger: MutexGuard<Logger>) -> Result<(), Error> {
         logger.drain(&self.sampler, true);
-        logger.buffers.close(now_ns())
+        let closed = logger.buffers.close(now_ns());
+        Logger::unlock_and_call_back(logger);
+        closed
     }
 
     pub fn stop(&self) -> Result<(), Error> {
@@ -222,19 +225,19 @@ impl Session {
         if thread.is_some_and(OwnThread::join) {
             lock(&self.detector).wait_for_logger_to_end();
         }
-        let closed = self.close_buffers(&mut lock(&self.logger));
+        let closed = self.close_buffers(lock(&self.logger));
         lock(&self.detector).close_task_list();
         lock(&self.turn).take();
         closed
     }
 }
 
-fn open_buffers(options: &Builder) -> Result<Vec<Buffer>, Error> {
+fn open_buffers(options: &Builder, depth: usize) -> Result<Vec<Buffer>, Error> {
     let mut files = Vec::new();
     for path in &options.files {
         files.push(FileBuffer::open(path, files.iter())?);
     }
-    let rings = options.rings.iter().map(|ring| RingBuffer::attach(ring).map(Buffer::Ring));
+    let rings = options.rings.iter().map(|ring| RingBuffer::attach(ring, depth).map(Buffer::Ring));
     files.into_iter().map(|file| Ok(Buffer::File(file))).chain(rings).collect()
 }
 

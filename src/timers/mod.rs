@@ -53,6 +53,8 @@ pub struct ThreadTimers {
     /// Where the interval of the next CPU signal begins: on the thread's clock, or for a newborn
     /// on its count of ticks.
     cpu_from_ns: AtomicU64,
+    /// The period of the CPU timer or the event, which a budget may since have changed.
+    cpu_period_ns: AtomicU64,
     /// Where the interval of the next wall signal begins and ends.
     wall_from_ns: AtomicU64,
     wall_until_ns: AtomicU64,
@@ -72,6 +74,10 @@ impl ThreadTimers {
         let mixed = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         ((u128::from(mixed) * u128::from(limit)) >> 64) as u64 + 1
+    }
+
+    pub fn cpu_period_ns(&self) -> u64 {
+        self.cpu_period_ns.load(Relaxed)
     }
 
     pub fn has_cpu(&self) -> bool {
@@ -183,7 +189,8 @@ impl Sampler {
     }
 
     fn arm_cpu_timer(&self, timers: &ThreadTimers, from_ns: u64) -> Result<(), Errno> {
-        let interval_ns = self.settings().interval_ns;
+        let interval_ns = self.channel.interval_ns();
+        timers.cpu_period_ns.store(interval_ns, Relaxed);
         timers.cpu_from_ns.store(from_ns, Relaxed);
         timers.cpu.fire_at(from_ns.wrapping_add(timers.random_up_to(interval_ns)), interval_ns)
     }
@@ -192,15 +199,17 @@ impl Sampler {
     #[inline]
     pub(crate) fn cpu_timer_fired(&self, thread: &Thread, overruns: u32) -> u64 {
         let timers = &thread.timers;
-        let interval_ns = self.settings().interval_ns;
+        let interval_ns = timers.cpu_period_ns();
         let from_ns = timers.cpu_from_ns.load(Relaxed);
         if let Some(left) = timers.newborn_ticks_left.load(Relaxed).checked_sub(1) {
             return self.newborn_timer_fired(timers, left);
         }
         let weight_ns = (u64::from(overruns) + 1).wrapping_mul(interval_ns);
         // A shorter interval fires on every tick, so there is no moment to choose.
-        if interval_ns > self.tick_ns {
+        if interval_ns > self.tick_ns || interval_ns != self.channel.interval_ns() {
             let _ = self.arm_cpu_timer(timers, from_ns.wrapping_add(weight_ns));
+        } else {
+            timers.cpu_from_ns.store(from_ns.wrapping_add(weight_ns), Relaxed);
         }
         weight_ns
     }
@@ -223,7 +232,7 @@ impl Sampler {
     /// An event's period is fixed, so it is the interval times (20 + φ) / (21 + φ). No simple
     /// fraction comes near that, so samples spread evenly over work with any round period.
     fn event_period_ns(&self) -> u64 {
-        self.settings().interval_ns.wrapping_mul(955_787_493) / 1_000_000_000
+        self.channel.interval_ns().wrapping_mul(955_787_493) / 1_000_000_000
     }
 
     /// Returns false if the thread must make do with a timer.
@@ -231,6 +240,7 @@ impl Sampler {
         // The event repeats until its handler replaces it, which a shorter period could outrun.
         const SHORTEST_NS: u64 = 30_000;
         let (tid, signal) = (thread.tid.load(Relaxed), self.settings().signal);
+        thread.timers.cpu_period_ns.store(self.event_period_ns(), Relaxed);
         let opened = thread.timers.event.open(tid, signal, period_ns.max(SHORTEST_NS));
         if let Err(cause) = opened
             && cause != Errno(libc::ESRCH)
@@ -246,13 +256,14 @@ impl Sampler {
     /// Returns the signal's weight.
     pub(crate) fn perf_event_fired(&self, index: ThreadIndex) -> u64 {
         let thread = index.thread();
-        if thread.timers.is_first.swap(false, Relaxed)
+        let weight_ns = thread.timers.cpu_period_ns();
+        if (thread.timers.is_first.swap(false, Relaxed) || weight_ns != self.event_period_ns())
             && !self.open_event(thread, self.event_period_ns())
             && let Err(cause) = self.start_tick_timer(index, Start::Running)
         {
             self.count_untimed(cause);
         }
-        self.event_period_ns()
+        weight_ns
     }
 
     pub fn start_wall_timer(&self, index: ThreadIndex) -> Result<(), Errno> {
@@ -271,7 +282,7 @@ impl Sampler {
         let is_congested = from_ns < self.congested_until_ns.load(Relaxed);
         let each_ns = if is_congested { CONGESTED_WALL_NS_PER_THREAD } else { WALL_NS_PER_THREAD };
         let shared_ns = u64::from(self.wall_timers.load(Relaxed)) * each_ns;
-        let interval_ns = self.settings().interval_ns.max(shared_ns);
+        let interval_ns = self.channel.interval_ns().max(shared_ns);
         timers.wall_from_ns.store(from_ns, Relaxed);
         timers.wall_until_ns.store(from_ns.wrapping_add(interval_ns), Relaxed);
         timers.wall.fire_at(from_ns.wrapping_add(timers.random_up_to(interval_ns)), WALL_RESTART_NS)

@@ -16,7 +16,7 @@ use stackbeat::internal::{Channel, Geometry, Settings};
 static LIBRARY: &[u8] = include_bytes!(env!("STACKBEAT_PRELOAD_LIBRARY"));
 
 /// Only the slots in use take memory.
-const GEOMETRY: Geometry = Geometry { slots: 2048, depth: 512, text_bytes: 512 };
+pub const GEOMETRY: Geometry = Geometry { slots: 2048, depth: 512, text_bytes: 512 };
 
 pub struct Delivery {
     pub channel: Arc<Channel>,

@@ -5,6 +5,7 @@
 mod child;
 mod cpu_time;
 mod delivery;
+mod destination;
 #[path = "../../preload/reach.rs"]
 mod reach;
 mod recorder;
@@ -17,12 +18,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use stackbeat::internal::{FileBuffer, Settings, interval_for_rate};
+use stackbeat::internal::{Settings, interval_for_rate};
 
 use crate::output::tell;
 use crate::text::printable;
 use child::Child;
 use delivery::Delivery;
+use destination::Destination;
 use recorder::Recorder;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -79,6 +81,8 @@ pub struct Args {
     /// The command to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    destination: Destination,
 }
 
 impl Args {
@@ -97,7 +101,7 @@ impl Args {
 /// Runs the command and returns its exit status.
 pub fn run(args: Args) -> Result<ExitCode> {
     let settings = args.settings()?;
-    let file = FileBuffer::open(&args.output, std::iter::empty())?;
+    let file = args.destination.open(&args.output, delivery::GEOMETRY.depth)?;
     let delivery = Delivery::new(settings)?;
     let name = printable(args.command[0].as_bytes());
 
@@ -125,7 +129,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             }));
         }
     };
-    let mut recorder = Recorder::new(&delivery, file);
+    let mut recorder = Recorder::new(&delivery, file, args.destination.budget());
     let ending = recorder.record_until_end_of(&mut child)?;
     match recorder.finish(&ending) {
         Some(summary) if !args.quiet => summary.print(&args.output),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use stackbeat::internal::sys::now_ns;
-use stackbeat::internal::{Channel, Collector, FileBuffer, Sink};
+use stackbeat::internal::{Budget, Buffer, Channel, Collector, Sink};
 use stackbeat_format::write::{Entry, Frame};
 use stackbeat_format::{Clock, Loss, SourceFrame};
 
@@ -20,7 +20,7 @@ const DRAIN_INTERVAL_NS: u64 = 50_000_000;
 
 /// Passes entries to the file, and keeps track of what they say.
 struct Tap<'a> {
-    file: FileBuffer,
+    file: Buffer,
     library_path: &'a str,
     named_addresses: HashSet<(u64, u64)>,
     /// The id and pid of each process that is new since the last poll.
@@ -73,10 +73,11 @@ pub struct Recorder<'a> {
     collector: Collector,
     cpu_times: CpuTimes,
     tap: Tap<'a>,
+    budget: Option<Budget>,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(delivery: &'a Delivery, file: FileBuffer) -> Self {
+    pub fn new(delivery: &'a Delivery, file: Buffer, budget: Option<Budget>) -> Self {
         let mut tap = Tap {
             file,
             library_path: &delivery.library_path,
@@ -87,7 +88,7 @@ impl<'a> Recorder<'a> {
         };
         let collector = Collector::default();
         collector.introduce(&delivery.channel, &mut tap);
-        Self { channel: &delivery.channel, collector, cpu_times: CpuTimes::default(), tap }
+        Self { channel: &delivery.channel, collector, cpu_times: CpuTimes::default(), tap, budget }
     }
 
     pub fn record_until_end_of(&mut self, child: &mut Child) -> Result<Ending> {
@@ -101,7 +102,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn drain(&mut self) {
-        let Self { channel, collector, cpu_times, tap } = self;
+        let Self { channel, collector, cpu_times, tap, budget } = self;
         tap.new_processes.drain(..).for_each(|(process, pid)| cpu_times.watch(process, pid));
         let gone = cpu_times.poll(|process, cpu_ns| {
             tap.write(&Entry::CpuTime {
@@ -112,9 +113,15 @@ impl<'a> Recorder<'a> {
         });
         collector.drain(channel, tap);
         collector.forget_processes(channel, &gone);
+        if let Some(budget) = budget {
+            budget.steer(channel, collector, tap);
+        }
         if tap.has_begun
             && let Some(failure) = tap.file.flush()
         {
+            if !tap.file.has_failed() {
+                return tell(&failure);
+            }
             tell(&format!("{failure}; the command runs on unprofiled"));
             channel.close();
         }
@@ -126,7 +133,7 @@ impl<'a> Recorder<'a> {
         // The second pass polls the processes that the first one learns of.
         self.drain();
         self.drain();
-        let Self { channel, mut collector, cpu_times, mut tap } = self;
+        let Self { channel, mut collector, cpu_times, mut tap, .. } = self;
         tap.has_begun.then_some(())?;
         if let running @ 1.. = cpu_times.still_running() {
             let note =

@@ -5,12 +5,13 @@ mod definitions;
 use std::collections::HashMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use stackbeat_format::write::{Entry, Frame, Stack};
+use stackbeat_format::write::{Entry, Frame, SampleDetails, Stack};
 use stackbeat_format::{
     Clock, HOTSPOT_TRACER, Loss, Mapping, Note, Outcome, PORTABLE_JAVA_TRACER, Process, Session,
     Thread,
 };
 
+use super::always_on::labels_of_sample;
 use crate::channel::Channel;
 use crate::clock::now_ns;
 use crate::payload::{Header, Notice};
@@ -138,6 +139,9 @@ impl Collector {
         (thread.id, thread.process, thread.tid) = (header.thread, process.id, header.tid);
         thread.name = header.thread_name.into_iter().take_while(|&byte| byte != 0).collect();
         let Header { time_ns, weight_ns, .. } = header;
+        let labels = labels_of_sample(channel, header.labels);
+        let mut details = SampleDetails::default();
+        details.labels = labels.as_deref();
         sink.write(&Entry::Sample {
             process,
             thread: &thread,
@@ -145,7 +149,7 @@ impl Collector {
             weight_ns,
             clock,
             stacks: &stacks,
-            details: Default::default(),
+            details,
         });
         self.samples += 1;
         Some(())
