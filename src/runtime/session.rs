@@ -21,7 +21,7 @@ use crate::sys;
 
 /// How long a sample may wait for the logger, and so about how much a kill can lose.
 const DRAIN_INTERVAL_NS: u64 = 50_000_000;
-const SIGACTION: Sigaction = Sigaction(libc::sigaction);
+const SIGACTION: Sigaction = Sigaction::EMBEDDED;
 
 /// One more than the fork generation in which a profiler is running. A forked child sees none.
 static RUNNING_IN: AtomicU32 = AtomicU32::new(0);

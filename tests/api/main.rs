@@ -7,4 +7,5 @@ mod support;
 mod buffers;
 mod clocks;
 mod refusals;
+mod stacks;
 mod tracers;
