@@ -14,13 +14,14 @@ use crate::profile::tree::Tree;
 const MAX_ENTRIES: usize = 20_000_000;
 
 /// Each after the modules that it needs as it loads.
-const MODULES: [&str; 9] = [
+const MODULES: [&str; 10] = [
     include_str!("text.js"),
     include_str!("model.js"),
     include_str!("boxes.js"),
     include_str!("colors.js"),
     include_str!("flame.js"),
     include_str!("table.js"),
+    include_str!("markers.js"),
     include_str!("timeline.js"),
     include_str!("subjects.js"),
     include_str!("main.js"),

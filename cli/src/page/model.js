@@ -12,6 +12,7 @@ import { byId } from "./text.js";
  * @property {(string | null)[]} labels For each function, a shorter name if it needs one.
  * @property {number[]} parentSteps For each node but the root, how far back its parent is.
  * @property {number[]} nodeFunctions
+ * @property {string[][]} [labelSets] Each label is `key=value`.
  * @property {Track[]} [tracks]
  * @property {Comparison} [comparison]
  *
@@ -21,6 +22,10 @@ import { byId } from "./text.js";
  * @property {number[]} timeSteps
  * @property {number[]} weights
  * @property {number[]} nodes
+ * @property {number[]} [labelSets] Left out if no sample has a label.
+ * @property {Marker[]} markers
+ *
+ * @typedef {[name: string, start: number, lengthNs: number | null, row: number]} Marker
  *
  * @typedef {object} Comparison Each list of two is before, then after.
  * @property {number[][]} selfWeights By node.
@@ -35,7 +40,8 @@ import { byId } from "./text.js";
  * @property {Change[]} changes
  *
  * @typedef {{func: number, before: number, after: number, noise: number, verdict: string}} Change
- * @typedef {{range: number[] | null, tracks: Set<Track>}} Choice No tracks stands for all.
+ * @typedef {{range: number[] | null, tracks: Set<Track>, label: string}} Choice No tracks, or an
+ * empty label, stands for all.
  * @typedef {{self: Float64Array, total: Float64Array}} Sums
  */
 
@@ -70,9 +76,10 @@ export function labelOf(func) {
  * The chosen samples' weight by innermost node, and their number.
  * @param {Choice} choice
  */
-export function gather({ range, tracks }) {
+export function gather({ range, tracks, label }) {
   const self = new Float64Array(nodeCount);
   const [from, to] = range ?? [0, Infinity];
+  const hasLabel = (data.labelSets ?? []).map((set) => set.includes(label));
   let samples = 0;
   for (const track of tracks.size > 0 ? tracks : (data.tracks ?? [])) {
     // Unsampled time has no moment, so it is in no range.
@@ -80,11 +87,26 @@ export function gather({ range, tracks }) {
     for (let index = 0, time = 0; index < track.nodes.length; index++) {
       time += track.timeSteps[index];
       if (time < from || time >= to) continue;
+      if (label && !hasLabel[track.labelSets?.[index] ?? 0]) continue;
       self[track.nodes[index]] += track.weights[index];
       if (track.isThread) samples++;
     }
   }
   return { self, samples };
+}
+
+/** The labels that samples have, heaviest first. */
+export function heaviestLabels() {
+  /** @type {Map<string, number>} */
+  const sums = new Map();
+  for (const { labelSets, weights } of data.tracks ?? []) {
+    for (const [index, set] of (labelSets ?? []).entries()) {
+      for (const label of data.labelSets?.[set] ?? []) {
+        sums.set(label, (sums.get(label) ?? 0) + weights[index]);
+      }
+    }
+  }
+  return [...sums].sort((a, b) => b[1] - a[1]).map(([label]) => label);
 }
 
 /** @param {Float64Array} self @returns {Sums} */

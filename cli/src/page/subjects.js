@@ -46,10 +46,9 @@ export function profileSubject(tracks, reweigh) {
       const shown = sumByNode(self);
       sums = sumByFunction(shown);
       whole = shown.total[0];
-      byId("selection").textContent =
-        timeline.choice.range || timeline.choice.tracks.size > 0
-          ? `Selected: ${duration(whole)} in ${counted(samples, "sample")}`
-          : "Drag to select a range; click a name to select a thread";
+      byId("selection").textContent = timeline.hasChoice()
+        ? `Selected: ${duration(whole)} in ${counted(samples, "sample")}`
+        : "Drag to select a range; click a name to select a thread";
       const functions = [...data.functions.keys()].filter((func) => sums.total[func] > 0);
       return { shown, other: shown, functions };
     },

@@ -1,5 +1,7 @@
-// A lane for each thread, in which threads and a range of time are chosen.
+// A lane for each thread, in which threads, a range of time and a label are chosen.
 
+import { endOfMarker, MarkerLane } from "./markers.js";
+import { heaviestLabels } from "./model.js";
 import { byId, counted, element, freshContext, inputById } from "./text.js";
 
 /**
@@ -9,37 +11,50 @@ import { byId, counted, element, freshContext, inputById } from "./text.js";
 
 /** Lighter threads share one last lane. */
 const MAX_LANES = 100;
+/** Lighter labels are not offered. */
+const MAX_LABELS = 500;
 const BAR_PIXELS = 3;
 
 export class Timeline {
   /** @type {import("./model.js").Choice} */
-  choice = { range: null, tracks: new Set() };
+  choice = { range: null, tracks: new Set(), label: "" };
+  /** @type {MarkerLane[]} */
+  #markerLanes = [];
+  #labelMenu = /** @type {HTMLSelectElement} */ (byId("label"));
   /** @type {Lane[]} */
   #lanes = [];
-  /** Just past the last sample. */
+  /** Just past the last sample or marker. */
   #end = 1;
 
   /** @param {Track[]} threads Heaviest first. @param {() => void} onChoice */
   constructor(threads, onChoice) {
     this.onChoice = onChoice;
-    for (const { timeSteps } of threads) {
+    for (const { timeSteps, markers } of threads) {
       const last = timeSteps.reduce((time, step) => time + step, 0);
       this.#end = Math.max(this.#end, last + 1);
+      for (const marker of markers) this.#end = Math.max(this.#end, endOfMarker(marker) + 1);
     }
     for (const track of threads.slice(0, MAX_LANES)) this.#addLane(track.title, [track]);
     const rest = threads.slice(MAX_LANES);
     if (rest.length > 0) this.#addLane(counted(rest.length, "more thread"), rest);
     this.#addAxis();
+    this.#offerLabels();
     for (const id of ["from", "to"]) byId(id).onchange = () => this.#readRange();
     byId("select-all").onclick = () => {
-      this.choice = { range: null, tracks: new Set() };
+      this.choice = { range: null, tracks: new Set(), label: "" };
       this.#commit();
     };
     this.#showChoice();
   }
 
+  hasChoice() {
+    const { range, tracks, label } = this.choice;
+    return range !== null || tracks.size > 0 || label !== "";
+  }
+
   /** A bar's height is the part of its time that the lane's threads were busy. */
   paint() {
+    for (const lane of this.#markerLanes) lane.paint();
     const width = this.#lanes[0]?.canvas.clientWidth ?? 0;
     const height = 21;
     for (const { tracks, canvas } of this.#lanes) {
@@ -71,6 +86,28 @@ export class Timeline {
     row.appendChild(element("div")).append(canvas, element("div", "", "range"));
     canvas.onpointerdown = (event) => this.#drag(canvas, event);
     this.#lanes.push({ tracks, row, button, canvas });
+    const markers = tracks.flatMap((track) => track.markers);
+    if (markers.length > 0) this.#addMarkerLane(markers);
+  }
+
+  /** @param {import("./model.js").Marker[]} markers */
+  #addMarkerLane(markers) {
+    const lane = new MarkerLane(markers, this.#end, (range) => {
+      this.choice.range = range;
+      this.#commit();
+    });
+    byId("lanes").append(lane.row);
+    this.#markerLanes.push(lane);
+  }
+
+  #offerLabels() {
+    const labels = heaviestLabels().slice(0, MAX_LABELS).sort();
+    for (const label of labels) this.#labelMenu.add(new Option(label, label));
+    this.#labelMenu.hidden = labels.length === 0;
+    this.#labelMenu.onchange = () => {
+      this.choice.label = this.#labelMenu.value;
+      this.#commit();
+    };
   }
 
   #addAxis() {
@@ -130,7 +167,8 @@ export class Timeline {
       lane.button.ariaPressed = String(isChosen);
       lane.row.classList.toggle("left-out", tracks.size > 0 && !isChosen);
     }
-    byId("select-all").toggleAttribute("disabled", !range && tracks.size === 0);
+    this.#labelMenu.value = this.choice.label;
+    byId("select-all").toggleAttribute("disabled", !this.hasChoice());
   }
 }
 

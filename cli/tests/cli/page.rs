@@ -24,6 +24,11 @@ fn a_range_of_time_and_a_thread_can_be_selected() {
 }
 
 #[test]
+fn markers_are_on_the_timeline_and_a_label_can_be_selected() {
+    play(&synthetic::annotated().saved(), "annotations");
+}
+
+#[test]
 fn works_by_keyboard_in_light_and_dark() {
     play(&typical().saved(), "keyboard,themes");
 }

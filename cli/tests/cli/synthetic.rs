@@ -2,12 +2,17 @@
 
 use std::collections::HashMap;
 
-use stackbeat_format::write::{Encoder, Entry, Frame, Stack, file_header};
-use stackbeat_format::{Clock, Loss, Module, Note, Outcome, Process, Session, SourceFrame, Thread};
+use stackbeat_format::write::{Encoder, Entry, Frame, SampleDetails, Stack, file_header};
+use stackbeat_format::{
+    Clock, LabelSet, Loss, Marker, Module, Note, Outcome, Process, Session, SourceFrame, Thread,
+    ThreadState,
+};
 
 use crate::support::Folder;
 
 pub const MS: u64 = 1_000_000;
+/// The time of the first sample.
+pub const START_NS: u64 = 5000 * MS;
 
 pub struct Recording {
     pub encoder: Encoder,
@@ -17,7 +22,10 @@ pub struct Recording {
     pub outcome: Outcome,
     pub module: Module,
     pub weight_ns: u64,
-    time_ns: u64,
+    pub session: Session,
+    pub state: ThreadState,
+    pub time_ns: u64,
+    labels: LabelSet,
     addresses: HashMap<Vec<u8>, u64>,
 }
 
@@ -37,10 +45,12 @@ impl Recording {
             outcome: Outcome::Complete,
             module,
             weight_ns: MS,
-            time_ns: 5000 * MS,
+            session,
+            state: ThreadState::Unknown,
+            time_ns: START_NS,
+            labels: LabelSet::default(),
             addresses: HashMap::new(),
         };
-        recording.encoder.write(&Entry::Session(&session));
         recording.thread(1, 100, "main");
         recording
     }
@@ -52,6 +62,25 @@ impl Recording {
     pub fn thread(&mut self, id: u64, tid: u32, name: impl AsRef<[u8]>) -> &mut Self {
         (self.thread.id, self.thread.process) = (id, self.process.id);
         (self.thread.tid, self.thread.name) = (tid, name.as_ref().into());
+        self
+    }
+
+    /// Sets the labels of the samples that follow.
+    pub fn labels(&mut self, pairs: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)]) -> &mut Self {
+        self.labels.id += 1;
+        self.labels.pairs =
+            pairs.iter().map(|(k, v)| (k.as_ref().into(), v.as_ref().into())).collect();
+        self
+    }
+
+    /// Adds a span, or with no end an instant. Times are milliseconds from the first sample.
+    pub fn marker(&mut self, name: impl AsRef<[u8]>, start: u64, end: Option<u64>) -> &mut Self {
+        let mut marker = Marker::default();
+        (marker.name, marker.is_span) = (name.as_ref().into(), end.is_some());
+        (marker.start_ns, marker.end_ns) =
+            (START_NS + start * MS, START_NS + end.unwrap_or(0) * MS);
+        let (process, thread) = (&self.process, &self.thread);
+        self.encoder.write(&Entry::Marker { process, thread, marker: &marker });
         self
     }
 
@@ -89,7 +118,9 @@ impl Recording {
     pub fn stacks(&mut self, stacks: &[Stack]) {
         let (process, thread) = (&self.process, &self.thread);
         let (time_ns, clock, weight_ns) = (self.time_ns, self.clock, self.weight_ns);
-        let details = Default::default();
+        let mut details = SampleDetails::default();
+        (details.labels, details.state) =
+            ((self.labels.id > 0).then_some(&self.labels), self.state);
         let entry = Entry::Sample { process, thread, time_ns, weight_ns, clock, stacks, details };
         self.encoder.write(&entry);
         self.time_ns += MS;
@@ -110,6 +141,7 @@ impl Recording {
     }
 
     pub fn save(&mut self, folder: &Folder, name: &str) {
+        self.encoder.write(&Entry::Session(&self.session));
         self.encoder.write(&Entry::End { time_ns: self.time_ns });
         folder.write(name, [file_header(), self.encoder.take_chunks()].concat());
     }
@@ -131,6 +163,17 @@ pub fn typical() -> Recording {
     recording
 }
 
+/// 110 ms, of which 70 and then 30 have labels. Two of its markers overlap, and the third is on a
+/// thread with no samples.
+pub fn annotated() -> Recording {
+    let mut recording = Recording::cpu();
+    recording.samples(10, "main;boot").labels(&[("screen", "home")]).samples(70, "main;draw");
+    recording.labels(&[("screen", "cart"), ("thread", "vip")]).samples(30, "main;draw");
+    recording.marker("fetch", 40, Some(60)).marker("frame", 10, Some(50));
+    recording.thread(2, 101, "input").marker("tap", 5, None);
+    recording
+}
+
 /// Most of its stacks are cut, it has lost samples, and it carries a note.
 pub fn lossy() -> Recording {
     let mut recording = Recording::cpu();
@@ -146,12 +189,13 @@ const AWKWARD: &[u8] =
 pub const AWKWARD_SHOWN: &str =
     r#"(1) </script><!--<img src=x>"'\ $(x) #a;b\x0a\x1b[2J\xff\u{202e}é"#;
 
-/// 3 ms in which every name, path and note is the same awkward text.
+/// 3 ms in which every name, path, label and note is the same awkward text.
 pub fn awkward() -> Recording {
     let mut recording = Recording::cpu();
     recording.process.command = AWKWARD.into();
     recording.module.path = [AWKWARD, b"/<lib>\n\x1b"].concat();
     let address = recording.thread(1, 100, AWKWARD).note(AWKWARD).symbol(AWKWARD, AWKWARD, 1);
+    recording.labels(&[(AWKWARD, AWKWARD)]).marker(AWKWARD, 0, Some(2));
     (0..3).for_each(|_| recording.native(&[address]));
     recording
 }

@@ -94,6 +94,29 @@ const scenarios = {
     assert.match(await boxAt(page, 0.5, 0), /^all\n110.0 ms/);
   },
 
+  async annotations(page) {
+    const lane = page.locator(".markers canvas").first();
+    const { width } = await lane.boundingBox();
+    const at = (fraction, row) => ({ position: { x: width * fraction, y: 16 * row + 8 } });
+    const markerAt = async (fraction, row) => {
+      await lane.hover(at(fraction, row));
+      return lane.getAttribute("title");
+    };
+    assert.equal(await markerAt(0.2, 0), "frame\n40.0 ms from 0.01 s");
+    assert.equal(await markerAt(0.55, 1), "fetch\n20.0 ms from 0.04 s");
+    assert.equal(await markerAt(0.8, 0), "");
+    const alphaAt = (canvas, { x, y }) => canvas.getContext("2d").getImageData(x, y, 1, 1).data[3];
+    assert.equal(await lane.evaluate(alphaAt, at(0.3, 0).position), 255);
+    assert.equal(await page.locator(".markers").count(), 2);
+
+    await page.selectOption("#label", "screen=cart");
+    assert.equal(await page.textContent("#selection"), "Selected: 30.0 ms in 30 samples");
+    await lane.click(at(0.55, 1));
+    assert.equal(await page.textContent("#selection"), "Selected: 0 in 0 samples");
+    await page.selectOption("#label", "");
+    assert.equal(await page.textContent("#selection"), "Selected: 20.0 ms in 20 samples");
+  },
+
   async keyboard(page) {
     await pressAll(page, "/", "h", "i", "Backspace", "Enter");
     assert.match(await page.textContent("#matches"), /^70.0 ms/);
@@ -135,6 +158,9 @@ const scenarios = {
     assert.ok((await page.textContent("#warnings")).includes(name));
     assert.ok((await boxAt(page, 0.5, 1)).startsWith(name));
     assert.equal((await tableRows(page))[0][4], name);
+    assert.equal(await page.locator("#label option").last().textContent(), `${name}=${name}`);
+    await page.hover(".markers canvas");
+    assert.ok((await page.getAttribute(".markers canvas", "title")).startsWith(name));
     await page.click("#rows button");
     assert.match(await page.textContent("#matches"), /100.0%/);
     assert.equal(await page.locator("img, body script").count(), 2);

@@ -1,4 +1,4 @@
-"""Prints a Perfetto trace's samples as JSON, decoded by Perfetto's own classes.
+"""Prints a Perfetto trace's samples and slices as JSON, decoded by Perfetto's own classes.
 
 It follows the rules of Perfetto's importer: ids count from 1, and are defined on the same sequence
 before their use; a thread is known by its tid.
@@ -9,7 +9,12 @@ import sys
 from pathlib import Path
 
 from google.protobuf.unknown_fields import UnknownFieldSet
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import StackSample, Trace, TracePacket
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import (
+    StackSample,
+    Trace,
+    TracePacket,
+    TrackEvent,
+)
 
 
 def assert_known(message):
@@ -28,6 +33,7 @@ counter = first.trace_packet_defaults.stack_sample_defaults.primary_descriptor
 assert counter.unit == StackSample.UNIT_NANOSECONDS
 
 interned, processes, threads, samples, notes = {}, {}, {}, [], []
+tracks, open_slices, slices = {}, {}, []
 
 
 def describe(frame):
@@ -41,6 +47,20 @@ def describe(frame):
     }
 
 
+def add_event(time: int, event: TrackEvent) -> None:
+    """An end closes the newest open slice of its track."""
+    track = tracks[event.track_uuid]
+    if not track.parent_uuid:
+        notes.append(event.name)
+    elif event.type == TrackEvent.TYPE_SLICE_END:
+        open_slices[track.uuid].pop()["end"] = time
+    else:
+        thread = tracks[track.parent_uuid].thread.thread_name
+        slices.append({"thread": thread, "track": track.name, "name": event.name, "start": time})
+        if event.type == TrackEvent.TYPE_SLICE_BEGIN:
+            open_slices.setdefault(track.uuid, []).append(slices[-1])
+
+
 for packet in trace.packet:
     assert packet.trusted_packet_sequence_id == first.trusted_packet_sequence_id != 0
     for table, entries in packet.interned_data.ListFields():
@@ -48,14 +68,15 @@ for packet in trace.packet:
             assert entry.iid > 0 and (table.name, entry.iid) not in interned
             interned[table.name, entry.iid] = entry
     track = packet.track_descriptor
+    if packet.HasField("track_descriptor"):
+        assert track.uuid not in tracks
+        tracks[track.uuid] = track
     if track.HasField("process"):
         assert track.process.pid not in processes
         processes[track.process.pid] = track.process.process_name
     if track.HasField("thread"):
         assert track.thread.tid not in threads
         threads[track.thread.tid] = track.thread
-    if packet.HasField("track_event"):
-        notes.append(packet.track_event.name)
     if packet.HasField("stack_sample"):
         assert packet.sequence_flags == TracePacket.SEQ_NEEDS_INCREMENTAL_STATE
         sample = packet.stack_sample
@@ -73,4 +94,9 @@ for packet in trace.packet:
             }
         )
 
-json.dump({"samples": samples, "notes": notes}, sys.stdout)
+# The importer sorts events by time before it pairs them.
+for packet in sorted(trace.packet, key=lambda packet: packet.timestamp):
+    if packet.HasField("track_event"):
+        add_event(packet.timestamp, packet.track_event)
+
+json.dump({"samples": samples, "slices": slices, "notes": notes}, sys.stdout)
