@@ -20,6 +20,8 @@ pub enum Error {
     Depth(usize),
     /// The number of slots is 0 or above [`MAX_SLOTS`].
     Slots(usize),
+    /// The limit on a copy of a stack is under 1 KiB or over 1 MiB.
+    CopySize(usize),
     /// The interval of thread detection is under a millisecond or over an hour.
     DetectInterval,
     /// A size, a count or a time is outside its limits.
@@ -62,6 +64,8 @@ pub enum Error {
     NotRunning,
     /// This process has no thread with that id.
     NoSuchThread(u32),
+    /// That thread gave no stack in time.
+    NoAnswer(u32),
     /// No buffer with that id is attached.
     NoSuchBuffer,
     /// The ring is attached already, or belongs to the process that this one was forked from.
@@ -136,6 +140,9 @@ impl fmt::Display for Error {
             Self::Slots(slots) => {
                 write!(f, "the pool must have from 1 to {MAX_SLOTS} slots, not {slots}")
             }
+            Self::CopySize(bytes) => {
+                write!(f, "a copy of a stack must be from 1024 to 1048576 bytes, not {bytes}")
+            }
             Self::DetectInterval => {
                 f.write_str("the thread detection interval must be from 1 ms to 1 hour")
             }
@@ -171,6 +178,9 @@ impl fmt::Display for Error {
             Self::AlreadyRunning => f.write_str("profiling is already on in this process"),
             Self::NotRunning => f.write_str("profiling is not on in this process"),
             Self::NoSuchThread(tid) => write!(f, "this process has no thread {tid}"),
+            Self::NoAnswer(tid) => {
+                write!(f, "thread {tid} gave no stack in time; it may be blocking the signal")
+            }
             Self::NoSuchBuffer => f.write_str("no such buffer is attached"),
             Self::RingInUse => {
                 f.write_str("the ring is attached already, or is the parent process's")
