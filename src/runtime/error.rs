@@ -66,6 +66,15 @@ pub enum Error {
     NoSuchThread(u32),
     /// That thread gave no stack in time.
     NoAnswer(u32),
+    /// A range of generated code is empty, or passes the end of memory.
+    CodeRange {
+        /// Its first address.
+        start: usize,
+        /// Its length in bytes.
+        length: usize,
+    },
+    /// No symbol of generated code starts at that address.
+    NoSuchSymbol(usize),
     /// No buffer with that id is attached.
     NoSuchBuffer,
     /// The ring is attached already, or belongs to the process that this one was forked from.
@@ -181,6 +190,10 @@ impl fmt::Display for Error {
             Self::NoAnswer(tid) => {
                 write!(f, "thread {tid} gave no stack in time; it may be blocking the signal")
             }
+            Self::CodeRange { start, length } => {
+                write!(f, "a range of {length} bytes at {start:#x} is empty, or wraps around")
+            }
+            Self::NoSuchSymbol(start) => write!(f, "no symbol starts at {start:#x}"),
             Self::NoSuchBuffer => f.write_str("no such buffer is attached"),
             Self::RingInUse => {
                 f.write_str("the ring is attached already, or is the parent process's")
