@@ -15,12 +15,16 @@ use crate::pace::Pace;
 use crate::payload::{Header, JumpBuffer, Notice, Payload};
 use crate::settings::{MAX_DEPTH, MAX_SLOTS, Settings};
 use crate::slots::{Claim, Control, Owner, Slots};
+use crate::stack_copy::{MAX_COPY_BYTES, PREFIX_WORDS};
 use crate::sys::{self, Descriptor, Errno};
+use crate::watch::Watches;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"SBchan01");
 const CACHE_LINE: usize = 64;
 /// Room for the numbers of any notice.
-const MIN_WORDS: usize = 4;
+const MIN_WORDS: usize = 8;
+/// Processes whose ids are this far apart share a place in the list of readable ones.
+const READABLE_PLACES: usize = 4096;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 
 /// The size of the pool, and of each slot.
@@ -30,6 +34,8 @@ pub struct Geometry {
     pub slots: usize,
     pub depth: usize,
     pub text_bytes: usize,
+    /// How much of a stack is copied.
+    pub copy_bytes: usize,
 }
 
 impl Geometry {
@@ -42,13 +48,25 @@ impl Geometry {
         (fixed + self.words() * 8 + self.text_bytes + CACHE_LINE - 1) & !(CACHE_LINE - 1)
     }
 
+    fn copy_words(&self) -> usize {
+        if self.copy_bytes == 0 { 0 } else { PREFIX_WORDS + self.copy_bytes / 8 }
+    }
+
+    /// The copies lie after all slots, and cost nothing unless they are used.
+    fn copy_offset(&self, index: usize) -> usize {
+        size_of::<Shared>() + self.slots * self.slot_bytes() + index * self.copy_words() * 8
+    }
+
     /// The size of a channel.
     pub fn bytes(&self) -> usize {
-        size_of::<Shared>() + self.slots * self.slot_bytes()
+        self.copy_offset(self.slots)
     }
 
     fn is_within_limits(&self) -> bool {
-        self.slots <= MAX_SLOTS && self.depth <= MAX_DEPTH && self.text_bytes <= MAX_TEXT_BYTES
+        self.slots <= MAX_SLOTS
+            && self.depth <= MAX_DEPTH
+            && self.text_bytes <= MAX_TEXT_BYTES
+            && self.copy_bytes <= MAX_COPY_BYTES
     }
 }
 
@@ -72,6 +90,9 @@ struct Shared {
     pace: Pace,
     losses: [AtomicU64; Loss::ALL.len()],
     states: [AtomicU64; MAX_SLOTS],
+    /// The ids of the processes whose memory the recorder has opened.
+    readable: [AtomicU32; READABLE_PLACES],
+    watches: Watches,
     catalog: Catalog,
 }
 
@@ -151,6 +172,36 @@ impl Channel {
     }
 
     #[inline]
+    pub(crate) fn watches(&self) -> &Watches {
+        &self.shared().watches
+    }
+
+    /// Whether the logger can unwind the process's copied stacks. Until then its handlers do.
+    #[inline]
+    pub(crate) fn is_readable(&self, process: u32) -> bool {
+        self.settings.recorder == 0
+            || self.shared().readable[process as usize % READABLE_PLACES].load(Relaxed) == process
+    }
+
+    pub(crate) fn set_readable(&self, process: u32) {
+        self.shared().readable[process as usize % READABLE_PLACES].store(process, Relaxed);
+    }
+
+    /// The slot's room for a copy of a stack.
+    ///
+    /// # Safety
+    /// The slot's state must give it to the caller, who must hold no other reference to that room.
+    #[expect(clippy::mut_from_ref, reason = "the slot's state makes it exclusive")]
+    pub(crate) unsafe fn copy(&self, index: usize) -> &mut [u64] {
+        if index >= self.geometry.slots {
+            return &mut [];
+        }
+        let start = (self.address + self.geometry.copy_offset(index)) as *mut u64;
+        // SAFETY: it is aligned, inside the mapping and apart from all else.
+        unsafe { core::slice::from_raw_parts_mut(start, self.geometry.copy_words()) }
+    }
+
+    #[inline]
     fn slot_address(&self, index: usize) -> Option<usize> {
         let offset = || size_of::<Shared>() + index * self.geometry.slot_bytes();
         (index < self.geometry.slots).then(|| self.address + offset())
@@ -207,11 +258,12 @@ impl Channel {
     }
 
     /// Sleeps until the pool is filling or the time is up, or with `idle` until any slot is full.
-    pub fn sleep(&self, idle: bool, timeout_ns: u64) {
+    /// Returns whether it was woken.
+    pub fn sleep(&self, idle: bool, timeout_ns: u64) -> bool {
         if let Some(value) = self.slots().plan_sleep(idle) {
             sys::futex_wait(&self.shared().control.semaphore, value, timeout_ns);
         }
-        self.slots().reset_semaphore();
+        self.slots().reset_semaphore()
     }
 
     /// Returns false if no slot is free. Text that does not fit is cut off.

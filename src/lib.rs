@@ -35,6 +35,7 @@ mod signal;
 mod signal_set;
 mod slots;
 mod spare_stack;
+mod stack_copy;
 mod sys;
 mod text;
 mod threads;
@@ -42,6 +43,7 @@ mod timers;
 #[warn(missing_docs)]
 mod tracer;
 mod unwind;
+mod watch;
 
 use core::sync::atomic;
 
@@ -49,11 +51,12 @@ use core::sync::atomic;
 pub use runtime::always_on::api::*;
 #[cfg(feature = "std")]
 pub use runtime::{
-    BufferId, Builder, Counters, Error, LoggerLoop, Profiler, Ring, Tracer, Tracers, Unwind,
-    register_thread, register_tracer, thread_id,
+    BufferId, Builder, Counters, Error, LoggerLoop, Profiler, Ring, StackFrame, ThreadStack,
+    Tracer, Tracers, Unwind, Wall, register_thread, register_tracer, thread_id,
 };
 pub use settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS};
-pub use stackbeat_format::Loss;
+pub use stack_copy::{MAX_COPY_BYTES, MIN_COPY_BYTES};
+pub use stackbeat_format::{Loss, ThreadState};
 pub use tracer::{Frames, TraceResult};
 
 /// What the `stackbeat` command and its preload library share with this crate. It is no part of
@@ -69,7 +72,7 @@ pub mod internal {
     pub use crate::runtime::always_on::internal::*;
     #[cfg(feature = "std")]
     pub use crate::runtime::{
-        BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink,
+        BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink, Waits,
         describe_session, interval_for_rate, stay_loaded,
     };
     pub use crate::runtime::{fork, hotspot, launch};

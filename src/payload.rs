@@ -2,7 +2,7 @@
 
 use core::sync::atomic::AtomicU64;
 
-use stackbeat_format::Loss;
+use stackbeat_format::{Loss, ThreadState};
 
 use crate::catalog::Identity;
 use crate::channel::Channel;
@@ -27,9 +27,48 @@ pub struct Header {
     pub text_length: u32,
     /// One more than the index of the sample's next slot, or 0.
     pub next: u32,
+    /// How much of the slot's [copy](Channel::copy) is filled.
+    pub copied_words: u32,
+    pub state: StateCode,
     pub tracer: u8,
     pub clock: u8,
     pub notice: u8,
+    pub purpose: u8,
+}
+
+/// Who waits for a sample, besides the trace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Purpose {
+    Plain = 0,
+    /// Quiet mode extends it for as long as the thread stands still.
+    Wait = 1,
+    /// A thread of the host has asked for it.
+    Answer = 2,
+}
+
+/// A [`ThreadState`] of which any bits are valid.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct StateCode(u32);
+
+impl StateCode {
+    #[inline]
+    pub fn of(state: ThreadState) -> Self {
+        Self(match state {
+            ThreadState::Running => 1,
+            ThreadState::Blocked { system_call } => system_call.map_or(2, |n| n.saturating_add(3)),
+            _ => 0,
+        })
+    }
+
+    pub fn get(self) -> ThreadState {
+        match self.0 {
+            0 => ThreadState::Unknown,
+            1 => ThreadState::Running,
+            code => ThreadState::Blocked { system_call: code.checked_sub(3) },
+        }
+    }
 }
 
 pub struct Payload<'a> {
@@ -59,6 +98,10 @@ pub enum Notice {
     Mapping = 2,
     /// A message for the trace's reader: an errno that explains it, or 0; the message.
     Note = 3,
+    /// For unwinding from outside: the address of the process's id, and its first stack pointer.
+    Landmarks = 16,
+    /// A JVM was found: its layout.
+    Jvm = 17,
 }
 
 /// A native frame in one word. It names its module, so it stays right after that is unloaded.

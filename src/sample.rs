@@ -3,25 +3,35 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER};
+use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER, ThreadState};
 
 use crate::arch::Context;
-use crate::payload::{Header, JavaFrame};
+use crate::payload::{Header, JavaFrame, Purpose, StateCode};
 use crate::sampler::Sampler;
 use crate::signal_set::SignalSet;
 use crate::slots::{Claim, Owner};
 use crate::threads::Thread;
 use crate::tracer::{self, FIRST_HOST_TRACER};
-use crate::{labels, sys, unwind};
+use crate::{labels, stack_copy, sys, unwind};
 
 /// Counts deferred samples. The thread that completes them sleeps on it.
 pub static DEFERRALS: AtomicU32 = AtomicU32::new(0);
+/// Counts the samples that were asked for. The thread that asked sleeps on it.
+pub static ANSWERS: AtomicU32 = AtomicU32::new(0);
+
+/// Counts one more, and wakes whoever sleeps on the count.
+pub fn announce(count: &AtomicU32) {
+    count.fetch_add(1, SeqCst);
+    sys::futex_wake(count);
+}
 
 pub struct Sample<'a> {
     pub thread: &'a Thread,
     pub clock: Clock,
     pub time_ns: u64,
     pub weight_ns: u64,
+    pub state: ThreadState,
+    pub purpose: Purpose,
     pub context: &'a Context,
 }
 
@@ -39,7 +49,9 @@ pub fn take(sampler: &Sampler, sample: &Sample) {
         thread_name: sample.thread.name_for_sample(),
         process: sampler.process(),
         tid: sample.thread.tid.load(Relaxed),
+        state: StateCode::of(sample.state),
         clock: sample.clock as u8,
+        purpose: sample.purpose as u8,
         ..Header::default()
     };
     // Highest tracer first, each slot linking to the one before: the list starts at the lowest.
@@ -59,8 +71,7 @@ pub fn take(sampler: &Sampler, sample: &Sample) {
     match first {
         Some((claim, outcome, NATIVE_TRACER)) if settings.traces(PORTABLE_JAVA_TRACER) => {
             claim.defer(outcome);
-            DEFERRALS.fetch_add(1, SeqCst);
-            sys::futex_wake(&DEFERRALS);
+            announce(&DEFERRALS);
         }
         Some((claim, outcome, _)) => {
             claim.publish(outcome);
@@ -71,7 +82,7 @@ pub fn take(sampler: &Sampler, sample: &Sample) {
 }
 
 /// Returns how many there are.
-fn keep_java_frames(words: &mut [u64]) -> usize {
+pub fn keep_java_frames(words: &mut [u64]) -> usize {
     let cells = core::cell::Cell::from_mut(words).as_slice_of_cells();
     let java =
         cells.iter().map(core::cell::Cell::get).filter(|&word| JavaFrame::parts(word).is_some());
@@ -95,10 +106,21 @@ fn trace<'a>(
     let jump_buffer = channel.jump_buffer(claim.index())?;
     jump_buffer.resume.store(0, Relaxed);
     claim.begin_tracing();
-    let outcome = if header.tracer == NATIVE_TRACER {
+    let settings = sampler.settings();
+    let copies = match sample.purpose {
+        Purpose::Answer => !settings.traces(PORTABLE_JAVA_TRACER),
+        _ => settings.copies() && channel.is_readable(header.process),
+    };
+    let outcome = if header.tracer == NATIVE_TRACER && copies {
+        // SAFETY: the slot is ours.
+        let room = unsafe { channel.copy(claim.index()) };
+        let count = stack_copy::take(sample.context, &sample.thread.stack, room);
+        payload.header.copied_words = count as u32;
+        Some(Outcome::Empty)
+    } else if header.tracer == NATIVE_TRACER {
         let (mut count, outcome) =
             unwind::walk_own(sampler, sample.context, &sample.thread.stack, payload.words);
-        if !sampler.settings().traces(NATIVE_TRACER) {
+        if !settings.traces(NATIVE_TRACER) {
             count = keep_java_frames(payload.words.get_mut(..count).unwrap_or_default());
         }
         payload.header.word_count = count as u32;

@@ -125,6 +125,7 @@ impl Sampler {
     /// No sampler may be active, and this one must stay in place until `deactivate` returns.
     pub unsafe fn activate(&self) {
         unwind::forget_modules();
+        self.post_landmarks();
         GATE.open(self);
     }
 
@@ -150,7 +151,21 @@ impl Sampler {
         self.process.store(self.channel.new_process_id(), Relaxed);
         self.timers.store(0, Relaxed);
         self.wall_timers.store(0, Relaxed);
+        self.post_landmarks();
         GATE.open(self);
+    }
+
+    /// Whether the recorder, which is another process, unwinds some of our stacks.
+    pub(crate) fn is_read_by_recorder(&self) -> bool {
+        let settings = self.settings();
+        settings.recorder != 0 && (settings.copies() || settings.has(Settings::QUIET))
+    }
+
+    fn post_landmarks(&self) {
+        if self.is_read_by_recorder() && !self.is_abandoned() {
+            let landmarks = [self.process.as_ptr() as u64, unwind::loader::first_stack_pointer()];
+            self.post(Notice::Landmarks, &landmarks, b"");
+        }
     }
 
     #[inline]

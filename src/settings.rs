@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use stackbeat_format::NATIVE_TRACER;
+use stackbeat_format::{ART_TRACER, NATIVE_TRACER, PORTABLE_JAVA_TRACER};
 
 /// The highest sampling rate, in samples a second on each thread and clock.
 pub const MAX_RATE_HZ: u32 = 10_000;
@@ -30,6 +30,9 @@ impl Settings {
     pub const WALL: u32 = 2;
     pub const PRECISE: u32 = 4;
     pub const FRAME_POINTERS: u32 = 8;
+    pub const COPY: u32 = 16;
+    /// Only together with `WALL`.
+    pub const QUIET: u32 = 32;
 
     /// CPU time and native stacks, on SIGPROF.
     pub const fn new(interval_ns: u64) -> Self {
@@ -45,6 +48,12 @@ impl Settings {
     #[inline]
     pub fn traces(&self, tracer: u8) -> bool {
         self.tracers.wrapping_shr(tracer.into()) & 1 == 1
+    }
+
+    /// Whether handlers copy stacks. The portable tracer needs their native frames at once.
+    #[inline]
+    pub fn copies(&self) -> bool {
+        (self.has(Self::COPY) || self.traces(ART_TRACER)) && !self.traces(PORTABLE_JAVA_TRACER)
     }
 
     /// Whether any tracer that the host registered is on.

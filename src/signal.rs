@@ -3,12 +3,14 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
-use stackbeat_format::{Clock, Loss};
+use stackbeat_format::{Clock, Loss, ThreadState};
 
 use crate::arch::Context;
 use crate::clock::now_ns;
+use crate::payload::Purpose;
 use crate::sample::{self, Sample};
 use crate::sampler::Sampler;
+use crate::settings::Settings;
 use crate::signal_set::SignalSet;
 use crate::threads::{self, Thread, ThreadIndex};
 use crate::timers::{Source, TimerKind};
@@ -80,6 +82,7 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
         return None;
     }
     let time_ns = now_ns();
+    let is_newborn = thread.timers.is_newborn();
     let (clock, weight_ns) = match source {
         Source::PerfEvent => (Clock::Cpu, sampler.perf_event_fired(index)),
         Source::Timer { kind, overruns, .. } => match kind {
@@ -89,10 +92,15 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
                 sampler.wall_timer_fired(thread, time_ns, context.is_woken_from_syscall()),
             ),
             TimerKind::Discovery => (Clock::Cpu, sampler.discovery_period_ns()),
+            TimerKind::Request => return answer(sampler, thread, time_ns, context),
         },
     };
+    let watch = sampler.watch_of(thread);
     if let Some(loss) = why_misleading(sampler, thread, clock, context) {
         sampler.channel.count(loss);
+        if let Some(watch) = watch {
+            watch.unplaced_ns.fetch_add(watch.take_running_ns(0), Relaxed);
+        }
         return None;
     }
     let carried = thread.carried_ns.get(clock as usize)?;
@@ -103,8 +111,51 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
         return None;
     }
     carried.store(0, Relaxed);
-    sample::take(sampler, &Sample { thread, clock, time_ns, weight_ns, context });
+    let state = if clock == Clock::Wall { state_of(context) } else { ThreadState::Unknown };
+    let sample =
+        Sample { thread, clock, time_ns, weight_ns, state, purpose: Purpose::Plain, context };
+    if clock == Clock::Wall || sampler.settings().has(Settings::CPU) {
+        sample::take(sampler, &sample);
+    }
+    if let Some(watch) = watch
+        && let weight_ns @ 1.. = watch.take_running_ns(if is_newborn { weight_ns } else { 0 })
+    {
+        let state = ThreadState::Running;
+        sample::take(sampler, &Sample { clock: Clock::Wall, weight_ns, state, ..sample });
+    }
     rest_if_slow(sampler, thread, time_ns);
+    Some(())
+}
+
+#[inline]
+fn state_of(context: &Context) -> ThreadState {
+    match context.is_woken_from_syscall() {
+        true => ThreadState::Blocked { system_call: None },
+        false => ThreadState::Running,
+    }
+}
+
+/// Takes the samples that have been asked for. The signal may be a late one, with none.
+#[cold]
+fn answer(sampler: &Sampler, thread: &Thread, time_ns: u64, context: &Context) -> Option<()> {
+    let take = |weight_ns, purpose| {
+        let (clock, state) = (Clock::Wall, state_of(context));
+        sample::take(
+            sampler,
+            &Sample { thread, clock, time_ns, weight_ns, state, purpose, context },
+        );
+    };
+    if let Some(weight_ns) = thread.take_request() {
+        take(weight_ns, Purpose::Answer);
+        sample::announce(&sample::ANSWERS);
+    }
+    let watch = sampler.watch_of(thread)?;
+    // A thread that has left its wait is not where that time was spent.
+    if context.is_woken_from_syscall()
+        && let weight_ns @ 1.. = watch.asked_ns.swap(0, Relaxed)
+    {
+        take(weight_ns, Purpose::Wait);
+    }
     Some(())
 }
 
@@ -125,7 +176,7 @@ fn thread_of(sampler: &Sampler, source: Source) -> Option<ThreadIndex> {
         Source::Timer { kind, thread: index, generation, .. } => {
             let thread = index.thread();
             let is_current = thread.generation.load(Relaxed) as u16 == generation;
-            (is_current && (kind == TimerKind::Cpu || thread.timers.has_wall())).then_some(index)
+            (is_current && (kind != TimerKind::Wall || thread.timers.has_wall())).then_some(index)
         }
     }
 }
@@ -146,8 +197,8 @@ fn why_misleading(
     }
     // A CPU timer wakes no thread. So another signal did, and the time is its handler's.
     let is_after_handler = clock == Clock::Cpu && context.is_woken_from_syscall();
-    is_after_handler
-        .then(|| if thread.timers.has_wall() { Loss::OwnWakeups } else { Loss::BlockedSignals })
+    let has_wall_timer = thread.timers.has_wall() && sampler.watch_of(thread).is_none();
+    is_after_handler.then_some(if has_wall_timer { Loss::OwnWakeups } else { Loss::BlockedSignals })
 }
 
 #[inline]

@@ -178,8 +178,9 @@ impl<'a> Slots<'a> {
     }
 
     /// The logger has woken. Only it may call this, or another thread could take its wake-up.
-    pub fn reset_semaphore(self) {
-        self.control.semaphore.swap(semaphore::WATCHING, SeqCst);
+    /// Returns whether the semaphore was posted.
+    pub fn reset_semaphore(self) -> bool {
+        self.control.semaphore.swap(semaphore::WATCHING, SeqCst) == semaphore::POSTED
     }
 
     /// A drain begins.

@@ -7,6 +7,7 @@ use super::session::Session;
 use super::{Error, Profiler, Ring, Tracers};
 use crate::channel::Geometry;
 use crate::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, Settings};
+use crate::stack_copy::{MAX_COPY_BYTES, MIN_COPY_BYTES};
 
 /// How native stacks are walked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +18,20 @@ pub enum Unwind {
     Auto,
     /// By frame pointers, after a first step by the tables. The stack is cut where the chain breaks.
     FramePointers,
+    /// As `Auto`, but the handler only copies the stack, and the logger unwinds the copy.
+    Copy,
+}
+
+/// How elapsed time is sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wall {
+    /// A timer signals each thread, which ends `poll`, `nanosleep` and the like early, with `EINTR`.
+    #[default]
+    Timers,
+    /// Blocked threads are unwound from outside, and get no signal. The host's tracers see only
+    /// running threads.
+    Quiet,
 }
 
 /// Sets up a [`Profiler`].
@@ -29,6 +44,7 @@ pub struct Builder {
     settings: Settings,
     depth: usize,
     slots: usize,
+    copy_bytes: usize,
     pub(super) detect_interval: Duration,
     pub(super) discover_threads: bool,
     pub(super) lend_logger_thread: bool,
@@ -44,6 +60,7 @@ impl Default for Builder {
             settings: Settings::new(0),
             depth: 512,
             slots: 256,
+            copy_bytes: 64 << 10,
             detect_interval: Duration::from_millis(100),
             discover_threads: false,
             lend_logger_thread: false,
@@ -81,8 +98,7 @@ impl Builder {
     }
 
     /// Samples the elapsed time of the thread that starts the profiler, and of those
-    /// [on the whitelist](Profiler::add_to_whitelist). Its signals end `poll`, `nanosleep` and the
-    /// like early, with `EINTR`. Off by default.
+    /// [on the whitelist](Profiler::add_to_whitelist). See [`Wall`]. Off by default.
     pub fn wall_clock(self, on: bool) -> Self {
         self.flag(Settings::WALL, on)
     }
@@ -96,6 +112,17 @@ impl Builder {
     /// How native stacks are walked.
     pub fn unwind(self, unwind: Unwind) -> Self {
         self.flag(Settings::FRAME_POINTERS, unwind == Unwind::FramePointers)
+            .flag(Settings::COPY, unwind == Unwind::Copy)
+    }
+
+    /// The most that is copied of one stack, from 1 KiB to 1 MiB. The default is 64 KiB.
+    pub fn copy_bytes(self, copy_bytes: usize) -> Self {
+        Self { copy_bytes, ..self }
+    }
+
+    /// How the wall clock, if it is on, samples.
+    pub fn wall_mode(self, mode: Wall) -> Self {
+        self.flag(Settings::QUIET, mode == Wall::Quiet)
     }
 
     /// The tracers that each signal runs. The default is [`Tracers::NATIVE`].
@@ -162,7 +189,10 @@ impl Builder {
             Some(nanos @ 100_000..=10_000_000_000) => nanos as u64,
             Some(_) => return Err(Error::Interval),
         };
-        let settings = Settings { interval_ns, ..self.settings };
+        let mut settings = Settings { interval_ns, ..self.settings };
+        settings
+            .set(Settings::QUIET, settings.has(Settings::QUIET) && settings.has(Settings::WALL));
+        let copy_bytes = self.copy_bytes;
         let (signal, depth, slots) = (settings.signal, self.depth, self.slots);
         let is_usable_signal = [SIGPROF, SIGVTALRM, SIGURG, SIGWINCH, SIGUSR1, SIGUSR2]
             .contains(&signal)
@@ -174,6 +204,7 @@ impl Builder {
             (!settings.has(Settings::PRECISE) || signal < libc::SIGRTMIN(), Error::Signal(signal)),
             ((1..=MAX_DEPTH).contains(&depth), Error::Depth(depth)),
             ((1..=MAX_SLOTS).contains(&slots), Error::Slots(slots)),
+            ((MIN_COPY_BYTES..=MAX_COPY_BYTES).contains(&copy_bytes), Error::CopySize(copy_bytes)),
             ((1..=3_600_000).contains(&self.detect_interval.as_millis()), Error::DetectInterval),
         ];
         if let Some((_, error)) = conditions.into_iter().find(|(holds, _)| !holds) {
@@ -183,6 +214,6 @@ impl Builder {
         tracers.check()?;
         // Only the host's tracers give names. Otherwise the text is that of notes.
         let text_bytes = if settings.has_host_tracers() { (depth * 64).max(4096) } else { 256 };
-        Ok((settings, Geometry { slots, depth, text_bytes }))
+        Ok((settings, Geometry { slots, depth, text_bytes, copy_bytes }))
     }
 }

@@ -8,7 +8,7 @@ use stackbeat_format::{Loss, NATIVE_TRACER, Outcome};
 use super::Profiler;
 use super::session::Session;
 use crate::payload::{JavaFrame, NativeFrame};
-use crate::sample::DEFERRALS;
+use crate::sample::{DEFERRALS, announce};
 use crate::slots::SlotState;
 use crate::sys;
 
@@ -49,8 +49,7 @@ impl Deferrals {
 
     /// Ends a [`wait`](Self::wait).
     pub fn interrupt(&self) {
-        DEFERRALS.fetch_add(1, SeqCst);
-        sys::futex_wake(&DEFERRALS);
+        announce(&DEFERRALS);
     }
 
     /// Completes the thread's waiting samples with its Java frames, innermost first.

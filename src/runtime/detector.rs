@@ -121,10 +121,19 @@ impl Detector {
         !self.has_host_ended()
     }
 
+    /// The host's threads, as they are now.
+    pub fn threads(&mut self, sampler: &Sampler) -> Vec<u32> {
+        self.match_threads(sampler, Start::Newborn);
+        let mut tids: Vec<u32> = self.known.keys().copied().collect();
+        tids.sort_unstable();
+        tids
+    }
+
     /// A thread that keeps the signal blocked would leave unsampled time with no reason given.
     fn note_silence(&mut self, sampler: &Sampler) {
         let Settings { interval_ns, signal, .. } = *sampler.settings();
         if !self.has_noted_silence
+            && sampler.settings().has(Settings::CPU)
             && self.known.iter_mut().any(|(&tid, known)| known.is_silent(tid, interval_ns))
         {
             self.has_noted_silence = true;

@@ -2,8 +2,11 @@
 //! debuggers.
 
 use core::ffi::{CStr, c_char, c_void};
+use core::num::NonZeroU64;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::payload::Notice;
+use crate::sampler::Sampler;
 use crate::sys;
 use crate::unwind::hotspot::layout::{Layout, Part};
 use crate::unwind::isa::Isa;
@@ -147,7 +150,13 @@ impl Tables {
         let blob = |name| field("CodeBlob", name);
         let nmethod = |name| field("nmethod", name).or_else(|| field("CompiledMethod", name));
         let constant = |name| field("ConstMethod", name);
-        let part = |base, offset| Part { base, offset, short_offset: None };
+        // No such field is the first of its class.
+        let optional = |offset: Option<u64>| NonZeroU64::new(offset?);
+        let part = |base, offset| Part {
+            base: optional(base),
+            offset: optional(offset),
+            short_offset: None,
+        };
         // SAFETY: the variable is an int.
         let version: i32 = unsafe { read(field("Abstract_VM_Version", "_vm_major_version")?) };
         // JDK 23 moved the debugging data out of the code cache, and 25 the metadata too.
@@ -163,7 +172,7 @@ impl Tables {
         let metadata = match (blob("_mutable_data"), outside) {
             (Some(base), _) => part(Some(base), Some(blob("_relocation_size")?)),
             (None, Some(_)) => Part {
-                short_offset: Some(nmethod("_metadata_offset")?),
+                short_offset: NonZeroU64::new(nmethod("_metadata_offset")?),
                 ..part(None, blob("_data_offset"))
             },
             (None, None) => part(None, Some(nmethod("_metadata_offset")?)),
@@ -213,8 +222,8 @@ impl Tables {
             constant_bytes: self.size("ConstMethod")?,
             pool_holder: field("ConstantPool", "_pool_holder")?,
             pool_bytes: self.size("ConstantPool")?,
-            pool_source_index: field("ConstantPool", "_source_file_name_index"),
-            class_source_index: field("InstanceKlass", "_source_file_name_index"),
+            pool_source_index: optional(field("ConstantPool", "_source_file_name_index")),
+            class_source_index: optional(field("InstanceKlass", "_source_file_name_index")),
             class_name: field("Klass", "_name")?,
             symbol_length: field("Symbol", "_length")?,
             symbol_body: field("Symbol", "_body")?,
@@ -278,6 +287,9 @@ pub fn attach(address: u64, when: Arrival) -> Attached {
 fn learn(tables: &Tables, when: Arrival) -> Option<bool> {
     let layout = tables.layout()?;
     let (records_all_places, is_default) = tables.flag("DebugNonSafepoints")?;
+    if let Some(sampler) = Sampler::enter().filter(|sampler| sampler.is_read_by_recorder()) {
+        sampler.post(Notice::Jvm, layout.words(), b"");
+    }
     let home = sys::map(size_of::<Layout>(), None).ok()? as *mut Layout;
     // SAFETY: the memory is new and never freed, and the library is never closed. The option is a
     // boolean that each compilation reads once, as it begins.

@@ -28,6 +28,8 @@ mod kept_file;
 #[cfg(feature = "std")]
 mod logger;
 #[cfg(feature = "std")]
+mod on_demand;
+#[cfg(feature = "std")]
 mod outside;
 #[cfg(feature = "std")]
 mod own_thread;
@@ -44,14 +46,19 @@ mod shared;
 mod task_list;
 #[warn(missing_docs)]
 #[cfg(feature = "std")]
+mod thread_stack;
+#[warn(missing_docs)]
+#[cfg(feature = "std")]
 mod tracers;
+#[cfg(feature = "std")]
+mod waits;
 
 #[cfg(feature = "std")]
 pub use buffers::{BufferId, FileBuffer, Ring};
 #[cfg(feature = "std")]
 pub use collector::{Collector, Sink, describe_session};
 #[cfg(feature = "std")]
-pub use config::{Builder, Unwind, interval_for_rate};
+pub use config::{Builder, Unwind, Wall, interval_for_rate};
 #[cfg(feature = "std")]
 pub use deferred::{Deferrals, NamedFrame};
 #[cfg(feature = "std")]
@@ -63,7 +70,11 @@ pub use profiler::{Counters, LoggerLoop, Profiler, register_thread, thread_id};
 #[cfg(feature = "std")]
 pub use session::stay_loaded;
 #[cfg(feature = "std")]
+pub use thread_stack::{StackFrame, ThreadStack};
+#[cfg(feature = "std")]
 pub use tracers::{BUILT_IN as BUILT_IN_TRACERS, Tracer, Tracers, register_tracer};
+#[cfg(feature = "std")]
+pub use waits::Waits;
 
 /// A panic while a lock was held must not spread to the host's threads.
 #[cfg(feature = "std")]

@@ -98,7 +98,11 @@ impl Profiler {
 
     /// Puts every sample taken so far into the buffers.
     pub fn flush(&self) -> Result<(), Error> {
-        self.0.with_logger(|logger, sampler| Ok(_ = logger.drain(sampler, true)))
+        self.0.with_logger(|logger, sampler| {
+            self.0.settle_waits(logger);
+            logger.drain(sampler, true);
+            Ok(())
+        })
     }
 
     /// Samples a thread's elapsed time, if the wall clock is on. See [`thread_id`].

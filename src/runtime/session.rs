@@ -10,12 +10,13 @@ use super::launch::{self, FAULT_SIGNALS, Sigaction};
 use super::logger::Logger;
 use super::own_thread::OwnThread;
 use super::per_process::PerProcess;
-use super::{Builder, Error, fork, lock};
+use super::{Builder, Error, Waits, fork, lock};
 use crate::chain::Handler;
 use crate::channel::Channel;
 use crate::clock::now_ns;
 use crate::fault::on_fault;
 use crate::sampler::Sampler;
+use crate::settings::Settings;
 use crate::signal::on_signal;
 use crate::sys;
 
@@ -44,9 +45,12 @@ impl Drop for Turn {
 
 pub struct Session {
     pub sampler: Sampler,
-    /// Take `logger` first if both are needed.
+    /// Take `logger` before `detector` or `waits`.
     detector: Mutex<Detector>,
     logger: Mutex<Logger>,
+    /// Held, before any other lock, by the one thread that is asking for stacks.
+    pub asking: Mutex<()>,
+    waits: Mutex<Waits>,
     detect_interval_ns: u64,
     pub has_logger_loop: AtomicBool,
     is_stopping: AtomicBool,
@@ -79,6 +83,8 @@ impl Session {
             logger: Mutex::new(Logger::new(&sampler)),
             sampler,
             detector: Mutex::default(),
+            asking: Mutex::default(),
+            waits: Mutex::default(),
             detect_interval_ns: options.detect_interval.as_nanos() as u64,
             has_logger_loop: AtomicBool::new(!options.lend_logger_thread),
             is_stopping: AtomicBool::new(false),
@@ -170,8 +176,26 @@ impl Session {
             let until_detection_ns = next_detection_ns.saturating_sub(now_ns());
             let timeout_ns =
                 if found { until_detection_ns.min(interval_ns) } else { until_detection_ns };
-            self.sampler.channel.sleep(!found, timeout_ns);
+            self.sleep(!found, timeout_ns);
         }
+    }
+
+    /// Sleeps as the channel does, but takes quiet mode's rounds meanwhile.
+    fn sleep(&self, idle: bool, timeout_ns: u64) {
+        let channel = &self.sampler.channel;
+        if !channel.settings().has(Settings::QUIET) {
+            channel.sleep(idle, timeout_ns);
+            return;
+        }
+        Waits::sleep_with(channel, timeout_ns.min(DRAIN_INTERVAL_NS), || {
+            let Logger { collector, buffers, .. } = &mut *lock(&self.logger);
+            lock(&self.waits).sample(channel, collector, buffers)
+        });
+    }
+
+    /// Logs the time that quiet mode has not yet placed.
+    pub fn settle_waits(&self, Logger { collector, buffers, .. }: &mut Logger) {
+        lock(&self.waits).settle(&self.sampler.channel, collector, buffers);
     }
 
     /// Embedded, the host's calls to `sigaction` can only be noticed afterwards.
@@ -207,6 +231,7 @@ impl Session {
     }
 
     fn close_buffers(&self, mut logger: MutexGuard<Logger>) -> Result<(), Error> {
+        self.settle_waits(&mut logger);
         logger.drain(&self.sampler, true);
         let closed = logger.buffers.close(now_ns());
         Logger::unlock_and_call_back(logger);

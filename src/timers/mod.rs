@@ -6,9 +6,10 @@
 mod perf_event;
 mod posix;
 mod source;
+mod wall;
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use stackbeat_format::Loss;
 
@@ -21,18 +22,9 @@ use perf_event::PerfEvent;
 use posix::tick_clock;
 pub use posix::{Timer, thread_clock};
 use source::timer_value;
-pub use source::{Source, TimerKind, copy_tag};
-
-/// With many threads, wall intervals stretch to hold a process to 25,000 signals a second.
-const WALL_NS_PER_THREAD: u64 = 40_000;
-/// If this many threads queue for a CPU just to take their signals, the host's own work starves.
-/// Intervals then stretch further, until a second has passed in which no sleeper had to wait long.
-const CROWD: u32 = 64;
-const CONGESTED_WALL_NS_PER_THREAD: u64 = 8 * WALL_NS_PER_THREAD;
-const CONGESTED_WAIT_NS: u64 = 10_000_000;
-const CONGESTION_LASTS_NS: u64 = 1_000_000_000;
-/// The handler re-arms a wall timer. This period restarts one whose signal the host took.
-const WALL_RESTART_NS: u64 = 1_000_000_000;
+pub use source::{Source, TimerKind, copy_tag, send_request};
+#[cfg(feature = "std")]
+pub use wall::WALL_NS_PER_THREAD;
 
 /// After this many ticks the clock, which does not vary by chance, is the better weight.
 const NEWBORN_TICKS: u8 = 8;
@@ -50,6 +42,8 @@ pub enum Start {
 pub struct ThreadTimers {
     cpu: Timer,
     wall: Timer,
+    /// One more than the index of the thread's watch, or 0.
+    watch: AtomicU32,
     /// Where the interval of the next CPU signal begins: on the thread's clock, or for a newborn
     /// on its count of ticks.
     cpu_from_ns: AtomicU64,
@@ -65,15 +59,21 @@ pub struct ThreadTimers {
     newborn_ticks_left: AtomicU8,
 }
 
+/// From 1 to `limit`, by SplitMix64.
+#[inline]
+pub fn random_up_to(state: &mut u64, limit: u64) -> u64 {
+    *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let mixed = (*state ^ *state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    ((u128::from(mixed) * u128::from(limit)) >> 64) as u64 + 1
+}
+
 impl ThreadTimers {
-    /// From 1 to `limit`.
     fn random_up_to(&self, limit: u64) -> u64 {
-        // SplitMix64.
-        let state = self.random.load(Relaxed).wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mut state = self.random.load(Relaxed);
+        let number = random_up_to(&mut state, limit);
         self.random.store(state, Relaxed);
-        let mixed = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((u128::from(mixed) * u128::from(limit)) >> 64) as u64 + 1
+        number
     }
 
     pub fn cpu_period_ns(&self) -> u64 {
@@ -86,7 +86,12 @@ impl ThreadTimers {
 
     #[inline]
     pub fn has_wall(&self) -> bool {
-        self.wall.exists()
+        self.wall.exists() || self.watch.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub fn is_newborn(&self) -> bool {
+        self.newborn_ticks_left.load(Relaxed) != 0
     }
 
     pub fn has_perf_event(&self) -> bool {
@@ -96,6 +101,8 @@ impl ThreadTimers {
     pub fn forget(&self) {
         self.cpu.forget();
         self.wall.forget();
+        self.watch.store(0, Relaxed);
+        self.newborn_ticks_left.store(0, Relaxed);
         self.event.forget();
     }
 }
@@ -115,10 +122,13 @@ impl Sampler {
     }
 
     pub(crate) fn stop_timers(&self, index: ThreadIndex) {
-        let timers = &index.thread().timers;
+        self.stop_cpu_timer(&index.thread().timers);
+        self.stop_wall_timer(index);
+    }
+
+    fn stop_cpu_timer(&self, timers: &ThreadTimers) {
         timers.event.close();
         self.delete_timer(&timers.cpu);
-        self.stop_wall_timer(index);
     }
 
     /// Counts a thread that goes unsampled, and gives the reason for the first.
@@ -141,7 +151,7 @@ impl Sampler {
         let tid = index.thread().tid.load(Relaxed);
         let (clock, target) = match kind {
             TimerKind::Cpu => (thread_clock(tid), Some(tid)),
-            TimerKind::Wall => (libc::CLOCK_MONOTONIC, Some(tid)),
+            TimerKind::Wall | TimerKind::Request => (libc::CLOCK_MONOTONIC, Some(tid)),
             TimerKind::Discovery => (libc::CLOCK_PROCESS_CPUTIME_ID, None),
         };
         let created = if self.timers.fetch_add(1, Relaxed) < self.timer_allowance {
@@ -266,39 +276,11 @@ impl Sampler {
         weight_ns
     }
 
-    pub fn start_wall_timer(&self, index: ThreadIndex) -> Result<(), Errno> {
-        let timers = &index.thread().timers;
-        self.create_timer(&timers.wall, TimerKind::Wall, index)?;
-        self.wall_timers.fetch_add(1, Relaxed);
-        self.arm_wall_timer(timers, now_ns()).inspect_err(|_| self.stop_wall_timer(index))
-    }
-
-    pub(crate) fn stop_wall_timer(&self, index: ThreadIndex) {
-        let existed = self.delete_timer(&index.thread().timers.wall);
-        self.wall_timers.fetch_sub(existed.into(), Relaxed);
-    }
-
-    fn arm_wall_timer(&self, timers: &ThreadTimers, from_ns: u64) -> Result<(), Errno> {
-        let is_congested = from_ns < self.congested_until_ns.load(Relaxed);
-        let each_ns = if is_congested { CONGESTED_WALL_NS_PER_THREAD } else { WALL_NS_PER_THREAD };
-        let shared_ns = u64::from(self.wall_timers.load(Relaxed)) * each_ns;
-        let interval_ns = self.channel.interval_ns().max(shared_ns);
-        timers.wall_from_ns.store(from_ns, Relaxed);
-        timers.wall_until_ns.store(from_ns.wrapping_add(interval_ns), Relaxed);
-        timers.wall.fire_at(from_ns.wrapping_add(timers.random_up_to(interval_ns)), WALL_RESTART_NS)
-    }
-
-    /// Returns the signal's weight. A late signal stands for all the time up to it.
-    pub(crate) fn wall_timer_fired(&self, thread: &Thread, now_ns: u64, was_asleep: bool) -> u64 {
-        let timers = &thread.timers;
-        let overdue_ns = now_ns.saturating_sub(timers.wall_until_ns.load(Relaxed));
-        if was_asleep && overdue_ns > CONGESTED_WAIT_NS && self.wall_timers.load(Relaxed) >= CROWD {
-            self.congested_until_ns.store(now_ns.wrapping_add(CONGESTION_LASTS_NS), Relaxed);
-        }
-        let until_ns = timers.wall_until_ns.load(Relaxed).max(now_ns);
-        let weight_ns = until_ns.saturating_sub(timers.wall_from_ns.load(Relaxed));
-        let _ = self.arm_wall_timer(timers, until_ns);
-        weight_ns
+    /// Makes the thread look for a request to sample it.
+    pub(crate) fn signal_request(&self, index: ThreadIndex) {
+        let (tid, value) =
+            (index.thread().tid.load(Relaxed), timer_value(TimerKind::Request, index));
+        send_request(sys::process_id(), tid, self.settings().signal, value);
     }
 
     pub(crate) fn start_discovery_timer(&self, timer: &Timer) -> Result<(), Errno> {

@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::sys;
 use crate::threads::{MAX_THREADS, ThreadIndex};
 
 /// The `si_code` of a signal that a descriptor raised.
@@ -17,6 +18,8 @@ pub enum TimerKind {
     Wall = 1,
     /// The process's CPU timer, which finds threads that have none.
     Discovery = 2,
+    /// No timer: somebody wants the stack now.
+    Request = 3,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +55,28 @@ pub(super) fn timer_value(kind: TimerKind, thread: ThreadIndex) -> u64 {
         | thread.0 as u64
 }
 
+/// Signals a thread as a timer would, because `exec` discards only those signals that are pending
+/// from timers. Any other would kill the new program.
+pub fn send_request(pid: u32, tid: u32, signal: c_int, value: u64) {
+    let start = TimerInfo {
+        signal,
+        errno: 0,
+        code: libc::SI_TIMER,
+        padding: 0,
+        timer: 0,
+        overruns: 0,
+        value,
+    };
+    // SAFETY: zero is valid for all of it, and it is longer than its start, and as aligned. The
+    // kernel only reads it.
+    unsafe {
+        let mut info: libc::siginfo_t = core::mem::zeroed();
+        (&raw mut info).cast::<TimerInfo>().write(start);
+        let arguments = [pid as usize, tid as usize, signal as usize, &raw const info as usize];
+        let _ = sys::call(libc::SYS_rt_tgsigqueueinfo, arguments);
+    }
+}
+
 impl Source {
     /// `None` if the signal is not ours.
     #[inline]
@@ -65,7 +90,8 @@ impl Source {
         let kind = match info.value >> 14 & 3 {
             0 => TimerKind::Cpu,
             1 => TimerKind::Wall,
-            _ => TimerKind::Discovery,
+            2 => TimerKind::Discovery,
+            _ => TimerKind::Request,
         };
         Some(Self::Timer {
             kind,

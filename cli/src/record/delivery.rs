@@ -16,7 +16,7 @@ use stackbeat::internal::{Channel, Geometry, Settings};
 static LIBRARY: &[u8] = include_bytes!(env!("STACKBEAT_PRELOAD_LIBRARY"));
 
 /// Only the slots in use take memory.
-pub const GEOMETRY: Geometry = Geometry { slots: 2048, depth: 512, text_bytes: 512 };
+pub const GEOMETRY: Geometry = Geometry { slots: 2048, depth: 512, text_bytes: 512, copy_bytes: 0 };
 
 pub struct Delivery {
     pub channel: Arc<Channel>,
@@ -77,22 +77,24 @@ fn side_by_side(first: &File, second: &File) -> io::Result<[Descriptor; 2]> {
 }
 
 impl Delivery {
-    pub fn new(settings: Settings) -> Result<Self> {
+    pub fn new(settings: Settings, copy_bytes: usize) -> Result<Self> {
+        let geometry =
+            if settings.copies() { Geometry { copy_bytes, ..GEOMETRY } } else { GEOMETRY };
         let make = || {
             let library =
                 sealed_file(c"stackbeat", libc::F_SEAL_SHRINK, |file| file.write_all(LIBRARY))?;
-            let resize = |file: &mut File| file.set_len(GEOMETRY.bytes() as u64);
+            let resize = |file: &mut File| file.set_len(geometry.bytes() as u64);
             let descriptors = side_by_side(
                 &library,
                 &sealed_file(c"stackbeat-slots", libc::F_SEAL_SHRINK, resize)?,
             )?;
             io::Result::Ok((
-                Channel::create(GEOMETRY, settings, Some(&descriptors[1]))?,
+                Channel::create(geometry, settings, Some(&descriptors[1]))?,
                 descriptors,
             ))
         };
         let (channel, descriptors) = without_file_size_limit(make).with_context(|| {
-            let mebibytes = GEOMETRY.bytes().div_ceil(1 << 20);
+            let mebibytes = geometry.bytes().div_ceil(1 << 20);
             format!(
                 "cannot set up {mebibytes} MiB of shared memory, which `ulimit -H -f` must allow"
             )

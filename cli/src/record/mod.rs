@@ -19,6 +19,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::ValueEnum;
 use stackbeat::internal::{Settings, interval_for_rate};
+use stackbeat::{Error, MAX_COPY_BYTES, MIN_COPY_BYTES};
 
 use crate::output::tell;
 use crate::text::printable;
@@ -31,7 +32,7 @@ use recorder::Recorder;
 enum Clock {
     /// Time on a CPU
     Cpu,
-    /// Elapsed time, running or not. Its signals end sleeps early, with EINTR
+    /// Elapsed time, running or not
     Wall,
     /// Both at once
     Both,
@@ -43,11 +44,15 @@ enum Unwind {
     Auto,
     /// By frame pointers, after a first step by the tables
     Fp,
+    /// As auto, but the handler only copies the stack, and this command unwinds the copy
+    Copy,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Wall {
-    /// A timer signals each thread
+    /// Blocked threads are unwound from outside, and get no signal
+    Quiet,
+    /// A timer signals each thread, which ends its sleeps early, with EINTR
     Timers,
 }
 
@@ -70,8 +75,11 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "auto")]
     unwind: Unwind,
     /// How to sample elapsed time
-    #[arg(long, value_enum, default_value = "timers")]
+    #[arg(long, value_enum, default_value = "quiet")]
     wall: Wall,
+    /// With `--unwind copy`: the most that is copied of one stack, from 1024 to 1048576
+    #[arg(long, value_name = "BYTES", default_value_t = 64 << 10)]
+    copy_bytes: usize,
     /// Sample CPU time in user mode with perf events, which can fire between ticks, where allowed
     #[arg(long)]
     precise: bool,
@@ -89,7 +97,12 @@ impl Args {
     fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::new(interval_for_rate(self.rate)?);
         settings.set(Settings::CPU, self.clock != Clock::Wall);
-        settings.set(Settings::WALL, self.clock != Clock::Cpu && matches!(self.wall, Wall::Timers));
+        settings.set(Settings::WALL, self.clock != Clock::Cpu);
+        settings.set(Settings::QUIET, self.clock != Clock::Cpu && self.wall == Wall::Quiet);
+        settings.set(Settings::COPY, self.unwind == Unwind::Copy);
+        if !(MIN_COPY_BYTES..=MAX_COPY_BYTES).contains(&self.copy_bytes) {
+            return Err(Error::CopySize(self.copy_bytes).into());
+        }
         settings.set(Settings::PRECISE, self.precise);
         settings.set(Settings::FRAME_POINTERS, self.unwind == Unwind::Fp);
         settings.tracers |= 1 << stackbeat_format::HOTSPOT_TRACER;
@@ -102,7 +115,7 @@ impl Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let settings = args.settings()?;
     let file = args.destination.open(&args.output, delivery::GEOMETRY.depth)?;
-    let delivery = Delivery::new(settings)?;
+    let delivery = Delivery::new(settings, args.copy_bytes)?;
     let name = printable(args.command[0].as_bytes());
 
     let search_path = std::env::var_os("PATH");

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use stackbeat::internal::sys::now_ns;
-use stackbeat::internal::{Budget, Buffer, Channel, Collector, Sink};
+use stackbeat::internal::{Budget, Buffer, Channel, Collector, Sink, Waits};
 use stackbeat_format::write::{Entry, Frame};
 use stackbeat_format::{Clock, Loss, SourceFrame};
 
@@ -17,6 +17,8 @@ use crate::text::{counted, duration, printable, printable_path};
 
 /// About how much a kill of the recorder itself can lose.
 const DRAIN_INTERVAL_NS: u64 = 50_000_000;
+/// A copy is best unwound before its process unloads a library or ends.
+const COPY_INTERVAL_NS: u64 = 10_000_000;
 
 /// Passes entries to the file, and keeps track of what they say.
 struct Tap<'a> {
@@ -74,6 +76,7 @@ pub struct Recorder<'a> {
     cpu_times: CpuTimes,
     tap: Tap<'a>,
     budget: Option<Budget>,
+    waits: Waits,
 }
 
 impl<'a> Recorder<'a> {
@@ -88,7 +91,14 @@ impl<'a> Recorder<'a> {
         };
         let collector = Collector::default();
         collector.introduce(&delivery.channel, &mut tap);
-        Self { channel: &delivery.channel, collector, cpu_times: CpuTimes::default(), tap, budget }
+        Self {
+            channel: &delivery.channel,
+            collector,
+            cpu_times: CpuTimes::default(),
+            tap,
+            budget,
+            waits: Waits::default(),
+        }
     }
 
     pub fn record_until_end_of(&mut self, child: &mut Child) -> Result<Ending> {
@@ -97,12 +107,19 @@ impl<'a> Recorder<'a> {
             if let Some(ending) = child.try_wait().context("cannot wait for the command")? {
                 return Ok(ending);
             }
-            self.channel.sleep(false, DRAIN_INTERVAL_NS);
+            let Self { channel, collector, tap, waits, .. } = self;
+            let copies = channel.settings().copies();
+            waits.sleep(
+                channel,
+                collector,
+                tap,
+                if copies { COPY_INTERVAL_NS } else { DRAIN_INTERVAL_NS },
+            );
         }
     }
 
     fn drain(&mut self) {
-        let Self { channel, collector, cpu_times, tap, budget } = self;
+        let Self { channel, collector, cpu_times, tap, budget, .. } = self;
         tap.new_processes.drain(..).for_each(|(process, pid)| cpu_times.watch(process, pid));
         let gone = cpu_times.poll(|process, cpu_ns| {
             tap.write(&Entry::CpuTime {
@@ -112,6 +129,10 @@ impl<'a> Recorder<'a> {
             });
         });
         collector.drain(channel, tap);
+        if !gone.is_empty() {
+            Waits::end(channel, Some(&gone));
+            self.waits.settle(channel, collector, tap);
+        }
         collector.forget_processes(channel, &gone);
         if let Some(budget) = budget {
             budget.steer(channel, collector, tap);
@@ -132,6 +153,8 @@ impl<'a> Recorder<'a> {
         self.channel.close();
         // The second pass polls the processes that the first one learns of.
         self.drain();
+        Waits::end(self.channel, None);
+        self.waits.settle(self.channel, &mut self.collector, &mut self.tap);
         self.drain();
         let Self { channel, mut collector, cpu_times, mut tap, .. } = self;
         tap.has_begun.then_some(())?;

@@ -85,7 +85,7 @@ fn odd_frames_match_libgcc_and_lead_to_main() {
         r#"{CC} cc -fno-builtin -fno-omit-frame-pointer "$TESTS/record/odd_frames.c" -o odd_frames"#
     ));
     compare_with_libgcc(&folder, "./odd_frames");
-    folder.run("stackbeat record --clock wall --rate 5000 -- ./odd_frames");
+    folder.run("stackbeat record --clock wall --wall timers --rate 5000 -- ./odd_frames");
     let folded = folder.folded("stackbeat.sbt");
     for path in [
         "main;through_the_plt;labs@plt",

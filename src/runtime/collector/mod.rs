@@ -1,24 +1,30 @@
 //! Turns full slots into trace entries, and frees them.
 
 mod definitions;
+mod unwinding;
+mod walked;
 
 use std::collections::HashMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use stackbeat_format::write::{Entry, Frame, SampleDetails, Stack};
 use stackbeat_format::{
-    Clock, HOTSPOT_TRACER, Loss, Mapping, Note, Outcome, PORTABLE_JAVA_TRACER, Process, Session,
+    ART_TRACER, Clock, HOTSPOT_TRACER, Loss, Mapping, Note, PORTABLE_JAVA_TRACER, Process, Session,
     Thread,
 };
 
+use super::ThreadStack;
 use super::always_on::labels_of_sample;
 use crate::channel::Channel;
 use crate::clock::now_ns;
-use crate::payload::{Header, Notice};
+use crate::payload::{Header, Notice, Purpose};
 use crate::sampler::Sampler;
 use crate::settings::Settings;
 use crate::slots::SlotState;
 use definitions::Definitions;
+use unwinding::Unwinder;
+use walked::Taken;
+pub use walked::Walked;
 
 /// Further notes are counted as dropped.
 const MAX_NOTES: usize = 100;
@@ -37,21 +43,16 @@ pub fn describe_session(settings: &Settings) -> Session {
     session.interval_ns = settings.interval_ns;
     (session.cpu, session.wall) = (settings.has(Settings::CPU), settings.has(Settings::WALL));
     session.arch = crate::arch::NAME.into();
-    session.unwind = if settings.has(Settings::FRAME_POINTERS) { "fp" } else { "auto" }.into();
+    let method = if settings.has(Settings::FRAME_POINTERS) { "fp" } else { "auto" };
+    session.unwind = if settings.copies() { "copy" } else { method }.into();
     session
-}
-
-/// A copy of a slot, which the host cannot change while it is read.
-struct Taken {
-    header: Header,
-    words: Vec<u64>,
-    text: Vec<u8>,
 }
 
 #[derive(Default)]
 struct KnownProcess {
     process: Process,
     mappings: Vec<Mapping>,
+    unwinder: Unwinder,
 }
 
 /// A channel has one collector.
@@ -63,6 +64,9 @@ pub struct Collector {
     /// How much of each loss counter has been written.
     reported: [u64; Loss::ALL.len()],
     samples: u64,
+    /// Samples that have been logged, and that somebody waits for.
+    waits: Vec<Walked>,
+    answers: Vec<ThreadStack>,
 }
 
 impl Collector {
@@ -81,7 +85,7 @@ impl Collector {
         let mut notices = Vec::new();
         for (index, _, state) in slots.survey() {
             match state {
-                SlotState::Notice => notices.extend(take(channel, index)),
+                SlotState::Notice => notices.extend(Taken::of(channel, index)),
                 SlotState::Damaged => {
                     slots.free(index);
                     channel.count(Loss::DroppedEvents);
@@ -96,27 +100,65 @@ impl Collector {
                 channel.count(Loss::DroppedEvents);
             }
         }
+        if found && channel.settings().copies() {
+            self.open_new_processes(channel, sink);
+        }
         for (index, _, state) in samples {
-            if self.log_sample(channel, sink, take_sample(channel, index, state)).is_none() {
-                channel.count(Loss::DroppedEvents);
+            let mut sample = Walked::take(channel, index, state);
+            self.unwind_copy(channel, &mut sample);
+            self.log(channel, sink, &sample);
+            if sample.header().purpose == Purpose::Wait as u8 {
+                self.waits.push(sample);
             }
         }
         self.log_losses(channel, sink);
         found
     }
 
+    pub(super) fn take_waits(&mut self) -> Vec<Walked> {
+        std::mem::take(&mut self.waits)
+    }
+
+    pub(super) fn take_answers(&mut self) -> Vec<ThreadStack> {
+        std::mem::take(&mut self.answers)
+    }
+
+    /// Logs a sample that no handler took, and gives it back. But if a runtime has frames to add, it
+    /// goes into a slot, and comes with a later drain.
+    pub(super) fn submit(
+        &mut self,
+        channel: &Channel,
+        sink: &mut dyn Sink,
+        mut sample: Walked,
+        purpose: Purpose,
+    ) -> Option<Walked> {
+        sample.set_purpose(purpose);
+        if channel.settings().traces(PORTABLE_JAVA_TRACER) && sample.defer(channel).is_some() {
+            return None;
+        }
+        self.log(channel, sink, &sample);
+        Some(sample)
+    }
+
+    pub(super) fn log(&mut self, channel: &Channel, sink: &mut dyn Sink, sample: &Walked) {
+        if self.log_sample(channel, sink, sample).is_none() {
+            channel.count(Loss::DroppedEvents);
+        }
+    }
+
     fn log_sample(
         &mut self,
         channel: &Channel,
         sink: &mut dyn Sink,
-        slots: Vec<(Taken, Outcome)>,
+        Walked(slots): &Walked,
     ) -> Option<()> {
         let header = slots.first()?.0.header;
         let clock = Clock::from_code(header.clock.into())?;
-        let is_portable = channel.settings().traces(PORTABLE_JAVA_TRACER);
-        let java_tracer = if is_portable { PORTABLE_JAVA_TRACER } else { HOTSPOT_TRACER };
+        let mut others = [PORTABLE_JAVA_TRACER, ART_TRACER].into_iter();
+        let java_tracer =
+            others.find(|&it| channel.settings().traces(it)).unwrap_or(HOTSPOT_TRACER);
         self.definitions.limit_names();
-        for (slot, _) in &slots {
+        for (slot, _) in slots {
             self.definitions.learn(channel.catalog(), slot.header.tracer, &slot.words, &slot.text);
         }
         let frames: Vec<Vec<Frame>> = (slots.iter())
@@ -141,7 +183,10 @@ impl Collector {
         let Header { time_ns, weight_ns, .. } = header;
         let labels = labels_of_sample(channel, header.labels);
         let mut details = SampleDetails::default();
-        details.labels = labels.as_deref();
+        (details.labels, details.state) = (labels.as_deref(), header.state.get());
+        if header.purpose == Purpose::Answer as u8 {
+            self.answers.push(ThreadStack::of(&thread, time_ns, details.state, &stacks));
+        }
         sink.write(&Entry::Sample {
             process,
             thread: &thread,
@@ -159,7 +204,9 @@ impl Collector {
         const PROCESS: u8 = Notice::Process as u8;
         const MAPPING: u8 = Notice::Mapping as u8;
         const NOTE: u8 = Notice::Note as u8;
-        let Taken { header, words, mut text } = notice;
+        const LANDMARKS: u8 = Notice::Landmarks as u8;
+        const JVM: u8 = Notice::Jvm as u8;
+        let Taken { header, words, mut text, .. } = notice;
         match (header.notice, words.as_slice()) {
             (PROCESS, &[pid, parent_pid]) => {
                 let mut process = Process::default();
@@ -185,6 +232,13 @@ impl Collector {
                 }
                 self.note(channel, sink, text);
             }
+            (LANDMARKS, &[id_address, first_stack_pointer]) => {
+                let known = known_process(&mut self.processes, header.process)?;
+                known.unwinder.learn_landmarks(id_address, first_stack_pointer);
+            }
+            (JVM, layout) => {
+                known_process(&mut self.processes, header.process)?.unwinder.learn_jvm(layout)?;
+            }
             _ => return None,
         }
         Some(())
@@ -192,9 +246,14 @@ impl Collector {
 
     /// Whatever lay at the same addresses is now known to be gone.
     fn log_mapping(&mut self, sink: &mut dyn Sink, new: Mapping) -> Option<()> {
-        let KnownProcess { process, mappings } =
+        let KnownProcess { process, mappings, .. } =
             known_process(&mut self.processes, new.process as u32)?;
-        if mappings.iter().any(|old| (old.module, old.start) == (new.module, new.start)) {
+        // The loader and the kernel can have different paths for one file.
+        let build_id = |module| self.definitions.known_module(module).map(|it| &it.build_id);
+        let has_build_id = build_id(new.module).is_some_and(|id| !id.is_empty());
+        let is_same =
+            |old| old == new.module || (has_build_id && build_id(old) == build_id(new.module));
+        if mappings.iter().any(|old| old.start == new.start && is_same(old.module)) {
             return Some(());
         }
         for mut old in mappings.extract_if(.., |old| old.start < new.end && new.start < old.end) {
@@ -234,7 +293,7 @@ impl Collector {
     /// Tells a new buffer what still holds from before its time.
     pub fn introduce(&self, channel: &Channel, sink: &mut dyn Sink) {
         sink.write(&Entry::Session(&describe_session(channel.settings())));
-        for KnownProcess { process, mappings } in self.processes.values() {
+        for KnownProcess { process, mappings, .. } in self.processes.values() {
             sink.write(&Entry::Process(process));
             for mapping in mappings {
                 if let Some(module) = self.definitions.known_module(mapping.module) {
@@ -284,30 +343,4 @@ fn known_process(processes: &mut HashMap<u32, KnownProcess>, id: u32) -> Option<
     let known = processes.entry(id).or_default();
     known.process.id = id.into();
     (id != 0).then_some(known)
-}
-
-/// Copies a slot that has passed to the logger, and frees it.
-fn take(channel: &Channel, index: usize) -> Option<Taken> {
-    // SAFETY: each caller has seen the slot's state give it to the logger, and there is one logger.
-    let payload = unsafe { channel.payload(index) }?;
-    let header = *payload.header;
-    let words = payload.words.get(..header.word_count as usize).map(<[u64]>::to_vec);
-    let text = payload.text.get(..header.text_length as usize).map(<[u8]>::to_vec);
-    channel.slots().free(index);
-    Some(Taken { header, words: words?, text: text? })
-}
-
-/// The slots of the sample that starts at `index`.
-fn take_sample(channel: &Channel, index: usize, state: SlotState) -> Vec<(Taken, Outcome)> {
-    let mut slots = Vec::new();
-    let mut next = Some((index, state));
-    while let Some((index, SlotState::Ready(outcome) | SlotState::Held(outcome))) = next
-        && let Some(slot) = take(channel, index)
-    {
-        let following = (slot.header.next as usize).checked_sub(1);
-        next = following.and_then(|index| Some((index, channel.slots().state(index)?)));
-        next = next.filter(|(_, state)| matches!(state, SlotState::Held(_)));
-        slots.push((slot, outcome));
-    }
-    slots
 }

@@ -115,11 +115,13 @@ impl<'m> Jvm<'m> {
     }
 
     pub fn part(&mut self, blob: &Blob, part: Part) -> Option<u64> {
-        let base =
-            part.base.map_or(Some(blob.address), |field| self.pointer(blob.address, field))?;
-        let offset = part.offset.map_or(Some(0), |field| self.number(blob.address, field, 4))?;
+        let base = part
+            .base
+            .map_or(Some(blob.address), |field| self.pointer(blob.address, field.get()))?;
+        let offset =
+            part.offset.map_or(Some(0), |field| self.number(blob.address, field.get(), 4))?;
         let more =
-            part.short_offset.map_or(Some(0), |field| self.number(blob.address, field, 2))?;
+            part.short_offset.map_or(Some(0), |field| self.number(blob.address, field.get(), 2))?;
         Some(base.wrapping_add(offset + more))
     }
 
@@ -161,8 +163,9 @@ impl<'m> Jvm<'m> {
         for group in 0..5 {
             let byte = self.byte(*at)?;
             *at = at.wrapping_add(1);
-            sum = sum
-                .wrapping_add(u32::from(byte.checked_sub(self.layout.byte_excess)?) << (6 * group));
+            sum = sum.wrapping_add(
+                u32::from(byte.checked_sub(self.layout.byte_excess as u8)?) << (6 * group),
+            );
             if byte < FIRST_CONTINUING {
                 break;
             }

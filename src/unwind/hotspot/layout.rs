@@ -1,21 +1,24 @@
 //! Where the running JVM keeps things, as its exported tables say.
 
+use core::num::NonZeroU64;
 use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 /// Where a part of a compiled method starts: the sum of a base and of 32-bit offsets in its header.
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub struct Part {
     /// The field that holds the base; `None` if that is the header's own address.
-    pub base: Option<u64>,
-    pub offset: Option<u64>,
+    pub base: Option<NonZeroU64>,
+    pub offset: Option<NonZeroU64>,
     /// A further offset, of 16 bits.
-    pub short_offset: Option<u64>,
+    pub short_offset: Option<NonZeroU64>,
 }
 
 /// Offsets of fields unless marked, named after HotSpot's types.
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub struct Layout {
     /// Addresses of static variables.
     pub code_low_bound: u64,
@@ -62,14 +65,14 @@ pub struct Layout {
     pub pool_holder: u64,
     pub pool_bytes: u64,
     /// The index of the source file's name is in the pool, or before JDK 15 in the class.
-    pub pool_source_index: Option<u64>,
-    pub class_source_index: Option<u64>,
+    pub pool_source_index: Option<NonZeroU64>,
+    pub class_source_index: Option<NonZeroU64>,
     pub class_name: u64,
     pub symbol_length: u64,
     pub symbol_body: u64,
 
     /// What each byte of a compressed number has added to it: 1 from JDK 20, to avoid zeros.
-    pub byte_excess: u8,
+    pub byte_excess: u64,
     /// Under `-Xcheck:jni` the JVM complains of any fault handler but its own.
     pub checks_handlers: bool,
 }
@@ -77,6 +80,22 @@ pub struct Layout {
 static LAYOUT: AtomicPtr<Layout> = AtomicPtr::new(ptr::null_mut());
 
 impl Layout {
+    /// All that comes before the one flag is words, of which any value is valid.
+    const WORDS: usize = core::mem::offset_of!(Self, checks_handlers) / 8;
+
+    /// For a recorder that walks this JVM from outside.
+    pub fn words(&self) -> &[u64; Self::WORDS] {
+        // SAFETY: see `WORDS`.
+        unsafe { &*ptr::from_ref(self).cast() }
+    }
+
+    pub fn from_words(words: &[u64]) -> Option<Self> {
+        let (mut layout, words) = (Self::default(), words.try_into().ok()?);
+        // SAFETY: see `WORDS`.
+        unsafe { (&raw mut layout).cast::<[u64; Self::WORDS]>().write(words) };
+        Some(layout)
+    }
+
     /// `None` until a JVM has been found.
     #[inline]
     pub fn get() -> Option<&'static Self> {

@@ -103,8 +103,8 @@ impl Jvm<'_> {
     pub fn frame(&mut self, channel: &Channel, method: &Method, index: Option<u64>) -> Option<u64> {
         let layout = self.layout;
         let source_index = match (layout.pool_source_index, layout.class_source_index) {
-            (Some(field), _) => self.number(method.pool, field, 2)?,
-            (_, field) => self.number(method.class, field?, 2)?,
+            (Some(field), _) => self.number(method.pool, field.get(), 2)?,
+            (_, field) => self.number(method.class, field?.get(), 2)?,
         };
         let [mut class, mut name, mut file] = [[0; 1024]; 3];
         let class = self.symbol(method.class_name, &mut class)?;

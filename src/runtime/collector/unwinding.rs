@@ -1,0 +1,136 @@
+//! Keeps an unwinder for each process whose stacks are unwound from outside.
+
+use stackbeat_format::{HOTSPOT_TRACER, NATIVE_TRACER, Outcome};
+
+use super::{Collector, KnownProcess, Sink, Taken, Walked};
+use crate::channel::Channel;
+use crate::payload::Header;
+use crate::runtime::outside::live::{OtherProcess, ThisProcess};
+use crate::runtime::outside::{Outside, ThreadImage};
+use crate::sample::keep_java_frames;
+use crate::stack_copy::PREFIX_WORDS;
+use crate::unwind::cfi::Registers;
+use crate::unwind::hotspot::layout::Layout;
+use crate::unwind::isa::Isa;
+use crate::unwind::{Cursor, loader};
+
+const REFUSAL_NOTE: &[u8] =
+    b"the memory of a process could not be read, so its stacks were not copied but walked in place";
+
+#[derive(Default)]
+pub struct Unwinder {
+    /// Of another process: where it keeps its id in the trace, and its first stack pointer.
+    landmarks: Option<(u64, u64)>,
+    jvm: Option<Box<Layout>>,
+    outside: Option<Box<Outside>>,
+    is_refused: bool,
+}
+
+impl Unwinder {
+    pub fn learn_landmarks(&mut self, id_address: u64, first_stack_pointer: u64) {
+        self.landmarks = Some((id_address, first_stack_pointer));
+    }
+
+    pub fn learn_jvm(&mut self, layout: &[u64]) -> Option<()> {
+        self.jvm = Some(Box::new(Layout::from_words(layout)?));
+        Some(())
+    }
+}
+
+impl KnownProcess {
+    fn outside(&mut self, channel: &Channel) -> Option<&mut Outside> {
+        let (id, is_ours) = (self.process.id as u32, channel.settings().recorder == 0);
+        if self.unwinder.outside.is_none() {
+            let outside = if is_ours { open_ours(id) } else { self.open_other(channel)? };
+            self.unwinder.outside = Some(Box::new(outside));
+        }
+        let outside = self.unwinder.outside.as_mut()?;
+        if outside.jvm.is_none() && channel.settings().traces(HOTSPOT_TRACER) {
+            outside.jvm =
+                if is_ours { Layout::get() } else { self.unwinder.jvm.as_deref() }.copied();
+        }
+        Some(outside)
+    }
+
+    fn open_other(&mut self, channel: &Channel) -> Option<Outside> {
+        let (id, pid) = (self.process.id as u32, self.process.pid);
+        let (id_address, first_stack_pointer) = self.unwinder.landmarks.take_if(|_| pid != 0)?;
+        let source = OtherProcess::open(pid).inspect_err(|cause| {
+            self.unwinder.is_refused = cause.kind() == std::io::ErrorKind::PermissionDenied;
+        });
+        let mut outside = Outside::new(id, Isa::HOST, Box::new(source.ok()?));
+        outside.first_stack_pointer = first_stack_pointer;
+        // By now the pid may be another program's.
+        (Cursor::new(&mut outside.target, id_address).unsigned(4)? == u64::from(id))
+            .then_some(())?;
+        channel.set_readable(id);
+        Some(outside)
+    }
+
+    fn walk(&mut self, channel: &Channel, image: &ThreadImage) -> Option<(Vec<u64>, Outcome)> {
+        let mut words = vec![0; channel.depth()];
+        let (mut count, outcome) = self.outside(channel)?.walk(channel, image, &mut words);
+        if !channel.settings().traces(NATIVE_TRACER) {
+            count = keep_java_frames(&mut words[..count]);
+        }
+        Some((words[..count].into(), outcome))
+    }
+}
+
+fn open_ours(id: u32) -> Outside {
+    let mut outside = Outside::new(id, Isa::HOST, Box::new(ThisProcess::open()));
+    outside.first_stack_pointer = loader::first_stack_pointer();
+    outside
+}
+
+impl Collector {
+    /// Their handlers copy stacks from then on.
+    pub(super) fn open_new_processes(&mut self, channel: &Channel, sink: &mut dyn Sink) {
+        let mut is_refused = false;
+        for known in self.processes.values_mut().filter(|it| it.unwinder.landmarks.is_some()) {
+            known.outside(channel);
+            is_refused |= known.unwinder.is_refused;
+        }
+        if is_refused {
+            self.note(channel, sink, REFUSAL_NOTE.into());
+        }
+    }
+
+    pub(super) fn unwind_copy(&mut self, channel: &Channel, sample: &mut Walked) -> Option<()> {
+        let (slot, outcome) = sample.0.first_mut()?;
+        let copy = std::mem::take(&mut slot.copy);
+        let ([registers @ .., start], stack) = copy.split_first_chunk::<PREFIX_WORDS>()?;
+        let registers = Registers::all(&registers[..=Isa::HOST.program_counter()]);
+        let image =
+            ThreadImage { time_ns: slot.header.time_ns, registers, copy: Some((*start, stack)) };
+        (slot.words, *outcome) =
+            self.processes.get_mut(&slot.header.process)?.walk(channel, &image)?;
+        Some(())
+    }
+
+    /// The process's pid; 0 for this process.
+    pub(in crate::runtime) fn pid_of(&self, channel: &Channel, process: u32) -> Option<u32> {
+        match channel.settings().recorder {
+            0 => Some(0),
+            _ => self.process(process).map(|process| process.pid).filter(|&pid| pid != 0),
+        }
+    }
+
+    /// Whether the process's memory is closed to us.
+    pub(in crate::runtime) fn is_refused(&mut self, channel: &Channel, process: u32) -> bool {
+        let known = self.processes.get_mut(&process);
+        known.is_some_and(|known| known.outside(channel).is_none() && known.unwinder.is_refused)
+    }
+
+    /// The sample of a thread that stands still with these registers.
+    pub(in crate::runtime) fn walk_blocked(
+        &mut self,
+        channel: &Channel,
+        header: Header,
+        registers: Registers,
+    ) -> Option<Walked> {
+        let image = ThreadImage { time_ns: u64::MAX, registers, copy: None };
+        let (words, outcome) = self.processes.get_mut(&header.process)?.walk(channel, &image)?;
+        Some(Walked(vec![(Taken { header, words, ..Taken::default() }, outcome)]))
+    }
+}

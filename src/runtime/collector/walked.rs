@@ -1,0 +1,84 @@
+//! A sample that has left its slots.
+
+use stackbeat_format::Outcome;
+
+use crate::channel::Channel;
+use crate::payload::{Header, Purpose};
+use crate::sample::{DEFERRALS, announce};
+use crate::slots::{Owner, SlotState};
+
+/// A copy of a slot, which the host cannot change while it is read.
+#[derive(Clone, Default)]
+pub struct Taken {
+    pub header: Header,
+    pub words: Vec<u64>,
+    pub text: Vec<u8>,
+    /// The copy of a stack, until it is unwound into `words`.
+    pub copy: Vec<u64>,
+}
+
+impl Taken {
+    /// Copies a slot that has passed to the logger, and frees it.
+    pub(super) fn of(channel: &Channel, index: usize) -> Option<Self> {
+        // SAFETY: each caller has seen the slot's state give it to the logger, and there is one logger.
+        let (payload, room) = unsafe { (channel.payload(index)?, channel.copy(index)) };
+        let header = *payload.header;
+        let words = payload.words.get(..header.word_count as usize).map(<[u64]>::to_vec);
+        let text = payload.text.get(..header.text_length as usize).map(<[u8]>::to_vec);
+        let copy = room.get(..header.copied_words as usize).map(<[u64]>::to_vec);
+        channel.slots().free(index);
+        Some(Self { header, words: words?, text: text?, copy: copy? })
+    }
+}
+
+/// What each tracer found, the built-in ones first.
+#[derive(Clone)]
+pub struct Walked(pub(super) Vec<(Taken, Outcome)>);
+
+impl Walked {
+    /// The sample that starts at `index`.
+    pub(super) fn take(channel: &Channel, index: usize, state: SlotState) -> Self {
+        let mut slots = Vec::new();
+        let mut next = Some((index, state));
+        while let Some((index, SlotState::Ready(outcome) | SlotState::Held(outcome))) = next
+            && let Some(slot) = Taken::of(channel, index)
+        {
+            let following = (slot.header.next as usize).checked_sub(1);
+            next = following.and_then(|index| Some((index, channel.slots().state(index)?)));
+            next = next.filter(|(_, state)| matches!(state, SlotState::Held(_)));
+            slots.push((slot, outcome));
+        }
+        Self(slots)
+    }
+
+    /// Time that has no stack.
+    pub fn empty(header: Header) -> Self {
+        Self(vec![(Taken { header, ..Taken::default() }, Outcome::Empty)])
+    }
+
+    pub fn header(&self) -> Header {
+        self.0.first().map(|(slot, _)| slot.header).unwrap_or_default()
+    }
+
+    pub(super) fn set_purpose(&mut self, purpose: Purpose) {
+        self.0.iter_mut().for_each(|(slot, _)| slot.header.purpose = purpose as u8);
+    }
+
+    /// Makes it stand for more time in the same place.
+    pub fn repeat(&mut self, time_ns: u64, weight_ns: u64) {
+        if let Some((Taken { header, .. }, _)) = self.0.first_mut() {
+            (header.time_ns, header.weight_ns) = (time_ns, weight_ns);
+        }
+    }
+
+    /// Leaves its native stack in a slot for the portable tracer; `None` if no slot is free.
+    pub(super) fn defer(&self, channel: &Channel) -> Option<()> {
+        let (Taken { header, words, .. }, outcome) = self.0.first()?;
+        let (claim, payload) = channel.claim(Owner::new(header.process, header.tid))?;
+        let count = payload.words.iter_mut().zip(words).map(|(to, from)| *to = *from).count();
+        *payload.header = Header { word_count: count as u32, ..*header };
+        claim.defer(*outcome);
+        announce(&DEFERRALS);
+        Some(())
+    }
+}

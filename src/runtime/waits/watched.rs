@@ -1,0 +1,283 @@
+//! Accounts for one thread's elapsed time.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use stackbeat_format::{Clock, Loss, ThreadState};
+
+use super::task::{Activity, Progress, Task};
+use crate::channel::Channel;
+use crate::payload::{Header, Purpose, StateCode};
+use crate::runtime::collector::{Collector, Sink, Walked};
+use crate::timers::send_request;
+use crate::watch::Watch;
+use crate::{labels, sys};
+
+/// A thread that uses less CPU time than this after our signal has only gone back to its wait.
+const RETURN_TO_WAIT_NS: u64 = 2_000_000;
+/// Time that has had no stack for this long is logged without one.
+const PATIENCE_NS: u64 = 5_000_000_000;
+/// The longest tick of any kernel.
+const TICK_NS: u64 = 10_000_000;
+
+const FALLBACK_NOTE: &[u8] = b"the kernel would not show where threads wait, as it does not for a \
+    process that is not dumpable, so each wait got one signal, which may have ended it early";
+
+pub struct Round<'a> {
+    pub channel: &'a Channel,
+    pub collector: &'a mut Collector,
+    pub sink: &'a mut dyn Sink,
+    pub now_ns: u64,
+    pub previous_ns: u64,
+    pub interval_ns: u64,
+    pub leftover_ns: &'a mut i64,
+}
+
+struct Wait {
+    began_ns: u64,
+    /// The thread is in this wait for as long as that stays the same.
+    progress: Option<Progress>,
+    /// We have signalled it, and not yet seen it asleep again.
+    is_disturbed: bool,
+    /// `None` while it is on its way through a slot.
+    sample: Option<Walked>,
+}
+
+pub struct Watched {
+    task: Task,
+    /// What all its samples share.
+    header: Header,
+    waits: u32,
+    wait: Option<Wait>,
+    /// Blocked time that has not been logged.
+    pending_ns: u64,
+    cpu_ns: Option<u64>,
+    /// CPU time that it has used beyond the time in which it was seen running.
+    unseen_cpu_ns: i64,
+    is_new: bool,
+    is_gone: bool,
+}
+
+impl Watched {
+    pub fn new(round: &Round, watch: &Watch, rank: usize) -> Self {
+        let (process, tid) = (watch.process.load(Relaxed), watch.tid.load(Relaxed));
+        // With its notice lost, a process has no pid, and so counts as gone.
+        let pid = round.collector.pid_of(round.channel, process);
+        let mut task = Task::new(pid.unwrap_or(u32::MAX), tid, rank);
+        let header = Header {
+            thread: watch.thread.load(Relaxed),
+            thread_name: task.name(),
+            process,
+            tid,
+            clock: Clock::Wall as u8,
+            ..Header::default()
+        };
+        let (pending_ns, unseen_cpu_ns, is_new, is_gone) = (0, 0, true, false);
+        Self {
+            task,
+            header,
+            waits: 0,
+            wait: None,
+            pending_ns,
+            cpu_ns: None,
+            unseen_cpu_ns,
+            is_new,
+            is_gone,
+        }
+    }
+
+    pub fn awaits_stack(&self) -> bool {
+        self.wait.as_ref().is_some_and(|wait| wait.sample.is_none())
+    }
+
+    pub fn owns(&self, sample: &Walked) -> bool {
+        let Header { thread, time_ns, .. } = sample.header();
+        let is_of_wait = |wait: &Wait| time_ns >= wait.began_ns;
+        thread == self.header.thread && self.wait.as_ref().is_some_and(is_of_wait)
+    }
+
+    pub fn keep_stack(&mut self, sample: Walked) {
+        if let Some(wait) = &mut self.wait {
+            wait.sample = Some(sample);
+        }
+    }
+
+    /// Threads that are born and end between rounds go unseen. So that totals stay right, a thread's
+    /// first round stands for the whole time since the round before, unless this one is late.
+    fn time_to_place(&mut self, round: &Round, watch: &Watch) -> u64 {
+        let earliest_ns = match std::mem::take(&mut self.is_new) {
+            true if round.previous_ns == 0 => watch.began_ns(),
+            true => watch.began_ns().saturating_sub(2 * round.interval_ns),
+            false => 0,
+        };
+        round.now_ns.saturating_sub(round.previous_ns.max(earliest_ns))
+    }
+
+    pub fn look(&mut self, round: &mut Round, watch: &Watch) {
+        let elapsed_ns = self.time_to_place(round, watch);
+        let progress = self.task.progress();
+        if self.wait.as_ref().is_some_and(|wait| progress.is_some() && wait.progress == progress) {
+            self.pending_ns += elapsed_ns;
+            return;
+        }
+        let activity = self.task.activity();
+        if self.is_back_in_wait(watch, progress, &activity) {
+            self.pending_ns += elapsed_ns;
+            return;
+        }
+        self.end_wait(round, watch);
+        self.is_gone = matches!(activity, Activity::Gone);
+        let is_running = matches!(activity, Activity::Running);
+        let running_ns = self.running_part(round, elapsed_ns, progress, is_running);
+        if self.is_gone {
+            return;
+        }
+        watch.running_ns.fetch_add(running_ns as i64, Relaxed);
+        self.pending_ns += elapsed_ns - running_ns;
+        if !is_running && self.pending_ns > 0 {
+            self.begin_wait(round, watch, progress, &activity);
+        }
+    }
+
+    /// A thread that shares our CPU is found blocked too often, since we run when it does not. But
+    /// it has run for at least its CPU time.
+    fn running_part(
+        &mut self,
+        round: &Round,
+        elapsed_ns: u64,
+        progress: Option<Progress>,
+        is_running: bool,
+    ) -> u64 {
+        let cpu_ns = progress.map(|progress| progress.cpu_ns);
+        if let (Some(before), Some(now)) = (std::mem::replace(&mut self.cpu_ns, cpu_ns), cpu_ns) {
+            self.unseen_cpu_ns += now.saturating_sub(before) as i64;
+        }
+        // Chance alone moves the balance by some intervals either way.
+        let slack_ns = 4 * round.interval_ns as i64;
+        let beyond_chance_ns = (self.unseen_cpu_ns - slack_ns).max(0) as u64;
+        let running_ns = if is_running { elapsed_ns } else { elapsed_ns.min(beyond_chance_ns) };
+        self.unseen_cpu_ns =
+            (self.unseen_cpu_ns - running_ns as i64).max(-slack_ns - TICK_NS as i64);
+        running_ns
+    }
+
+    /// Our signal makes a thread leave its wait and enter it again, which is no reason for another.
+    fn is_back_in_wait(
+        &mut self,
+        watch: &Watch,
+        now: Option<Progress>,
+        activity: &Activity,
+    ) -> bool {
+        let Some(wait) = self.wait.as_mut().filter(|wait| wait.is_disturbed) else { return false };
+        let is_asleep = matches!(activity, Activity::Hidden | Activity::Blocked { .. });
+        let Some((before, after)) = wait.progress.zip(now) else { return is_asleep };
+        if is_asleep {
+            (wait.progress, wait.is_disturbed) = (now, watch.asked_ns.load(Relaxed) != 0);
+        }
+        after.cpu_ns.saturating_sub(before.cpu_ns) < RETURN_TO_WAIT_NS
+    }
+
+    fn header_at(&self, time_ns: u64, state: ThreadState) -> Header {
+        let labels = if self.task.pid == 0 { labels::for_sample(self.task.tid) } else { 0 };
+        Header { time_ns, labels, state: StateCode::of(state), ..self.header }
+    }
+
+    fn begin_wait(
+        &mut self,
+        round: &mut Round,
+        watch: &Watch,
+        progress: Option<Progress>,
+        activity: &Activity,
+    ) {
+        // Most threads are named while they are young.
+        self.waits = self.waits.wrapping_add(1);
+        if self.waits.is_power_of_two() || self.waits.is_multiple_of(64) {
+            self.header.thread_name = self.task.name();
+        }
+        let mut wait = Wait { began_ns: round.now_ns, progress, is_disturbed: false, sample: None };
+        let Round { channel, collector, sink, .. } = round;
+        if let Activity::Blocked { system_call, registers } = *activity
+            && !collector.is_refused(channel, self.header.process)
+        {
+            let state = ThreadState::Blocked { system_call };
+            let header =
+                Header { weight_ns: self.pending_ns, ..self.header_at(wait.began_ns, state) };
+            let walked = collector.walk_blocked(channel, header, registers);
+            // If it ran meanwhile, the time goes to its next wait.
+            let Some(walked) = walked.filter(|_| self.task.has_stood_still(progress, activity))
+            else {
+                return;
+            };
+            wait.sample = collector.submit(channel, *sink, walked, Purpose::Wait);
+        } else {
+            collector.note(channel, *sink, FALLBACK_NOTE.into());
+            watch.asked_ns.store(self.pending_ns, Relaxed);
+            let (signal, task) = (channel.settings().signal, &mut self.task);
+            let pid = if task.pid == 0 { sys::process_id() } else { task.pid };
+            let value = watch.request_value.load(Relaxed);
+            watch.while_live(|| {
+                task.catches(signal).then(|| send_request(pid, task.tid, signal, value))
+            });
+            wait.is_disturbed = true;
+        }
+        (self.pending_ns, self.wait) = (0, Some(wait));
+    }
+
+    fn log_without_stack(&self, round: &mut Round, state: ThreadState, weight_ns: u64) {
+        if weight_ns > 0 {
+            let header = Header { weight_ns, ..self.header_at(round.now_ns, state) };
+            round.collector.log(round.channel, round.sink, &Walked::empty(header));
+        }
+    }
+
+    /// With `gives_up`, also if the wait's stack has not come.
+    fn log_wait(&mut self, round: &mut Round, watch: &Watch, gives_up: bool) {
+        if let Some(sample) = self.wait.as_mut().and_then(|wait| wait.sample.as_mut()) {
+            if self.pending_ns > 0 {
+                sample.repeat(round.now_ns, std::mem::take(&mut self.pending_ns));
+                round.collector.log(round.channel, round.sink, sample);
+            }
+        } else if gives_up {
+            let asked_ns = watch.asked_ns.swap(0, Relaxed);
+            if asked_ns > 0 {
+                round.channel.count(Loss::UnansweredRequests);
+            }
+            let weight_ns = std::mem::take(&mut self.pending_ns) + asked_ns;
+            self.log_without_stack(round, ThreadState::Blocked { system_call: None }, weight_ns);
+        }
+    }
+
+    fn end_wait(&mut self, round: &mut Round, watch: &Watch) {
+        self.log_wait(round, watch, watch.asked_ns.load(Relaxed) != 0);
+        self.wait = None;
+    }
+
+    pub fn log_so_far(&mut self, round: &mut Round, watch: &Watch) {
+        self.log_wait(round, watch, self.pending_ns > PATIENCE_NS);
+        let is_overdue = watch.running_ns.load(Relaxed) > PATIENCE_NS as i64;
+        let overdue_ns = if is_overdue { watch.take_running_ns(0) } else { 0 };
+        let weight_ns = overdue_ns.saturating_add(watch.unplaced_ns.swap(0, Relaxed));
+        self.log_without_stack(round, ThreadState::Running, weight_ns);
+    }
+
+    pub fn finish(&mut self, round: &mut Round, watch: &Watch, ended_ns: u64) {
+        // The first round has made up for the time since the last one, unless this one is late.
+        let unseen_ns = ended_ns.saturating_sub(round.previous_ns.max(watch.began_ns()));
+        let late_ns = unseen_ns.saturating_sub(2 * round.interval_ns);
+        if !self.is_gone {
+            self.log_without_stack(round, ThreadState::Unknown, late_ns);
+        }
+        self.log_wait(round, watch, true);
+        // Small remainders are chance, and cancel out over many threads.
+        let own_ns = watch.running_ns.swap(0, Relaxed);
+        let chance_ns = (2 * round.interval_ns + TICK_NS) as i64;
+        *round.leftover_ns = round.leftover_ns.saturating_add(own_ns);
+        let weight_ns = match *round.leftover_ns {
+            _ if own_ns > chance_ns => own_ns,
+            all_ns if all_ns > 10 * chance_ns => chance_ns,
+            _ => 0,
+        };
+        *round.leftover_ns -= weight_ns;
+        let weight_ns = (weight_ns as u64).saturating_add(watch.unplaced_ns.swap(0, Relaxed));
+        self.log_without_stack(round, ThreadState::Running, weight_ns);
+    }
+}

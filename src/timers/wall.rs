@@ -1,0 +1,93 @@
+//! Samples of elapsed time: by a timer of the thread's own, or in quiet mode by a watch on it.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::source::timer_value;
+use super::{Start, ThreadTimers, TimerKind};
+use crate::clock::now_ns;
+use crate::sampler::Sampler;
+use crate::settings::Settings;
+use crate::sys::Errno;
+use crate::threads::{Thread, ThreadIndex};
+use crate::watch::Watch;
+
+/// With many threads, wall intervals stretch to hold a process to 25,000 signals a second.
+pub const WALL_NS_PER_THREAD: u64 = 40_000;
+/// If this many threads queue for a CPU just to take their signals, the host's own work starves.
+/// Intervals then stretch further, until a second has passed in which no sleeper had to wait long.
+const CROWD: u32 = 64;
+const CONGESTED_WALL_NS_PER_THREAD: u64 = 8 * WALL_NS_PER_THREAD;
+const CONGESTED_WAIT_NS: u64 = 10_000_000;
+const CONGESTION_LASTS_NS: u64 = 1_000_000_000;
+/// The handler re-arms a wall timer. This period restarts one whose signal the host took.
+const WALL_RESTART_NS: u64 = 1_000_000_000;
+
+impl Sampler {
+    pub fn start_wall_timer(&self, index: ThreadIndex) -> Result<(), Errno> {
+        if self.settings().has(Settings::QUIET) {
+            if self.settings().recorder == 0 || self.shares_pids.load(Relaxed) {
+                return self.start_watch(index);
+            }
+            self.note(
+                b"a process in a pid namespace of its own got wall timers, which end waits early",
+                None,
+            );
+        }
+        let timers = &index.thread().timers;
+        self.create_timer(&timers.wall, TimerKind::Wall, index)?;
+        self.wall_timers.fetch_add(1, Relaxed);
+        self.arm_wall_timer(timers, now_ns()).inspect_err(|_| self.stop_wall_timer(index))
+    }
+
+    /// The CPU timer comes too, since its signals place the thread's running time.
+    fn start_watch(&self, index: ThreadIndex) -> Result<(), Errno> {
+        let thread = index.thread();
+        let (tid, id) = (thread.tid.load(Relaxed), thread.id.load(Relaxed));
+        let value = timer_value(TimerKind::Request, index);
+        let watch = self.channel.watches().begin(self.process(), tid, id, value);
+        thread.timers.watch.store(watch.ok_or(Errno(libc::EAGAIN))? as u32 + 1, Relaxed);
+        if thread.timers.has_cpu() { Ok(()) } else { self.start_cpu_timer(index, Start::Newborn) }
+    }
+
+    #[inline]
+    pub(crate) fn watch_of(&self, thread: &Thread) -> Option<&Watch> {
+        let index = thread.timers.watch.load(Relaxed).checked_sub(1)?;
+        self.channel.watches().get(index as usize)
+    }
+
+    pub(crate) fn stop_wall_timer(&self, index: ThreadIndex) {
+        let thread = index.thread();
+        if let Some(watch) = self.watch_of(thread) {
+            thread.timers.watch.store(0, Relaxed);
+            if !self.settings().has(Settings::CPU) {
+                self.stop_cpu_timer(&thread.timers);
+            }
+            watch.end();
+        }
+        let existed = self.delete_timer(&index.thread().timers.wall);
+        self.wall_timers.fetch_sub(existed.into(), Relaxed);
+    }
+
+    fn arm_wall_timer(&self, timers: &ThreadTimers, from_ns: u64) -> Result<(), Errno> {
+        let is_congested = from_ns < self.congested_until_ns.load(Relaxed);
+        let each_ns = if is_congested { CONGESTED_WALL_NS_PER_THREAD } else { WALL_NS_PER_THREAD };
+        let shared_ns = u64::from(self.wall_timers.load(Relaxed)) * each_ns;
+        let interval_ns = self.channel.interval_ns().max(shared_ns);
+        timers.wall_from_ns.store(from_ns, Relaxed);
+        timers.wall_until_ns.store(from_ns.wrapping_add(interval_ns), Relaxed);
+        timers.wall.fire_at(from_ns.wrapping_add(timers.random_up_to(interval_ns)), WALL_RESTART_NS)
+    }
+
+    /// Returns the signal's weight. A late signal stands for all the time up to it.
+    pub(crate) fn wall_timer_fired(&self, thread: &Thread, now_ns: u64, was_asleep: bool) -> u64 {
+        let timers = &thread.timers;
+        let overdue_ns = now_ns.saturating_sub(timers.wall_until_ns.load(Relaxed));
+        if was_asleep && overdue_ns > CONGESTED_WAIT_NS && self.wall_timers.load(Relaxed) >= CROWD {
+            self.congested_until_ns.store(now_ns.wrapping_add(CONGESTION_LASTS_NS), Relaxed);
+        }
+        let until_ns = timers.wall_until_ns.load(Relaxed).max(now_ns);
+        let weight_ns = until_ns.saturating_sub(timers.wall_from_ns.load(Relaxed));
+        let _ = self.arm_wall_timer(timers, until_ns);
+        weight_ns
+    }
+}

@@ -1,0 +1,127 @@
+//! The threads whose elapsed time is sampled in quiet mode. The table lies in the channel, because
+//! the logger watches them from outside, and under `record` from another process.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+
+use crate::clock::now_ns;
+use crate::sys;
+use crate::threads::MAX_THREADS;
+
+/// `FREE → FILLING → LIVE ⇄ SIGNALLING`, and `LIVE → ENDED → FREE`.
+mod state {
+    pub const FREE: u32 = 0;
+    pub const FILLING: u32 = 1;
+    pub const LIVE: u32 = 2;
+    /// The logger is about to signal the thread, which must keep its handler until then.
+    pub const SIGNALLING: u32 = 3;
+    pub const ENDED: u32 = 4;
+}
+
+#[repr(C)]
+pub struct Watch {
+    state: AtomicU32,
+    /// The process's id in the trace.
+    pub process: AtomicU32,
+    pub tid: AtomicU32,
+    /// The thread's id in the trace.
+    pub thread: AtomicU64,
+    /// What a signal must carry for the thread to take it as a request.
+    pub request_value: AtomicU64,
+    began_ns: AtomicU64,
+    ended_ns: AtomicU64,
+    /// Time in which the thread was seen running, for its next CPU signal to place. Negative after
+    /// a signal that stood for more.
+    pub running_ns: AtomicI64,
+    /// The part of that time whose signal came too late to place it.
+    pub unplaced_ns: AtomicU64,
+    /// The weight of the sample that a signal has asked for in a wait, or 0.
+    pub asked_ns: AtomicU64,
+}
+
+/// Zero at first.
+#[repr(C)]
+pub struct Watches {
+    /// No entry from here on has been used.
+    end: AtomicU32,
+    entries: [Watch; MAX_THREADS],
+}
+
+impl Watches {
+    /// Returns the entry's index; `None` if the table is full.
+    pub fn begin(&self, process: u32, tid: u32, thread: u64, request_value: u64) -> Option<usize> {
+        let is_won = |(_, watch): &(usize, &Watch)| {
+            watch.state.load(Relaxed) == state::FREE && watch.change(state::FREE, state::FILLING)
+        };
+        let (index, watch) = self.entries.iter().enumerate().find(is_won)?;
+        watch.process.store(process, Relaxed);
+        watch.tid.store(tid, Relaxed);
+        watch.thread.store(thread, Relaxed);
+        watch.request_value.store(request_value, Relaxed);
+        watch.began_ns.store(now_ns(), Relaxed);
+        watch.running_ns.store(0, Relaxed);
+        watch.unplaced_ns.store(0, Relaxed);
+        watch.asked_ns.store(0, Relaxed);
+        self.end.fetch_max(index as u32 + 1, Relaxed);
+        watch.state.store(state::LIVE, Release);
+        Some(index)
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&Watch> {
+        self.entries.get(index)
+    }
+
+    /// The entries that are live or have ended, with their indices.
+    pub fn in_use(&self) -> impl Iterator<Item = (usize, &Watch)> {
+        let used = self.entries.iter().take(self.end.load(Relaxed) as usize).enumerate();
+        used.filter(|(_, watch)| watch.state.load(Acquire) >= state::LIVE)
+    }
+}
+
+impl Watch {
+    fn change(&self, from: u32, to: u32) -> bool {
+        self.state.compare_exchange(from, to, AcqRel, Relaxed).is_ok()
+    }
+
+    pub fn began_ns(&self) -> u64 {
+        self.began_ns.load(Relaxed)
+    }
+
+    pub fn ended_ns(&self) -> Option<u64> {
+        (self.state.load(Acquire) == state::ENDED).then(|| self.ended_ns.load(Relaxed))
+    }
+
+    /// No signal is sent after this returns. The wait is bounded, as the recorder may be dead.
+    pub fn end(&self) {
+        self.ended_ns.store(now_ns(), Relaxed);
+        for _ in 0..10_000 {
+            if self.change(state::LIVE, state::ENDED) || self.ended_ns().is_some() {
+                return;
+            }
+            sys::sleep(50_000);
+        }
+        self.state.store(state::ENDED, Release);
+    }
+
+    /// The logger has done with an entry that has ended.
+    pub fn free(&self) {
+        self.state.store(state::FREE, Release);
+    }
+
+    /// Runs `send`, unless the watch has ended.
+    pub fn while_live<T>(&self, send: impl FnOnce() -> T) -> Option<T> {
+        let sent = self.change(state::LIVE, state::SIGNALLING).then(send)?;
+        self.change(state::SIGNALLING, state::LIVE);
+        Some(sent)
+    }
+
+    /// The weight of the wall sample that a CPU signal takes. A newborn thread may end before its
+    /// next signal, so its sample stands for no less than the signal's CPU time.
+    #[inline]
+    pub fn take_running_ns(&self, least_ns: u64) -> u64 {
+        let weight_ns = self.running_ns.load(Relaxed).max(least_ns as i64).max(0);
+        self.running_ns.fetch_sub(weight_ns, Relaxed);
+        weight_ns as u64
+    }
+}
