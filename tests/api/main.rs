@@ -6,6 +6,7 @@
 mod support;
 mod buffers;
 mod clocks;
+mod on_demand;
 mod refusals;
 mod stacks;
 mod tracers;

@@ -9,6 +9,7 @@ mod distro;
 mod durability;
 mod harness;
 mod oddities;
+mod outside;
 mod signals;
 mod stacks;
 #[allow(dead_code, reason = "it is shared with the tests of the reports")]

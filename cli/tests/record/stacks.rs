@@ -21,9 +21,10 @@ const DISTRO_PROGRAMS: [&str; 7] = [
 
 #[test]
 fn distro_programs_have_whole_stacks() {
-    for program in DISTRO_PROGRAMS {
+    let copied = DISTRO_PROGRAMS[..3].iter().map(|&program| ("copy", program));
+    for (unwind, program) in DISTRO_PROGRAMS.map(|program| ("auto", program)).into_iter().chain(copied) {
         let folder = Folder::new();
-        folder.run(&format!("stackbeat record -- {program} >/dev/null"));
+        folder.run(&format!("stackbeat record --unwind {unwind} -- {program} >/dev/null"));
         let trace = read_trace(&folder, "stackbeat.sbt");
         let folded = folder.folded("stackbeat.sbt");
         let roots = ["_start;", "clone3;", "__libc_start_main;"];
@@ -32,10 +33,10 @@ fn distro_programs_have_whole_stacks() {
             folded.iter().filter(|line| roots.iter().any(|root| line.contains(root))).cloned();
         let sampled = weight_of(&folded, "") - weight_of(&folded, "[unsampled]");
         let rooted = weight_of(&rooted.collect::<Vec<_>>(), "") / sampled;
-        println!("{program}: {} samples, {cut} cut, {rooted} rooted", trace.samples.len());
+        println!("{unwind} {program}: {} samples, {cut} cut, {rooted} rooted", trace.samples.len());
         assert!(
             trace.samples.len() >= 40 && cut <= 0.01 && rooted >= 0.99,
-            "{program}: {folded:#?}"
+            "{unwind} {program}: {folded:#?}"
         );
     }
 }
