@@ -59,7 +59,7 @@ impl Tap<'_> {
     /// The preload library is in no file that a reader could find.
     fn name_if_ours(&mut self, frame: &Frame) {
         if let Frame::Native { module: Some(module), address, is_return } = *frame
-            && module.path == self.library_path.as_bytes()
+            && [self.library_path.as_bytes(), b"/memfd:stackbeat"].contains(&module.path.as_slice())
             && let address = address.saturating_sub(is_return.into())
             && self.named_addresses.insert((module.id, address))
         {
@@ -132,6 +132,8 @@ impl<'a> Recorder<'a> {
         if !gone.is_empty() {
             Waits::end(channel, Some(&gone));
             self.waits.settle(channel, collector, tap);
+            // Unwinding from outside posts notices in their name.
+            collector.drain(channel, tap);
         }
         collector.forget_processes(channel, &gone);
         if let Some(budget) = budget {
