@@ -5,7 +5,7 @@ use std::ops::BitOr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use stackbeat_format::NATIVE_TRACER;
+use stackbeat_format::{ART_TRACER, NATIVE_TRACER};
 
 use super::Error;
 use crate::tracer::{self, Callback, Frames, TraceResult};
@@ -27,11 +27,14 @@ pub unsafe trait Tracer: Sync {
 pub struct Tracers(u32);
 
 /// The built-in tracers that can work. The JNI front adds those that it has made ready.
-pub static BUILT_IN: AtomicU32 = AtomicU32::new(Tracers::NATIVE.0);
+pub static BUILT_IN: AtomicU32 = AtomicU32::new(Tracers::NATIVE.0 | Tracers::ART.0);
 
 impl Tracers {
     /// The built-in unwinder of machine code.
     pub const NATIVE: Self = Self(1 << NATIVE_TRACER);
+    /// The native unwinder, with the Java frames of Android's runtime in its stacks. It needs
+    /// Android 9, and always works on copies of the stacks.
+    pub const ART: Self = Self(1 << ART_TRACER);
 
     /// The set as the C API has it, with a bit for each tracer.
     pub const fn bits(self) -> u32 {

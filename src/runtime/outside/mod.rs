@@ -4,14 +4,15 @@
 pub mod live;
 pub mod maps;
 mod modules;
-mod tables;
+pub mod snapshot;
+pub mod tables;
 pub mod target;
 
-use stackbeat_format::{Loss, Outcome};
+use stackbeat_format::{ART_TRACER, Loss, Outcome};
 
 use crate::channel::Channel;
 use crate::unwind::Memory;
-use crate::unwind::cfi::{Registers, Row};
+use crate::unwind::cfi::{Failure, Registers, Row};
 use crate::unwind::hotspot::Hotspot;
 use crate::unwind::hotspot::layout::Layout;
 use crate::unwind::isa::Isa;
@@ -60,7 +61,10 @@ impl Outside {
     ) -> (usize, Outcome) {
         let Self { process, target, tables, jvm, first_stack_pointer } = self;
         target.forget_blocks();
-        tables.begin_walk(thread.time_ns);
+        if channel.settings().traces(ART_TRACER) {
+            tables.art.get_or_insert_default();
+        }
+        tables.begin_walk(target, thread.time_ns);
         let mut space = Overlay {
             audience: (channel, *process),
             thread,
@@ -75,6 +79,9 @@ impl Outside {
             Outcome::Truncated if space.ran_past_copy => _ = channel.count(Loss::CopyOverflows),
             Outcome::StackOverflow => _ = channel.count(Loss::StackOverflows),
             _ => {}
+        }
+        if tables.has_met_damage {
+            channel.count(Loss::UnreadableRuntimeData);
         }
         (0..std::mem::take(&mut target.rereads)).for_each(|_| _ = channel.count(Loss::MapRereads));
         (count, outcome)
@@ -101,7 +108,7 @@ impl Overlay<'_> {
 
 impl Memory for Overlay<'_> {
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
-        self.copied_word(address).or_else(|| self.target.aligned_word(address))
+        self.copied_word(address).or_else(|| self.tables.aligned_word(self.target, address))
     }
 
     /// Past the copy the thread has moved on, and its stack would give another moment's frames.
@@ -140,12 +147,12 @@ impl Space for Overlay<'_> {
 
     fn rule_at(&mut self, address: u64) -> Rule {
         self.enter_module(address);
-        self.tables.rule(self.target, address)
+        self.tables.rule(self.target, self.audience.0)
     }
 
     fn row_at(&mut self, address: u64) -> Option<Row> {
         self.enter_module(address);
-        self.tables.row(self.target, address)
+        self.tables.row(self.target, self.audience.0)
     }
 
     fn is_in_module(&self, address: u64) -> bool {
@@ -153,7 +160,19 @@ impl Space for Overlay<'_> {
     }
 
     fn word_for(&mut self, frame: Frame) -> u64 {
-        self.tables.word_for(frame)
+        self.tables.word_for(self.target, self.audience.0, frame)
+    }
+
+    fn interpreted_frame(&mut self, row: &Row, known: &Registers) -> Result<Option<u64>, Failure> {
+        if self.tables.art.is_none() {
+            return Ok(None);
+        }
+        let pc = row.dex_pc(&mut self.as_memory(), known)?;
+        Ok(pc.and_then(|pc| self.tables.interpreted(self.target, self.audience.0, pc)))
+    }
+
+    fn code_address(&self, stored: u64) -> u64 {
+        self.isa().code_address(stored) & self.target.code_mask
     }
 
     fn is_entry_frame(&self, stack_pointer: u64) -> bool {

@@ -25,6 +25,8 @@ pub trait Source: Send {
 pub struct Target {
     pub isa: Isa,
     pub maps: Maps,
+    /// Clears the signature of an address that another machine signed.
+    pub code_mask: u64,
     source: Box<dyn Source>,
     /// Each block's address, or 0.
     held: [u64; BLOCKS],
@@ -38,7 +40,16 @@ pub struct Target {
 impl Target {
     pub fn new(isa: Isa, mut source: Box<dyn Source>) -> Self {
         let (maps, blocks) = (source.maps().unwrap_or_default(), vec![[0; BLOCK_BYTES]; BLOCKS]);
-        Self { isa, maps, source, held: [0; BLOCKS], blocks, rested_at_ns: 0, rereads: 0 }
+        Self {
+            isa,
+            maps,
+            code_mask: u64::MAX,
+            source,
+            held: [0; BLOCKS],
+            blocks,
+            rested_at_ns: 0,
+            rereads: 0,
+        }
     }
 
     /// Makes the next reads see the memory as it is now.

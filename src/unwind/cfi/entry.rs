@@ -1,4 +1,4 @@
-//! Finds the entry of `.eh_frame` that describes an address.
+//! Finds the entry of `.eh_frame` that describes an address, and reads those of `.debug_frame`.
 
 use core::ops::Range;
 
@@ -24,24 +24,56 @@ pub struct Common {
 pub struct Entry {
     pub common: Common,
     pub first_address: u64,
+    pub code_bytes: u64,
     pub instructions: Range<u64>,
 }
 
 /// `header` is the address of the module's `.eh_frame_hdr`.
 pub fn find(memory: &mut impl Memory, header: u64, address: u64) -> Option<Entry> {
     let at = search(memory, header, address)?;
+    read(memory, at, None).filter(|entry| entry.holds(address))
+}
+
+/// The same where the linker has left the header's table out, or empty. It reads every entry.
+pub fn scan(memory: &mut impl Memory, header: u64, address: u64) -> Option<Entry> {
+    const MOST_RECORDS: usize = 1 << 16;
+    let [1, section_encoding, count_encoding, table_encoding] = memory.bytes(header)? else {
+        return None;
+    };
+    let mut cursor = Cursor::new(memory, header);
+    let mut at = cursor.skip(4).pointer(section_encoding)?;
+    (table_encoding == OMITTED || cursor.encoded_number(count_encoding)? == 0).then_some(())?;
+    for _ in 0..MOST_RECORDS {
+        let mut cursor = Cursor::new(memory, at);
+        let (end, is_common) = (record_end(&mut cursor)?, cursor.unsigned(4)? == 0);
+        if !is_common && let Some(entry) = read(memory, at, None).filter(|it| it.holds(address)) {
+            return Some(entry);
+        }
+        at = end;
+    }
+    None
+}
+
+impl Entry {
+    pub fn holds(&self, address: u64) -> bool {
+        address.checked_sub(self.first_address).is_some_and(|offset| offset < self.code_bytes)
+    }
+}
+
+/// `debug_frame` is the start of that section, if the entry is in it.
+#[inline(never)]
+pub fn read(memory: &mut impl Memory, at: u64, debug_frame: Option<u64>) -> Option<Entry> {
     let mut cursor = Cursor::new(memory, at);
     let end = record_end(&mut cursor)?;
-    let common_at = cursor.at.wrapping_sub(cursor.unsigned(4)?);
+    let (here, distance) = (cursor.at, cursor.unsigned(4)?);
+    let common_at = debug_frame.map_or(here.wrapping_sub(distance), |at| at.wrapping_add(distance));
     let common = read_common(Cursor::new(cursor.memory, common_at))?;
     let first_address = cursor.pointer(common.pointer_encoding)?;
-    if address.checked_sub(first_address)? >= cursor.encoded_number(common.pointer_encoding)? {
-        return None;
-    }
+    let code_bytes = cursor.encoded_number(common.pointer_encoding)?;
     if common.has_augmentation_data {
         cursor.block()?;
     }
-    Some(Entry { common, first_address, instructions: cursor.at..end })
+    Some(Entry { common, first_address, code_bytes, instructions: cursor.at..end })
 }
 
 /// The last entry that starts at or before `address`.
@@ -74,13 +106,20 @@ fn record_end(cursor: &mut Cursor<impl Memory>) -> Option<u64> {
 
 fn read_common(mut cursor: Cursor<impl Memory>) -> Option<Common> {
     let end = record_end(&mut cursor)?;
-    let (0, version @ (1 | 3)) = (cursor.unsigned(4)?, cursor.u8()?) else { return None };
+    // The two sections mark it differently.
+    let (0 | 0xffff_ffff, version @ (1 | 3 | 4)) = (cursor.unsigned(4)?, cursor.u8()?) else {
+        return None;
+    };
     let mut augmentation = [0; 8];
     for letter in &mut augmentation {
         *letter = cursor.u8()?;
         if *letter == 0 {
             break;
         }
+    }
+    // The sizes of an address and of a segment selector.
+    if version == 4 && (cursor.u8()?, cursor.u8()?) != (8, 0) {
+        return None;
     }
     let mut common = Common {
         code_factor: cursor.uleb()?,

@@ -14,7 +14,7 @@ use super::isa::{Isa, REGISTER_COUNT};
 use super::space::Frame;
 
 /// How to find the canonical frame address: the caller's stack pointer.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cfa {
     pub register: u64,
     pub offset: i64,
@@ -36,7 +36,7 @@ pub enum Saved {
 }
 
 /// The rules that hold at one address.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Row {
     pub cfa: Cfa,
     pub registers: [Saved; REGISTER_COUNT],
@@ -107,6 +107,58 @@ impl Row {
     pub fn find(memory: &mut impl Memory, header: u64, address: u64) -> Option<Self> {
         let entry = entry::find(memory, header, address)?;
         program::row_at(memory, &entry, address)
+    }
+
+    /// The same for a header with no table. It is too slow for a handler.
+    pub fn scan(memory: &mut impl Memory, header: u64, address: u64) -> Option<Self> {
+        let entry = entry::scan(memory, header, address)?;
+        program::row_at(memory, &entry, address)
+    }
+
+    /// The row of the entry at `entry`, in the `.debug_frame` that starts at `section`. The outer
+    /// `None` is for a damaged entry, and the inner for one that does not hold the address.
+    pub fn in_debug_frame(
+        memory: &mut impl Memory,
+        section: u64,
+        entry: u64,
+        address: u64,
+    ) -> Option<Option<Self>> {
+        let entry = entry::read(memory, entry, Some(section))?;
+        if entry.holds(address) {
+            program::row_at(memory, &entry, address).map(Some)
+        } else {
+            Some(None)
+        }
+    }
+
+    /// The same row, with its function and its expressions each that much further on.
+    pub fn moved(mut self, code: u64, expressions: u64) -> Self {
+        self.function = self.function.wrapping_add(code);
+        self.cfa.expression = self.cfa.expression.map(|block| block.wrapping_add(expressions));
+        for saved in &mut self.registers {
+            if let Saved::AtExpression(block) | Saved::IsExpression(block) = saved {
+                *block = block.wrapping_add(expressions);
+            }
+        }
+        self
+    }
+
+    /// In ART's interpreters: the address of the bytecode that is running. They give it as the value
+    /// of a scratch register, by an expression that first pushes and drops the constant `DEX1`.
+    pub fn dex_pc(
+        &self,
+        memory: &mut impl Memory,
+        callee: &Registers,
+    ) -> Result<Option<u64>, Failure> {
+        for saved in &self.registers {
+            // The length before it takes one byte.
+            if let Saved::IsExpression(block) = *saved
+                && memory.bytes(block.wrapping_add(1)) == Some(*b"\x0cDEX1\x13")
+            {
+                return expression::evaluate(memory, block, callee, None).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     pub fn return_address(&self) -> Saved {

@@ -7,18 +7,21 @@ use gimli::{
     UnwindContext, UnwindExpression, UnwindSection,
 };
 
-use super::{Row, Saved};
-use crate::unwind::{Cursor, OwnMemory, loader};
+use super::{Registers, Row, Saved};
+use crate::unwind::{Cursor, Image, OwnMemory, loader};
 
-/// Returns how many rows it compared, and how many of them have an expression.
-fn compare(library: &CStr, symbol: &CStr) -> (usize, usize) {
+fn load(library: &CStr, symbol: &CStr) -> Image {
     crate::runtime::launch::learn_process();
     // SAFETY: both names are terminated, and the libraries are the system's.
     let inside =
         unsafe { libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), symbol.as_ptr()) };
     assert!(!inside.is_null(), "{library:?} is missing");
+    loader::find(&mut OwnMemory::default(), inside as u64).expect("the loader knows it").image
+}
+
+/// Returns how many rows it compared, and how many of them have an expression. It shows each row.
+fn compare(library: &CStr, image: Image, mut visit: impl FnMut(&Row)) -> (usize, usize) {
     let memory = &mut OwnMemory::default();
-    let image = loader::find(memory, inside as u64).expect("the loader knows it").image;
     // SAFETY: the library stays loaded, and gimli reads no further than the section's end marker.
     let from = |start: u64| unsafe {
         std::slice::from_raw_parts(start as *const u8, (image.end - start) as usize)
@@ -77,6 +80,7 @@ fn compare(library: &CStr, symbol: &CStr) -> (usize, usize) {
                     };
                     assert!(agrees, "register {number} at {place}");
                 }
+                visit(&ours);
                 compared += 1;
                 with_expression += usize::from(ours.cfa.expression.is_some());
             }
@@ -92,7 +96,27 @@ fn rows_agree_with_gimli() {
         (c"libstdc++.so.6", c"__cxa_throw"),
         (c"libcrypto.so.3", c"SHA256"),
     ] {
-        let (rows, with_expression) = compare(library, symbol);
+        let (rows, with_expression) = compare(library, load(library, symbol), |_| {});
         assert!(rows > 20_000 && with_expression > 0, "{library:?}: {rows}, {with_expression}");
     }
+}
+
+#[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn arts_interpreters_tell_their_dex_pc() {
+    // Each register holds its own number.
+    let (registers, mut holders) = (Registers::all(&Vec::from_iter(0..17)), Vec::new());
+    let library = c"/usr/lib/x86_64-linux-gnu/android/libart.so.0";
+    // It cannot be loaded alone, but its unwind tables lie in the file as they would in memory.
+    let file = std::fs::read(library.to_str().unwrap()).expect("scripts/setup-art.sh installs it");
+    let mut image = Image::at(&mut OwnMemory::default(), file.as_ptr() as u64).unwrap();
+    image.end = file.as_ptr_range().end as u64;
+    compare(library, image, |row| {
+        let dex_pc = row.dex_pc(&mut OwnMemory::default(), &registers).ok().unwrap();
+        holders.extend(dex_pc.map(|register| (register, row.cfa.expression.is_some())));
+    });
+    holders.sort();
+    holders.dedup();
+    // The switch interpreter has it in rbx, and the others in r12. nterp's frames vary in size.
+    assert_eq!(holders, [(3, false), (12, false), (12, true)]);
 }

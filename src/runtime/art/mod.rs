@@ -1,0 +1,213 @@
+//! The ART tracer's view of Android's runtime: its JIT code and its dex files.
+//!
+//! It uses only what ART publishes for debuggers. `descriptor` reads the two lists, `list` keeps our
+//! copies of them, and `dex` names bytecode. `outside::tables` turns all that into frames.
+
+mod descriptor;
+mod dex;
+#[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
+mod dex_tests;
+mod list;
+mod method;
+
+use std::ops::Range;
+
+use super::outside::live::ThisProcess;
+use super::outside::tables::debug_info::{Damaged, DebugInfo};
+use super::outside::tables::elf::{Reader, Sections};
+use super::outside::tables::files;
+use super::outside::target::Target;
+use crate::unwind::isa::Isa;
+use crate::unwind::{Image, Memory};
+use descriptor::{Descriptor, Entry};
+use dex::Dex;
+use list::{File, List};
+pub use method::Method;
+
+const SEARCH_AGAIN_AFTER_NS: u64 = 500_000_000;
+/// How often a search starts again because the entry that it found has gone.
+const MAX_ATTEMPTS: usize = 4;
+
+#[derive(Default)]
+pub struct Art {
+    has_library: bool,
+    next_search_ns: u64,
+    code: List,
+    dex: List,
+    /// When the stack was taken that is being walked.
+    time_ns: u64,
+}
+
+/// An entry of the JIT's list, until the next search.
+#[derive(Clone)]
+pub struct JitCode {
+    place: usize,
+    pub covers: Range<u64>,
+    /// Tells it from all other entries.
+    pub id: u64,
+}
+
+/// Lends a reader of the entry's file.
+fn with_file<T>(target: &mut Target, entry: &Entry, action: impl FnOnce(Reader) -> T) -> T {
+    target.forget_blocks();
+    action(&mut |offset, bytes| {
+        (offset + bytes.len() as u64 <= entry.file_bytes).then_some(())?;
+        target.fill(entry.file + offset, bytes)
+    })
+}
+
+fn inspect_code(target: &mut Target, entry: &Entry) -> Option<(Range<u64>, File)> {
+    let covers = with_file(target, entry, |read| match Sections::read(read)?.code {
+        // Android 9 leaves it to the packed file.
+        code if code.is_empty() => Some(DebugInfo::read(read, true)?.code()),
+        code => Some(code),
+    });
+    Some((covers?, File::UnreadCode))
+}
+
+fn inspect_dex(target: &mut Target, entry: &Entry) -> Option<(Range<u64>, File)> {
+    let dex = Dex::at(&mut (target as &mut dyn Memory), entry.file)?;
+    Some((dex.data.clone(), File::Dex(dex)))
+}
+
+/// Whether this process runs an ART whose lists can be read, as all do from Android 9.
+pub fn has_art() -> bool {
+    let (mut art, source) = (Art::default(), Box::new(ThisProcess::open()));
+    let target = &mut Target::new(Isa::HOST, source);
+    art.find_descriptors(target);
+    art.code.has_known_version(target) && art.dex.has_known_version(target)
+}
+
+impl Art {
+    pub fn begin_walk(&mut self, target: &mut Target, time_ns: u64) {
+        self.time_ns = time_ns;
+        if !self.has_library && time_ns >= self.next_search_ns {
+            self.next_search_ns = time_ns + SEARCH_AGAIN_AFTER_NS;
+            self.find_descriptors(target);
+        }
+    }
+
+    /// Linker namespaces keep `dlsym` from the library, so this reads its file.
+    fn find_descriptors(&mut self, target: &mut Target) -> Option<()> {
+        for place in 0..target.maps.0.len() {
+            let region = &target.maps.0[place];
+            let (name, start) = (files::file_name(&region.path), region.addresses.start);
+            // A crash reporter may have mapped the whole file as data, so the image must hold code.
+            if (name.starts_with(b"libart.so") || name.starts_with(b"libartd.so"))
+                && let Some(image) = Image::at(target, start)
+                && target.maps.0[place..]
+                    .iter()
+                    .take_while(|region| region.addresses.start < image.end)
+                    .any(|region| region.is_executable && region.path == target.maps.0[place].path)
+            {
+                self.has_library = true;
+                let read = &mut files::open(target, start)?;
+                let sections = Sections::read(read)?;
+                let lists = [
+                    (&mut self.code, "__jit_debug_descriptor"),
+                    (&mut self.dex, "__dex_debug_descriptor"),
+                ];
+                for (list, name) in lists {
+                    let address = sections.export(read, name)?.wrapping_add(image.bias);
+                    list.descriptor = Descriptor(address);
+                }
+                break;
+            }
+        }
+        Some(())
+    }
+
+    /// The entry for the code that was at the address when the stack was taken. `is_unknown` says
+    /// that no module holds it. It is an error if the code should have had an entry.
+    pub fn jit_code(
+        &mut self,
+        target: &mut Target,
+        address: u64,
+        is_unknown: bool,
+    ) -> Result<Option<JitCode>, Damaged> {
+        if !self.has_library {
+            return Ok(None);
+        }
+        let list = &mut self.code;
+        for _ in 0..MAX_ATTEMPTS {
+            list.update(target, self.time_ns, is_unknown, inspect_code);
+            if !list.span.contains(&address) {
+                return if is_unknown && list.is_damaged { Err(Damaged) } else { Ok(None) };
+            }
+            let mut has_gone = false;
+            for place in 0..list.files.len() {
+                let covers = list.files[place].covers.clone();
+                if !covers.contains(&address) {
+                    continue;
+                }
+                let entry = list.files[place].entry;
+                if matches!(list.files[place].file, File::UnreadCode) {
+                    let info = with_file(target, &entry, |read| DebugInfo::read(read, true));
+                    if !list.still_holds(target, &entry) {
+                        has_gone = true;
+                        break;
+                    }
+                    list.files[place].file =
+                        info.map_or(File::Damaged, |info| File::Code(info.into()));
+                }
+                // An entry that is younger than the stack is of old code that ART has packed, or of
+                // one new method in the place of the one that ran. Packed entries have gaps.
+                if let File::Code(info) = &mut list.files[place].file
+                    && match info.has_several_symbols() {
+                        true => info.describes(address),
+                        false => entry.time_ns <= self.time_ns,
+                    }
+                {
+                    return Ok(Some(JitCode { place, covers, id: entry.time_ns }));
+                }
+            }
+            if !has_gone {
+                break;
+            }
+        }
+        if is_unknown { Err(Damaged) } else { Ok(None) }
+    }
+
+    pub fn debug_info(&mut self, code: &JitCode) -> Option<&mut DebugInfo> {
+        match &mut self.code.files.get_mut(code.place)?.file {
+            File::Code(info) => Some(info),
+            _ => None,
+        }
+    }
+
+    /// What tells the dex file that holds the bytecode from all others.
+    pub fn dex_id(&mut self, target: &mut Target, pc: u64) -> Option<u64> {
+        self.has_library.then_some(())?;
+        self.dex.update(target, self.time_ns, false, inspect_dex);
+        let listed = self.dex.files.iter().find(|listed| listed.covers.contains(&pc))?;
+        Some(listed.entry.time_ns).filter(|&listed_ns| listed_ns <= self.time_ns)
+    }
+
+    /// The method that holds the bytecode. Call after [`dex_id`](Self::dex_id).
+    pub fn interpreted(&mut self, target: &mut Target, pc: u64) -> Option<Method> {
+        let mut found = None;
+        for place in 0..self.dex.files.len() {
+            let listed = &mut self.dex.files[place];
+            let (File::Dex(dex), true) = (&mut listed.file, listed.covers.contains(&pc)) else {
+                continue;
+            };
+            let (memory, entry) = (&mut (target as &mut dyn Memory), listed.entry);
+            if dex.prepare(memory).is_none() {
+                listed.file = File::Damaged;
+                continue;
+            }
+            dex.find(memory, pc, &mut found)?;
+            self.dex.still_holds(target, &entry).then_some(())?;
+        }
+        found
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.code.held_bytes() + self.dex.held_bytes()
+    }
+
+    pub fn release(&mut self) {
+        self.code.release();
+        self.dex.release();
+    }
+}

@@ -1,0 +1,162 @@
+//! The CFI and symbols that a file keeps outside its loaded segments: in `.debug_frame` and
+//! `.symtab`, which may both be packed into `.gnu_debugdata`.
+
+use std::ops::Range;
+
+use super::elf::{self, Reader, SYMBOL_BYTES, Sections, field};
+use super::xz::Contents;
+use crate::unwind::Memory;
+use crate::unwind::cfi::Row;
+
+const MAX_FUNCTIONS: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 4096;
+
+/// Sorted. Each is the low half of a function's address, above the place of its record. The record
+/// itself has the last word on whether it describes an address.
+type Index = Option<Vec<u64>>;
+
+#[derive(Clone, Copy)]
+pub struct Damaged;
+
+/// Addresses are those of the file, as linked.
+pub struct DebugInfo {
+    contents: Contents,
+    sections: Sections,
+    frames: Index,
+    symbols: Index,
+    /// An index is incomplete.
+    is_damaged: bool,
+}
+
+impl DebugInfo {
+    /// Copies what it needs, so that the file is not read again.
+    pub fn read(read: Reader, wants_symbols: bool) -> Option<Self> {
+        let mut sections = Sections::read(read)?;
+        let mut contents;
+        if sections.debug_frame.is_empty() && !sections.gnu_debugdata.is_empty() {
+            contents = Contents::packed(elf::copy(read, &sections.gnu_debugdata)?)?;
+            sections = Sections::read(&mut |offset, bytes| contents.read(offset, bytes))?;
+            if sections.debug_frame.is_empty() && !wants_symbols {
+                contents = Contents::default();
+            }
+        } else {
+            let mut span = sections.debug_frame.clone();
+            for part in [&sections.symtab, &sections.strtab] {
+                if wants_symbols && !part.is_empty() {
+                    let start = if span.is_empty() { part.start } else { span.start };
+                    span = start.min(part.start)..span.end.max(part.end);
+                }
+            }
+            contents = Contents::plain(span.start, elf::copy(read, &span)?);
+        }
+        Some(Self { contents, sections, frames: None, symbols: None, is_damaged: false })
+    }
+
+    pub fn code(&self) -> Range<u64> {
+        self.sections.code.clone()
+    }
+
+    /// The first symbol is always a blank.
+    pub fn has_several_symbols(&self) -> bool {
+        self.sections.symtab.end - self.sections.symtab.start > 2 * SYMBOL_BYTES
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        let words = |index: &Index| index.as_ref().map_or(0, Vec::capacity);
+        size_of::<Self>()
+            + self.contents.held_bytes()
+            + 8 * (words(&self.frames) + words(&self.symbols))
+    }
+
+    /// The addresses of a row's expressions are in here.
+    pub fn memory(&mut self) -> &mut dyn Memory {
+        &mut self.contents
+    }
+
+    pub fn row(&mut self, address: u64) -> Result<Option<Row>, Damaged> {
+        let Some(entry) = self.search(Table::Frames, address)? else { return Ok(None) };
+        let section = self.sections.debug_frame.start;
+        Row::in_debug_frame(&mut self.memory(), section, entry, address).ok_or(Damaged)
+    }
+
+    pub fn describes(&mut self, address: u64) -> bool {
+        matches!(self.place_of_name(address), Ok(Some(_)))
+    }
+
+    fn place_of_name(&mut self, address: u64) -> Result<Option<u64>, Damaged> {
+        let Some(place) = self.search(Table::Symbols, address)? else { return Ok(None) };
+        let mut symbol = [0; SYMBOL_BYTES as usize];
+        self.contents.read(place, &mut symbol).ok_or(Damaged)?;
+        let holds = address.wrapping_sub(field(&symbol, 8, 8)) < field(&symbol, 16, 8);
+        Ok(holds.then(|| self.sections.strtab.start + field(&symbol, 0, 4)))
+    }
+
+    /// The name of the function that holds the address.
+    pub fn symbol(&mut self, address: u64) -> Result<Option<Vec<u8>>, Damaged> {
+        let Some(start) = self.place_of_name(address)? else { return Ok(None) };
+        let mut name = Vec::new();
+        for at in (start..self.sections.strtab.end).take(MAX_NAME_BYTES) {
+            match self.memory().byte(at).ok_or(Damaged)? {
+                0 => return Ok(Some(name)),
+                letter => name.push(letter),
+            }
+        }
+        Err(Damaged)
+    }
+
+    /// The place of the last record that starts at or before the address.
+    fn search(&mut self, table: Table, address: u64) -> Result<Option<u64>, Damaged> {
+        let (index, section) = match table {
+            Table::Frames => (&mut self.frames, &self.sections.debug_frame),
+            Table::Symbols => (&mut self.symbols, &self.sections.symtab),
+        };
+        let index = index.get_or_insert_with(|| {
+            let mut index = Vec::new();
+            if table.list(&mut self.contents, section, &mut index).is_none() {
+                (self.is_damaged, index) = (true, Vec::new());
+            }
+            index.sort_unstable();
+            index.shrink_to_fit();
+            index
+        });
+        if index.is_empty() && self.is_damaged {
+            return Err(Damaged);
+        }
+        let earlier = &index[..index.partition_point(|key| key >> 32 <= address & 0xffff_ffff)];
+        Ok(earlier.last().map(|key| section.start + (key & 0xffff_ffff)))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Table {
+    Frames,
+    Symbols,
+}
+
+impl Table {
+    /// Both kinds of record have their function's address at the same place.
+    fn list(
+        self,
+        contents: &mut Contents,
+        section: &Range<u64>,
+        index: &mut Vec<u64>,
+    ) -> Option<()> {
+        const COMMON_ENTRY: u64 = 0xffff_ffff;
+        const FUNCTION: u8 = 2;
+        let (mut at, mut record) = (section.start, [0; 16]);
+        while at + record.len() as u64 <= section.end {
+            contents.read(at, &mut record)?;
+            let (bytes, is_function) = match self {
+                Self::Frames => (4 + field(&record, 0, 4), field(&record, 4, 4) != COMMON_ENTRY),
+                Self::Symbols => (SYMBOL_BYTES, record[4] & 0xf == FUNCTION),
+            };
+            // A linker leaves 0 for a function that it has dropped.
+            if is_function && field(&record, 8, 8) != 0 {
+                index.push(field(&record, 8, 4) << 32 | (at - section.start));
+            }
+            at += bytes;
+            (index.len() <= MAX_FUNCTIONS && at <= section.end).then_some(())?;
+        }
+        Some(())
+    }
+}
