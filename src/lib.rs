@@ -72,8 +72,8 @@ pub mod internal {
     pub use crate::runtime::always_on::internal::*;
     #[cfg(feature = "std")]
     pub use crate::runtime::{
-        BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink, Waits,
-        describe_session, interval_for_rate, stay_loaded,
+        BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink, Snapshot,
+        SnapshotFrame, Waits, describe_session, has_art, interval_for_rate, stay_loaded,
     };
     pub use crate::runtime::{fork, hotspot, launch};
     pub use crate::sampler::Sampler;

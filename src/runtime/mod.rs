@@ -10,6 +10,8 @@ mod vdso;
 #[cfg(feature = "std")]
 pub mod always_on;
 #[cfg(feature = "std")]
+mod art;
+#[cfg(feature = "std")]
 mod buffers;
 #[cfg(feature = "std")]
 mod collector;
@@ -54,6 +56,8 @@ mod tracers;
 mod waits;
 
 #[cfg(feature = "std")]
+pub use art::has_art;
+#[cfg(feature = "std")]
 pub use buffers::{BufferId, FileBuffer, Ring};
 #[cfg(feature = "std")]
 pub use collector::{Collector, Sink, describe_session};
@@ -63,6 +67,8 @@ pub use config::{Builder, Unwind, Wall, interval_for_rate};
 pub use deferred::{Deferrals, NamedFrame};
 #[cfg(feature = "std")]
 pub use error::Error;
+#[cfg(feature = "std")]
+pub use outside::snapshot::{Snapshot, SnapshotFrame};
 #[cfg(feature = "std")]
 pub use per_process::PerProcess;
 #[cfg(feature = "std")]

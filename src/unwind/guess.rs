@@ -46,6 +46,10 @@ impl<S: Space> Walk<'_, S> {
     #[cold]
     fn rule_without_record(&mut self, frame: Frame) -> Result<Option<Rule>, End> {
         let isa = self.space.isa();
+        // A call through a null pointer has faulted, and the host's handler is running.
+        if frame.pc == 0 {
+            return Ok(Some(isa.entry_rule()));
+        }
         if let Some(rule) = isa.rule_without_record(self.space, frame.pc) {
             return Ok(Some(rule));
         }

@@ -112,15 +112,13 @@ impl<S: Space> Walk<'_, S> {
                 {
                     match self.follow_rule(frame, rule) {
                         Some(caller) => Ok(caller),
-                        None if S::MAY_LACK_REGISTERS => {
-                            self.follow_row(frame, method, words, &mut count)
-                        }
+                        None if S::MAY_LACK_REGISTERS => self.follow_row(frame, method, word),
                         None => Err(End::Broken),
                     }
                 }
                 Kind::Root => Err(End::Root),
                 Kind::NoCfi => self.guess(frame, came_by_frame_pointer, ignores_cfi),
-                _ => self.follow_row(frame, method, words, &mut count),
+                _ => self.follow_row(frame, method, word),
             };
             let caller = match caller {
                 Ok(caller) => caller,
@@ -180,15 +178,9 @@ impl<S: Space> Walk<'_, S> {
         }
     }
 
-    /// The frame is the last of the first `count` of `words`.
+    /// If the frame is an interpreter's, its method replaces its `word`.
     #[cold]
-    fn follow_row(
-        &mut self,
-        frame: Frame,
-        method: Method,
-        words: &mut [u64],
-        count: &mut usize,
-    ) -> Result<Frame, End> {
+    fn follow_row(&mut self, frame: Frame, method: Method, word: &mut u64) -> Result<Frame, End> {
         let (isa, address) = (self.space.isa(), frame.address_in_code());
         if isa.is_signal_return(self.space, address) {
             let registers = isa.interrupted_registers(self.space, frame.sp).ok_or(End::Broken)?;
@@ -204,13 +196,7 @@ impl<S: Space> Walk<'_, S> {
             Failure::Unreadable => End::Broken,
         };
         match self.space.interpreted_frame(&row, &callee) {
-            Ok(Some(inner)) => {
-                let [native, outer, ..] = words.get_mut(*count - 1..).unwrap_or_default() else {
-                    return Err(End::TooDeep);
-                };
-                (*outer, *native) = (*native, inner);
-                *count += 1;
-            }
+            Ok(Some(java)) => *word = java,
             Err(Failure::UnknownRegister) if method == Method::CachedRules => {
                 return Err(End::NeedsAllRegisters);
             }

@@ -31,7 +31,10 @@ fn spins(is_done: &AtomicBool) {
 
 #[inline(never)]
 fn polls(descriptor: i32) -> bool {
-    unsafe { libc::poll(&mut libc::pollfd { fd: descriptor, events: libc::POLLIN, revents: 0 }, 1, -1) == 1 }
+    unsafe {
+        libc::poll(&mut libc::pollfd { fd: descriptor, events: libc::POLLIN, revents: 0 }, 1, -1)
+            == 1
+    }
 }
 
 /// Asks until the thread has got where it is going.
