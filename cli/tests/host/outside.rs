@@ -49,7 +49,11 @@ fn a_wall_sample_names_its_system_call() {
         };
         let polling = weight(ThreadState::Blocked { system_call: Some(libc::SYS_poll as u32) });
         let (running, worked) = (weight(ThreadState::Running), run.truth("long_work"));
-        assert!(polling > 2.0 * worked && running > 0.9 * worked, "{}: {polling}, {running}", run.title);
+        assert!(
+            polling > 2.0 * worked && running > 0.9 * worked,
+            "{}: {polling}, {running}",
+            run.title
+        );
         assert!(run.stacks("wall").under("long_work") > 0.8 * worked, "{}", run.title);
     }
 }
@@ -59,7 +63,8 @@ fn wall_throttle_in_quiet_mode_each_threads_weight_is_its_elapsed_time() {
     let host = Host::alone("crowd.c");
     for count in [1, 50, 500] {
         measure_both(|front| {
-            let run = host.run(front, QUIET, &format!("{count} 0 {}", 0.4 + f64::from(count) / 500.0));
+            let run =
+                host.run(front, QUIET, &format!("{count} 0 {}", 0.4 + f64::from(count) / 500.0));
             let trace = run.trace();
             let mut weights = std::collections::BTreeMap::new();
             for sample in &trace.samples {
@@ -69,7 +74,8 @@ fn wall_throttle_in_quiet_mode_each_threads_weight_is_its_elapsed_time() {
             let error = |name: String| {
                 (weights.get(name.as_bytes()).unwrap_or(&0.0) / run.truth(&name) - 1.0_f64).abs()
             };
-            let worst = (0..count).map(|number| error(format!("member{number}"))).fold(0.0, f64::max);
+            let worst =
+                (0..count).map(|number| error(format!("member{number}"))).fold(0.0, f64::max);
             run.within("the worst error", worst, 0.0, 0.05)
         });
     }
@@ -81,7 +87,8 @@ fn a_process_that_is_not_dumpable_gets_one_signal_in_each_wait() {
     // The recorder must not be root either, and both must reach their files.
     host.folder.run(r#"chmod 777 . && cp "$(command -v stackbeat)" ."#);
     let nobody = "$([ $UID = 0 ] && echo setpriv --reuid=65534 --regid=65534 --clear-groups)";
-    let recorded = format!("timeout -s KILL 60 {nobody} ./stackbeat record -o trace.sbt {QUIET} --");
+    let recorded =
+        format!("timeout -s KILL 60 {nobody} ./stackbeat record -o trace.sbt {QUIET} --");
     host.folder.run(&format!("cp {}/libstackbeat.so .", crate::harness::libraries()));
     measure_both(|front| {
         let prefix = if front == Front::Record { &recorded } else { "PROFILED" };
@@ -89,7 +96,12 @@ fn a_process_that_is_not_dumpable_gets_one_signal_in_each_wait() {
         let run = host.shell(front, QUIET, &line).ends_with(0);
         run.notes("each wait got one signal");
         run.within("the signals", run.truth("early"), 1.0, 4.0)?;
-        run.within("the waits", run.stacks("wall").under("main;retries") / run.truth("retries"), 0.9, 1.1)
+        run.within(
+            "the waits",
+            run.stacks("wall").under("main;retries") / run.truth("retries"),
+            0.9,
+            1.1,
+        )
     });
 }
 
@@ -117,7 +129,8 @@ fn silent_loss_a_stack_deeper_than_its_copy_is_cut_and_counted() {
         let run = host.run(front, "--rate 1000 --unwind copy --copy-bytes 2048", "vdso deep");
         let stacks = run.stacks("cpu");
         let is_deep = |stack: &str| stack.contains(";descend;descend;");
-        let cut = stacks.matching(|stack| is_deep(stack) && stack.starts_with(";[truncated];descend;"));
+        let cut =
+            stacks.matching(|stack| is_deep(stack) && stack.starts_with(";[truncated];descend;"));
         assert!(cut > 0.05 && cut == stacks.matching(is_deep), "{}: {stacks:#?}", run.title);
         assert!(run.lost("copy_overflows") > 0, "{}", run.title);
     }
@@ -134,6 +147,10 @@ fn hosts_survive_being_read_from_outside() {
     loading.compile(&format!("churn.c {} -o churn", loading.embedding()));
     for front in FRONTS {
         loading.run(front, options, "together").has_samples(20).is_whole();
-        loading.shell(front, options, "PROFILED ./churn 2000").ends_with(0).has_samples(20).is_whole();
+        loading
+            .shell(front, options, "PROFILED ./churn 2000")
+            .ends_with(0)
+            .has_samples(20)
+            .is_whole();
     }
 }

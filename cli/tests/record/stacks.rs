@@ -22,7 +22,9 @@ const DISTRO_PROGRAMS: [&str; 7] = [
 #[test]
 fn distro_programs_have_whole_stacks() {
     let copied = DISTRO_PROGRAMS[..3].iter().map(|&program| ("copy", program));
-    for (unwind, program) in DISTRO_PROGRAMS.map(|program| ("auto", program)).into_iter().chain(copied) {
+    for (unwind, program) in
+        DISTRO_PROGRAMS.map(|program| ("auto", program)).into_iter().chain(copied)
+    {
         let folder = Folder::new();
         folder.run(&format!("stackbeat record --unwind {unwind} -- {program} >/dev/null"));
         let trace = read_trace(&folder, "stackbeat.sbt");
