@@ -57,15 +57,22 @@ impl Mapping {
     pub fn read(path: &Path, wanted: &FxHashSet<&str>) -> Result<Self> {
         let read = || {
             let mut input = BufReader::new(File::open(path)?);
-            let (mut mapping, mut section, mut line) = (Self::default(), None, Vec::new());
-            for number in 1_u64.. {
-                line.clear();
-                if input.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
-                    break;
+            let (mut mapping, mut section, mut text) = (Self::default(), None, Vec::new());
+            let mut number = 0_u64;
+            while input.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)? > 0 {
+                ensure!(
+                    text.len() < MAX_LINE_BYTES,
+                    "line {}: it is longer than {} MiB",
+                    number + 1,
+                    MAX_LINE_BYTES >> 20
+                );
+                for line in text.trim_ascii_end().split(|&byte| byte == b'\r') {
+                    number += 1;
+                    mapping
+                        .add_line(line, &mut section, wanted)
+                        .with_context(|| format!("line {number}"))?;
                 }
-                mapping
-                    .add_line(&line, &mut section, wanted)
-                    .with_context(|| format!("line {number}"))?;
+                text.clear();
             }
             anyhow::Ok(mapping)
         };
@@ -138,7 +145,6 @@ impl Mapping {
         section: &mut Section,
         wanted: &FxHashSet<&str>,
     ) -> Result<()> {
-        ensure!(bytes.len() < MAX_LINE_BYTES, "it is longer than {} MiB", MAX_LINE_BYTES >> 20);
         let line = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
         if line.is_empty() || line.starts_with(b"#") {
             self.files.extend(

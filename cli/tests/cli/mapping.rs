@@ -51,7 +51,8 @@ fn files_and_lines_are_restored_however_the_file_was_saved() {
     let folder = sampled(ART_TRACER, &[("a.a", "a", 5)]);
     let untidy = MAPPING.replace('\n', " \r\n\r\n  # {a comment\r\n").replace("    ", "\t");
     folder.write("untidy", format!("\u{feff}{untidy}"));
-    for map in ["map", "untidy"] {
+    folder.write("returns", MAPPING.replace('\n', "\r"));
+    for map in ["map", "untidy", "returns"] {
         let top =
             folder.run(&format!("stackbeat report t.sbt --mapping {map} --function '*round'"));
         assert_holds(&top.stdout, "shop.Cart.total at Cart.kt:23");
