@@ -84,7 +84,7 @@ impl Snapshot {
     }
 
     fn walk(&self, tracer: u8) -> io::Result<(Vec<SnapshotFrame>, Outcome)> {
-        let geometry = Geometry { slots: 256, depth: 1, text_bytes: 0 };
+        let geometry = Geometry { slots: 256, depth: 1, text_bytes: 0, copy_bytes: 0 };
         let mut settings = Settings::new(1);
         settings.tracers = 1 << tracer;
         let channel = Channel::create(geometry, settings, None)?;
