@@ -1,0 +1,166 @@
+package dev.stackbeat.benchmark;
+
+import dev.stackbeat.ProfilingSession;
+import dev.stackbeat.SamplingProfiler;
+import java.io.File;
+import java.io.IOException;
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
+import java.util.concurrent.Callable;
+import java.util.function.DoubleUnaryOperator;
+
+/** The harness's scenarios, by name. In its package, to feed the warm-up with made-up times. */
+public final class BenchmarkCases {
+    private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
+    private static long seed = 1;
+    private static int steps = 1000;
+    private static long callsWithProfiler;
+
+    private BenchmarkCases() {}
+
+    private static Benchmarks brief(Class<?> owner, String folder) throws IOException {
+        return new Benchmarks(owner, new File(folder)).maxWarmupMs(20).runs(3).profiledIterations(7);
+    }
+
+    /** Pure, and with the same input each time: what a compiler likes to drop or hoist. */
+    private static long mix(int count) {
+        long x = seed;
+        for (int i = 0; i < count; i++) {
+            x = (x ^ x >>> 29) * 0xbf58476d1ce4e5b9L;
+        }
+        return x;
+    }
+
+    // These two take a set CPU time, so that a machine that changes speed does not matter.
+    private static long parse(long ns) {
+        long x = seed;
+        for (long end = THREADS.getCurrentThreadCpuTime() + ns; THREADS.getCurrentThreadCpuTime() < end;) {
+            for (int i = 0; i < 3_000_000; i++) {
+                x = x * x + 1;
+            }
+        }
+        return x;
+    }
+
+    private static long render(long ns) {
+        long x = seed;
+        for (long end = THREADS.getCurrentThreadCpuTime() + ns; THREADS.getCurrentThreadCpuTime() < end;) {
+            for (int i = 0; i < 3_000_000; i++) {
+                x = x * x + 3;
+            }
+        }
+        return x;
+    }
+
+    private static void regression() throws IOException {
+        for (long parseMs : new long[] {500, 600}) {
+            try (Benchmarks benchmarks = brief(String.class, parseMs == 500 ? "before" : "after")) {
+                benchmarks.profiledIterations(2).measureLong("page", () -> {
+                    // Only the profiled run matters here, so the others are cut short.
+                    long scale = SamplingProfiler.getSession() != null ? 1_000_000 : 10_000;
+                    return parse(parseMs * scale) + render(250 * scale);
+                });
+            }
+        }
+    }
+
+    private static void shape() throws IOException {
+        try (Benchmarks benchmarks = brief(String.class, "made/here")) {
+            benchmarks.measure("sleep", () -> {
+                callsWithProfiler += SamplingProfiler.getSession() != null ? 1 : 0;
+                Thread.sleep(2);
+                return null;
+            });
+            benchmarks.measureLong("../\"a\\b\"\n\u00e9", () -> 1);
+            benchmarks.measureLong("../'a/b'\t\u00e8", () -> 1);
+        }
+        try (Benchmarks benchmarks = brief(Long.class, "made/../made/here")) {
+            benchmarks.profiledIterations(0).measure("sleep", () -> "");
+        }
+        System.out.println("calls with the profiler on: " + callsWithProfiler);
+    }
+
+    private static void optimiser() throws IOException {
+        try (Benchmarks benchmarks = brief(String.class, ".").maxWarmupMs(300).runs(10).profiledIterations(0)) {
+            benchmarks.measureLong("number", () -> mix(steps));
+            benchmarks.measure("object", () -> new long[] {mix(steps)});
+        }
+    }
+
+    private static int recurse() {
+        return recurse() + 1;
+    }
+
+    private static void failures() throws IOException {
+        try (Benchmarks benchmarks = brief(String.class, ".")) {
+            benchmarks.measure("first", () -> "");
+            benchmarks.measure("throws", () -> Integer.parseInt("x"));
+            benchmarks.measureLong("overflows", BenchmarkCases::recurse);
+            benchmarks.measureLong("throws when profiled", () -> 1 / (SamplingProfiler.getSession() == null ? 1 : 0));
+            ProfilingSession session = SamplingProfiler.builder().start();
+            benchmarks.measure("profiler is on", () -> "");
+            session.close();
+            benchmarks.measure("last", () -> "");
+        }
+    }
+
+    private static void halts() throws IOException {
+        Benchmarks benchmarks = brief(String.class, ".");
+        benchmarks.measure("first", () -> "");
+        benchmarks.measure("halts", () -> {
+            Runtime.getRuntime().halt(3);
+            return "";
+        });
+    }
+
+    private static void refused(Callable<?> call) {
+        try {
+            System.out.println("accepted " + call.call());
+        } catch (Exception refusal) {
+            System.out.println(refusal.getMessage());
+        }
+    }
+
+    private static Object measured(Benchmarks benchmarks, String name) throws IOException {
+        benchmarks.measure(name, () -> "");
+        return name;
+    }
+
+    private static void refusals() throws IOException {
+        Benchmarks benchmarks = brief(String.class, ".").profiledIterations(0);
+        measured(benchmarks, "once");
+        refused(() -> brief(String.class, "benchmarkData.json"));
+        refused(() -> benchmarks.runs(0));
+        refused(() -> benchmarks.maxWarmupMs(0));
+        refused(() -> benchmarks.profiledIterations(-1));
+        refused(() -> measured(benchmarks, ""));
+        refused(() -> measured(benchmarks, "once"));
+        benchmarks.close();
+        refused(() -> measured(benchmarks, "late"));
+    }
+
+    /** The seconds until times that follow this curve count as settled, up to 8. */
+    private static double settlesAfter(DoubleUnaryOperator nsAtSecond) {
+        Warmup warmup = new Warmup();
+        while (!warmup.hasSettled() && warmup.elapsedNs < 8e9) {
+            warmup.add(nsAtSecond.applyAsDouble(warmup.elapsedNs / 1e9));
+        }
+        return warmup.elapsedNs / 1e9;
+    }
+
+    private static void warmup() {
+        System.out.println(java.util.Arrays.asList(
+                settlesAfter(second -> 100),
+                settlesAfter(second -> second > 0.45 && second < 0.47 ? 900 : 100),
+                settlesAfter(second -> Math.max(100, 500 - 200 * second)),
+                settlesAfter(second -> 100 + 100 * second)));
+    }
+
+    public static void main(String[] arguments) throws Throwable {
+        try {
+            BenchmarkCases.class.getDeclaredMethod(arguments[0]).invoke(null);
+        } catch (java.lang.reflect.InvocationTargetException wrapped) {
+            throw wrapped.getCause();
+        }
+    }
+}
