@@ -12,13 +12,12 @@ if [[ $(uname -m) == aarch64 ]]; then
 fi
 
 # Left out are those that need what qemu's user mode lacks: exec, seccomp, perf events, namespaces,
-# more than 32 timers, or real timing.
+# more than 32 timers, real timing, reuse of addresses, or raising a fault again with its details.
 host_tests=(
-    bad_frame_is blocked_fault_is errno_is_kept handler_chain_a_ handler_chain_with handler_chain_and
-    half_loaded in_apk late_signal_after loader_lock_backtrace loader_lock_dlopen loader_lock_exceptions
-    loader_lock_malloc nested_altstack pointer_auth signal_frames silent_loss_a_deep
-    stale_module vdso_stacks timer_limit_a_thread_that_blocks a_handler_that_blocks
-    foreign_signal_with_the_default
+    a_handler_that_blocks bad_frame_is blocked_fault_is errno_is_kept foreign_signal_with_the_default
+    half_loaded handler_chain_a_later handler_chain_and in_apk loader_lock_backtrace loader_lock_dlopen
+    loader_lock_exceptions loader_lock_malloc nested_altstack pointer_auth signal_frames
+    silent_loss_a_deep timer_limit_a_thread_that_blocks vdso_stacks
 )
 (($# == 0)) || host_tests=("$@")
 
