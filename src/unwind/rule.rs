@@ -1,7 +1,5 @@
 //! A row of CFI, reduced to what nearly every frame needs.
 
-mod edges;
-
 use super::Memory;
 use super::cfi::{Row, Saved};
 use super::isa::Isa;
@@ -52,21 +50,20 @@ impl Rule {
         match row {
             _ if isa.is_signal_return(memory, address) => Self::GENERAL,
             Some(row) if row.return_address() == Saved::Undefined => Self(Kind::Root as u64),
-            Some(row) => match Self::simple(isa, row) {
-                // The address for a call is that of its last byte, so this one was interrupted.
-                Some(rule) if isa == Isa::Aarch64 && address.is_multiple_of(4) => match rule {
-                    Self::IN_LINK_REGISTER => edges::in_prologue(memory, address, row.function),
-                    _ => edges::in_epilogue(memory, address),
-                }
-                .unwrap_or(rule),
-                rule => rule.unwrap_or(Self::GENERAL),
-            },
+            Some(row) => Self::simple(isa, row).map_or(Self::GENERAL, |rule| {
+                isa.rule_at_edge(memory, address, row, rule).unwrap_or(rule)
+            }),
             None => Self::NO_CFI,
         }
     }
 
     /// Takes bytes, and gives `None` if they do not fit.
-    fn checked(kind: Kind, cfa: i64, return_address: i64, frame_pointer: i64) -> Option<Self> {
+    pub(super) fn checked(
+        kind: Kind,
+        cfa: i64,
+        return_address: i64,
+        frame_pointer: i64,
+    ) -> Option<Self> {
         let words = |bytes: i64, bits: u32| {
             (bytes % WORD == 0 && (0..1 << bits).contains(&(bytes / WORD)))
                 .then_some(bytes as u64 / 8)

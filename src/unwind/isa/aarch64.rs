@@ -1,9 +1,12 @@
 //! aarch64's registers, and what its machine code tells about a frame that has no CFI.
 
+mod edges;
+
 use super::REGISTER_COUNT;
 use crate::unwind::Memory;
 use crate::unwind::cfi::{Registers, Row};
 use crate::unwind::rule::Rule;
+pub use edges::rule_at_edge;
 
 pub const FRAME_POINTER: usize = 29;
 pub const LINK_REGISTER: Option<usize> = Some(30);

@@ -3,8 +3,10 @@
 //! Before LLVM 15, and so in most of Android, CFI describes only a function's body. Taken at its
 //! word, it would repeat the caller in a prologue and skip it in an epilogue.
 
-use super::{Kind, Rule};
+use super::{immediate, instruction, sets_frame_pointer, signed_field};
 use crate::unwind::Memory;
+use crate::unwind::cfi::Row;
+use crate::unwind::rule::{Kind, Rule};
 
 /// No prologue or epilogue has more instructions.
 const LONGEST: u64 = 16;
@@ -27,10 +29,6 @@ enum Instruction {
     Jumps,
     /// It goes on to the next, and changes nothing that a walk needs.
     Harmless,
-}
-
-fn signed_field(word: u32, low: u32, bits: u32) -> i64 {
-    ((word << (32 - low - bits)) as i32 >> (32 - bits)).into()
 }
 
 fn decode_transfer(word: u32) -> Option<Instruction> {
@@ -59,8 +57,8 @@ fn decode_transfer(word: u32) -> Option<Instruction> {
 }
 
 fn decode(memory: &mut impl Memory, address: u64) -> Option<Instruction> {
-    let word = u32::from_le_bytes(memory.bytes(address)?);
-    let immediate = i64::from(word >> 10 & 0xfff) << (12 * (word >> 22 & 1));
+    let word = instruction(memory, address)?;
+    let immediate = immediate(word) as i64;
     let is_arithmetic = word >> 26 & 7 == 0b100 || word >> 25 & 7 == 0b101;
     Some(match word {
         // `ret` and its authenticating forms.
@@ -72,32 +70,74 @@ fn decode(memory: &mut impl Memory, address: u64) -> Option<Instruction> {
         _ if word >> 26 == 0b101 || word & 0xffff_fc1f == 0xd61f_0000 => Instruction::Jumps,
         _ if word & 0xff80_03ff == 0x9100_03ff => Instruction::MovesStack(immediate),
         _ if word & 0xff80_03ff == 0xd100_03ff => Instruction::MovesStack(-immediate),
-        _ if word & 0xff80_03ff == 0x9100_03fd => Instruction::SetsFramePointer,
+        _ if sets_frame_pointer(word) => Instruction::SetsFramePointer,
         _ if is_arithmetic && word & 31 < FRAME_POINTER => Instruction::Harmless,
         _ => decode_transfer(word)?,
     })
 }
 
-/// For an instruction at which the CFI says that nothing has been pushed.
-pub fn in_prologue(memory: &mut impl Memory, pc: u64, function: u64) -> Option<Rule> {
-    let mut pushed = 0;
+/// What the instructions seen so far tell of a frame, in bytes above the interrupted stack pointer.
+#[derive(Default)]
+struct Layout {
+    cfa: i64,
+    link: Option<i64>,
+    frame_pointer: Option<i64>,
+}
+
+impl Layout {
+    fn place(&mut self, registers: [Option<u32>; 2], offset: i64) {
+        for (register, place) in registers.into_iter().zip([offset, offset + 8]) {
+            match register {
+                Some(FRAME_POINTER) => self.frame_pointer = Some(self.cfa + place),
+                Some(LINK_REGISTER) => self.link = Some(self.cfa + place),
+                _ => {}
+            }
+        }
+    }
+
+    fn rule(&self) -> Option<Rule> {
+        let below_cfa = |place: Option<i64>| place.map_or(0, |place| self.cfa - place);
+        let (link, frame_pointer) = (below_cfa(self.link), below_cfa(self.frame_pointer));
+        Rule::checked(Kind::FromStackPointer, self.cfa, link, frame_pointer)
+    }
+}
+
+/// `rule` is what the CFI says. The address for a call is that of its last byte, at which no
+/// instruction is found, so only interrupted frames get another rule.
+pub fn rule_at_edge(memory: &mut impl Memory, address: u64, row: &Row, rule: Rule) -> Option<Rule> {
+    match rule {
+        Rule::IN_LINK_REGISTER => in_prologue(memory, address, row.function),
+        _ => in_epilogue(memory, address),
+    }
+}
+
+/// For an instruction at which the CFI says that nothing has been pushed. It undoes those before.
+fn in_prologue(memory: &mut impl Memory, pc: u64, function: u64) -> Option<Rule> {
+    let mut layout = Layout::default();
     for back in 1..=LONGEST.min(pc.wrapping_sub(function) / 4) {
         match decode(memory, pc.wrapping_sub(back * 4)) {
-            Some(Instruction::SetsFramePointer) => return Some(Rule::FRAME_RECORD),
-            Some(Instruction::Transfer { is_load: false, step: step @ ..=0, .. })
-            | Some(Instruction::MovesStack(step @ ..0)) => pushed -= step,
-            Some(Instruction::Harmless) => {}
+            Some(Instruction::Transfer {
+                is_load: false,
+                registers,
+                offset,
+                step: step @ ..=0,
+            }) => {
+                layout.place(registers, offset - step);
+                layout.cfa -= step;
+            }
+            Some(Instruction::MovesStack(step @ ..0)) => layout.cfa -= step,
+            Some(Instruction::Harmless | Instruction::SetsFramePointer) => {}
             _ => break,
         }
     }
-    Rule::checked(Kind::FromStackPointer, pushed, 0, 0).filter(|_| pushed > 0)
+    layout.rule().filter(|_| layout.cfa > 0)
 }
 
 /// Follows the instructions to the function's end, if they do nothing but go there.
-pub fn in_epilogue(memory: &mut impl Memory, pc: u64) -> Option<Rule> {
-    let (mut popped, mut link, mut frame_pointer) = (0, None, None);
+fn in_epilogue(memory: &mut impl Memory, pc: u64) -> Option<Rule> {
+    let mut layout = Layout::default();
     // A jump is a tail call only if the frame has just been given up.
-    let mut is_given_up =
+    let is_given_up =
         (1..=2).map_while(|back| decode(memory, pc.wrapping_sub(back * 4))).any(|before| {
             match before {
                 Instruction::Transfer { is_load, step, .. } => is_load && step > 0,
@@ -108,26 +148,15 @@ pub fn in_epilogue(memory: &mut impl Memory, pc: u64) -> Option<Rule> {
     for index in 0..LONGEST {
         match decode(memory, pc.wrapping_add(index * 4))? {
             Instruction::Transfer { is_load: true, registers, offset, step: step @ 0.. } => {
-                for (register, place) in registers.into_iter().zip([offset, offset + 8]) {
-                    match register {
-                        Some(FRAME_POINTER) => frame_pointer = Some(popped + place),
-                        Some(LINK_REGISTER) => link = Some(popped + place),
-                        _ => {}
-                    }
-                }
-                popped += step;
+                layout.place(registers, offset);
+                layout.cfa += step;
             }
-            Instruction::MovesStack(step @ 0..) => popped += step,
+            Instruction::MovesStack(step @ 0..) => layout.cfa += step,
             Instruction::Harmless => {}
-            Instruction::Jumps if !is_given_up => return None,
-            Instruction::Returns | Instruction::Jumps => {
-                let [link, frame_pointer] =
-                    [link, frame_pointer].map(|at| popped - at.unwrap_or(popped));
-                return Rule::checked(Kind::FromStackPointer, popped, link, frame_pointer);
-            }
+            Instruction::Returns => return layout.rule(),
+            Instruction::Jumps if is_given_up || layout.cfa > 0 => return layout.rule(),
             _ => return None,
         }
-        is_given_up |= popped > 0;
     }
     None
 }
