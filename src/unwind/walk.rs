@@ -7,7 +7,6 @@ use stackbeat_format::Outcome;
 
 use super::cfi::{Failure, Registers};
 use super::hotspot::{self, Scratch};
-use super::isa::Isa;
 use super::rule::{Kind, Rule};
 use super::space::{Frame, Space};
 
@@ -132,8 +131,11 @@ impl<S: Space> Walk<'_, S> {
                     return (count, End::Broken);
                 }
             }
-            // bionic ends a thread's stack in this way.
-            if self.space.isa() == Isa::Aarch64 && caller.pc == 0 && rule.kind() != Kind::NoCfi {
+            // bionic ends a thread's stack in this way. Elsewhere it is a walk gone wrong.
+            if cfg!(all(target_os = "android", target_arch = "aarch64"))
+                && caller.pc == 0
+                && rule.kind() != Kind::NoCfi
+            {
                 return (count, End::Root);
             }
             came_by_frame_pointer = rule.kind() == Kind::NoCfi && caller.fp != frame.fp;

@@ -72,6 +72,18 @@ impl Isa {
         either!(self, rule_without_record(memory, pc))
     }
 
+    /// The true rule in a prologue or epilogue, which the CFI behind `rule` may leave out.
+    #[inline]
+    pub fn rule_at_edge(
+        self,
+        memory: &mut impl Memory,
+        address: u64,
+        row: &Row,
+        rule: Rule,
+    ) -> Option<Rule> {
+        (self == Self::Aarch64).then(|| aarch64::rule_at_edge(memory, address, row, rule))?
+    }
+
     /// Where the call before `return_address` went, if it was a direct one.
     #[inline]
     pub fn direct_call_target(self, memory: &mut impl Memory, return_address: u64) -> Option<u64> {
