@@ -2,6 +2,7 @@
 //! JDK whose `javac` is on the path.
 
 mod api;
+mod benchmark;
 mod oracle;
 mod stacks;
 #[allow(dead_code)]
