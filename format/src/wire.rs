@@ -36,6 +36,7 @@ pub mod tag {
     pub const INTERVAL: u64 = 18;
     pub const CALLS: u64 = 19;
     pub const CYCLE_COUNTER: u64 = 20;
+    pub const LIKE_SAMPLE: u64 = 21;
 }
 
 impl ThreadState {

@@ -15,7 +15,7 @@ fn weight_us(folded: &str) -> u64 {
 
 #[test]
 fn a_cut_trace_yields_its_start_with_a_warning() {
-    let outcome = long().run("head -c 100000 t.sbt > cut; stackbeat report cut --format folded");
+    let outcome = long().run("head -c 50000 t.sbt > cut; stackbeat report cut --format folded");
     assert!((5_000_000..10_000_000).contains(&weight_us(&outcome.stdout)), "{}", outcome.stdout);
     assert_holds(&outcome.stderr, "cut: the trace is cut");
 }
@@ -93,7 +93,7 @@ fn a_failed_export_leaves_the_old_file_whole() {
 
 #[test]
 fn a_warning_that_many_traces_share_is_given_once() {
-    let told = long().run("head -c 100000 t.sbt > cut; stackbeat report cut cut cut -o out").stderr;
+    let told = long().run("head -c 50000 t.sbt > cut; stackbeat report cut cut cut -o out").stderr;
     assert_eq!(told.matches("the trace is cut").count(), 1, "{told}");
     assert_holds(&told, "(and 2 more times)");
 }

@@ -25,13 +25,17 @@ pub struct Loader {
     /// Positions by process, module, start and load time.
     mappings: FxHashMap<[u64; 4], usize>,
     seen_notes: FxHashSet<(u64, Vec<u8>)>,
+    /// By node, the last stack that ended in it. Samples of one stack share that.
+    last_stacks: Vec<Option<u32>>,
     time_ns: u64,
+    /// Whether the trace's last sample is this chunk's last, and has one stack.
+    can_repeat_sample: bool,
     ended: bool,
 }
 
 impl Loader {
     pub fn load_chunk(&mut self, payload: &[u8]) {
-        self.time_ns = 0;
+        (self.time_ns, self.can_repeat_sample) = (0, false);
         let mut records = FieldReader(payload);
         while !records.0.is_empty() {
             let Some((tag, fields)) = records.number().zip(records.bytes()) else {
@@ -112,6 +116,7 @@ impl Loader {
             }
             tag::NODES => self.load_nodes(f)?,
             tag::SAMPLE => self.load_sample(f)?,
+            tag::LIKE_SAMPLE => self.load_like_sample(f)?,
             tag::LOST => {
                 self.time(f)?;
                 let (kind, count) = (f.number()?, f.number()?);
@@ -218,10 +223,11 @@ impl Loader {
     }
 
     fn load_sample(&mut self, f: &mut FieldReader) -> Option<()> {
+        self.can_repeat_sample = false;
         let (time_ns, thread, weight_ns) = (self.time(f)?, f.number()?, f.number()?);
         let shape = f.number()?;
         let clock = Clock::from_code(shape & 3)?;
-        let first_stack = u32::try_from(self.trace.stacks.len()).ok()?;
+        let mut first_stack = u32::try_from(self.trace.stacks.len()).ok()?;
         let stack_count = u16::try_from(shape >> 2).ok()?;
         for _ in 0..stack_count {
             let kind = f.number()?;
@@ -230,7 +236,10 @@ impl Loader {
                 outcome: Outcome::from_code(kind & 15).unwrap_or(Outcome::Truncated),
                 leaf: self.node(f.number()?)?,
             };
-            self.trace.stacks.push(stack);
+            match stack_count {
+                1 => first_stack = self.share_stack(stack)?,
+                _ => self.trace.stacks.push(stack),
+            }
         }
         let mut labels = NonZeroU64::new(f.trailing()?);
         let state = ThreadState::from_code(f.trailing()?);
@@ -248,7 +257,32 @@ impl Loader {
             first_stack,
             stack_count,
         });
+        self.can_repeat_sample = stack_count == 1;
         Some(())
+    }
+
+    fn load_like_sample(&mut self, f: &mut FieldReader) -> Option<()> {
+        let can_repeat = std::mem::take(&mut self.can_repeat_sample);
+        let (time_ns, leaf) = (self.time(f)?, self.node(f.number()?)?);
+        let change_ns = if f.0.is_empty() { 0 } else { f.signed()? };
+        let last = self.trace.samples.last().filter(|_| can_repeat)?.clone();
+        let first_stack = self.share_stack(Stack { leaf, ..self.trace.stacks(&last)[0] })?;
+        let weight_ns = last.weight_ns.wrapping_add_signed(change_ns);
+        self.trace.samples.push(Sample { time_ns, weight_ns, first_stack, ..last });
+        self.can_repeat_sample = true;
+        Some(())
+    }
+
+    /// The position of a stack equal to `stack`.
+    fn share_stack(&mut self, stack: Stack) -> Option<u32> {
+        // One more than there are nodes, for the stack with no frames.
+        self.last_stacks.resize(self.trace.nodes.len() + 1, None);
+        let last = &mut self.last_stacks[stack.leaf.map_or(0, |leaf| leaf as usize + 1)];
+        if last.is_none_or(|at| self.trace.stacks[at as usize] != stack) {
+            *last = Some(self.trace.stacks.len().try_into().ok()?);
+            self.trace.stacks.push(stack);
+        }
+        *last
     }
 
     fn load_marker(&mut self, f: &mut FieldReader) -> Option<()> {

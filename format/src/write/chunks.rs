@@ -12,6 +12,9 @@ pub struct Chunks {
     fields: Vec<u8>,
     /// The time of the open chunk's last timed record. Each chunk starts from 0, to stand alone.
     last_time_ns: u64,
+    /// The open chunk's last sample, if it had one stack: its weight, and its fields but the time
+    /// and the node.
+    pub last_sample: Option<(u64, [u64; 5])>,
 }
 
 impl Chunks {
@@ -51,6 +54,6 @@ impl Chunks {
         self.sealed.extend(crc32fast::hash(&self.payload).to_le_bytes());
         self.sealed.extend(crc32fast::hash(&self.sealed[start..]).to_le_bytes());
         self.sealed.append(&mut self.payload);
-        self.last_time_ns = 0;
+        (self.last_time_ns, self.last_sample) = (0, None);
     }
 }

@@ -3,9 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunks::Chunks;
-use super::{CallEdge, Entry, Frame, Stack};
+use super::{CallEdge, Entry, Frame, SampleDetails, Stack};
 use crate::wire::{MAX_LABELS, MAX_SOURCE_FRAMES, tag};
-use crate::{FrameName, LabelSet, Module, Process, Thread};
+use crate::{Clock, FrameName, LabelSet, Module, Process, Thread};
 
 /// The encoder starts afresh at this many definitions, which bounds its memory.
 const MAX_REMEMBERED: usize = 100_000;
@@ -70,22 +70,7 @@ impl Encoder {
             }
             Entry::Sample { process, thread, time_ns, weight_ns, clock, stacks, details } => {
                 self.define_thread(process, thread);
-                let labels = details.labels.map_or(0, |labels| self.define_labels(labels));
-                let state = details.state.code();
-                let leaves: Vec<u64> = stacks.iter().map(|s| self.define_stack(s)).collect();
-                self.chunks.timed_record(tag::SAMPLE, time_ns, |f| {
-                    f.number(thread.id).number(weight_ns);
-                    f.number((stacks.len() as u64) << 2 | clock as u64);
-                    for (stack, leaf) in stacks.iter().zip(leaves) {
-                        f.number(u64::from(stack.tracer) << 4 | stack.outcome as u64).number(leaf);
-                    }
-                    if labels != 0 || state != 0 {
-                        f.number(labels);
-                    }
-                    if state != 0 {
-                        f.number(state);
-                    }
-                });
+                self.write_sample(thread, [time_ns, weight_ns], clock, stacks, details);
             }
             Entry::Marker { process, thread, marker } => {
                 self.define_thread(process, thread);
@@ -152,6 +137,48 @@ impl Encoder {
     /// Returns all that was written since the last call, as whole chunks.
     pub fn take_chunks(&mut self) -> Vec<u8> {
         self.chunks.take()
+    }
+
+    fn write_sample(
+        &mut self,
+        thread: &Thread,
+        [time_ns, weight_ns]: [u64; 2],
+        clock: Clock,
+        stacks: &[Stack],
+        details: SampleDetails,
+    ) {
+        let labels = details.labels.map_or(0, |labels| self.define_labels(labels));
+        let state = details.state.code();
+        let leaves: Vec<u64> = stacks.iter().map(|s| self.define_stack(s)).collect();
+        let kind = |stack: &Stack| u64::from(stack.tracer) << 4 | stack.outcome as u64;
+        let this = match stacks {
+            [only] => Some((weight_ns, [thread.id, clock as u64, kind(only), labels, state])),
+            _ => None,
+        };
+        let last = std::mem::replace(&mut self.chunks.last_sample, this);
+        if let Some(((last_ns, last), (_, this))) = last.zip(this)
+            && last == this
+        {
+            return self.chunks.timed_record(tag::LIKE_SAMPLE, time_ns, |f| {
+                f.number(leaves[0]);
+                if weight_ns != last_ns {
+                    f.signed(weight_ns.wrapping_sub(last_ns) as i64);
+                }
+            });
+        }
+        self.chunks.timed_record(tag::SAMPLE, time_ns, |f| {
+            f.number(thread.id).number(weight_ns);
+            f.number((stacks.len() as u64) << 2 | clock as u64);
+            for (stack, leaf) in stacks.iter().zip(leaves) {
+                f.number(kind(stack)).number(leaf);
+            }
+            if labels != 0 || state != 0 {
+                f.number(labels);
+            }
+            if state != 0 {
+                f.number(state);
+            }
+        });
     }
 
     fn write_calls(&mut self, thread: &Thread, time_ns: u64, edges: &[CallEdge]) {

@@ -1,7 +1,7 @@
 //! Labels, thread states, markers, changes of interval and timed calls.
 
 use stackbeat_format::read::{self, Damage, Trace};
-use stackbeat_format::write::{CallEdge, Encoder, Entry, Frame, SampleDetails, file_header};
+use stackbeat_format::write::{CallEdge, Encoder, Entry, Frame, SampleDetails, Stack, file_header};
 use stackbeat_format::*;
 
 const STATES: [ThreadState; 5] = [
@@ -124,6 +124,42 @@ fn every_detail_is_read_back() {
 #[test]
 fn a_stored_trace_with_every_detail_still_opens() {
     assert_holds_everything(include_bytes!("version-1-details.sbt"));
+}
+
+#[test]
+fn samples_that_differ_in_one_field_keep_it() {
+    let ((process, mut thread), labels) = (owner(), labels());
+    let mut stack = Stack { tracer: 0, outcome: Outcome::Complete, frames: &[] };
+    let (mut clock, mut details) = (Clock::Cpu, SampleDetails::default());
+    let (mut encoder, mut expected) = (Encoder::default(), Vec::new());
+    for step in 0..14 {
+        match step {
+            2 => thread.id += 1,
+            4 => clock = Clock::Wall,
+            6 => stack.tracer = 8,
+            8 => stack.outcome = Outcome::Faulted,
+            10 => details.labels = Some(&labels),
+            12 => details.state = ThreadState::Running,
+            _ => {}
+        }
+        let (process, thread, stacks) = (&process, &thread, &[stack]);
+        encoder.write(&Entry::Sample {
+            process,
+            thread,
+            time_ns: step,
+            weight_ns: 1,
+            clock,
+            stacks,
+            details,
+        });
+        expected.push((thread.id, clock, stack.tracer, stack.outcome, step >= 10, details.state));
+    }
+    let trace = read_back(encoder);
+    let found = trace.samples.iter().map(|s| {
+        let stack = trace.stacks(s)[0];
+        (s.thread, s.clock, stack.tracer, stack.outcome, s.labels.is_some(), s.state)
+    });
+    assert_eq!(Vec::from_iter(found), expected);
 }
 
 #[test]

@@ -9,14 +9,14 @@ use crate::script::{self, Sample};
 
 fn any_sample() -> impl Strategy<Value = Sample> {
     let address = prop_oneof![0..4u64, any::<u64>()];
-    (any::<u64>(), any::<u64>(), 1..5u64, vec(address, 0..12)).prop_map(
+    (any::<u64>(), prop_oneof![0..2u64, any::<u64>()], 1..4u64, vec(address, 0..12)).prop_map(
         |(time_ns, weight_ns, thread, addresses)| Sample { time_ns, weight_ns, thread, addresses },
     )
 }
 
 /// Well-framed nonsense. Small numbers make its ids meet.
 fn any_record() -> impl Strategy<Value = Vec<u8>> {
-    (0..22u8, vec(prop_oneof![9 => 0..6u8, 1 => any::<u8>()], 0..12))
+    (0..23u8, vec(prop_oneof![9 => 0..6u8, 1 => any::<u8>()], 0..12))
         .prop_map(|(tag, fields)| [vec![tag, fields.len() as u8], fields].concat())
 }
 

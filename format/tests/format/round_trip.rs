@@ -125,6 +125,36 @@ fn a_stored_version_1_trace_still_opens() {
     Everything::new().assert_is_in(include_bytes!("version-1.sbt"));
 }
 
+fn alike_samples() -> Vec<script::Sample> {
+    let weights = [4_000_000, 4_000_000, 8_000_000, 1];
+    let samples = script::samples(4).into_iter().zip(weights);
+    samples.map(|(sample, weight_ns)| script::Sample { weight_ns, thread: 1, ..sample }).collect()
+}
+
+/// Never regenerate this file either.
+#[test]
+fn a_stored_trace_of_like_samples_still_opens() {
+    let trace = Trace::read(&include_bytes!("version-1-alike.sbt")[..]).unwrap();
+    assert_eq!((script::samples_in(&trace), trace.damage), (alike_samples(), Damage::default()));
+}
+
+#[test]
+fn a_sample_like_the_last_holds_only_its_time_and_stack() {
+    let (mut encoder, mut sample) = (Encoder::default(), alike_samples().remove(0));
+    script::write_sample(&mut encoder, &sample);
+    let before = encoder.pending_bytes();
+    sample.time_ns += 4_000_000;
+    script::write_sample(&mut encoder, &sample);
+    assert_eq!(encoder.pending_bytes() - before, 7);
+}
+
+#[test]
+fn like_samples_are_read_back_across_the_ends_of_chunks() {
+    let samples = Vec::from_iter(alike_samples().into_iter().cycle().take(20_000));
+    let trace = Trace::read(&*script::pieces(&samples, samples.len()).concat()).unwrap();
+    assert!(script::samples_in(&trace) == samples, "the samples differ");
+}
+
 #[test]
 fn a_stack_larger_than_the_encoders_memory_is_read_back_twice() {
     let mut samples = script::samples(2);
