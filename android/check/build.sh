@@ -31,6 +31,7 @@ done
 "$tools-ar" rcs "$out/libatfork.a" "$out/atfork.o"
 
 compile+=(-w -I"$unwinder/include" -funwind-tables -DNDEBUG -D_LIBUNWIND_IS_NATIVE_ONLY -D_LIBUNWIND_HIDE_SYMBOLS)
+compile+=(-D__errno_location=__errno)
 "${compile[@]}" -fno-exceptions -fno-rtti "$unwinder/src/libunwind.cpp" -o "$out/unwind-0.o"
 for source in UnwindLevel1.c UnwindLevel1-gcc-ext.c UnwindRegistersRestore.S UnwindRegistersSave.S; do
     "${compile[@]}" -fexceptions "$unwinder/src/$source" -o "$out/unwind-$source.o"

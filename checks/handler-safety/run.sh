@@ -11,9 +11,9 @@ if [[ -n $target ]]; then
     source android/toolchain.sh
     use_android_toolchain
     CARGO_TARGET_DIR=$cross_folder
-    # What is undefined is the answer here, and no error.
-    flags=CARGO_TARGET_$(tr a-z- A-Z_ <<<"$target")_RUSTFLAGS
-    export "$flags=${!flags/-zdefs/-zundefs}"
+    # What is undefined is the answer here, and no error. The linker runs in checks/.
+    variable=CARGO_TARGET_$(tr a-z- A-Z_ <<<"$target")_RUSTFLAGS
+    export "$variable=${!variable/=target/=../target} -Clink-arg=-zundefs"
 fi
 
 allowed='__errno|__errno_location|bcmp|memcmp|memcpy|memmove|memset|strlen'
