@@ -137,11 +137,13 @@ pub fn adopt_after_fork() {
 }
 
 /// `exec` discards the pending signals of timers, but a perf event's would reach the new program.
+/// So could one that the recorder sends to a thread that it watches.
 pub fn with_nothing_pending(exec: impl FnOnce() -> c_int) -> c_int {
     let is_at_risk = |_: &&Seat| {
-        process::recording().is_some_and(|it| it.sampler.settings().has(Settings::PRECISE))
+        let has = |flag| process::recording().is_some_and(|it| it.sampler.settings().has(flag));
+        let may_be_pending = || SignalSet::EMPTY.apply(libc::SIG_BLOCK).has(libc::SIGPROF);
+        (has(Settings::QUIET) || (has(Settings::PRECISE) && may_be_pending()))
             && process::is_sampled()
-            && SignalSet::EMPTY.apply(libc::SIG_BLOCK).has(libc::SIGPROF)
     };
     let Some(seat) = Seat::current().filter(is_at_risk) else { return exec() };
     seat.stop_timers();
@@ -254,7 +256,7 @@ pub unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> 
         }
         if let Some(wanted) = wanted {
             let frame = libc::getauxval(libc::AT_MINSIGSTKSZ) as usize;
-let least = frame.clamp(libc::MINSIGSTKSZ, 2 * libc::MINSIGSTKSZ) + MARGIN;
+            let least = frame.clamp(libc::MINSIGSTKSZ, 2 * libc::MINSIGSTKSZ) + MARGIN;
             let is_unusable = wanted.ss_flags & libc::SS_DISABLE == 0 && wanted.ss_size < least;
             address.store(wanted.ss_sp as usize, Relaxed);
             size.store(if is_unusable { wanted.ss_size } else { 0 }, Relaxed);

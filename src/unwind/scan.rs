@@ -53,7 +53,8 @@ impl<S: Space> Walk<'_, S> {
     /// The record is where the prologue put it, or further up if the frame has grown since.
     fn find_frame_pointer(&mut self, frame: Frame, row: &Row) -> Option<u64> {
         let Saved::At(below_cfa) = row.return_address() else { return None };
-        let lowest = frame.sp.wrapping_add(self.space.isa().bytes_below_record(self.space, row));
+        let isa = self.space.isa();
+        let lowest = frame.sp.wrapping_add(isa.bytes_below_record(self.space, row));
         for words in 0..LONGEST_SCAN {
             let fp = lowest.wrapping_add(words * 8);
             let slot = fp.wrapping_add_signed(row.cfa.offset.wrapping_add(below_cfa));
@@ -61,15 +62,16 @@ impl<S: Space> Walk<'_, S> {
             if address == 0 {
                 continue;
             }
-            match self.callee_before(address) {
-                Some(callee) if callee == row.function => return Some(fp),
-                // A tail call or an indirect one, just where the prologue says.
-                _ if words == 0 => return Some(fp),
-                None if words <= SLACK => return Some(fp),
-                // It may be ours. Going on could skip to an outer call of the same function.
-                None => return None,
-                Some(_) => {}
+            let callee = self.callee_before(address);
+            // A tail call or an indirect one counts only where the prologue says that it must be.
+            let is_in_place = words <= if callee.is_none() { SLACK } else { 0 };
+            if callee == Some(row.function)
+                || (is_in_place && isa.has_fixed_frame(self.space, row.function, frame.pc))
+            {
+                return Some(fp);
             }
+            // An indirect call may be ours. Going on could skip to an outer call of this function.
+            callee?;
         }
         None
     }

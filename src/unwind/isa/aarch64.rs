@@ -124,3 +124,16 @@ pub fn interrupted_registers(memory: &mut impl Memory, sp: u64) -> Option<Regist
     }
     Some(Registers::all(&values))
 }
+
+pub fn has_fixed_frame(memory: &mut impl Memory, function: u64, pc: u64) -> bool {
+    // sub sp from a register; mov sp from any but x29; and the `and` that aligns it.
+    let resizes = |word: u32| {
+        word & 0xffe0_001f == 0xcb20_001f
+            || (word & 0xffff_fc1f == 0x9100_001f && word >> 5 & 31 != 29)
+            || word & 0xff80_001f == 0x9200_001f
+    };
+    begins_frame_record(memory, function)
+        && (function..pc)
+            .step_by(4)
+            .all(|at| instruction(memory, at).is_some_and(|it| !resizes(it)))
+}

@@ -10,6 +10,7 @@ use super::rule::Rule;
 
 /// The DWARF registers of the instruction set that has the most, and its program counter.
 pub const REGISTER_COUNT: usize = 33;
+const LONGEST_FUNCTION: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
@@ -112,6 +113,13 @@ impl Isa {
     #[inline]
     pub fn bytes_below_record(self, memory: &mut impl Memory, row: &Row) -> u64 {
         either!(self, bytes_below_record(memory, row))
+    }
+
+    /// Whether the function has a prologue, and from there to `pc` nothing like `alloca`.
+    #[inline]
+    pub fn has_fixed_frame(self, memory: &mut impl Memory, function: u64, pc: u64) -> bool {
+        pc.wrapping_sub(function) < LONGEST_FUNCTION
+            && either!(self, has_fixed_frame(memory, function, pc))
     }
 
     /// Whether `address` is in code that returns from a signal handler, and has no CFI to trust.

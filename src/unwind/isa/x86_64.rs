@@ -73,3 +73,22 @@ pub fn bytes_below_record(memory: &mut impl Memory, row: &Row) -> u64 {
     });
     pushed.max().unwrap_or(0) + { reserved }.next().unwrap_or(0)
 }
+
+pub fn has_fixed_frame(memory: &mut impl Memory, function: u64, pc: u64) -> bool {
+    let (mut window, mut has_record) = ([0; 3], false);
+    for address in function..pc {
+        let Some(byte) = memory.byte(address) else { return false };
+        window = [window[1], window[2], byte];
+        match window {
+            // mov rbp, rsp
+            [0x48, 0x89, 0xe5] | [0x48, 0x8b, 0xec] => has_record = true,
+            // mov rsp, rbp, in an epilogue.
+            [0x48, 0x89, 0xec] => {}
+            // sub rsp and mov rsp from a register, and the `and` that aligns it.
+            [0x48 | 0x4c, 0x29 | 0x89, operands] if operands & 0xc7 == 0xc4 => return false,
+            [0x48, 0x83 | 0x81, 0xe4] => return false,
+            _ => {}
+        }
+    }
+    has_record
+}
