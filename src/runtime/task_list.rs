@@ -10,6 +10,10 @@ use crate::sys::{self, Errno};
 
 pub struct TaskList(KeptFile);
 
+/// The number of threads, and the inode of the newest. It changes whenever the list does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Outline(usize, u64);
+
 impl TaskList {
     pub fn open() -> io::Result<Self> {
         let mut target = [0; 16];
@@ -40,6 +44,20 @@ impl TaskList {
                 entries = rest;
             }
         }
+    }
+
+    /// Far cheaper than the list, in which a new thread comes last.
+    pub fn outline(&mut self) -> Option<Outline> {
+        let (count, list) = (self.count()?, self.0.descriptor().ok()? as usize);
+        let mut buffer = [0_u8; 64];
+        // SAFETY: the kernel writes within the buffer. The first two entries are the dots.
+        let length = unsafe {
+            sys::call(libc::SYS_lseek, [list, count + 1, 0]).ok()?;
+            sys::call(libc::SYS_getdents64, [list, buffer.as_mut_ptr() as usize, buffer.len()])
+                .ok()?
+        };
+        let (inode, _, rest) = split_entry(&buffer[..length])?;
+        rest.is_empty().then_some(Outline(count, inode))
     }
 
     /// How many threads there are at one moment. Each is a link to the folder, beside the usual two.
