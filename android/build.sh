@@ -18,7 +18,7 @@ cp android/aar/{AndroidManifest.xml,proguard.txt} LICENSE "$contents"
 touch "$contents/R.txt"
 
 # Newer compilers warn that release 8 is old, which is the point of it.
-javac --release 8 -Xlint:all,-options -Werror -d "$classes" java/src/dev/stackbeat/*.java
+javac --release 8 -Xlint:all,-options -Werror -d "$classes" java/src/dev/stackbeat/{,benchmark/}*.java
 jar --create --no-manifest --file "$contents/classes.jar" -C "$classes" .
 
 # Prefab takes only numbers for a version.
