@@ -119,7 +119,7 @@ fn trace<'a>(
         Some(Outcome::Empty)
     } else if header.tracer == NATIVE_TRACER {
         let (mut count, outcome) =
-            unwind::walk_own(sampler, sample.context, &sample.thread.stack, payload.words);
+            unwind::walk_own(sampler, sample.context, sample.thread, payload.words);
         if !settings.traces(NATIVE_TRACER) {
             count = keep_java_frames(payload.words.get_mut(..count).unwrap_or_default());
         }

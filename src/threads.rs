@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use crate::sys;
 use crate::timers::ThreadTimers;
-use crate::unwind::KnownStack;
+use crate::unwind::{KnownStack, trail};
 
 /// The most threads that one process can have sampled at once.
 pub const MAX_THREADS: usize = 1 << 14;
@@ -26,6 +26,8 @@ pub struct Thread {
     /// No walk starts before this time.
     pub resting_until_ns: AtomicU64,
     pub stack: KnownStack,
+    /// It stays for the entry's next thread.
+    pub trail: trail::Home,
     /// For each clock, the weight of signals that came while it rested.
     pub carried_ns: [AtomicU64; 2],
     /// One more than the weight of the sample that another thread waits for, or 0.

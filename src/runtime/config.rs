@@ -148,7 +148,8 @@ impl Builder {
         Self { slots, ..self }
     }
 
-    /// How often to look for new and ended threads. The default is 100 ms.
+    /// How often to look for new and ended threads. The default is 100 ms. While the process is
+    /// idle, it is six times as long.
     pub fn thread_detect_interval(self, interval: Duration) -> Self {
         Self { detect_interval: interval, ..self }
     }

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Error;
-use super::task_list::TaskList;
+use super::task_list::{Outline, TaskList};
+use crate::clock::now_ns;
 use crate::sampler::Sampler;
 use crate::settings::Settings;
 use crate::sys::{self, Errno};
@@ -12,6 +13,8 @@ use crate::timers::{Start, Timer, thread_clock};
 
 /// A thread that runs for this long, and two intervals more, should have had a sample.
 const SUSPICIOUS_SILENCE_NS: u64 = 50_000_000;
+/// Looking for such threads reads each one's clock, so with many it is done less often.
+const SILENCE_CHECK_NS_PER_THREAD: u64 = 2_000_000;
 
 #[derive(Default)]
 struct Known {
@@ -50,6 +53,9 @@ pub struct Detector {
     discovery: Timer,
     is_stopped: bool,
     has_noted_silence: bool,
+    next_silence_check_ns: u64,
+    /// What the task list was like before it was last read.
+    outline: Option<Outline>,
     /// Our own thread, which blocks every signal.
     pub logger: Option<u32>,
 }
@@ -114,9 +120,20 @@ impl Detector {
     /// Returns false if the host has no thread left.
     pub fn poll(&mut self, sampler: &Sampler) -> bool {
         if !self.is_stopped {
-            // These threads are new, and may end or go idle as soon as any that registers.
-            self.match_threads(sampler, Start::Newborn);
-            self.note_silence(sampler);
+            let outline = self.tasks.as_mut().and_then(TaskList::outline);
+            let has_strangers = threads::all().count() != self.known.len();
+            if std::mem::replace(&mut self.outline, outline) != outline
+                || outline.is_none()
+                || has_strangers
+            {
+                // These threads are new, and may end or go idle as soon as any that registers.
+                self.match_threads(sampler, Start::Newborn);
+            }
+            if now_ns() >= self.next_silence_check_ns {
+                self.next_silence_check_ns =
+                    now_ns() + self.known.len() as u64 * SILENCE_CHECK_NS_PER_THREAD;
+                self.note_silence(sampler);
+            }
         }
         !self.has_host_ended()
     }

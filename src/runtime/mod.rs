@@ -41,6 +41,8 @@ mod per_process;
 #[cfg(feature = "std")]
 mod profiler;
 #[cfg(feature = "std")]
+mod schedule;
+#[cfg(feature = "std")]
 mod session;
 #[cfg(feature = "std")]
 mod shared;

@@ -10,6 +10,7 @@ use super::launch::{self, FAULT_SIGNALS, Sigaction};
 use super::logger::Logger;
 use super::own_thread::OwnThread;
 use super::per_process::PerProcess;
+use super::schedule::{DRAIN_INTERVAL_NS, Schedule};
 use super::{Builder, Error, Waits, fork, lock};
 use crate::chain::Handler;
 use crate::channel::Channel;
@@ -20,8 +21,6 @@ use crate::settings::Settings;
 use crate::signal::on_signal;
 use crate::sys;
 
-/// How long a sample may wait for the logger, and so about how much a kill can lose.
-const DRAIN_INTERVAL_NS: u64 = 50_000_000;
 const SIGACTION: Sigaction = Sigaction::EMBEDDED;
 
 /// One more than the fork generation in which a profiler is running. A forked child sees none.
@@ -151,7 +150,7 @@ impl Session {
 
     /// Returns when the profiler stops, or the host has no other thread left.
     pub fn run_logger(&self) {
-        let mut next_detection_ns = now_ns() + self.detect_interval_ns;
+        let mut schedule = Schedule::new(self.detect_interval_ns);
         while !self.is_stopping.load(SeqCst) {
             let mut logger = lock(&self.logger);
             let found = logger.drain(&self.sampler, false);
@@ -159,8 +158,7 @@ impl Session {
             if logger.buffers.have_all_failed() {
                 self.end_sampling(&mut logger, "sampling stopped, as no buffer can be written");
             }
-            if now_ns() >= next_detection_ns {
-                next_detection_ns = now_ns() + self.detect_interval_ns;
+            if schedule.begins_detection(found) {
                 self.watch_handlers(&mut logger);
                 if !lock(&self.detector).poll(&self.sampler) {
                     // The process ends with its last thread, which this must not put off.
@@ -169,13 +167,8 @@ impl Session {
                     return;
                 }
             }
-            // A kill loses a ring in memory anyway, so it needs no wake-ups of its own.
-            let streams = logger.buffers.outlive_a_kill();
-            let interval_ns = if streams { DRAIN_INTERVAL_NS } else { 2 * DRAIN_INTERVAL_NS };
+            let timeout_ns = schedule.sleep_ns(found, logger.buffers.outlive_a_kill());
             Logger::unlock_and_call_back(logger);
-            let until_detection_ns = next_detection_ns.saturating_sub(now_ns());
-            let timeout_ns =
-                if found { until_detection_ns.min(interval_ns) } else { until_detection_ns };
             self.sleep(!found, timeout_ns);
         }
     }

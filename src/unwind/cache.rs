@@ -47,15 +47,33 @@ fn bucket(address: u64) -> &'static [CheckedWord; 2] {
 }
 
 /// The rule holds only if the mapping with that tag is still there.
-#[inline]
-pub fn get(address: u64) -> Option<(Rule, Tag)> {
-    let value = bucket(address).iter().find_map(|entry| entry.get(address))?;
-    Some((Rule(value & ((1 << Rule::BITS) - 1)), Tag((value >> Rule::BITS) as u32)))
+#[derive(Clone, Copy)]
+pub struct TaggedRule(u64);
+
+impl TaggedRule {
+    pub fn new(rule: Rule, tag: Tag) -> Self {
+        Self(rule.0 | u64::from(tag.0) << Rule::BITS)
+    }
+
+    #[inline]
+    pub fn rule(self) -> Rule {
+        Rule(self.0 & ((1 << Rule::BITS) - 1))
+    }
+
+    #[inline]
+    pub fn tag(self) -> Tag {
+        Tag((self.0 >> Rule::BITS) as u32)
+    }
 }
 
-pub fn put(address: u64, rule: Rule, tag: Tag) {
+#[inline]
+pub fn get(address: u64) -> Option<TaggedRule> {
+    bucket(address).iter().find_map(|entry| entry.get(address)).map(TaggedRule)
+}
+
+pub fn put(address: u64, rule: TaggedRule) {
     let [newer, older] = bucket(address);
     older.value.store(newer.value.load(Relaxed), Relaxed);
     older.check.store(newer.check.load(Relaxed), Relaxed);
-    newer.put(address, rule.0 | u64::from(tag.0) << Rule::BITS);
+    newer.put(address, rule.0);
 }

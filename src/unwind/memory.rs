@@ -118,6 +118,11 @@ impl OwnMemory {
         Self { stack_start: page, stack_bytes, pages: [0; KNOWN_PAGES] }
     }
 
+    #[inline]
+    pub fn known_stack(&self) -> core::ops::Range<u64> {
+        self.stack_start..self.stack_start.wrapping_add(self.stack_bytes)
+    }
+
     /// Call after a walk that reached its root.
     #[inline]
     pub fn remember(&self, known: &KnownStack) {

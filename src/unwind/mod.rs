@@ -17,6 +17,7 @@ mod own;
 pub mod rule;
 mod scan;
 pub mod space;
+pub mod trail;
 pub mod walk;
 
 pub use cursor::Cursor;

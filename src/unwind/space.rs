@@ -1,8 +1,10 @@
 //! What a walk asks of the program that it walks.
 
+use core::ops::Range;
+
 use super::Memory;
 use super::cfi::{Failure, Registers, Row};
-use super::hotspot::Hotspot;
+use super::hotspot::{self, Hotspot};
 use super::isa::Isa;
 use super::rule::Rule;
 
@@ -44,6 +46,13 @@ pub trait Space: Memory + Sized {
     /// Also enters the address's module.
     fn rule_at(&mut self, address: u64) -> Rule;
 
+    /// May take any number of plain steps, for which it fills `words` and moves `frame`. Returns that
+    /// number, and then does as `rule_at` for the frame that it has come to.
+    #[inline]
+    fn hurry(&mut self, frame: &mut Frame, _words: &mut [u64]) -> (usize, Rule) {
+        (0, self.rule_at(frame.address_in_code()))
+    }
+
     /// Also enters the address's module.
     fn row_at(&mut self, address: u64) -> Option<Row>;
 
@@ -60,6 +69,12 @@ pub trait Space: Memory + Sized {
     fn jvm<'j>(&self) -> Option<Hotspot<'j>>
     where
         Self: 'j;
+
+    /// Where that JVM's generated code lies.
+    #[inline]
+    fn java_code(&mut self) -> Range<u64> {
+        self.jvm().map_or(0..0, |jvm| hotspot::bounds(jvm.layout, self))
+    }
 
     /// What the stack records for the method that an interpreter's frame is running. It is asked
     /// only of rows whose rule is general.

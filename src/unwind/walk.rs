@@ -82,22 +82,30 @@ impl<S: Space> Walk<'_, S> {
         words: &mut [u64],
         mut count: usize,
     ) -> (usize, End) {
-        let jvm = self.space.jvm();
-        let java_code = jvm.map_or(0..0, |jvm| hotspot::bounds(jvm.layout, self.space));
+        let java_code = self.space.java_code();
         let mut stack_changes = 0;
         let mut came_by_frame_pointer = false;
         while count < words.len() {
+            let ignores_cfi = method == Method::FramePointers && count > 0;
+            let rule = match method {
+                _ if java_code.contains(&frame.pc) => Rule::NO_CFI,
+                Method::CachedRules => {
+                    let (steps, rule) =
+                        self.space.hurry(&mut frame, words.get_mut(count..).unwrap_or_default());
+                    came_by_frame_pointer &= steps == 0;
+                    count += steps;
+                    rule
+                }
+                _ if ignores_cfi => {
+                    self.space.enter_module(frame.address_in_code());
+                    Rule::NO_CFI
+                }
+                _ => self.space.rule_at(frame.address_in_code()),
+            };
             if java_code.contains(&frame.pc) {
                 return (count, End::InJava(frame));
             }
             let address = frame.address_in_code();
-            let ignores_cfi = method == Method::FramePointers && count > 0;
-            let rule = if ignores_cfi {
-                self.space.enter_module(address);
-                Rule::NO_CFI
-            } else {
-                self.space.rule_at(address)
-            };
             if frame.is_return && !self.space.is_in_module(address) && !self.can_return_to(frame.pc)
             {
                 return (count, End::Broken);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use stackbeat::internal::sys::now_ns;
-use stackbeat::internal::{Budget, Buffer, Channel, Collector, Sink, Waits};
+use stackbeat::internal::{Budget, Buffer, Channel, Collector, Settings, Sink, Waits};
 use stackbeat_format::write::{Entry, Frame};
 use stackbeat_format::{Clock, Loss, SourceFrame};
 
@@ -16,9 +16,11 @@ use crate::output::{tell, warn};
 use crate::text::{counted, duration, printable, printable_path};
 
 /// About how much a kill of the recorder itself can lose.
-const DRAIN_INTERVAL_NS: u64 = 50_000_000;
+const DRAIN_INTERVAL_NS: u64 = 75_000_000;
 /// A copy is best unwound before its process unloads a library or ends.
 const COPY_INTERVAL_NS: u64 = 10_000_000;
+/// With nothing to log, the first sample or the command's end wakes us.
+const IDLE_INTERVAL_NS: u64 = 1_000_000_000;
 
 /// Passes entries to the file, and keeps track of what they say.
 struct Tap<'a> {
@@ -103,11 +105,15 @@ impl<'a> Recorder<'a> {
 
     pub fn record_until_end_of(&mut self, child: &mut Child) -> Result<Ending> {
         loop {
-            self.drain();
+            let found = self.drain();
             if let Some(ending) = child.try_wait().context("cannot wait for the command")? {
                 return Ok(ending);
             }
             let Self { channel, collector, tap, waits, .. } = self;
+            if !found && !channel.settings().has(Settings::QUIET) {
+                channel.sleep(true, IDLE_INTERVAL_NS);
+                continue;
+            }
             let copies = channel.settings().copies();
             waits.sleep(
                 channel,
@@ -118,7 +124,8 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn drain(&mut self) {
+    /// Returns whether there was anything to log.
+    fn drain(&mut self) -> bool {
         let Self { channel, collector, cpu_times, tap, budget, .. } = self;
         tap.new_processes.drain(..).for_each(|(process, pid)| cpu_times.watch(process, pid));
         let gone = cpu_times.poll(|process, cpu_ns| {
@@ -128,7 +135,7 @@ impl<'a> Recorder<'a> {
                 cpu_ns,
             });
         });
-        collector.drain(channel, tap);
+        let found = collector.drain(channel, tap);
         if !gone.is_empty() {
             Waits::end(channel, Some(&gone));
             self.waits.settle(channel, collector, tap);
@@ -142,12 +149,14 @@ impl<'a> Recorder<'a> {
         if tap.has_begun
             && let Some(failure) = tap.file.flush()
         {
-            if !tap.file.has_failed() {
-                return tell(&failure);
+            if tap.file.has_failed() {
+                tell(&format!("{failure}; the command runs on unprofiled"));
+                channel.close();
+            } else {
+                tell(&failure);
             }
-            tell(&format!("{failure}; the command runs on unprofiled"));
-            channel.close();
         }
+        found
     }
 
     /// `None` if no process ever joined, and so no trace was written.
