@@ -18,7 +18,9 @@ pub struct Declared {
     pub labels: AtomicU64,
     /// When its unit of work should have ended, or 0 between units.
     pub due_ns: AtomicU64,
-    /// How long that unit, or the last, was allowed.
+    /// When that unit, or the last, began.
+    pub began_ns: AtomicU64,
+    /// How long it was allowed.
     pub deadline_ns: AtomicU64,
 }
 

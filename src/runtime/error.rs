@@ -46,6 +46,8 @@ pub enum Error {
     Budget,
     /// 8,192 distinct sets of labels are held or applied already.
     TooManyLabelSets,
+    /// Hangs are being captured already.
+    HangCaptureAttached,
     /// A callback tried to start or stop profiling.
     InCallback,
     /// That signal cannot be used for sampling.
@@ -170,6 +172,7 @@ impl fmt::Display for Error {
                     "{MAX_LABEL_SETS} sets of labels are in use, which is the most; free some"
                 )
             }
+            Self::HangCaptureAttached => f.write_str("a hang capture is attached already"),
             Self::InCallback => f.write_str("a callback cannot start or stop profiling"),
             Self::Signal(signal) => write!(
                 f,

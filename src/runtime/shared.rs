@@ -1,11 +1,13 @@
 //! The profiler of the fronts that have no object to hold one: C, Java and the JVM agent.
 
+use std::sync::Arc;
+
 use super::always_on::callbacks;
 use super::{Builder, Counters, Error, PerProcess, Profiler};
 
 #[derive(Default)]
 struct State {
-    running: Option<Profiler>,
+    running: Option<Arc<Profiler>>,
     last_counters: Option<Counters>,
 }
 
@@ -21,7 +23,7 @@ impl SharedProfiler {
         callbacks::check_outside()?;
         let _change = CHANGE.lock();
         let mut state = STATE.lock();
-        state.running = Some(builder.start()?);
+        state.running = Some(Arc::new(builder.start()?));
         Ok(())
     }
 
@@ -34,19 +36,26 @@ impl SharedProfiler {
             state.last_counters = profiler.counters().ok();
             profiler
         };
-        let counters = profiler.stop()?;
-        STATE.lock().last_counters = Some(counters);
-        Ok(())
+        let stopped = profiler.session().stop();
+        let counters = profiler.counters().ok();
+        STATE.lock().last_counters = counters;
+        stopped
     }
 
+    /// It cannot stop meanwhile.
     pub fn with<T>(action: impl FnOnce(&Profiler) -> Result<T, Error>) -> Result<T, Error> {
         action(STATE.lock().running.as_ref().ok_or(Error::NotRunning)?)
+    }
+
+    /// For a call that waits for other threads, which may need the profiler too.
+    pub fn get() -> Result<Arc<Profiler>, Error> {
+        STATE.lock().running.clone().ok_or(Error::NotRunning)
     }
 
     /// Those of the running profiler, or else of the last.
     pub fn counters() -> Result<Counters, Error> {
         let state = STATE.lock();
         let last = || state.last_counters.clone().ok_or(Error::NotRunning);
-        state.running.as_ref().map_or_else(last, Profiler::counters)
+        state.running.as_deref().map_or_else(last, Profiler::counters)
     }
 }

@@ -1,28 +1,34 @@
-//! What a program needs to leave the profiler on: labels, markers and a budget. Rings and rotation
-//! are among the `buffers`.
+//! What a program needs to leave the profiler on: labels, markers, hang capture and a budget.
+//! Rings and rotation are among the `buffers`.
 
 mod budget;
 pub mod callbacks;
+mod hang_capture;
 mod label_table;
 mod labels;
 pub mod markers;
 mod this_thread;
+mod watchdog;
+mod work;
 
 pub use budget::Budget;
 pub use callbacks::Callbacks;
 pub use label_table::labels_of_sample;
+pub use work::watchdog_tid;
 
 /// The part of the crate's API.
 pub mod api {
+    pub use super::hang_capture::{Hang, HangCapture};
     pub use super::labels::{Labels, remove_label, set_label};
     pub use super::markers::{Span, mark};
+    pub use super::work::{begin_work, end_work};
     pub use crate::runtime::buffers::Rotation;
 }
 
 /// The part that only the fronts use.
 pub mod internal {
     pub use super::markers::mark_since;
-    pub use super::{Budget, Callbacks};
+    pub use super::{Budget, Callbacks, watchdog_tid};
     pub use crate::runtime::buffers::{Buffer, RingBuffer, RotatingFiles};
     pub use crate::runtime::shared::SharedProfiler;
 }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::labels::{self, Declared};
@@ -60,7 +61,7 @@ extern "C" fn at_exit(_: *mut c_void) {
 
 /// Registers the fork handler, once.
 pub fn watch_forks() {
-    static IS_WATCHING: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     if !IS_WATCHING.swap(true, Relaxed) {
         // SAFETY: the handler waits for nothing, and libc drops it if this library is unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
@@ -74,5 +75,6 @@ extern "C" fn in_child() {
     if let Some((owner, _)) = labels::entries().find(|(_, entry)| is_own(entry)) {
         owner.store(sys::thread_id(), Relaxed);
     }
+    super::work::WATCHDOG.store(0, Relaxed);
     super::label_table::drop_if_locked();
 }

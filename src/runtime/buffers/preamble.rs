@@ -1,16 +1,10 @@
 //! What a part of a trace must repeat to stand alone, beyond the definitions that an encoder repeats.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use stackbeat_format::write::Entry;
 use stackbeat_format::{Note, Session, SourceFrame};
 
 /// Only `record` writes any, for the code that it preloads.
 const MAX_SYMBOLS: usize = 1024;
-
-pub fn unix_ns() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as u64)
-}
 
 #[derive(Default)]
 pub struct Preamble {
@@ -34,11 +28,6 @@ impl Preamble {
             }
             _ => {}
         }
-    }
-
-    /// Makes the session begin at `time_ns`, which is now. The two clocks part while a device sleeps.
-    pub fn restart_at(&mut self, time_ns: u64) {
-        (self.session.start_ns, self.session.start_unix_ns) = (time_ns, unix_ns());
     }
 
     pub fn repeat(&self, write: &mut dyn FnMut(&Entry)) {

@@ -164,6 +164,8 @@ pub struct RingBuffer {
     ring: Ring,
     pub(super) is_in_file: bool,
     pub(super) has_failed: bool,
+    /// What lasts as long as the attachment.
+    pub(crate) companion: Option<Box<dyn Send>>,
 }
 
 impl RingBuffer {
@@ -177,7 +179,12 @@ impl RingBuffer {
             return Err(Error::RingTooSmall { depth, needed });
         }
         (contents.writer, contents.failure) = (Some(Segments::default()), None);
-        Ok(Self { ring: ring.clone(), is_in_file: contents.path.is_some(), has_failed: false })
+        Ok(Self {
+            ring: ring.clone(),
+            is_in_file: contents.path.is_some(),
+            has_failed: false,
+            companion: None,
+        })
     }
 
     /// Returns a message the first time that it fails.

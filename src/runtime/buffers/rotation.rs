@@ -78,6 +78,7 @@ impl Profiler {
         self.session().with_logger(|logger, sampler| {
             let others = Vec::from_iter(logger.buffers.rotated_folders());
             let files = RotatingFiles::open(rotation, logger.callbacks.clone(), &others)?;
+            self.session().settle_waits(logger);
             logger.drain(sampler, true);
             let id = logger.attach(sampler, Buffer::Rotating(files));
             logger.buffers.flush();
@@ -209,7 +210,6 @@ impl RotatingFiles {
                 return;
             }
         };
-        self.preamble.restart_at(time_ns);
         self.preamble.repeat(&mut |entry| file.write(entry));
         if self.unwritten_samples > 0 {
             let (mut note, count) = (Note::default(), self.unwritten_samples);

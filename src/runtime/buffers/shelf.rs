@@ -8,11 +8,11 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use stackbeat_format::write::file_header;
 
 use super::disk::is_refused_lock;
-use super::preamble::unix_ns;
 use crate::catalog::hash_bytes;
 use crate::runtime::Error;
 use crate::sys;
@@ -52,12 +52,8 @@ impl Shelf {
     }
 
     pub fn new_draft(&self) -> PathBuf {
-        self.folder.join(format!(
-            "{}-{:016}-{}.part",
-            self.kind,
-            unix_ns() / 1000,
-            sys::process_id()
-        ))
+        let micros = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64);
+        self.folder.join(format!("{}-{:016}-{}.part", self.kind, micros, sys::process_id()))
     }
 
     /// Returns the file's new path.

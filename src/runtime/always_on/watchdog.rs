@@ -1,0 +1,189 @@
+//! The thread that samples a hang and saves its trace. It sleeps while no work is under way.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use stackbeat_format::Note;
+use stackbeat_format::write::{Encoder, Entry};
+
+use super::hang_capture::{Hang, HangCapture};
+use super::work::{self, Overdue, WATCHDOG};
+use super::{Callbacks, markers, this_thread};
+use crate::clock::now_ns;
+use crate::runtime::buffers::disk::{complain, replace_file};
+use crate::runtime::buffers::shelf::Shelf;
+use crate::runtime::own_thread::OwnThread;
+use crate::runtime::session::Session;
+use crate::runtime::waits::task::Task;
+use crate::runtime::{Error, PerProcess, Ring};
+use crate::sys;
+
+const SAMPLE_INTERVAL_NS: u64 = 2_000_000;
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(50);
+
+/// Dropping it ends the watchdog.
+pub struct Leash {
+    is_stopping: Arc<AtomicBool>,
+    thread: Option<OwnThread>,
+    callbacks: Callbacks,
+}
+
+impl Drop for Leash {
+    fn drop(&mut self) {
+        WATCHDOG.store(0, SeqCst);
+        self.is_stopping.store(true, SeqCst);
+        work::raise_alarm();
+        // Not here, as the watchdog may be waiting for the logger's lock.
+        let thread = self.thread.take();
+        self.callbacks.add(|| _ = thread.map(OwnThread::join));
+    }
+}
+
+/// Call with the logger locked.
+pub fn start(
+    session: &Arc<Session>,
+    options: &HangCapture,
+    ring: Ring,
+    callbacks: Callbacks,
+) -> Result<Leash, Error> {
+    if work::watchdog_tid().is_some() {
+        return Err(Error::HangCaptureAttached);
+    }
+    let shelf = Shelf::open(&options.folder, "hang", options.max_bytes, u64::MAX)?;
+    let trial = shelf.new_draft();
+    std::fs::File::create_new(&trial)
+        .and_then(|_| std::fs::remove_file(&trial))
+        .map_err(|source| Error::Output { path: trial, source })?;
+    this_thread::watch_forks();
+    let is_stopping = Arc::new(AtomicBool::new(false));
+    let watchdog = Watchdog {
+        session: Arc::clone(session),
+        options: options.clone(),
+        ring,
+        shelf,
+        callbacks: callbacks.clone(),
+        is_stopping: Arc::clone(&is_stopping),
+    };
+    let thread =
+        OwnThread::spawn(move || watchdog.run()).map_err(Error::system("start a watchdog"))?;
+    WATCHDOG.store(thread.tid, SeqCst);
+    Ok(Leash { is_stopping, thread: Some(thread), callbacks })
+}
+
+struct Watchdog {
+    session: Arc<Session>,
+    options: HangCapture,
+    ring: Ring,
+    shelf: Shelf,
+    callbacks: Callbacks,
+    is_stopping: Arc<AtomicBool>,
+}
+
+/// A unit of work that is being sampled.
+struct Followed {
+    unit: Overdue,
+    seen_ns: u64,
+}
+
+fn mark(unit: Overdue, name: &str, end_ns: Option<u64>) {
+    let mut marker = markers::marker(name.as_bytes(), end_ns.map(|_| unit.began_ns));
+    marker.end_ns = end_ns.unwrap_or(marker.end_ns);
+    markers::post(unit.tid, &Task::new(0, unit.tid, usize::MAX).name(), marker);
+}
+
+impl Watchdog {
+    fn is_stopping(&self) -> bool {
+        self.is_stopping.load(SeqCst)
+    }
+
+    fn run(self) {
+        // One that was detached may not have ended yet, and there is one alarm.
+        static TURN: PerProcess<()> = PerProcess::new();
+        let _turn = TURN.lock();
+        let (mut known, mut skipped, mut allowed_from_ns) = (Vec::new(), 0, 0);
+        loop {
+            let overdue = work::wait_for_overdue(&known, &|| self.is_stopping());
+            let new = Vec::from_iter(overdue.iter().copied().filter(|unit| !known.contains(unit)));
+            let Some(&first) = new.first().filter(|_| !self.is_stopping()) else { return };
+            known = overdue;
+            if now_ns() < allowed_from_ns {
+                skipped += new.len() as u64;
+                new.iter().for_each(|&unit| mark(unit, "hang, not captured", None));
+                continue;
+            }
+            let (followed, has_ended) = self.follow(first);
+            known.extend(followed.iter().map(|other| other.unit));
+            let duration = Duration::from_nanos(followed[0].seen_ns - first.began_ns);
+            match self.save(first.tid, duration) {
+                Ok(path) => {
+                    let skipped = std::mem::take(&mut skipped);
+                    self.call_back(Hang { path, tid: first.tid, duration, has_ended, skipped });
+                }
+                Err(failure) => {
+                    skipped += 1;
+                    complain(&format!("a hang is not captured: {failure}"));
+                }
+            }
+            allowed_from_ns = now_ns() + self.options.min_gap.as_nanos() as u64;
+        }
+    }
+
+    /// Samples every overdue unit until `first` ends or the wait is over. Returns them, `first`
+    /// first, and whether it ended.
+    fn follow(&self, first: Overdue) -> (Vec<Followed>, bool) {
+        let start_ns = now_ns();
+        let mut followed = vec![Followed { unit: first, seen_ns: start_ns }];
+        let has_ended = loop {
+            let overdue = work::look().0;
+            let has_ended = !overdue.contains(&first);
+            let waited = Duration::from_nanos(now_ns() - start_ns);
+            if has_ended || waited >= self.options.max_wait || self.is_stopping() {
+                break has_ended;
+            }
+            for unit in overdue {
+                let time_ns = now_ns();
+                let position = followed.iter().position(|other| other.unit == unit);
+                let position = position.unwrap_or_else(|| {
+                    followed.push(Followed { unit, seen_ns: time_ns });
+                    followed.len() - 1
+                });
+                let weight_ns =
+                    time_ns - std::mem::replace(&mut followed[position].seen_ns, time_ns);
+                // A thread that does not answer is counted there.
+                let _ = self.session.sample_thread(unit.tid, ANSWER_TIMEOUT, Some(weight_ns));
+            }
+            sys::sleep(SAMPLE_INTERVAL_NS);
+        };
+        followed.iter().for_each(|it| mark(it.unit, "hang", Some(it.seen_ns)));
+        (followed, has_ended)
+    }
+
+    fn save(&self, tid: u32, duration: Duration) -> Result<PathBuf, Error> {
+        self.session.with_logger(|logger, sampler| {
+            self.session.settle_waits(logger);
+            Ok(_ = logger.drain(sampler, true))
+        })?;
+        let (mut note, mut encoder) = (Note::default(), Encoder::default());
+        let ms = duration.as_millis() as u64;
+        note.text = format!("thread {tid} hung for {ms} ms; --clock wall shows where").into();
+        note.time_ns = now_ns();
+        encoder.write(&Entry::Note(&note));
+        let mut bytes = self.ring.to_bytes()?;
+        bytes.extend(encoder.take_chunks());
+        let draft = self.shelf.new_draft();
+        let saved = replace_file(&draft, &bytes).and_then(|()| self.shelf.finish(&draft));
+        let path = saved.map_err(|source| Error::Output { path: draft, source })?;
+        self.shelf.prune(0, Some(&path));
+        Ok(path)
+    }
+
+    fn call_back(&self, hang: Hang) {
+        if let Some(on_capture) = self.options.on_capture.clone() {
+            self.callbacks.add(move || on_capture(&hang));
+            self.session.sampler.channel.wake_logger();
+        }
+    }
+}
