@@ -18,8 +18,21 @@
 // Walks by frame pointers, after a first step by the tables.
 #define STACKBEAT_UNWIND_FRAME_POINTERS 1
 
+// As AUTO, but the handler only copies the stack, and the logger unwinds the copy.
+#define STACKBEAT_UNWIND_COPY 2
+
+// A timer signals each thread, which ends poll, nanosleep and the like early, with EINTR.
+#define STACKBEAT_WALL_TIMERS 0
+
+// Blocked threads are unwound from outside, and get no signal. Your tracers see only running ones.
+#define STACKBEAT_WALL_QUIET 1
+
 // The built-in unwinder of machine code.
 #define STACKBEAT_TRACER_NATIVE 1
+
+// The same, with the Java frames of Android's runtime in its stacks. It needs Android 9, and always
+// works on copies of the stacks.
+#define STACKBEAT_TRACER_ART 8
 
 // The frames reach the root.
 #define STACKBEAT_TRACE_SUCCESS 0
@@ -74,8 +87,7 @@ typedef struct stackbeat_config {
   int signal;
   // Samples every thread's CPU time. Default true.
   bool cpu_clock;
-  // Samples the elapsed time of the starting thread and of the whitelist. Its signals end poll,
-  // nanosleep and the like early, with EINTR. Default false.
+  // Samples the elapsed time of the starting thread and of the whitelist. Default false.
   bool wall_clock;
   // Samples CPU time in user mode with perf events, where they are allowed. Default false.
   bool precise;
@@ -84,9 +96,50 @@ typedef struct stackbeat_config {
   bool discover_threads;
   // Starts no thread; one of yours must call stackbeat_run_logger. Default false.
   bool lend_logger_thread;
+  // How the wall clock samples. Default STACKBEAT_WALL_TIMERS.
+  uint8_t wall_mode;
   // Must be zero.
-  uint8_t reserved[7];
+  uint8_t reserved[2];
+  // The most that is copied of one stack, from 1 KiB to 1 MiB. Default 64 KiB.
+  uint32_t copy_bytes;
 } stackbeat_config;
+
+// A unit of work that outlasted its deadline. It is valid during the callback, and grows only at
+// its end.
+typedef struct stackbeat_hang {
+  // The trace, which the callback may move or delete.
+  const char *path;
+  // How long the unit had lasted when it was last seen under way.
+  uint64_t duration_ms;
+  // How many hangs were not captured since the last that was.
+  uint64_t skipped;
+  // The thread that hung first. Others that hung meanwhile are in the same trace.
+  uint32_t tid;
+  // Whether it ended before the trace was saved.
+  bool has_ended;
+} stackbeat_hang;
+
+// Zero it, set `size` and `folder`, and then what you need: 0 is the default. It grows only at its
+// end.
+typedef struct stackbeat_hang_capture {
+  // Its size as the caller was compiled.
+  size_t size;
+  // Made if it is missing. Files that hang capture did not write are left alone.
+  const char *folder;
+  // How much time before the missed deadline a trace includes, from 100. Default 10 s.
+  uint64_t history_ms;
+  // How long a hang is sampled before its trace is saved, from 10. Default 2 s.
+  uint64_t max_wait_ms;
+  // The least time from one capture to the next. Default a minute.
+  uint64_t min_gap_ms;
+  // The limit on all captures together, from 65,536. Default 32 MiB.
+  uint64_t max_bytes;
+  // Hears of each capture. It runs on the logger's thread or the one that stops profiling, so it
+  // should be quick. It cannot start or stop profiling.
+  void (*on_capture)(void *user_data, const struct stackbeat_hang *hang);
+  // Must stay valid until stackbeat_stop returns.
+  void *user_data;
+} stackbeat_hang_capture;
 
 // A key of 1 to 64 bytes, and a value of up to 256.
 typedef struct stackbeat_label {
@@ -115,6 +168,48 @@ typedef struct stackbeat_rotation {
   // Must stay valid until stackbeat_stop returns.
   void *user_data;
 } stackbeat_rotation;
+
+// One frame. It grows only at its end.
+typedef struct stackbeat_frame {
+  // For machine code, its executable or library; null if it is in none, and for a named frame.
+  const char *module;
+  // For machine code, an address of that file, or else of the process. In a caller it is inside
+  // the call.
+  uint64_t address;
+  // Null for machine code. For a frame that a tracer named, it and the next two may be empty.
+  const char *method_name;
+  // Null for machine code.
+  const char *class_name;
+  // Null for machine code.
+  const char *file;
+  // 0 if it is unknown.
+  uint32_t line;
+} stackbeat_frame;
+
+// What a thread was doing. It is valid during the visit, and grows only at its end.
+typedef struct stackbeat_stack {
+  // Why this thread gave no stack, or null if it gave one.
+  const char *error;
+  // The thread's name; empty with an error.
+  const char *name;
+  // Innermost first.
+  const struct stackbeat_frame *const *frames;
+  // How many there are.
+  size_t frame_count;
+  // When it was taken, on CLOCK_MONOTONIC.
+  uint64_t time_ns;
+  // The thread's id.
+  uint32_t tid;
+  // The number of the system call that it was blocked in, or -1.
+  int32_t system_call;
+  // Whether it was blocked.
+  bool is_blocked;
+  // Whether the frames reach the root.
+  bool is_complete;
+} stackbeat_stack;
+
+// Gets a stack, on the thread that asked, once its own thread is running again.
+typedef void (*stackbeat_stack_visitor)(void *user_data, const struct stackbeat_stack *stack);
 
 // Pushes the current thread's frames, innermost first, and returns a STACKBEAT_TRACE code.
 // `context` is the interrupted code's ucontext_t.
@@ -145,6 +240,9 @@ typedef int (*stackbeat_tracer)(void *user_data,
 
 // A bug in Stackbeat.
 #define STACKBEAT_ERROR_INTERNAL 6
+
+// A thread gave no stack in time.
+#define STACKBEAT_ERROR_NO_ANSWER 7
 
 #ifdef __cplusplus
 extern "C" {
@@ -227,6 +325,20 @@ stackbeat_status stackbeat_reset_framework_names(void);
 // under "lost" in `stackbeat info --json`, such as "slot_misses", "faults" or "stack_overflows".
 stackbeat_status stackbeat_counter(const char *name, uint64_t *value);
 
+// Starts a watchdog. When a unit of work outlasts its deadline, it samples that thread every 2 ms,
+// saves a trace that includes the time before, and calls back. It ends when the buffer is detached.
+// `buffer` may be null.
+stackbeat_status stackbeat_attach_hang_capture(const struct stackbeat_hang_capture *options,
+                                               stackbeat_buffer *buffer);
+
+// Begins a unit of work on the calling thread, such as a frame or a message, in place of any that is
+// under way. It makes a system call only after a pause longer than the deadline, and does nothing
+// while hangs are not captured.
+void stackbeat_begin_work(uint32_t deadline_ms);
+
+// Ends the calling thread's unit of work, if it has one.
+void stackbeat_end_work(void);
+
 // Makes a set from `count` pairs. Labels need no running profiler.
 stackbeat_status stackbeat_labels_new(const struct stackbeat_label *pairs,
                                       size_t count,
@@ -263,6 +375,19 @@ stackbeat_status stackbeat_span_end(const char *name, uint64_t start);
 // earlier run left unfinished is finished first. `buffer` may be null.
 stackbeat_status stackbeat_attach_rotation(const struct stackbeat_rotation *options,
                                            stackbeat_buffer *buffer);
+
+// Takes a thread's stack now, logs it as a wall sample, and shows it to `visitor`, which may be
+// null. A blocked thread is not woken. It fails, with no visit, if there is no such thread, or a
+// running one has not answered in time.
+stackbeat_status stackbeat_sample_thread(uint32_t tid,
+                                         uint32_t timeout_ms,
+                                         stackbeat_stack_visitor visitor,
+                                         void *user_data);
+
+// The same for every thread, which share the timeout. One that fails is visited with its error.
+stackbeat_status stackbeat_sample_all_threads(uint32_t timeout_ms,
+                                              stackbeat_stack_visitor visitor,
+                                              void *user_data);
 
 // Why the calling thread's last failed call failed. Never null; valid until its next failure.
 const char *stackbeat_last_error(void);

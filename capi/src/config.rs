@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::time::Duration;
 
-use profiler::{Builder, Profiler, Tracers, Unwind};
+use profiler::{Builder, Profiler, Tracers, Unwind, Wall};
 
 use crate::growing::{check_size, check_unset, read_options};
 use crate::status::{Failure, guarded, path_from, stackbeat_status};
@@ -13,6 +13,13 @@ use crate::tracers::STACKBEAT_TRACER_NATIVE;
 pub const STACKBEAT_UNWIND_AUTO: u32 = 0;
 /// Walks by frame pointers, after a first step by the tables.
 pub const STACKBEAT_UNWIND_FRAME_POINTERS: u32 = 1;
+/// As AUTO, but the handler only copies the stack, and the logger unwinds the copy.
+pub const STACKBEAT_UNWIND_COPY: u32 = 2;
+
+/// A timer signals each thread, which ends poll, nanosleep and the like early, with EINTR.
+pub const STACKBEAT_WALL_TIMERS: u8 = 0;
+/// Blocked threads are unwound from outside, and get no signal. Your tracers see only running ones.
+pub const STACKBEAT_WALL_QUIET: u8 = 1;
 
 /// Fill it with stackbeat_config_init, then change what you need. It grows only at its end.
 #[derive(Clone, Copy)]
@@ -39,8 +46,7 @@ pub struct stackbeat_config {
     pub signal: c_int,
     /// Samples every thread's CPU time. Default true.
     pub cpu_clock: bool,
-    /// Samples the elapsed time of the starting thread and of the whitelist. Its signals end poll,
-    /// nanosleep and the like early, with EINTR. Default false.
+    /// Samples the elapsed time of the starting thread and of the whitelist. Default false.
     pub wall_clock: bool,
     /// Samples CPU time in user mode with perf events, where they are allowed. Default false.
     pub precise: bool,
@@ -49,8 +55,12 @@ pub struct stackbeat_config {
     pub discover_threads: bool,
     /// Starts no thread; one of yours must call stackbeat_run_logger. Default false.
     pub lend_logger_thread: bool,
+    /// How the wall clock samples. Default STACKBEAT_WALL_TIMERS.
+    pub wall_mode: u8,
     /// Must be zero.
-    pub reserved: [u8; 7],
+    pub reserved: [u8; 2],
+    /// The most that is copied of one stack, from 1 KiB to 1 MiB. Default 64 KiB.
+    pub copy_bytes: u32,
 }
 
 const DEFAULTS: stackbeat_config = stackbeat_config {
@@ -68,7 +78,9 @@ const DEFAULTS: stackbeat_config = stackbeat_config {
     precise: false,
     discover_threads: false,
     lend_logger_thread: false,
-    reserved: [0; 7],
+    wall_mode: STACKBEAT_WALL_TIMERS,
+    reserved: [0; 2],
+    copy_bytes: 64 << 10,
 };
 
 /// The size in the first release.
@@ -103,12 +115,20 @@ pub unsafe fn builder_from(given: *const stackbeat_config) -> Result<Builder, Fa
     let unwind = match config.unwind {
         STACKBEAT_UNWIND_AUTO => Unwind::Auto,
         STACKBEAT_UNWIND_FRAME_POINTERS => Unwind::FramePointers,
+        STACKBEAT_UNWIND_COPY => Unwind::Copy,
         other => return Err(Failure::argument(format!("{other} is not a way to unwind"))),
+    };
+    let wall_mode = match config.wall_mode {
+        STACKBEAT_WALL_TIMERS => Wall::Timers,
+        STACKBEAT_WALL_QUIET => Wall::Quiet,
+        other => return Err(Failure::argument(format!("{other} is not a wall mode"))),
     };
     let builder = Profiler::builder()
         .rate(config.rate_hz)
         .tracers(Tracers::from_bits(config.tracers))
         .unwind(unwind)
+        .copy_bytes(config.copy_bytes as usize)
+        .wall_mode(wall_mode)
         .max_depth(config.max_depth as usize)
         .slots(config.slots as usize)
         .thread_detect_interval(Duration::from_millis(config.thread_detect_interval_ms.into()))

@@ -1,6 +1,7 @@
 //! Structures of options that start with their own size, so that they can grow.
 
 use std::ffi::c_void;
+use std::time::Duration;
 
 use crate::status::Failure;
 
@@ -36,6 +37,11 @@ pub unsafe fn read_options<T>(
         let bytes = std::slice::from_raw_parts(given.cast::<u8>(), size);
         check_unset(bytes.get(size_of::<T>()..).unwrap_or_default()).map(|()| defaults)
     }
+}
+
+/// Nothing for 0, which asks for the default.
+pub fn milliseconds(count: u64) -> impl Iterator<Item = Duration> {
+    (count != 0).then(|| Duration::from_millis(count)).into_iter()
 }
 
 /// A pointer that the header says is given back on any thread.

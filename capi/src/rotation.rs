@@ -1,16 +1,13 @@
 //! Rotation.
 
-use std::ffi::{CString, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::time::Duration;
+use std::ffi::{c_char, c_void};
 
 use profiler::Rotation;
 
 use crate::buffers::{give, stackbeat_buffer};
 use crate::control::with_profiler;
-use crate::growing::{UserData, read_options};
-use crate::status::{guarded, path_named, stackbeat_status};
+use crate::growing::{UserData, milliseconds, read_options};
+use crate::status::{guarded, path_named, stackbeat_status, terminated};
 
 /// Zero it, set `size` and `folder`, and then what you need: 0 is the default. It grows only at its
 /// end.
@@ -34,15 +31,6 @@ pub struct stackbeat_rotation {
     pub user_data: *mut c_void,
 }
 
-pub fn terminated(path: &Path) -> CString {
-    CString::new(path.as_os_str().as_bytes()).unwrap_or_default()
-}
-
-/// `None` for 0, which asks for the default.
-pub fn milliseconds(count: u64) -> Option<Duration> {
-    (count != 0).then(|| Duration::from_millis(count))
-}
-
 /// Streams what is sampled from now on to a series of files that each stand alone. A file that an
 /// earlier run left unfinished is finished first. `buffer` may be null.
 #[unsafe(no_mangle)]
@@ -55,8 +43,8 @@ pub unsafe extern "C" fn stackbeat_attach_rotation(
     guarded(|| unsafe {
         let options = read_options(options, "stackbeat_rotation", 56, std::mem::zeroed())?;
         let mut rotation = Rotation::new(path_named(options.folder, "folder")?);
-        rotation = milliseconds(options.period_ms).into_iter().fold(rotation, Rotation::period);
-        rotation = milliseconds(options.max_age_ms).into_iter().fold(rotation, Rotation::max_age);
+        rotation = milliseconds(options.period_ms).fold(rotation, Rotation::period);
+        rotation = milliseconds(options.max_age_ms).fold(rotation, Rotation::max_age);
         if options.max_bytes != 0 {
             rotation = rotation.max_bytes(options.max_bytes);
         }

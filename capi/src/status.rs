@@ -1,7 +1,7 @@
 //! Results, and the messages that explain them.
 
 use std::cell::Cell;
-use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -25,6 +25,8 @@ pub const STACKBEAT_ERROR_OUTPUT: stackbeat_status = 4;
 pub const STACKBEAT_ERROR_SYSTEM: stackbeat_status = 5;
 /// A bug in Stackbeat.
 pub const STACKBEAT_ERROR_INTERNAL: stackbeat_status = 6;
+/// A thread gave no stack in time.
+pub const STACKBEAT_ERROR_NO_ANSWER: stackbeat_status = 7;
 
 type Message = [u8; 512];
 
@@ -50,6 +52,7 @@ impl From<Error> for Failure {
             Error::AlreadyRunning => STACKBEAT_ERROR_ALREADY_RUNNING,
             Error::NotRunning => STACKBEAT_ERROR_NOT_RUNNING,
             Error::Output { .. } | Error::RingFile { .. } => STACKBEAT_ERROR_OUTPUT,
+            Error::NoAnswer(_) => STACKBEAT_ERROR_NO_ANSWER,
             Error::System { .. } => STACKBEAT_ERROR_SYSTEM,
             _ => STACKBEAT_ERROR_ARGUMENT,
         };
@@ -123,6 +126,12 @@ pub unsafe fn path_named<'a>(path: *const c_char, name: &str) -> Result<&'a Path
 pub unsafe fn path_from<'a>(path: *const c_char) -> Result<&'a Path, Failure> {
     // SAFETY: the caller vouches for it.
     unsafe { path_named(path, "path") }
+}
+
+/// Text for C, which ends at its first zero.
+pub fn terminated(text: impl AsRef<OsStr>) -> CString {
+    let before_zero = text.as_ref().as_bytes().split(|&byte| byte == 0).next();
+    CString::new(before_zero.unwrap_or_default()).unwrap_or_default()
 }
 
 /// Why the calling thread's last failed call failed. Never null; valid until its next failure.

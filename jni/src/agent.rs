@@ -8,13 +8,13 @@ use std::sync::OnceLock;
 use jni_sys::{JNI_ERR, JNI_OK, JavaVM, jint};
 use stackbeat::internal::hotspot::Arrival;
 use stackbeat::internal::interval_for_rate;
-use stackbeat::{Builder, Profiler, Tracers};
+use stackbeat::{Builder, Profiler, Tracers, Unwind, Wall};
 
 use crate::profiling::{self, HOTSPOT};
 use crate::vm::Vm;
 
-const USAGE: &str =
-    "the options are file=PATH, rate=HZ, clock=cpu|wall|both and precise, joined by commas";
+const USAGE: &str = "the options are file=PATH, rate=HZ, clock=cpu|wall|both, wall=timers|quiet, \
+                     unwind=auto|fp|copy and precise, joined by commas";
 
 static AT_VM_INIT: OnceLock<Builder> = OnceLock::new();
 
@@ -39,6 +39,11 @@ fn parse(options: &[u8], when: Arrival) -> Result<Builder, String> {
             ("clock", clock @ ("cpu" | "wall" | "both")) => {
                 builder = builder.cpu_clock(clock != "wall").wall_clock(clock != "cpu");
             }
+            ("wall", "timers") => builder = builder.wall_mode(Wall::Timers),
+            ("wall", "quiet") => builder = builder.wall_mode(Wall::Quiet),
+            ("unwind", "auto") => builder = builder.unwind(Unwind::Auto),
+            ("unwind", "fp") => builder = builder.unwind(Unwind::FramePointers),
+            ("unwind", "copy") => builder = builder.unwind(Unwind::Copy),
             ("precise", "") => builder = builder.precise(true),
             _ => return Err(format!("{text:?} is no option of the agent; {USAGE}")),
         }

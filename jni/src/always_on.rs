@@ -1,20 +1,14 @@
-//! The natives for leaving the profiler on: labels, markers, rotation and the budget.
+//! The natives for leaving the profiler on: labels, markers, rotation, hangs and the budget.
 
-use std::time::Duration;
-
-use jni_sys::jlong;
+use jni_sys::{jint, jlong};
 use stackbeat::internal::mark_since;
 use stackbeat::internal::sys::now_ns;
-use stackbeat::{Labels, Rotation};
+use stackbeat::{HangCapture, Labels, Rotation};
 
 use crate::env::Object;
 use crate::events::{self, Listener};
-use crate::natives::{items, natives};
+use crate::natives::{items, milliseconds, natives};
 use crate::profiling::with_profiler;
-
-fn milliseconds(count: jlong) -> Duration {
-    Duration::from_millis(count.max(0) as u64)
-}
 
 natives! { env;
     c"newLabels" c"([B)J" fn new_labels(pairs: Object) -> jlong {
@@ -75,6 +69,34 @@ natives! { env;
             rotation = rotation.on_ready(move |path| listener.tell(path, &[]));
         }
         Ok(with_profiler(|profiler| profiler.attach_rotation(&rotation))?.number() as jlong)
+    }
+
+    c"attachHangCapture" c"([BJJJJJ)J"
+    fn attach_hang_capture(folder: Object, history_ms: jlong, max_wait_ms: jlong, min_gap_ms: jlong, max_bytes: jlong, listener: jlong) -> jlong {
+        // SAFETY: the signature says that it is a byte array.
+        let mut capture = HangCapture::new(unsafe { env.path(folder) })
+            .history(milliseconds(history_ms))
+            .max_wait(milliseconds(max_wait_ms))
+            .min_gap(milliseconds(min_gap_ms))
+            .max_bytes(max_bytes.max(0) as u64);
+        if listener != 0 {
+            let listener = Listener(listener);
+            capture = capture.on_capture(move |hang| {
+                let duration_ms = hang.duration.as_millis() as u64;
+                listener.tell(&hang.path, &[hang.tid.into(), duration_ms, hang.has_ended.into(), hang.skipped]);
+            });
+        }
+        Ok(with_profiler(|profiler| profiler.attach_hang_capture(&capture))?.number() as jlong)
+    }
+
+    c"beginWork" c"(I)V" fn begin_work(deadline_ms: jint) -> () {
+        stackbeat::begin_work(milliseconds(deadline_ms.into()));
+        Ok(())
+    }
+
+    c"endWork" c"()V" fn end_work() -> () {
+        stackbeat::end_work();
+        Ok(())
     }
 
     c"awaitEvent" c"()[B" fn await_event() -> Object {

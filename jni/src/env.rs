@@ -42,11 +42,13 @@ impl From<Error> for Exception {
         use Error::*;
         let class = match error {
             Output { .. } | RingFile { .. } => c"java/io/IOException",
+            NoAnswer(_) => c"java/util/concurrent/TimeoutException",
             AlreadyRunning
             | NotRunning
             | RingInUse
             | TooManyLabelSets
             | InCallback
+            | HangCaptureAttached
             | LoggerTaken
             | NoSuchBuffer
             | System { .. } => c"java/lang/IllegalStateException",

@@ -7,4 +7,5 @@ mod env;
 mod events;
 mod natives;
 mod profiling;
+mod stacks;
 mod vm;

@@ -8,18 +8,20 @@ use std::time::Duration;
 
 use jni_sys::{JNI_ERR, JNI_VERSION_1_6, JNINativeMethod, JavaVM, jint, jlong};
 use stackbeat::internal::{Deferrals, NamedFrame, PerProcess, SharedProfiler};
-use stackbeat::{BufferId, Loss, Profiler, Ring, Tracers};
+use stackbeat::{BufferId, Loss, Profiler, Ring, Tracers, Unwind, Wall};
 
-use crate::always_on;
 use crate::env::{Env, Exception, Object};
 use crate::profiling::{self, with_profiler};
 use crate::vm::Vm;
+use crate::{always_on, stacks};
 
 /// The bits of `start`'s flags.
 const CPU: jint = 1;
 const WALL: jint = 2;
 const PRECISE: jint = 4;
 const LEND_LOGGER_THREAD: jint = 8;
+const COPY: jint = 16;
+const QUIET: jint = 32;
 
 /// Java holds numbers and not pointers, so that a closed ring is an error and not a crash.
 #[derive(Default)]
@@ -46,8 +48,18 @@ fn number_ring(ring: Ring) -> jlong {
     rings.last_number
 }
 
+pub fn milliseconds(count: jlong) -> Duration {
+    Duration::from_millis(count.max(0) as u64)
+}
+
 pub fn list(env: Env, items: impl IntoIterator<Item = String>) -> Result<Object, Exception> {
-    env.byte_array(items.into_iter().map(|item| item + "\0").collect::<String>().as_bytes())
+    env.byte_array(
+        items
+            .into_iter()
+            .map(|item| item.replace('\0', "\u{fffd}") + "\0")
+            .collect::<String>()
+            .as_bytes(),
+    )
 }
 
 pub fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -82,16 +94,23 @@ macro_rules! natives {
 pub(crate) use natives;
 
 natives! { env;
+    c"hasArtTracer" c"()Z" fn has_art_tracer() -> bool {
+        Ok(stackbeat::internal::has_art())
+    }
+
     c"hasHotSpotTracer" c"()Z" fn has_hotspot_tracer() -> bool {
         Ok(profiling::has_hotspot_tracer())
     }
 
-    c"start" c"(IIJII[B[B)V"
-    fn start(tracers: jint, flags: jint, interval_ns: jlong, detect_ms: jint, depth: jint, files: Object, rings: Object) -> () {
+    c"start" c"(IIJIII[B[B)V"
+    fn start(tracers: jint, flags: jint, interval_ns: jlong, detect_ms: jint, depth: jint, copy_bytes: jint, files: Object, rings: Object) -> () {
         let mut builder = Profiler::builder()
             .interval(Duration::from_nanos(interval_ns as u64))
             .thread_detect_interval(Duration::from_millis(detect_ms as u64))
             .max_depth(depth as usize)
+            .copy_bytes(copy_bytes as usize)
+            .unwind(if flags & COPY != 0 { Unwind::Copy } else { Unwind::Auto })
+            .wall_mode(if flags & QUIET != 0 { Wall::Quiet } else { Wall::Timers })
             .cpu_clock(flags & CPU != 0)
             .wall_clock(flags & WALL != 0)
             .precise(flags & PRECISE != 0)
@@ -167,7 +186,7 @@ natives! { env;
     }
 
     c"keepLast" c"(JJ)V" fn keep_last(number: jlong, ms: jlong) -> () {
-        Ok(ring(number)?.keep_last(Duration::from_millis(ms.max(0) as u64))?)
+        Ok(ring(number)?.keep_last(milliseconds(ms))?)
     }
 
     c"wasInterrupted" c"(J)Z" fn was_interrupted(number: jlong) -> bool {
@@ -218,7 +237,11 @@ unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
     // signature.
     let registered = std::panic::catch_unwind(|| unsafe {
         let env = Env::from_raw(Vm::remember(vm).environment(JNI_VERSION_1_6)?.cast());
-        env.register(c"dev/stackbeat/Native", &[methods(), always_on::methods()].concat()).ok()
+        env.register(
+            c"dev/stackbeat/Native",
+            &[methods(), always_on::methods(), stacks::methods()].concat(),
+        )
+        .ok()
     });
     if matches!(registered, Ok(Some(()))) { JNI_VERSION_1_6 } else { JNI_ERR }
 }

@@ -11,8 +11,9 @@ final class Arguments {
     }
 
     static int inRange(String name, int value, int least, int most) {
-        check(least <= value && value <= most,
-                name + " must be from " + least + " to " + most + ", not " + value);
+        if (value < least || value > most) {
+            throw new IllegalArgumentException(name + " must be from " + least + " to " + most + ", not " + value);
+        }
         return value;
     }
 }

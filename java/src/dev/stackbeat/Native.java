@@ -6,24 +6,30 @@ import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.TimeoutException;
 
 /** The native library's methods. Lists cross as bytes, with a zero after each item. */
 final class Native {
     static final int TRACER_NATIVE = 1;
     static final int TRACER_HOTSPOT = 2;
     static final int TRACER_PORTABLE = 4;
+    static final int TRACER_ART = 8;
 
     static final int CPU = 1;
     static final int WALL = 2;
     static final int PRECISE = 4;
     static final int LEND_LOGGER_THREAD = 8;
+    static final int COPY = 16;
+    static final int QUIET = 32;
 
     private Native() {}
+
+    static native boolean hasArtTracer();
 
     static native boolean hasHotSpotTracer();
 
     static native void start(
-            int tracers, int flags, long intervalNs, int detectMs, int depth, byte[] files, byte[] rings)
+            int tracers, int flags, long intervalNs, int detectMs, int depth, int copyBytes, byte[] files, byte[] rings)
             throws IOException;
 
     static native void stop() throws IOException;
@@ -91,6 +97,18 @@ final class Native {
 
     static native long attachRotation(byte[] folder, long periodMs, long maxBytes, long maxAgeMs, long listener)
             throws IOException;
+
+    static native long attachHangCapture(
+            byte[] folder, long historyMs, long maxWaitMs, long minGapMs, long maxBytes, long listener)
+            throws IOException;
+
+    static native void beginWork(int deadlineMs);
+
+    static native void endWork();
+
+    static native byte[] sampleThread(int tid, long timeoutMs) throws TimeoutException;
+
+    static native byte[] sampleAllThreads(long timeoutMs);
 
     /** A listener's number, a file and further numbers. With no file, that listener is done. */
     static native byte[] awaitEvent();

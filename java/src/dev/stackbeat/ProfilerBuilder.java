@@ -10,6 +10,7 @@ public final class ProfilerBuilder {
     long intervalNs = 10_000_000;
     int detectMs = 100;
     int depth = 512;
+    int copyBytes = 64 << 10;
     /** Lists, as {@link Native} takes them. */
     String files = "";
     String rings = "";
@@ -98,6 +99,38 @@ public final class ProfilerBuilder {
     }
 
     /**
+     * Has the wall clock unwind blocked threads from outside, so that no signal ends their waits early.
+     * Off by default: each thread then has a timer.
+     *
+     * @param on whether to
+     * @return this
+     */
+    public ProfilerBuilder quietWall(boolean on) {
+        return flag(Native.QUIET, on);
+    }
+
+    /**
+     * Has the signal handler only copy the stack, and the logger unwind the copy. Off by default.
+     *
+     * @param on whether to
+     * @return this
+     */
+    public ProfilerBuilder unwindCopies(boolean on) {
+        return flag(Native.COPY, on);
+    }
+
+    /**
+     * Sets the most that is copied of one stack. The default is 64 KiB.
+     *
+     * @param bytes from 1,024 to 1,048,576
+     * @return this
+     */
+    public ProfilerBuilder copyBytes(int bytes) {
+        copyBytes = Arguments.inRange("the bytes in a copy", bytes, 1 << 10, 1 << 20);
+        return this;
+    }
+
+    /**
      * Samples CPU time in user mode with perf events, which can fire between the kernel's ticks.
      * Where they are refused, timers take over and the trace says so. Off by default.
      *
@@ -159,9 +192,10 @@ public final class ProfilerBuilder {
     /** The tracers to run, as the native library numbers them. */
     int availableTracers() {
         int available = has(SamplingProfiler.TRACER_NATIVE) ? Native.TRACER_NATIVE : 0;
-        boolean wantsHotSpot = has(SamplingProfiler.TRACER_JAVA_HOTSPOT)
-                || has(SamplingProfiler.TRACER_JAVA) && !has(SamplingProfiler.TRACER_JAVA_PORTABLE);
-        if (wantsHotSpot && Native.hasHotSpotTracer()) {
+        boolean wantsBest = has(SamplingProfiler.TRACER_JAVA) && !has(SamplingProfiler.TRACER_JAVA_PORTABLE);
+        if (wantsBest && Native.hasArtTracer()) {
+            available |= Native.TRACER_ART;
+        } else if ((wantsBest || has(SamplingProfiler.TRACER_JAVA_HOTSPOT)) && Native.hasHotSpotTracer()) {
             available |= Native.TRACER_HOTSPOT;
         } else if (has(SamplingProfiler.TRACER_JAVA | SamplingProfiler.TRACER_JAVA_PORTABLE)) {
             available |= Native.TRACER_PORTABLE;

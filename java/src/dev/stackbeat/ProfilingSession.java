@@ -5,6 +5,7 @@ import java.io.IOException;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.TimeoutException;
 
 /**
  * One run of the profiler. Once it is closed, its other methods throw {@link IllegalStateException}.
@@ -33,7 +34,7 @@ public final class ProfilingSession implements AutoCloseable {
             }
             String rings = usesDefaultRing ? defaultRing.number + "\0" : options.rings;
             Native.start(tracers, options.flags, options.intervalNs, options.detectMs, options.depth,
-                    Native.pathBytes(options.files), Native.pathBytes(rings));
+                    options.copyBytes, Native.pathBytes(options.files), Native.pathBytes(rings));
             defaultRingIsUsed = usesDefaultRing;
             current = new ProfilingSession();
             if ((tracers & Native.TRACER_PORTABLE) != 0) {
@@ -144,6 +145,50 @@ public final class ProfilingSession implements AutoCloseable {
             checkOpen();
             return new Attachment(this, rotation.attach());
         }
+    }
+
+    /**
+     * Starts a watchdog. When a {@linkplain HangCapture#beginWork unit of work} outlasts its deadline,
+     * it samples that thread every 2 ms, saves a trace that includes the time before, and calls back.
+     *
+     * @param capture where to save, and within what limits
+     * @return what to close to end it; a session has one at a time
+     * @throws IOException if the folder cannot be written
+     */
+    public Attachment attach(HangCapture capture) throws IOException {
+        Arguments.check(capture != null, "the hang capture is null");
+        synchronized (LOCK) {
+            checkOpen();
+            return new Attachment(this, capture.attach());
+        }
+    }
+
+    /**
+     * Takes a thread's stack now, and logs it as a wall sample. A blocked thread is not woken.
+     *
+     * @param tid the thread's {@link SamplingProfiler#currentTid() id}
+     * @param timeoutMs how long a running thread may take to answer
+     * @return the stack
+     * @throws TimeoutException if it has not answered by then
+     * @throws IllegalArgumentException if this process has no such thread
+     */
+    public ThreadStack sampleThread(int tid, long timeoutMs) throws TimeoutException {
+        Arguments.check(tid > 0, tid + " is not a thread id");
+        Arguments.check(timeoutMs >= 0, "the timeout is negative");
+        checkOpen();
+        return ThreadStack.listFrom(Native.sampleThread(tid, timeoutMs)).get(0);
+    }
+
+    /**
+     * Takes every thread's stack now, and logs each as a wall sample.
+     *
+     * @param timeoutMs how long the running threads may take to answer, together
+     * @return one for each thread; that of a thread that failed has an {@linkplain ThreadStack#getError error}
+     */
+    public List<ThreadStack> sampleAllThreads(long timeoutMs) {
+        Arguments.check(timeoutMs >= 0, "the timeout is negative");
+        checkOpen();
+        return ThreadStack.listFrom(Native.sampleAllThreads(timeoutMs));
     }
 
     /**
