@@ -7,8 +7,10 @@ mod buffers;
 mod config;
 mod control;
 mod growing;
+mod hangs;
 mod labels;
 mod rotation;
+mod stacks;
 mod status;
 mod tracers;
 

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Error;
+use super::always_on::watchdog_tid;
 use super::task_list::{Outline, TaskList};
 use crate::clock::now_ns;
 use crate::sampler::Sampler;
@@ -181,18 +182,19 @@ impl Detector {
             {
                 self.forget(sampler, tid);
             }
-            if Some(tid) != self.logger {
+            if ![self.logger, watchdog_tid()].contains(&Some(tid)) {
                 self.ensure(sampler, tid, start);
                 self.known.entry(tid).and_modify(|known| known.inode = Some(inode));
             }
         }
     }
 
-    /// Whether only the ended main thread and the calling one are left.
+    /// Whether only the ended main thread and the calling one are left, besides a watchdog.
     fn has_host_ended(&mut self) -> bool {
+        let least = if watchdog_tid().is_some() { 3 } else { 2 };
         self.tasks
             .as_mut()
-            .is_some_and(|tasks| tasks.has_main_thread_ended() && tasks.count() == Some(2))
+            .is_some_and(|tasks| tasks.has_main_thread_ended() && tasks.count() == Some(least))
     }
 
     /// Gives the thread its timers, unless that has been tried.

@@ -93,7 +93,10 @@ impl Profiler {
 
     /// Completes a buffer's trace. Fails if any of it could not be written.
     pub fn detach(&self, buffer: BufferId) -> Result<(), Error> {
-        self.0.with_logger(|logger, sampler| logger.detach(sampler, buffer))
+        self.0.with_logger(|logger, sampler| {
+            self.0.settle_waits(logger);
+            logger.detach(sampler, buffer)
+        })
     }
 
     /// Puts every sample taken so far into the buffers.
