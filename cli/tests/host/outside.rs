@@ -7,6 +7,10 @@ use stackbeat_format::ThreadState;
 use crate::harness::{FRONTS, Front, Host, measure_both};
 
 const QUIET: &str = "--rate 1000 --clock wall --wall quiet";
+#[cfg(target_arch = "aarch64")]
+const POLL: i64 = libc::SYS_ppoll;
+#[cfg(target_arch = "x86_64")]
+const POLL: i64 = libc::SYS_poll;
 const WAITS: [&str; 3] = ["in_poll", "in_epoll_wait", "in_nanosleep"];
 
 #[test]
@@ -47,7 +51,7 @@ fn a_wall_sample_names_its_system_call() {
             let samples = trace.samples.iter().filter(|sample| sample.state == state);
             samples.map(|sample| sample.weight_ns as f64 / 1e9).sum::<f64>()
         };
-        let polling = weight(ThreadState::Blocked { system_call: Some(libc::SYS_poll as u32) });
+        let polling = weight(ThreadState::Blocked { system_call: Some(POLL as u32) });
         let (running, worked) = (weight(ThreadState::Running), run.truth("long_work"));
         assert!(
             polling > 2.0 * worked && running > 0.9 * worked,
