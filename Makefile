@@ -1,4 +1,4 @@
-.PHONY: build java android demo test lint bench soak
+.PHONY: build java android dist demo demo-benchmark test test-install lint bench soak
 
 build:
 	@scripts/setup.sh
@@ -10,16 +10,29 @@ java: build
 android:
 	android/build.sh
 
+dist: java android
+	dist/build.sh
+
 demo: build
 	target/release/stackbeat record -o target/demo.sbt -- /usr/bin/python3 tests/workloads/busy.py
 	target/release/stackbeat report target/demo.sbt
 
-test: java
-	scripts/setup.sh --tests
+demo-benchmark: java
+	java -cp target/release/stackbeat.jar java/benchmark/TextBenchmarks.java target/benchmark
+	target/release/stackbeat report target/benchmark/TextBenchmarks_sort.sbt
+
+test:
+	scripts/build-tests.sh
 	cargo test --release --locked --workspace --no-fail-fast
 	checks/handler-safety/run.sh
+	for script in scripts/test-*.sh; do "$$script" || exit; done
+	checks/dist.sh
 	checks/install.sh
-	$(foreach script,$(wildcard scripts/test-*.sh),$(script) &&) true
+
+# Slow, so `make test` runs a shorter form.
+test-install:
+	@scripts/setup.sh
+	checks/install.sh --full
 
 lint:
 	scripts/setup.sh --tests
@@ -30,7 +43,7 @@ bench: java
 	benches/table/table.py $(ROWS)
 	$(if $(ROWS),,for benchmark in benches/*.sh; do "$$benchmark" || exit; done)
 
-soak: java
-	scripts/setup.sh --tests
+soak:
+	scripts/build-tests.sh
 	scripts/soak.sh
 	JAVA_SOAK_SECONDS=300 cargo test --release --locked --workspace --test java churn -- --nocapture

@@ -18,7 +18,7 @@ samples_in() { "$stackbeat" info "$1" --json 2>/dev/null | grep -Po '"samples": 
 if [[ ! -e recorded ]]; then
     g++ -O2 -g -fno-omit-frame-pointer -pthread "$root/cli/tests/programs/indexer.cpp" -o indexer
     # Wall timers reach rates above the kernel's tick, and the program never sleeps.
-    record() { "$stackbeat" record --quiet --clock wall --rate 10000 -o "$1" -- ./indexer "$2"; }
+    record() { "$stackbeat" record --quiet --clock wall --wall timers --rate 10000 -o "$1" -- ./indexer "$2"; }
     record tiny.sbt 0.1
     record small.sbt 10
     record large.sbt 100

@@ -12,7 +12,7 @@ rounds=${1:-41} seconds=${2:-0.25}
 stackbeat=$PWD/target/release/stackbeat
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-scripts/build-workloads.sh "$work"
+make -s -C tests/workloads OUT="$work"
 cd "$work"
 
 # Prints steps a second. Only fork_exec's steps are so long that it overruns its time.

@@ -10,7 +10,6 @@ cargo clippy --locked --release --workspace --all-targets -- -D warnings
 cargo clippy --locked --release --manifest-path checks/Cargo.toml --target-dir target/checks -- -D warnings
 RUSTDOCFLAGS='-D warnings' cargo doc --locked --release --no-deps -p stackbeat -p stackbeat-format
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-make -s -C tests/workloads
 for part in scripts/lint-*.sh; do
     "$part"
 done

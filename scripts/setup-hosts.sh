@@ -5,7 +5,7 @@ set -euo pipefail
 packages=(bc binutils bzip2 curl g++ gawk jq lua5.4 make mount openssl perl python3 ruby sqlite3 tcl util-linux
     xz-utils zsh zstd)
 # These often come from elsewhere.
-for entry in git:git go:golang-go node:nodejs; do
+for entry in git:git go:golang-go; do
     command -v "${entry%:*}" >/dev/null || packages+=("${entry#*:}")
 done
 "$(dirname "$0")/install-packages.sh" "${packages[@]}"

@@ -12,8 +12,6 @@ declare -A package_of=(
     [go]=golang-go
     [ld.lld]=lld
     [llvm-addr2line]=llvm
-    [node]=nodejs
-    [npm]=npm
     [script]=bsdutils
     [xz]=xz-utils
 )
@@ -24,11 +22,6 @@ done
 python3 -m pip --version >/dev/null 2>&1 || missing+=(python3-pip)
 
 scripts/install-packages.sh "${missing[@]}"
-
-if (($(node -p 'parseInt(process.versions.node)') < 20)); then
-    echo "The tests of the reports need Node.js 20 or later, and this is $(node --version)." >&2
-    exit 1
-fi
 
 tools=target/tools
 lists=(cli/tests/readers/{package.json,package-lock.json,requirements.txt})

@@ -4,18 +4,18 @@
 #   soak.sh [SECONDS [PART...]]    the parts are record, embedded and tests; by default all
 #
 # `record` and `embedded` run four workloads for SECONDS (300) each. A run must end well, and its
-# trace must show 10,000 signals for every second. `tests` runs the host tests at their full sizes.
+# trace must show 10,000 signals for every second. `tests` runs the host and field tests at their full sizes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 seconds=${1:-300}
 parts=("${@:2}")
 ((${#parts[@]})) || parts=(record embedded tests)
-options=(--rate 10000 --clock both --precise)
+options=(--rate 10000 --clock both --wall timers --precise)
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-scripts/build-workloads.sh "$work"
+make -s -C tests/workloads OUT="$work"
 cp target/release/stackbeat "$work"
 
 soak() (
@@ -50,7 +50,7 @@ for part in "${parts[@]}"; do
             soak "$part" "$workload" || status=1
         done
         ;;
-    tests) SOAK=1 cargo test --release -p stackbeat-cli --test host || status=1 ;;
+    tests) SOAK=1 cargo test --release --locked --workspace --no-fail-fast --test host --test field || status=1 ;;
     *)
         echo "There is no part '$part'. Choose from record, embedded and tests." >&2
         exit 2

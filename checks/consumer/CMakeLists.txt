@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.13)
+project(consumer C)
+find_package(Stackbeat 99 QUIET)
+if(Stackbeat_FOUND)
+  message(FATAL_ERROR "Stackbeat claims a version from the future")
+endif()
+find_package(Stackbeat 0.1 REQUIRED)
+
+add_executable(cmake-shared embed.c)
+target_link_libraries(cmake-shared Stackbeat::stackbeat)
+add_executable(cmake-static embed.c)
+target_link_libraries(cmake-static Stackbeat::stackbeat_static)
