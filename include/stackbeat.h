@@ -288,6 +288,18 @@ stackbeat_status stackbeat_dump(const struct stackbeat_ring *ring, const char *p
 // Frees a ring, which may be null. An attached one lives on until it is detached.
 void stackbeat_ring_free(struct stackbeat_ring *ring);
 
+// Counts and times one call of a function that has no machine code of its own, such as a script's.
+// `function` is any number that stands for it, and for no other while profiling is on. The name
+// needs no terminator and may be null; it is copied, and cut at 1,024 bytes.
+//
+// It does nothing unless profiling is on, or the program runs under `stackbeat record
+// --instrument`. It is safe in a signal handler.
+void stackbeat_enter_function(uint64_t function, const char *name, size_t name_length);
+
+// Ends this thread's innermost call of `function`, and any inside it whose exits were skipped. An
+// exit with no entry is counted as a loss. It is safe in a signal handler.
+void stackbeat_exit_function(uint64_t function);
+
 // Fills in the defaults. Pass sizeof *config as the size.
 stackbeat_status stackbeat_config_init(struct stackbeat_config *config, size_t size);
 
@@ -324,6 +336,22 @@ stackbeat_status stackbeat_reset_framework_names(void);
 // Reads a counter of the running profiler, or else of the last one. The name is "samples", or a key
 // under "lost" in `stackbeat info --json`, such as "slot_misses", "faults" or "stack_overflows".
 stackbeat_status stackbeat_counter(const char *name, uint64_t *value);
+
+// Names `length` bytes of generated code from now on, for samples and calls alike. Each symbol that
+// the range overlaps is removed. An empty range is refused.
+//
+// Call it before the code runs, whether or not profiling is on yet. It also reaches `stackbeat
+// record`. The name needs no terminator; it is copied, and cut at 1,024 bytes.
+stackbeat_status stackbeat_add_symbol(const void *start,
+                                      size_t length,
+                                      const char *name,
+                                      size_t name_length);
+
+// Moves the symbol that starts at `from`, which must exist. Each that it then overlaps is removed.
+stackbeat_status stackbeat_move_symbol(const void *from, const void *to);
+
+// Removes the symbol that starts at `start`, which must exist. Earlier samples keep its name.
+stackbeat_status stackbeat_remove_symbol(const void *start);
 
 // Starts a watchdog. When a unit of work outlasts its deadline, it samples that thread every 2 ms,
 // saves a trace that includes the time before, and calls back. It ends when the buffer is detached.

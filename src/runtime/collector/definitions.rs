@@ -1,22 +1,63 @@
 //! The modules and names that frames refer to, each kept once.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 
 use stackbeat_format::write::Frame;
-use stackbeat_format::{FrameName, Module, NATIVE_TRACER};
+use stackbeat_format::{
+    ART_TRACER, FrameName, HOTSPOT_TRACER, Module, NATIVE_TRACER, PORTABLE_JAVA_TRACER, Process,
+};
 
+use crate::calls::generated_address;
 use crate::catalog::Catalog;
-use crate::payload::{self, JavaFrame, NativeFrame};
+use crate::payload::{self, Header, JavaFrame, NativeFrame};
+use crate::runtime::generated_code::{CodeNames, Place, own_place};
+use crate::settings::Settings;
 
 /// Past this the table starts afresh, which bounds its memory. Tracers give names again.
 const MAX_NAMES: usize = 100_000;
 
+/// Each frame is looked up, and by a number, so one multiplication must do.
+#[derive(Default)]
+struct NumberHasher(u64);
+
+impl Hasher for NumberHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u32(&mut self, number: u32) {
+        self.write_u64(number.into());
+    }
+
+    fn write_u64(&mut self, number: u64) {
+        let product = u128::from(self.0 ^ number) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+type ByNumber<K, V> = HashMap<K, V, BuildHasherDefault<NumberHasher>>;
+
+/// The tracer that gives the Java frames in native stacks.
+pub fn java_tracer(settings: &Settings) -> u8 {
+    let enabled = [PORTABLE_JAVA_TRACER, ART_TRACER].into_iter().find(|&it| settings.traces(it));
+    enabled.unwrap_or(HOTSPOT_TRACER)
+}
+
 #[derive(Default)]
 pub struct Definitions {
-    modules: HashMap<u32, Module>,
+    modules: ByNumber<u32, Module>,
     /// By tracer and frame id; Java methods by the native tracer and their id in the catalog.
-    names: HashMap<(u8, u64), FrameName>,
+    names: ByNumber<(u8, u64), FrameName>,
     last_name: u64,
+    /// Under `record`. Otherwise generated code is this process's own.
+    pub code_names: Option<Box<dyn CodeNames>>,
+    /// Those of the current sample, ordered by their frames' words.
+    places: Vec<(u64, Place)>,
 }
 
 impl Definitions {
@@ -43,6 +84,7 @@ impl Definitions {
 
     /// Call between samples.
     pub fn limit_names(&mut self) {
+        self.places.clear();
         if self.names.len() > MAX_NAMES {
             self.forget_names();
         }
@@ -51,10 +93,13 @@ impl Definitions {
     /// Takes in what one slot's frames need.
     pub fn learn(&mut self, catalog: &Catalog, tracer: u8, words: &[u64], text: &[u8]) {
         if tracer == NATIVE_TRACER {
+            let mut last_module = None;
             for &word in words {
                 if let Some((method, _)) = JavaFrame::parts(word) {
                     self.learn_method(catalog, method);
-                } else if let (Some(module), ..) = NativeFrame(word).parts() {
+                } else if let (Some(module), ..) = NativeFrame(word).parts()
+                    && last_module.replace(module) != Some(module)
+                {
                     self.module(catalog, module);
                 }
             }
@@ -67,6 +112,30 @@ impl Definitions {
                 (name.id, name.class, name.method) = (self.last_name, class.into(), method.into());
             }
         }
+    }
+
+    /// Where an address of generated code lay at a time.
+    pub fn place(&mut self, process: &Process, address: u64, time_ns: u64) -> Option<Place> {
+        match &mut self.code_names {
+            Some(names) => names.place(process, address, time_ns),
+            None => own_place(address, time_ns),
+        }
+    }
+
+    /// Names a slot's frames in generated code, until the next sample.
+    pub fn learn_places(&mut self, process: &Process, header: &Header, words: &[u64]) {
+        for &word in words.iter().filter(|_| header.tracer == NATIVE_TRACER) {
+            if let Some(address) = generated_address(word)
+                && let Err(index) = self.find_place(word)
+                && let Some(place) = self.place(process, address, header.time_ns)
+            {
+                self.places.insert(index, (word, place));
+            }
+        }
+    }
+
+    fn find_place(&self, word: u64) -> Result<usize, usize> {
+        self.places.binary_search_by_key(&word, |(word, _)| *word)
     }
 
     fn learn_method(&mut self, catalog: &Catalog, id: u32) {
@@ -96,6 +165,9 @@ impl Definitions {
     pub fn frame(&self, tracer: u8, java_tracer: u8, word: u64) -> Frame<'_> {
         if tracer != NATIVE_TRACER {
             return Frame::Foreign { tracer, id: word, name: self.names.get(&(tracer, word)) };
+        }
+        if let Ok(index) = self.find_place(word) {
+            return self.places[index].1.frame();
         }
         if let Some((method, line)) = JavaFrame::parts(word) {
             let name = self.names.get(&(NATIVE_TRACER, method.into()));

@@ -1,0 +1,224 @@
+//! The hooks of `-finstrument-functions`, and the link for a program that has Stackbeat in it.
+//!
+//! Each hook goes on to the next of its name, which is libc's empty one unless a library has its own.
+
+use core::arch::naked_asm;
+use core::ffi::{CStr, c_int, c_void};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use stackbeat::internal::calls::recorder_link::{RecorderLink, change};
+use stackbeat::internal::calls::{self, compiled, named};
+use stackbeat::internal::sys::{self, Descriptor};
+use stackbeat::internal::{Notice, Sampler, Text};
+
+use crate::{environment, process};
+
+type Hook = unsafe extern "C" fn(function: u64, site: u64);
+
+/// How long a notice about generated code waits for a slot, in steps of a millisecond.
+const PATIENCE_MS: u32 = 2000;
+
+static IS_INSTRUMENTING: AtomicBool = AtomicBool::new(false);
+/// 0 until `start`.
+static NEXT_ENTER: AtomicUsize = AtomicUsize::new(0);
+static NEXT_EXIT: AtomicUsize = AtomicUsize::new(0);
+static NEXT_DLCLOSE: AtomicUsize = AtomicUsize::new(0);
+/// The process whose map of generated code is ours, and when it last changed; 0 if it never has.
+static MAP_OWNER: AtomicU32 = AtomicU32::new(0);
+static MAP_CHANGED_NS: AtomicU64 = AtomicU64::new(0);
+
+extern "C" fn no_hook(_function: u64, _site: u64) {}
+
+/// `dlsym` may call an allocator that has hooks, so those are empty until it returns.
+pub fn find_next() {
+    let next = |name: &CStr| {
+        // SAFETY: the name is terminated. glibc has all three, so this leaves no error.
+        unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) as usize }
+    };
+    [&NEXT_ENTER, &NEXT_EXIT].iter().for_each(|it| it.store(no_hook as Hook as usize, Relaxed));
+    let found = [c"__cyg_profile_func_enter", c"__cyg_profile_func_exit", c"dlclose"].map(next);
+    let cells = [&NEXT_ENTER, &NEXT_EXIT, &NEXT_DLCLOSE];
+    cells.iter().zip(found).for_each(|(cell, address)| cell.store(address, Relaxed));
+}
+
+/// Call once the sampler is active. `library` is `/proc/RECORDER/fd/N`.
+pub fn start(sampler: &Sampler, library: &CStr) {
+    // SAFETY: the handler is async-signal-safe. It runs after the one that resumes sampling.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    let descriptor @ 1.. = sampler.settings().call_area else { return };
+    let mut path = [0; 64];
+    let mut path = Text::new(&mut path);
+    for part in library.to_bytes().split_inclusive(|&byte| byte == b'/').take(4) {
+        path.push(part);
+    }
+    let path = path.push_number::<10>(descriptor).as_c_str();
+    let file = Descriptor::open(libc::AT_FDCWD, path, libc::O_RDWR);
+    match file.and_then(|file| calls::join_recorder(&file)) {
+        Ok(()) => IS_INSTRUMENTING.store(true, Release),
+        Err(cause) => sampler.note(b"a process could not count its calls", Some(cause)),
+    }
+}
+
+#[inline]
+fn is_counting() -> bool {
+    IS_INSTRUMENTING.load(Acquire) && calls::is_on()
+}
+
+/// A program that calls `exit` leaves its calls open.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_EXIT: extern "C" fn() = {
+    extern "C" fn end_calls() {
+        if is_counting() && process::is_sampled() {
+            [&compiled::HOOKS, &named::HOOKS].iter().for_each(|hooks| hooks.end_calls());
+        }
+    }
+    end_calls
+};
+
+/// For a hook in a library's constructor, which runs before ours. Returns false if even that is too
+/// early, as in an ifunc resolver, when neither this library nor libc need be ready.
+#[cold]
+fn start_early() -> bool {
+    static RELOCATED: &AtomicUsize = &NEXT_ENTER;
+    // SAFETY: it is a static. Until it is relocated, it is only compared.
+    let address = unsafe { (&raw const RELOCATED).cast::<*const AtomicUsize>().read_volatile() };
+    if core::ptr::eq(address, &NEXT_ENTER) && !environment::current().is_null() {
+        process::start_early();
+    }
+    NEXT_ENTER.load(Relaxed) != 0
+}
+
+/// The optimiser makes a jump of this, so that the next hook sees its real caller.
+#[inline(always)]
+unsafe fn go_on(next: &AtomicUsize, function: u64, site: u64) {
+    // SAFETY: the word is null or a hook, and the arguments are the host's.
+    unsafe {
+        if let Some(hook) = core::mem::transmute::<usize, Option<Hook>>(next.load(Relaxed)) {
+            hook(function, site);
+        }
+    }
+}
+
+unsafe extern "C" fn on_enter(function: u64, site: u64, pc: u64, sp: u64, fp: u64) {
+    if (NEXT_ENTER.load(Relaxed) != 0 || start_early()) && is_counting() {
+        compiled::enter(function, site, pc, sp, fp);
+    }
+    // SAFETY: the arguments are the host's.
+    unsafe { go_on(&NEXT_ENTER, function, site) }
+}
+
+unsafe extern "C" fn on_exit(function: u64, site: u64, pc: u64, sp: u64) {
+    if is_counting() {
+        compiled::exit(function, site, pc, sp);
+    }
+    // SAFETY: the arguments are the host's.
+    unsafe { go_on(&NEXT_EXIT, function, site) }
+}
+
+/// Defines a hook that adds its return address, and its caller's stack and frame pointers.
+macro_rules! hook {
+    ($name:ident => $work:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            naked_asm!(
+                ".cfi_startproc",
+                "mov rdx, [rsp]",
+                "lea rcx, [rsp + 8]",
+                "mov r8, rbp",
+                "jmp {work}",
+                ".cfi_endproc",
+                work = sym $work,
+            );
+            #[cfg(target_arch = "aarch64")]
+            naked_asm!(
+                ".cfi_startproc",
+                "mov x2, x30",
+                "mov x3, sp",
+                "mov x4, x29",
+                "b {work}",
+                ".cfi_endproc",
+                work = sym $work,
+            );
+        }
+    };
+}
+
+hook!(__cyg_profile_func_enter => on_enter);
+hook!(__cyg_profile_func_exit => on_exit);
+
+/// The next library may take this one's addresses, which threads have cached.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
+    type Dlclose = unsafe extern "C" fn(*mut c_void) -> c_int;
+    if NEXT_DLCLOSE.load(Relaxed) == 0 {
+        find_next();
+    }
+    // SAFETY: that is the function's type, and the argument is the host's.
+    let close =
+        || unsafe { core::mem::transmute::<usize, Dlclose>(NEXT_DLCLOSE.load(Relaxed))(library) };
+    if !is_counting() {
+        return close();
+    }
+    let result = close();
+    calls::notice_unloading();
+    result
+}
+
+#[unsafe(export_name = "stackbeat_recorder_link_1")]
+pub static LINK: RecorderLink =
+    RecorderLink { enter: enter_named, exit: exit_named, add_symbol, remove_symbols };
+
+unsafe extern "C" fn enter_named(function: u64, name: *const u8, length: usize) {
+    if (NEXT_ENTER.load(Relaxed) != 0 || start_early()) && is_counting() {
+        // SAFETY: the caller passes a slice.
+        named::enter(function, unsafe { core::slice::from_raw_parts(name, length) });
+    }
+}
+
+extern "C" fn exit_named(function: u64) {
+    if is_counting() {
+        named::exit(function);
+    }
+}
+
+unsafe extern "C" fn add_symbol(start: u64, end: u64, name: *const u8, length: usize) {
+    // SAFETY: the caller passes a slice.
+    post_change([change::ADDED, start, end], unsafe { core::slice::from_raw_parts(name, length) });
+    calls::notice_renaming(start, end);
+}
+
+extern "C" fn remove_symbols(start: u64, end: u64) {
+    post_change([change::REMOVED, start, end], b"");
+    calls::notice_renaming(start, end);
+}
+
+/// Code would keep a wrong name if a notice were dropped, so this waits for the recorder.
+fn post_change(numbers: [u64; 3], name: &[u8]) {
+    /// Set while the recorder seems stuck, when waiting again would only hold up the host.
+    static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+    process::start_early();
+    let Some(sampler) = Sampler::enter().filter(|it| !it.is_abandoned()) else { return };
+    let post = || sampler.channel.post(sampler.process(), Notice::Code, &numbers, name);
+    let patience_ms = if HAS_GIVEN_UP.load(Relaxed) { 0 } else { PATIENCE_MS };
+    let retry = |_| {
+        sys::sleep(1_000_000);
+        post()
+    };
+    let is_posted = post() || (0..patience_ms).any(retry);
+    if !is_posted {
+        sampler.channel.count(stackbeat::Loss::DroppedNames);
+    }
+    HAS_GIVEN_UP.store(!is_posted, Relaxed);
+    MAP_OWNER.store(sampler.process(), Relaxed);
+    MAP_CHANGED_NS.store(sys::now_ns(), Relaxed);
+}
+
+extern "C" fn in_child() {
+    if let owner @ 1.. = MAP_OWNER.load(Relaxed) {
+        post_change([change::INHERITED, owner.into(), MAP_CHANGED_NS.load(Relaxed)], b"");
+    }
+}

@@ -1,0 +1,166 @@
+//! Follows `/tmp/perf-PID.map`, to which a runtime adds `START SIZE NAME` for the code it generates.
+
+use std::fs::{File, Metadata};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::time::SystemTime;
+
+use stackbeat::internal::sys::now_ns;
+use stackbeat::internal::{Channel, CodeMap, Notice, Place, Symbol};
+use stackbeat_format::{Loss, Process};
+
+/// The rest of a longer line is passed over.
+const LONGEST_LINE: u64 = 4096;
+const LARGEST_FILE: u64 = 1 << 30;
+const MAX_SYMBOLS: usize = 1 << 22;
+/// A file's time can lag by a tick, and a runtime may write just before the preload library starts.
+const CLOCK_SLACK_NS: u64 = 1_000_000_000;
+/// stdio writes multiples of this, wherever the lines end.
+const BUFFER_BYTES: u64 = 4096;
+
+#[derive(Default)]
+pub struct PerfMap {
+    map: CodeMap,
+    /// It stays open, since a runtime may remove it as it ends.
+    file: Option<File>,
+    is_refused: bool,
+    /// The file's size when it was last looked at, and when that was.
+    size: u64,
+    checked_ns: u64,
+    /// Where its last whole line ends.
+    offset: u64,
+}
+
+impl PerfMap {
+    pub fn place(
+        &mut self,
+        channel: &Channel,
+        process: &Process,
+        address: u64,
+        time_ns: u64,
+    ) -> Option<Place> {
+        if time_ns >= self.checked_ns && !self.is_refused && process.pid != 0 {
+            let (path, start_ns) = (format!("/tmp/perf-{}.map", process.pid), now_ns());
+            if let Err(cause) = self.read_more(channel, process, &path) {
+                let note = format!("generated code is not named from {path}: {cause}");
+                if !channel.post(process.id as u32, Notice::Note, &[0], note.as_bytes()) {
+                    channel.count(Loss::DroppedEvents);
+                }
+                // What it said so far may no longer hold.
+                *self = Self { is_refused: true, ..Self::default() };
+            }
+            self.checked_ns = start_ns;
+        }
+        self.map.place(address, time_ns)
+    }
+
+    fn read_more(
+        &mut self,
+        channel: &Channel,
+        process: &Process,
+        path: &str,
+    ) -> Result<(), String> {
+        if self.file.is_none() {
+            self.file = open(process, path)?;
+        }
+        let Some(file) = &self.file else { return Ok(()) };
+        let status = file.metadata().map_err(|cause| cause.to_string())?;
+        let (size, written_ns) = (status.len(), modified_ns(&status).max(self.checked_ns));
+        if size > LARGEST_FILE {
+            return Err("it is larger than 1 GiB".into());
+        }
+        if size < self.size {
+            self.map.remove(0, u64::MAX, self.checked_ns);
+            self.offset = 0;
+        }
+        if std::mem::replace(&mut self.size, size) == size {
+            return Ok(());
+        }
+        let mut reader = BufReader::new(file);
+        reader.seek(SeekFrom::Start(self.offset)).map_err(|cause| cause.to_string())?;
+        let (mut reader, mut line) = (reader.take(size - self.offset), Vec::new());
+        let first_offset = self.offset;
+        while read_line(&mut reader, &mut line).map_err(|cause| cause.to_string())? {
+            let is_only_line = self.offset == first_offset && reader.limit() == 0;
+            if line.ends_with(b"\n") {
+                self.offset = size - reader.limit();
+            } else if size.is_multiple_of(BUFFER_BYTES) {
+                break;
+            }
+            let text = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line).trim_ascii();
+            match parse(text) {
+                Some((start, end, name)) => {
+                    // Lines have no time. This one came after the last look, and by the last write.
+                    // In between, an address that had another name has none.
+                    let is_new = self.map.overlapping(start, end).is_none();
+                    let earliest_ns = if is_only_line { written_ns } else { self.checked_ns };
+                    self.map.remove(start, end, earliest_ns);
+                    let since_ns = if is_new { self.checked_ns } else { written_ns };
+                    self.map.add(Symbol::new(start, end, name, since_ns));
+                }
+                None if text.is_empty() => {}
+                None => _ = channel.count(Loss::BadMapLines),
+            }
+            if self.map.symbol_count() > MAX_SYMBOLS {
+                return Err(format!("it has more than {MAX_SYMBOLS} symbols"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `None` while the process has written no map. Anyone can put a file into `/tmp`.
+fn open(process: &Process, path: &str) -> Result<Option<File>, String> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
+    let file = match File::options().read(true).custom_flags(flags).open(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(cause) if cause.raw_os_error() == Some(libc::ELOOP) => {
+            return Err("it is a symbolic link".into());
+        }
+        opened => opened.map_err(|cause| cause.to_string())?,
+    };
+    let status = file.metadata().map_err(|cause| cause.to_string())?;
+    let owner_of = |path: String| std::fs::metadata(path).ok().map(|folder| folder.uid());
+    let owners =
+        [Some(0), owner_of("/proc/self".into()), owner_of(format!("/proc/{}", process.pid))];
+    if !status.is_file() {
+        return Err("it is not a plain file".into());
+    }
+    if !owners.contains(&Some(status.uid())) {
+        return Err(format!("it belongs to user {}, and the process does not", status.uid()));
+    }
+    let is_of_earlier_process = modified_ns(&status) + CLOCK_SLACK_NS < process.start_ns;
+    Ok((!is_of_earlier_process).then_some(file))
+}
+
+/// On the monotonic clock.
+fn modified_ns(status: &Metadata) -> u64 {
+    let age = status.modified().ok().and_then(|time| SystemTime::now().duration_since(time).ok());
+    now_ns().saturating_sub(age.unwrap_or_default().as_nanos() as u64)
+}
+
+/// Keeps the line's start, and its line feed if it has one. Returns false at the end.
+fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> std::io::Result<bool> {
+    line.clear();
+    let length = reader.take(LONGEST_LINE).read_until(b'\n', line)?;
+    let mut rest = Vec::new();
+    while !line.ends_with(b"\n") && reader.take(LONGEST_LINE).read_until(b'\n', &mut rest)? > 0 {
+        line.extend(rest.last().filter(|&&byte| byte == b'\n'));
+        rest.clear();
+    }
+    Ok(length > 0)
+}
+
+/// The start, the end and the name.
+fn parse(line: &[u8]) -> Option<(u64, u64, &[u8])> {
+    let (start, rest) = hexadecimal(line)?;
+    let (size, name) = hexadecimal(rest)?;
+    (size > 0).then_some((start, start.checked_add(size)?, name))
+}
+
+/// The number that the text starts with, and what follows the spaces after it.
+fn hexadecimal(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (word, rest) = text.split_at(text.iter().position(u8::is_ascii_whitespace)?);
+    let digits = word.strip_prefix(b"0x").or(word.strip_prefix(b"0X")).unwrap_or(word);
+    Some((u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?, rest.trim_ascii_start()))
+}

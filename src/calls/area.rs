@@ -1,0 +1,187 @@
+//! The memory in which threads add up their calls, and from which the logger reads the increases.
+//!
+//! Under `record` all processes share one, so a killed one loses nothing. Embedded, it is mapped at
+//! the first call and never unmapped, so a hook needs no lock against a profiler that stops.
+//!
+//! A thread owns a chain of blocks, and alone writes them. The logger frees them after it.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use stackbeat_format::Loss;
+
+use super::counter::Counter;
+use crate::sys::{self, Descriptor, Errno};
+
+const BLOCKS: usize = 1 << 14;
+pub const EDGES_IN_BLOCK: usize = 55;
+const LOSSES: [Loss; 3] = [Loss::UnmatchedExits, Loss::CallsTooDeep, Loss::DroppedCalls];
+
+static OURS: AtomicUsize = AtomicUsize::new(0);
+
+/// One thread's calls of one function from one place.
+#[derive(Default)]
+#[repr(C)]
+pub struct Edge {
+    /// The caller, the call site and the callee, as words of a native stack; 0 for none.
+    pub frames: [AtomicU64; 3],
+    /// When its frames were resolved. The lowest bit is set if it is for calls inside another call
+    /// of the callee.
+    pub birth: AtomicU64,
+    /// The calls that have begun.
+    pub calls: AtomicU64,
+    /// The thread's time when the outermost call that is still open began, or 0.
+    pub open_since: AtomicU64,
+    /// Of the calls that have ended. The logger resets the two extremes as it takes them.
+    pub cycles: AtomicU64,
+    pub min: AtomicU64,
+    pub max: AtomicU64,
+}
+
+/// Only the first block of a chain has one.
+#[repr(C)]
+pub struct Head {
+    /// 0 until the other fields are set.
+    pub tid: AtomicU32,
+    pub session: AtomicU32,
+    /// The thread's id in the trace, or 0 if the sampler has not met it.
+    pub thread: AtomicU64,
+    name: [AtomicU64; 2],
+    pub hook_cycles: AtomicU64,
+    /// The thread's time at its last hook, and how far the counter was ahead of that.
+    pub time: AtomicU64,
+    pub lag: AtomicU64,
+    /// When the thread gave up the chain, or 0.
+    pub end_ns: AtomicU64,
+}
+
+#[repr(C, align(4096))]
+pub struct Block {
+    pub head: Head,
+    /// How many edges are ready to be read.
+    pub used: AtomicU32,
+    /// One more than the index of the next block, or 0.
+    pub next: AtomicU32,
+    pub edges: [Edge; EDGES_IN_BLOCK],
+}
+
+#[repr(C)]
+pub struct Area {
+    has_processors_counter: AtomicU32,
+    /// No block from here on has been used.
+    end: AtomicU32,
+    losses: [AtomicU64; LOSSES.len()],
+    /// The id of each block's process, or 0 if it is free.
+    owners: [AtomicU32; BLOCKS],
+    blocks: [Block; BLOCKS],
+}
+
+impl Head {
+    /// Call on the thread itself.
+    pub fn update_name(&self) {
+        self.set_name(sys::thread_name());
+    }
+
+    pub fn name(&self) -> [u8; 16] {
+        let [low, high] = self.name.each_ref().map(|half| u128::from(half.load(Relaxed)));
+        (high << 64 | low).to_le_bytes()
+    }
+
+    pub fn set_name(&self, name: [u8; 16]) {
+        let name = u128::from_le_bytes(name);
+        self.name[0].store(name as u64, Relaxed);
+        self.name[1].store((name >> 64) as u64, Relaxed);
+    }
+}
+
+impl Area {
+    pub const BYTES: usize = size_of::<Self>();
+
+    /// Maps a private area, or the one in `file`, for good.
+    fn map(file: Option<&Descriptor>) -> Result<&'static Self, Errno> {
+        let address = sys::map(Self::BYTES, file)?;
+        // SAFETY: the advice changes no contents. An area is all atomic integers.
+        unsafe {
+            for advice in [libc::MADV_DONTDUMP, libc::MADV_NOHUGEPAGE] {
+                let _ = sys::call(libc::SYS_madvise, [address, Self::BYTES, advice as usize]);
+            }
+            Ok(&*(address as *const Self))
+        }
+    }
+
+    /// `file` must be zeros, `BYTES` of them.
+    pub fn create(file: Option<&Descriptor>) -> Result<&'static Self, Errno> {
+        let area = Self::map(file)?;
+        area.has_processors_counter.store(Counter::choose().is_processors.into(), Relaxed);
+        Ok(area)
+    }
+
+    pub(super) fn join(file: &Descriptor) -> Result<(), Errno> {
+        if sys::status(file.0, c"")?.st_size as usize != Self::BYTES {
+            return Err(Errno(libc::EINVAL));
+        }
+        OURS.store(core::ptr::from_ref(Self::map(Some(file))?) as usize, Release);
+        Ok(())
+    }
+
+    /// The one that this process counts into, if it has one.
+    #[inline]
+    pub fn get() -> Option<&'static Self> {
+        // SAFETY: the word is 0, or an area that is never unmapped.
+        unsafe { (OURS.load(Acquire) as *const Self).as_ref() }
+    }
+
+    pub(super) fn get_or_create() -> Option<&'static Self> {
+        Self::get().or_else(|| {
+            let address = core::ptr::from_ref(Self::create(None).ok()?) as usize;
+            if OURS.compare_exchange(0, address, AcqRel, Acquire).is_err() {
+                // SAFETY: another thread was faster, so nobody knows of this one.
+                unsafe { sys::unmap(address, Self::BYTES) };
+            }
+            Self::get()
+        })
+    }
+
+    pub fn counter(&self) -> Counter {
+        Counter { is_processors: self.has_processors_counter.load(Relaxed) != 0 }
+    }
+
+    /// An empty block and its index; `None` if all are taken.
+    pub(super) fn claim(&self, process: u32) -> Option<(u32, &Block)> {
+        let claim = |owner: &AtomicU32| {
+            owner.load(Relaxed) == 0 && owner.compare_exchange(0, process, Acquire, Relaxed).is_ok()
+        };
+        let index = self.owners.iter().position(claim)?;
+        self.end.fetch_max(index as u32 + 1, Relaxed);
+        Some((index as u32, self.blocks.get(index)?))
+    }
+
+    pub fn block(&self, index: usize) -> &Block {
+        &self.blocks[index % BLOCKS]
+    }
+
+    /// The index of each block in use, with its process.
+    pub fn taken(&self) -> impl Iterator<Item = (usize, u32)> {
+        let owners = self.owners.iter().take(self.end.load(Relaxed) as usize);
+        owners.map(|owner| owner.load(Acquire)).enumerate().filter(|&(_, process)| process != 0)
+    }
+
+    /// Call only when the block's thread is done with it.
+    pub fn free(&self, index: usize) {
+        let block = self.block(index);
+        [&block.head.tid, &block.used, &block.next].iter().for_each(|word| word.store(0, Relaxed));
+        self.owners[index % BLOCKS].store(0, Release);
+    }
+
+    /// Counts a loss in the area of this process.
+    #[cold]
+    pub(super) fn count(loss: Loss) {
+        let counters = Self::get().into_iter().flat_map(|area| LOSSES.iter().zip(&area.losses));
+        counters.filter(|(kind, _)| **kind == loss).for_each(|(_, n)| _ = n.fetch_add(1, Relaxed));
+    }
+
+    /// The losses since the last call.
+    pub fn take_losses(&self) -> impl Iterator<Item = (Loss, u64)> {
+        LOSSES.into_iter().zip(self.losses.iter().map(|count| count.swap(0, Relaxed)))
+    }
+}

@@ -1,0 +1,229 @@
+//! A thread's open calls.
+//!
+//! The logger may read an edge, and a signal handler may jump out of a hook, between any two stores
+//! here. Their order is such that time can then be missed, but never invented.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::compiler_fence;
+
+use stackbeat_format::Loss;
+
+use super::area::{Area, Edge, Head};
+use super::counter::ThreadClock;
+use super::table::Route;
+
+/// The first stands for whatever lies below the outermost call.
+const FRAMES: usize = 1 << 15;
+const BUCKETS: usize = 256;
+
+/// What a hook is told.
+#[derive(Clone, Copy, Default)]
+pub struct Call {
+    /// The function's address, or the host's id for it.
+    pub function: u64,
+    /// Where the function returns to, or 0.
+    pub site: u64,
+    /// Where the hook returns to, or 0.
+    pub pc: u64,
+    /// The stack pointer of the hook's caller.
+    pub sp: u64,
+}
+
+pub struct Frame {
+    pub call: Cell<Call>,
+    /// The function, as a word of a native stack.
+    pub word: Cell<u64>,
+    edge: Cell<Option<&'static Edge>>,
+    start: Cell<u64>,
+    /// The depth of the frame before it in its bucket.
+    previous: Cell<u16>,
+    /// Whether a frame below it has the same function.
+    pub is_nested: Cell<bool>,
+    /// Whether none below it has the same edge.
+    opened_edge: Cell<bool>,
+}
+
+/// Zeros are an empty one.
+#[repr(C)]
+pub struct Shadow {
+    depth: Cell<usize>,
+    pub clock: ThreadClock,
+    /// What hooks add to the time that ends with an entry, and with an exit.
+    pub costs: Cell<[u64; 2]>,
+    /// Where the logger learns the time.
+    pub head: Cell<Option<&'static Head>>,
+    /// How many calls are open past the limit, and a bit for the bucket of each one's function.
+    excess: Cell<(u64, u64)>,
+    /// Each open function's outermost frame is in a list, which starts here with its depth.
+    buckets: [Cell<u16>; BUCKETS],
+    frames: [Frame; FRAMES],
+}
+
+#[inline]
+fn bucket_of(function: u64) -> usize {
+    (function.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % BUCKETS
+}
+
+impl Shadow {
+    #[inline]
+    pub fn depth(&self) -> usize {
+        self.depth.get()
+    }
+
+    #[inline]
+    pub fn frame(&self, depth: usize) -> &Frame {
+        &self.frames[depth % FRAMES]
+    }
+
+    #[inline]
+    pub fn top(&self) -> &Frame {
+        self.frame(self.depth())
+    }
+
+    /// The open calls with their depths, innermost first.
+    pub fn calls(&self) -> impl Iterator<Item = (usize, Call)> {
+        (1..self.depth() + 1).rev().map(|depth| (depth, self.frame(depth).call.get()))
+    }
+
+    #[inline]
+    pub fn is_open(&self, function: u64) -> bool {
+        let (mut depth, mut above) = (self.buckets[bucket_of(function)].get(), u16::MAX);
+        while depth != 0 && depth < above {
+            let frame = self.frame(depth.into());
+            if frame.call.get().function == function {
+                return true;
+            }
+            (depth, above) = (frame.previous.get(), depth);
+        }
+        false
+    }
+
+    #[inline]
+    fn now(&self, cost: u64) -> u64 {
+        let time = self.clock.advance(cost);
+        if let Some(head) = self.head.get() {
+            head.lag.store(self.clock.lag(), Relaxed);
+            head.time.store(time, Release);
+        }
+        time
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.depth() >= FRAMES - 1
+    }
+
+    /// The stack must not be full.
+    #[inline]
+    pub fn push(&self, call: Call, route: Route, is_nested: bool) {
+        let depth = self.depth() + 1;
+        let (frame, bucket) = (self.frame(depth), &self.buckets[bucket_of(call.function)]);
+        frame.call.set(call);
+        frame.previous.set(bucket.get());
+        frame.is_nested.set(is_nested);
+        let start = self.now(self.costs.get()[0]);
+        self.begin(depth, route, start);
+        if !is_nested {
+            bucket.set(depth as u16);
+        }
+        match route.edge {
+            Some(edge) => edge.calls.store(edge.calls.load(Relaxed).wrapping_add(1), Release),
+            None => Area::count(Loss::DroppedCalls),
+        }
+    }
+
+    /// Makes the frame at `depth` the top one, and starts to time it.
+    #[inline]
+    pub fn begin(&self, depth: usize, route: Route, start: u64) {
+        let frame = self.frame(depth);
+        let closed_edge = route.edge.filter(|edge| edge.open_since.load(Relaxed) == 0);
+        frame.word.set(route.callee);
+        frame.edge.set(route.edge);
+        frame.start.set(start);
+        frame.opened_edge.set(closed_edge.is_some());
+        compiler_fence(SeqCst);
+        self.depth.set(depth);
+        compiler_fence(SeqCst);
+        if let Some(edge) = closed_edge {
+            edge.open_since.store(start, Relaxed);
+        }
+    }
+
+    /// Ends the top call, of which there must be one.
+    #[inline]
+    pub fn pop(&self) {
+        self.end_top(self.now(self.costs.get()[1]));
+    }
+
+    /// Ends every call above `depth`.
+    #[inline(never)]
+    pub fn pop_to(&self, depth: usize) {
+        if self.depth() > depth {
+            let end = self.now(self.costs.get()[1]);
+            (depth..self.depth()).for_each(|_| self.end_top(end));
+            self.forget_excess();
+        }
+    }
+
+    #[inline]
+    fn end_top(&self, end: u64) {
+        let frame = self.top();
+        let (edge, cycles) = (frame.edge.get(), end.wrapping_sub(frame.start.get()));
+        self.buckets[bucket_of(frame.call.get().function)].set(frame.previous.get());
+        if let Some(edge) = edge {
+            if cycles < edge.min.load(Relaxed) {
+                edge.min.store(cycles, Relaxed);
+            }
+            if cycles > edge.max.load(Relaxed) {
+                edge.max.store(cycles, Relaxed);
+            }
+            if frame.opened_edge.get() {
+                edge.open_since.store(0, Release);
+            }
+        }
+        compiler_fence(SeqCst);
+        self.depth.set(self.depth().saturating_sub(1));
+        compiler_fence(SeqCst);
+        if let Some(edge) = edge {
+            edge.cycles.store(edge.cycles.load(Relaxed).wrapping_add(cycles), Release);
+        }
+    }
+
+    /// Ends the innermost call of `function`, and those inside it, whose exits were missed.
+    #[inline(never)]
+    pub fn pop_through(&self, function: u64) {
+        let innermost = || self.calls().find(|(_, call)| call.function == function);
+        match self.is_open(function).then(innermost).flatten() {
+            Some((depth, _)) => self.pop_to(depth - 1),
+            None => Area::count(Loss::UnmatchedExits),
+        }
+    }
+
+    /// Forgets every call, and leaves their edges alone.
+    pub fn abandon(&self) {
+        self.depth.set(0);
+        self.buckets.iter().for_each(|bucket| bucket.set(0));
+        self.forget_excess();
+    }
+
+    /// For an entry while the stack is full. Its time stays with the top call.
+    #[cold]
+    pub fn push_excess(&self, function: u64) {
+        self.excess.update(|(count, bits)| (count + 1, bits | 1 << (bucket_of(function) % 64)));
+        Area::count(Loss::CallsTooDeep);
+    }
+
+    /// Whether an exit is that of a call past the limit. If it cannot be, they were all jumped over.
+    #[cold]
+    pub fn pop_excess(&self, function: u64) -> bool {
+        let (count, bits) = self.excess.get();
+        let is_excess = count > 0 && bits >> (bucket_of(function) % 64) & 1 == 1;
+        self.excess.set(if is_excess { (count - 1, bits) } else { (0, 0) });
+        is_excess
+    }
+
+    pub fn forget_excess(&self) {
+        self.excess.set((0, 0));
+    }
+}

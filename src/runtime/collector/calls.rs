@@ -1,0 +1,254 @@
+//! Turns what threads have added to their call edges into trace entries.
+
+use std::io::Read;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use stackbeat_format::write::{CallEdge, Entry};
+use stackbeat_format::{NATIVE_TRACER, SCRIPT_CALL_TRACER, Thread};
+
+use super::{Collector, Definitions, Sink, known_process};
+use crate::calls::area::Area;
+use crate::calls::counter::Counter;
+use crate::channel::Channel;
+use crate::clock::now_ns;
+use crate::runtime::calls::{Increase, Ledger};
+use crate::runtime::generated_code::{CodeNames, Place};
+use crate::{calls, sys, threads};
+
+/// Batches come more rarely as they grow, which bounds how fast a trace can grow.
+const PAUSE_FOR_EACH_EDGE_NS: u64 = 1_000_000;
+const SHORTEST_PAUSE_NS: u64 = 500_000_000;
+const LONGEST_PAUSE_NS: u64 = 10_000_000_000;
+
+#[derive(Default)]
+pub struct CallLog {
+    /// Under `record`. Otherwise the area is this process's own.
+    shared_area: Option<&'static Area>,
+    /// Embedded, the area outlasts the session, which is known from the first drain on.
+    session: Option<u32>,
+    /// By the index of the thread's first block.
+    ledgers: Vec<Option<Box<Ledger>>>,
+    hz: u64,
+    next_batch_ns: u64,
+    /// When the last drain ended. Every notice from before then is known after the next.
+    drained_ns: u64,
+    /// The counter at the ends of the last three drains, newest first.
+    readings: [u64; 3],
+    has_ended: bool,
+}
+
+/// Which threads get a batch, beside those that have ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Due<'a> {
+    Nobody,
+    Active,
+    All,
+    /// The recording ends.
+    AllForGood,
+    /// These processes are gone.
+    Gone(&'a [u32]),
+}
+
+impl Collector {
+    /// For a recorder: the calls of its processes are in `area`, and `names` knows their code.
+    pub fn follow_processes(&mut self, area: Option<&'static Area>, names: Box<dyn CodeNames>) {
+        self.calls.shared_area = area;
+        self.definitions.code_names = Some(names);
+    }
+
+    /// Call at the end of each drain.
+    pub(super) fn log_calls(&mut self, channel: &Channel, sink: &mut dyn Sink) {
+        let is_embedded = channel.settings().recorder == 0;
+        if is_embedded {
+            self.calls.session.get_or_insert_with(calls::session);
+        }
+        let due = if channel.is_closed() || (is_embedded && !calls::is_on()) {
+            Due::AllForGood
+        } else if now_ns() >= self.calls.next_batch_ns {
+            Due::Active
+        } else {
+            Due::Nobody
+        };
+        self.log_batches(channel, sink, due);
+        self.calls.has_ended |= due == Due::AllForGood;
+        self.calls.drained_ns = now_ns();
+        if let Some(area) = self.calls.shared_area {
+            let [last, before, _] = self.calls.readings;
+            self.calls.readings = [area.counter().read(), last, before];
+        }
+    }
+
+    /// Logs every call so far. Call after a drain.
+    pub fn flush_calls(&mut self, channel: &Channel, sink: &mut dyn Sink) {
+        self.log_batches(channel, sink, Due::All);
+    }
+
+    /// Logs the last calls of processes that are gone. Call before they are forgotten.
+    pub fn end_calls_of(&mut self, channel: &Channel, sink: &mut dyn Sink, gone: &[u32]) {
+        if let Some(names) = &mut self.definitions.code_names {
+            names.tidy(gone);
+        }
+        if let Some(area) = self.calls.shared_area.filter(|_| !gone.is_empty()) {
+            self.log_batches(channel, sink, Due::Gone(gone));
+            // A process can die between taking a block and linking it.
+            area.taken().filter(|(_, owner)| gone.contains(owner)).for_each(|it| area.free(it.0));
+        }
+    }
+
+    #[inline(never)]
+    fn log_batches(&mut self, channel: &Channel, sink: &mut dyn Sink, due: Due) -> Option<()> {
+        let log = &mut self.calls;
+        let area = log.shared_area.or(log.session.and(Area::get())).filter(|_| !log.has_ended)?;
+        area.take_losses().for_each(|(loss, count)| _ = channel.add(loss, count));
+        log.find_threads(area);
+        // Another process may have died at any time since it was last seen alive, which for one that
+        // has replaced its program was a drain earlier still.
+        let reading = match (log.shared_area, due) {
+            (None, _) => area.counter().read(),
+            (_, Due::Gone(_)) => log.readings[2],
+            _ => log.readings[0],
+        };
+        let known_ns = if log.shared_area.is_some() { log.drained_ns } else { u64::MAX };
+        let (mut ledgers, mut edges) = (std::mem::take(&mut log.ledgers), 0);
+        for place in &mut ledgers {
+            let Some(ledger) = place else { continue };
+            let has_ended = (1..=known_ns).contains(&ledger.head.end_ns.load(Acquire));
+            let is_gone = matches!(due, Due::Gone(gone) if gone.contains(&ledger.process));
+            let is_last = has_ended || is_gone || due == Due::AllForGood;
+            self.update(area, ledger, if is_last { u64::MAX } else { known_ns });
+            if is_last || due == Due::All || (due == Due::Active && ledger.has_run_a_hook()) {
+                if self.calls.hz == 0 {
+                    self.calls.hz = measure_frequency(area.counter());
+                }
+                edges += self.log_batch(channel, sink, ledger, reading, is_last).unwrap_or(0);
+            }
+            if has_ended || is_gone {
+                ledger.free(area);
+                *place = None;
+            }
+        }
+        self.calls.ledgers = ledgers;
+        if due == Due::Active {
+            let pause_ns = edges as u64 * PAUSE_FOR_EACH_EDGE_NS;
+            self.calls.next_batch_ns =
+                now_ns() + pause_ns.clamp(SHORTEST_PAUSE_NS, LONGEST_PAUSE_NS);
+        }
+        Some(())
+    }
+
+    /// Learns what may be gone by the thread's next batch: its id, and the names of generated code.
+    fn update(&mut self, area: &'static Area, ledger: &mut Ledger, until_ns: u64) -> Option<()> {
+        if ledger.thread == 0 && self.calls.session.is_some() {
+            let sampled = threads::with_tid(ledger.head.tid.load(Relaxed)).next();
+            ledger.thread = sampled.map_or(0, |index| index.thread().id.load(Relaxed));
+        }
+        let process = &known_process(&mut self.processes, ledger.process)?.process;
+        let definitions = &mut self.definitions;
+        ledger
+            .find_edges(area, until_ns, &mut |at, time_ns| definitions.place(process, at, time_ns))
+    }
+
+    /// Returns how many edges it had.
+    fn log_batch(
+        &mut self,
+        channel: &Channel,
+        sink: &mut dyn Sink,
+        ledger: &mut Ledger,
+        reading: u64,
+        is_last: bool,
+    ) -> Option<usize> {
+        if ledger.thread == 0 {
+            ledger.thread = channel.new_thread_id();
+        }
+        let process = &known_process(&mut self.processes, ledger.process)?.process;
+        let (head, mut thread) = (ledger.head, Thread::default());
+        (thread.id, thread.process) = (ledger.thread, process.id);
+        thread.tid = head.tid.load(Relaxed);
+        let increases = ledger.take_increases(reading, is_last);
+        increases.first()?;
+        if head.end_ns.load(Relaxed) == 0 {
+            // The thread itself notes its name only at its first call and at its end.
+            let mut name = [0; 16];
+            let path = format!("/proc/{}/task/{}/comm", process.pid, thread.tid);
+            if let Ok(length @ 1..) = std::fs::File::open(path).and_then(|mut f| f.read(&mut name))
+            {
+                name[length - 1] = 0;
+                head.set_name(name);
+            }
+        }
+        thread.name = head.name().into_iter().take_while(|&byte| byte != 0).collect();
+        self.definitions.limit_names();
+        for increase in &increases {
+            self.definitions.learn(channel.catalog(), NATIVE_TRACER, &increase.words, b"");
+        }
+        let edges: Vec<CallEdge> =
+            increases.iter().map(|it| edge_of(&self.definitions, it)).collect();
+        let (hz, hook_cycles) = (self.calls.hz, head.hook_cycles.load(Relaxed));
+        sink.write(&Entry::CycleCounter { process, hz, hook_cycles });
+        sink.write(&Entry::Calls { process, thread: &thread, time_ns: now_ns(), edges: &edges });
+        Some(edges.len())
+    }
+}
+
+fn edge_of<'a>(definitions: &'a Definitions, increase: &Increase<'a>) -> CallEdge<'a> {
+    let frame = |index: usize| {
+        let place = increase.places.and_then(|places| places[index].as_ref());
+        let word = increase.words[index];
+        let plain = || definitions.frame(NATIVE_TRACER, SCRIPT_CALL_TRACER, word);
+        place.map_or_else(plain, Place::frame)
+    };
+    let optional = |index: usize| (increase.words[index] != 0).then(|| frame(index));
+    let mut edge = CallEdge::default();
+    (edge.caller, edge.call_site, edge.callee) = (optional(0), optional(1), frame(2));
+    (edge.calls, edge.cycles) = (increase.calls, increase.cycles);
+    (edge.min_cycles, edge.max_cycles) = (increase.min, increase.max);
+    edge.outermost_cycles = if increase.is_nested { 0 } else { increase.cycles };
+    edge
+}
+
+impl CallLog {
+    /// Also frees what the threads of earlier sessions have given up.
+    fn find_threads(&mut self, area: &'static Area) {
+        for (index, process) in area.taken() {
+            let head = &area.block(index).head;
+            if head.tid.load(Acquire) == 0 || matches!(self.ledgers.get(index), Some(Some(_))) {
+                continue;
+            }
+            if self.session.is_none_or(|session| session == head.session.load(Relaxed)) {
+                self.ledgers.resize_with(self.ledgers.len().max(index + 1), || None);
+                self.ledgers[index] = Some(Box::new(Ledger::new(area, index, process)));
+            } else if head.end_ns.load(Acquire) != 0 {
+                let mut ledger = Ledger::new(area, index, process);
+                ledger.find_edges(area, u64::MAX, &mut |_, _| None);
+                ledger.free(area);
+            }
+        }
+    }
+}
+
+/// Cycles in a second, to about one part in 50,000.
+fn measure_frequency(counter: Counter) -> u64 {
+    const NANOS_PER_SECOND: u64 = 1_000_000_000;
+    if !counter.is_processors {
+        return NANOS_PER_SECOND;
+    }
+    let (start_ns, start) = read_both_clocks(counter);
+    while now_ns() < start_ns + 2_000_000 {
+        sys::sleep(2_000_000);
+    }
+    let (end_ns, end) = read_both_clocks(counter);
+    (end.wrapping_sub(start) as f64 / (end_ns - start_ns) as f64 * NANOS_PER_SECOND as f64) as u64
+}
+
+/// The time and the counter. It tries again, with more tolerance, if it was delayed between them.
+#[inline(never)]
+fn read_both_clocks(counter: Counter) -> (u64, u64) {
+    let mut tolerance_ns = 0;
+    loop {
+        let (before_ns, cycles, after_ns) = (now_ns(), counter.read(), now_ns());
+        if after_ns - before_ns <= tolerance_ns {
+            return (before_ns.midpoint(after_ns), cycles);
+        }
+        tolerance_ns += 10;
+    }
+}
