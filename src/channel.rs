@@ -286,7 +286,11 @@ impl Channel {
 
     /// Counts one loss, and returns how many there were before it.
     pub fn count(&self, loss: Loss) -> u64 {
-        self.shared().losses.get(loss as usize).map_or(0, |count| count.fetch_add(1, Relaxed))
+        self.add(loss, 1)
+    }
+
+    pub(crate) fn add(&self, loss: Loss, more: u64) -> u64 {
+        self.shared().losses.get(loss as usize).map_or(0, |count| count.fetch_add(more, Relaxed))
     }
 
     pub fn lost(&self, loss: Loss) -> u64 {

@@ -19,6 +19,7 @@
 #![allow(missing_docs, reason = "`internal` is no API; the modules that are turn this on again")]
 
 mod arch;
+mod calls;
 mod catalog;
 mod chain;
 mod channel;
@@ -54,6 +55,11 @@ pub use runtime::{
     BufferId, Builder, Counters, Error, LoggerLoop, Profiler, Ring, StackFrame, ThreadStack,
     Tracer, Tracers, Unwind, Wall, register_thread, register_tracer, thread_id,
 };
+#[cfg(feature = "std")]
+pub use runtime::{
+    calls::{CallScope, enter_function, exit_function},
+    generated_code::{add_symbol, move_symbol, remove_symbol},
+};
 pub use settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS};
 pub use stack_copy::{MAX_COPY_BYTES, MIN_COPY_BYTES};
 pub use stackbeat_format::{Loss, ThreadState};
@@ -71,6 +77,8 @@ pub mod internal {
     #[cfg(feature = "std")]
     pub use crate::runtime::always_on::internal::*;
     #[cfg(feature = "std")]
+    pub use crate::runtime::generated_code::{CodeMap, CodeNames, Place, Symbol};
+    #[cfg(feature = "std")]
     pub use crate::runtime::{
         BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink, Snapshot,
         SnapshotFrame, Waits, describe_session, has_art, interval_for_rate, stay_loaded,
@@ -83,6 +91,10 @@ pub mod internal {
     pub use crate::text::Text;
     pub use crate::threads::{MAX_THREADS, ThreadIndex};
     pub use crate::timers::Start;
+
+    pub mod calls {
+        pub use crate::calls::*;
+    }
 
     /// What gives the handlers their state.
     pub mod setup {

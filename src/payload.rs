@@ -98,6 +98,8 @@ pub enum Notice {
     Mapping = 2,
     /// A message for the trace's reader: an errno that explains it, or 0; the message.
     Note = 3,
+    /// A name of generated code changed: see `calls::recorder_link::change`.
+    Code = 4,
     /// For unwinding from outside: the address of the process's id, and its first stack pointer.
     Landmarks = 16,
     /// A JVM was found: its layout.

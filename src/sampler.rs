@@ -11,7 +11,7 @@ use crate::channel::Channel;
 use crate::payload::Notice;
 use crate::settings::Settings;
 use crate::sys::{self, Errno};
-use crate::{spare_stack, threads, unwind};
+use crate::{calls, spare_stack, threads, unwind};
 
 /// On one cache line, which every handler touches.
 #[repr(align(64))]
@@ -127,10 +127,12 @@ impl Sampler {
         unwind::forget_modules();
         self.post_landmarks();
         GATE.open(self);
+        calls::begin_session();
     }
 
     /// Shuts handlers out, waits for those in flight, and deletes every timer.
     pub fn deactivate(&self) {
+        calls::switch(false);
         GATE.stopping.store(true, SeqCst);
         GATE.wait_until_empty();
         GATE.sampler.store(ptr::null_mut(), SeqCst);
@@ -140,6 +142,7 @@ impl Sampler {
 
     /// In a forked child: forgets the parent's sampler, threads and timers.
     pub(crate) fn forget_parent() {
+        calls::switch(false);
         GATE.sampler.store(ptr::null_mut(), SeqCst);
         GATE.in_flight.store(0, SeqCst);
         threads::forget_all();
@@ -153,6 +156,7 @@ impl Sampler {
         self.wall_timers.store(0, Relaxed);
         self.post_landmarks();
         GATE.open(self);
+        calls::switch(true);
     }
 
     /// Whether the recorder, which is another process, unwinds some of our stacks.

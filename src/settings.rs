@@ -23,6 +23,8 @@ pub struct Settings {
     pub flags: u32,
     /// The process that drains the slots, or 0 if it is this one.
     pub recorder: u32,
+    /// The recorder's descriptor of the area that calls are counted in, or 0.
+    pub call_area: u64,
 }
 
 impl Settings {
@@ -37,7 +39,14 @@ impl Settings {
     /// CPU time and native stacks, on SIGPROF.
     pub const fn new(interval_ns: u64) -> Self {
         let tracers = 1 << NATIVE_TRACER;
-        Self { interval_ns, tracers, signal: libc::SIGPROF, flags: Self::CPU, recorder: 0 }
+        Self {
+            interval_ns,
+            tracers,
+            signal: libc::SIGPROF,
+            flags: Self::CPU,
+            recorder: 0,
+            call_area: 0,
+        }
     }
 
     #[inline]

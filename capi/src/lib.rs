@@ -4,8 +4,10 @@
 #![allow(clippy::missing_safety_doc, reason = "the header states once what pointers must be")]
 
 mod buffers;
+mod calls;
 mod config;
 mod control;
+mod generated_code;
 mod growing;
 mod hangs;
 mod labels;

@@ -13,6 +13,9 @@ pub mod always_on;
 mod art;
 #[cfg(feature = "std")]
 mod buffers;
+#[warn(missing_docs)]
+#[cfg(feature = "std")]
+pub mod calls;
 #[cfg(feature = "std")]
 mod collector;
 #[warn(missing_docs)]
@@ -25,6 +28,9 @@ mod detector;
 #[warn(missing_docs)]
 #[cfg(feature = "std")]
 mod error;
+#[warn(missing_docs)]
+#[cfg(feature = "std")]
+pub mod generated_code;
 #[cfg(feature = "std")]
 mod kept_file;
 #[cfg(feature = "std")]

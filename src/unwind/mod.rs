@@ -22,6 +22,7 @@ pub mod walk;
 
 pub use cursor::Cursor;
 pub use image::Image;
+pub use mappings::Mapping;
 pub use memory::{KnownStack, Memory, OwnMemory};
 pub use own::walk_own;
 

@@ -30,7 +30,7 @@ fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
 }
 
 /// An anonymous file that `fill` prepares, and that then cannot change in the ways `seals` name.
-fn sealed_file(
+pub fn sealed_file(
     name: &CStr,
     seals: i32,
     fill: impl FnOnce(&mut File) -> io::Result<()>,
@@ -45,7 +45,7 @@ fn sealed_file(
 }
 
 /// The limit on file size applies to anonymous files too, and going over it raises a fatal signal.
-fn without_file_size_limit<T>(make: impl FnOnce() -> T) -> T {
+pub fn without_file_size_limit<T>(make: impl FnOnce() -> T) -> T {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: each call reads or writes one structure, and the action that goes back is our own.
     unsafe {

@@ -2,10 +2,12 @@
 //!
 //! Every process samples into one shared mapping, which this process drains. Only it holds the file.
 
+mod calls;
 mod child;
 mod cpu_time;
 mod delivery;
 mod destination;
+mod perf_map;
 #[path = "../../preload/reach.rs"]
 mod reach;
 mod recorder;
@@ -83,6 +85,9 @@ pub struct Args {
     /// Sample CPU time in user mode with perf events, which can fire between ticks, where allowed
     #[arg(long)]
     precise: bool,
+    /// Also count and time every call, in code built with -finstrument-functions
+    #[arg(long)]
+    instrument: bool,
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -113,7 +118,8 @@ impl Args {
 
 /// Runs the command and returns its exit status.
 pub fn run(args: Args) -> Result<ExitCode> {
-    let settings = args.settings()?;
+    let mut settings = args.settings()?;
+    let call_area = args.instrument.then(|| calls::share_area(&mut settings)).transpose()?;
     let file = args.destination.open(&args.output, delivery::GEOMETRY.depth)?;
     let delivery = Delivery::new(settings, args.copy_bytes)?;
     let name = printable(args.command[0].as_bytes());
@@ -142,10 +148,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             }));
         }
     };
-    let mut recorder = Recorder::new(&delivery, file, args.destination.budget());
+    let mut recorder = Recorder::new(&delivery, file, args.destination.budget(), call_area);
     let ending = recorder.record_until_end_of(&mut child)?;
     match recorder.finish(&ending) {
         Some(summary) if !args.quiet => summary.print(&args.output),
+        Some(summary) if summary.misses_calls => tell(calls::NO_CALLS),
         None if obstacle.is_none() => {
             tell(&format!("{name} ended before sampling could start, so no trace is written"));
         }

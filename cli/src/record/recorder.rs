@@ -4,11 +4,13 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use stackbeat::internal::calls::area::Area;
 use stackbeat::internal::sys::now_ns;
 use stackbeat::internal::{Budget, Buffer, Channel, Collector, Settings, Sink, Waits};
 use stackbeat_format::write::{Entry, Frame};
 use stackbeat_format::{Clock, Loss, SourceFrame};
 
+use super::calls::{GeneratedCode, NO_CALLS};
 use super::child::{Child, Ending};
 use super::cpu_time::CpuTimes;
 use super::delivery::Delivery;
@@ -31,6 +33,7 @@ struct Tap<'a> {
     new_processes: Vec<(u32, u32)>,
     /// Until then the file keeps what it held.
     has_begun: bool,
+    misses_calls: bool,
     sampled_cpu_ns: u64,
 }
 
@@ -51,6 +54,7 @@ impl Sink for Tap<'_> {
                     .flat_map(|stack| stack.frames)
                     .for_each(|frame| self.name_if_ours(frame));
             }
+            Entry::Calls { .. } => self.misses_calls = false,
             _ => {}
         }
         self.file.write(entry);
@@ -82,16 +86,23 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(delivery: &'a Delivery, file: Buffer, budget: Option<Budget>) -> Self {
+    pub fn new(
+        delivery: &'a Delivery,
+        file: Buffer,
+        budget: Option<Budget>,
+        calls: Option<&'static Area>,
+    ) -> Self {
         let mut tap = Tap {
             file,
             library_path: &delivery.library_path,
             named_addresses: HashSet::new(),
             new_processes: Vec::new(),
             has_begun: false,
+            misses_calls: calls.is_some(),
             sampled_cpu_ns: 0,
         };
-        let collector = Collector::default();
+        let mut collector = Collector::default();
+        collector.follow_processes(calls, Box::new(GeneratedCode::new(delivery.channel.clone())));
         collector.introduce(&delivery.channel, &mut tap);
         Self {
             channel: &delivery.channel,
@@ -136,6 +147,7 @@ impl<'a> Recorder<'a> {
             });
         });
         let found = collector.drain(channel, tap);
+        collector.end_calls_of(channel, tap, &gone);
         if !gone.is_empty() {
             Waits::end(channel, Some(&gone));
             self.waits.settle(channel, collector, tap);
@@ -174,6 +186,9 @@ impl<'a> Recorder<'a> {
                 format!("the recording ended with the command; processes still running: {running}");
             collector.note(channel, &mut tap, note.into());
         }
+        if tap.misses_calls {
+            collector.note(channel, &mut tap, NO_CALLS.into());
+        }
         let missed_ns = cpu_times.missed_ns(ending.cpu_ns);
         tap.write(&Entry::CpuTime { time_ns: now_ns(), process: None, cpu_ns: missed_ns });
         let was_told = tap.file.has_failed();
@@ -188,6 +203,7 @@ impl<'a> Recorder<'a> {
         let losses = losses.map(|(count, kind)| format!("{count} {}", kind.description()));
         Some(Summary {
             is_whole: closed.is_ok(),
+            misses_calls: tap.misses_calls,
             samples: collector.samples(),
             sampled_cpu_ns: tap.sampled_cpu_ns,
             kernel_cpu_ns: cpu_times.total_ns + missed_ns,
@@ -200,6 +216,7 @@ impl<'a> Recorder<'a> {
 
 pub struct Summary {
     is_whole: bool,
+    pub misses_calls: bool,
     samples: u64,
     sampled_cpu_ns: u64,
     kernel_cpu_ns: u64,

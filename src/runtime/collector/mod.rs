@@ -1,5 +1,6 @@
 //! Turns full slots into trace entries, and frees them.
 
+mod calls;
 mod definitions;
 mod unwinding;
 mod walked;
@@ -9,8 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use stackbeat_format::write::{Entry, Frame, SampleDetails, Stack};
 use stackbeat_format::{
-    ART_TRACER, Clock, HOTSPOT_TRACER, Loss, Mapping, Note, PORTABLE_JAVA_TRACER, Process, Session,
-    Thread,
+    Clock, Loss, Mapping, Note, PORTABLE_JAVA_TRACER, Process, Session, Thread,
 };
 
 use super::ThreadStack;
@@ -59,6 +59,7 @@ struct KnownProcess {
 #[derive(Default)]
 pub struct Collector {
     definitions: Definitions,
+    calls: calls::CallLog,
     processes: HashMap<u32, KnownProcess>,
     notes: Vec<Note>,
     /// How much of each loss counter has been written.
@@ -111,6 +112,7 @@ impl Collector {
                 self.waits.push(sample);
             }
         }
+        self.log_calls(channel, sink);
         self.log_losses(channel, sink);
         found
     }
@@ -154,12 +156,12 @@ impl Collector {
     ) -> Option<()> {
         let header = slots.first()?.0.header;
         let clock = Clock::from_code(header.clock.into())?;
-        let mut others = [PORTABLE_JAVA_TRACER, ART_TRACER].into_iter();
-        let java_tracer =
-            others.find(|&it| channel.settings().traces(it)).unwrap_or(HOTSPOT_TRACER);
+        let java_tracer = definitions::java_tracer(channel.settings());
+        let process = &known_process(&mut self.processes, header.process)?.process;
         self.definitions.limit_names();
         for (slot, _) in slots {
             self.definitions.learn(channel.catalog(), slot.header.tracer, &slot.words, &slot.text);
+            self.definitions.learn_places(process, &slot.header, &slot.words);
         }
         let frames: Vec<Vec<Frame>> = (slots.iter())
             .map(|(slot, _)| {
@@ -176,7 +178,6 @@ impl Collector {
                 frames,
             })
             .collect();
-        let process = &known_process(&mut self.processes, header.process)?.process;
         let mut thread = Thread::default();
         (thread.id, thread.process, thread.tid) = (header.thread, process.id, header.tid);
         thread.name = header.thread_name.into_iter().take_while(|&byte| byte != 0).collect();
@@ -204,6 +205,7 @@ impl Collector {
         const PROCESS: u8 = Notice::Process as u8;
         const MAPPING: u8 = Notice::Mapping as u8;
         const NOTE: u8 = Notice::Note as u8;
+        const CODE: u8 = Notice::Code as u8;
         const LANDMARKS: u8 = Notice::Landmarks as u8;
         const JVM: u8 = Notice::Jvm as u8;
         let Taken { header, words, mut text, .. } = notice;
@@ -231,6 +233,10 @@ impl Collector {
                     );
                 }
                 self.note(channel, sink, text);
+            }
+            (CODE, numbers) => {
+                let names = self.definitions.code_names.as_mut()?;
+                names.notice(header.process, header.time_ns, numbers, &text);
             }
             (LANDMARKS, &[id_address, first_stack_pointer]) => {
                 let known = known_process(&mut self.processes, header.process)?;
