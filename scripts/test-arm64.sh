@@ -25,14 +25,18 @@ target=aarch64-unknown-linux-gnu
 export EMULATED_LIBRARIES=$cross_folder/$target/release
 (
     use_arm64_toolchain
+    # Each build mostly keeps one core busy, and would lock a folder that they shared.
+    cargo rustc --release --locked --manifest-path checks/Cargo.toml --target-dir "$cross_folder/checks" \
+        --target "$target" -p stackbeat-preload -- -Clink-arg=-Wl,-z,defs,-z,now,-Bsymbolic,--build-id &
     build_with_api_tests "$target"
-    cargo rustc --release --locked --manifest-path checks/Cargo.toml --target-dir "$cross_folder" \
-        --target "$target" -p stackbeat-preload -- -Clink-arg=-Wl,-z,defs,-z,now,-Bsymbolic,--build-id
+    wait $!
+    cp "$cross_folder/checks/$target/release/libstackbeat_preload.so" "$EMULATED_LIBRARIES"
 )
 
 export EMULATOR="qemu-aarch64-static -cpu max,pauth-impdef=on,sve=off,sme=off -L /usr/aarch64-linux-gnu"
+# Of a blocked thread the kernel shows the emulator's registers, so those stacks need a real kernel.
 # shellcheck disable=SC2086 # It is a command with its options.
-(($#)) || $EMULATOR "$EMULATED_LIBRARIES/api-tests"
+(($#)) || $EMULATOR "$EMULATED_LIBRARIES/api-tests" --skip on_demand
 run_host_tests() { cargo test --release --locked --workspace --test host -- --include-ignored "$@"; }
 run_host_tests "${host_tests[@]}"
 # Otherwise signals land only where a block of instructions begins.
