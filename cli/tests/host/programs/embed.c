@@ -20,6 +20,9 @@ stackbeat_config profiler_config(const char *path) {
     if (option("--slots ")) config.slots = atoi(option("--slots "));
     if (option("--sigurg")) config.signal = SIGURG;
     if (option("--unwind fp")) config.unwind = STACKBEAT_UNWIND_FRAME_POINTERS;
+    if (option("--unwind copy")) config.unwind = STACKBEAT_UNWIND_COPY;
+    if (option("--copy-bytes ")) config.copy_bytes = atoi(option("--copy-bytes "));
+    if (option("--wall quiet")) config.wall_mode = STACKBEAT_WALL_QUIET;
     config.cpu_clock = !option("--clock wall");
     config.wall_clock = option("--clock wall") || option("--clock both");
     config.precise = option("--precise");
