@@ -13,6 +13,7 @@
 mod actions;
 mod environment;
 mod exec;
+mod hooks;
 mod jvm;
 mod masks;
 mod process;

@@ -9,7 +9,7 @@ use stackbeat::internal::sys::{self, Descriptor};
 use stackbeat::internal::{Channel, Notice, Sampler, Text, fork, launch};
 
 use crate::environment::{self, List, strings};
-use crate::{actions, real, threads};
+use crate::{actions, hooks, real, threads};
 
 /// What `start` learns. It never changes afterwards.
 pub struct Recording {
@@ -105,6 +105,7 @@ pub unsafe fn start(arguments: List) {
 
 unsafe fn join(arguments: List) -> Option<()> {
     real::find_all();
+    hooks::find_next();
     let library = own_path()?;
     environment::hide(library);
     let access = access_to(library)?;
@@ -135,6 +136,7 @@ unsafe fn join(arguments: List) -> Option<()> {
     }
     IS_ON.store(true, Release);
     threads::adopt_first();
+    hooks::start(&recording.sampler, library);
     Some(())
 }
 
