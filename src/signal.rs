@@ -84,6 +84,7 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
     let time_ns = now_ns();
     let is_newborn = thread.timers.is_newborn();
     let (clock, weight_ns) = match source {
+        Source::BareRequest => return answer(sampler, thread, time_ns, context),
         Source::PerfEvent => (Clock::Cpu, sampler.perf_event_fired(index)),
         Source::Timer { kind, overruns, .. } => match kind {
             TimerKind::Cpu => (Clock::Cpu, sampler.cpu_timer_fired(thread, overruns)),
@@ -163,6 +164,7 @@ fn answer(sampler: &Sampler, thread: &Thread, time_ns: u64, context: &Context) -
 #[inline]
 fn thread_of(sampler: &Sampler, source: Source) -> Option<ThreadIndex> {
     match source {
+        Source::BareRequest => threads::with_tid(sys::thread_id()).next(),
         Source::PerfEvent => {
             threads::with_tid(sys::thread_id()).find(|index| index.thread().timers.has_perf_event())
         }

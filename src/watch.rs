@@ -8,6 +8,8 @@ use crate::clock::now_ns;
 use crate::sys;
 use crate::threads::MAX_THREADS;
 
+const LONGEST_SIGNALLING_NS: u64 = 500_000_000;
+
 /// `FREE → FILLING → LIVE ⇄ SIGNALLING`, and `LIVE → ENDED → FREE`.
 mod state {
     pub const FREE: u32 = 0;
@@ -95,13 +97,16 @@ impl Watch {
     /// No signal is sent after this returns. The wait is bounded, as the recorder may be dead.
     pub fn end(&self) {
         self.ended_ns.store(now_ns(), Relaxed);
-        for _ in 0..10_000 {
-            if self.change(state::LIVE, state::ENDED) || self.ended_ns().is_some() {
-                return;
+        let deadline_ns = now_ns().saturating_add(LONGEST_SIGNALLING_NS);
+        while !self.change(state::LIVE, state::ENDED) {
+            match self.state.load(Acquire) {
+                state::LIVE => {}
+                state::SIGNALLING if now_ns() < deadline_ns => sys::sleep(50_000),
+                state::SIGNALLING => _ = self.change(state::SIGNALLING, state::LIVE),
+                // The recorder has ended it already.
+                _ => return,
             }
-            sys::sleep(50_000);
         }
-        self.state.store(state::ENDED, Release);
     }
 
     /// The logger has done with an entry that has ended.

@@ -11,7 +11,7 @@ use stackbeat_format::{Clock, Loss, ThreadState};
 use super::logger::Logger;
 use super::session::Session;
 use super::thread_stack::ThreadStack;
-use super::waits::task::{Activity, Task};
+use super::waits::task::{Activity, Progress, Task};
 use super::{Error, Profiler};
 use crate::clock::now_ns;
 use crate::payload::{Header, Purpose, StateCode};
@@ -50,6 +50,7 @@ impl Profiler {
 struct Request {
     task: Task,
     signals: u32,
+    has_request: bool,
     /// Its sample is in a slot.
     is_taken: bool,
     result: Option<Result<ThreadStack, Error>>,
@@ -82,6 +83,7 @@ impl Session {
         let request = |&tid| Request {
             task: Task::new(0, tid, usize::MAX),
             signals: 0,
+            has_request: false,
             is_taken: false,
             result: None,
         };
@@ -143,13 +145,19 @@ impl Request {
         let thread = index.thread();
         let weight_ns = if thread.timers.has_wall() { 0 } else { weight_ns };
         // The handler may have found no slot, but then the timeout tells.
-        self.is_taken |= self.signals > 0 && !thread.withdraw_request();
+        self.is_taken |= self.has_request && !thread.withdraw_request();
         if self.is_taken {
             return;
         }
-        self.is_taken =
-            tid != sys::thread_id() && self.walk_if_blocked(logger, sampler, thread, weight_ns);
-        if !self.is_taken {
+        let (progress, activity) = (self.task.progress(), self.task.activity());
+        // A thread that asks about itself is seen in the call that asks.
+        if matches!(activity, Activity::Blocked { .. }) && tid != sys::thread_id() {
+            // If it moved, it is likely to be in its next wait, so it gets no signal either.
+            self.is_taken =
+                self.walk_blocked(logger, sampler, (thread, weight_ns), (progress, activity));
+            self.has_request = false;
+        } else {
+            self.has_request = true;
             thread.request_sample(weight_ns);
             self.signals += 1;
             if self.signals <= MOST_SIGNALS || sampler.settings().signal < libc::SIGRTMIN() {
@@ -158,14 +166,13 @@ impl Request {
         }
     }
 
-    fn walk_if_blocked(
+    fn walk_blocked(
         &mut self,
         Logger { collector, buffers, .. }: &mut Logger,
         sampler: &Sampler,
-        thread: &Thread,
-        weight_ns: u64,
+        (thread, weight_ns): (&Thread, u64),
+        (progress, activity): (Option<Progress>, Activity),
     ) -> bool {
-        let (progress, activity) = (self.task.progress(), self.task.activity());
         let Activity::Blocked { system_call, registers } = activity else { return false };
         let header = Header {
             time_ns: now_ns(),

@@ -21,8 +21,8 @@ use crate::threads::{self, Thread, ThreadIndex};
 use perf_event::PerfEvent;
 use posix::tick_clock;
 pub use posix::{Timer, thread_clock};
-use source::timer_value;
 pub use source::{Source, TimerKind, copy_tag, send_request};
+use source::{request_value, timer_value};
 #[cfg(feature = "std")]
 pub use wall::WALL_NS_PER_THREAD;
 
@@ -278,8 +278,7 @@ impl Sampler {
 
     /// Makes the thread look for a request to sample it.
     pub(crate) fn signal_request(&self, index: ThreadIndex) {
-        let (tid, value) =
-            (index.thread().tid.load(Relaxed), timer_value(TimerKind::Request, index));
+        let (tid, value) = (index.thread().tid.load(Relaxed), request_value(index));
         send_request(sys::process_id(), tid, self.settings().signal, value);
     }
 

@@ -12,6 +12,9 @@ const POLL_IN: c_int = 1;
 /// Set for good by the first perf event, since its signal can outlast it.
 pub(super) static USED_PERF_EVENTS: AtomicBool = AtomicBool::new(false);
 
+/// Set for good once a request can come.
+static EXPECTS_REQUESTS: AtomicBool = AtomicBool::new(false);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TimerKind {
     Cpu = 0,
@@ -24,8 +27,15 @@ pub enum TimerKind {
 
 #[derive(Clone, Copy)]
 pub enum Source {
-    Timer { kind: TimerKind, thread: ThreadIndex, generation: u16, overruns: u32 },
+    Timer {
+        kind: TimerKind,
+        thread: ThreadIndex,
+        generation: u16,
+        overruns: u32,
+    },
     PerfEvent,
+    /// At the limit on pending signals, a request comes with no details, as if from no process.
+    BareRequest,
 }
 
 /// The start of a timer's `siginfo_t`.
@@ -53,6 +63,12 @@ pub(super) fn timer_value(kind: TimerKind, thread: ThreadIndex) -> u64 {
         | u64::from(generation) << 16
         | (kind as u64) << 14
         | thread.0 as u64
+}
+
+/// What a request must carry.
+pub(super) fn request_value(thread: ThreadIndex) -> u64 {
+    EXPECTS_REQUESTS.store(true, Relaxed);
+    timer_value(TimerKind::Request, thread)
 }
 
 /// Signals a thread as a timer would, because `exec` discards only those signals that are pending
@@ -83,6 +99,10 @@ impl Source {
     pub fn of(info: &libc::siginfo_t) -> Option<Self> {
         // SAFETY: `siginfo_t` is longer, as aligned, and filled by the kernel.
         let info = unsafe { &*core::ptr::from_ref(info).cast::<TimerInfo>() };
+        // The sender's pid is where a timer has its id.
+        if (info.code, info.timer) == (libc::SI_USER, 0) && EXPECTS_REQUESTS.load(Relaxed) {
+            return Some(Self::BareRequest);
+        }
         if info.code != libc::SI_TIMER || (info.value >> 32) as u32 != copy_tag() {
             return (info.code == POLL_IN && USED_PERF_EVENTS.load(Relaxed))
                 .then_some(Self::PerfEvent);

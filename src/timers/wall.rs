@@ -2,7 +2,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::source::timer_value;
+use super::source::request_value;
 use super::{Start, ThreadTimers, TimerKind};
 use crate::clock::now_ns;
 use crate::sampler::Sampler;
@@ -43,7 +43,7 @@ impl Sampler {
     fn start_watch(&self, index: ThreadIndex) -> Result<(), Errno> {
         let thread = index.thread();
         let (tid, id) = (thread.tid.load(Relaxed), thread.id.load(Relaxed));
-        let value = timer_value(TimerKind::Request, index);
+        let value = request_value(index);
         let watch = self.channel.watches().begin(self.process(), tid, id, value);
         thread.timers.watch.store(watch.ok_or(Errno(libc::EAGAIN))? as u32 + 1, Relaxed);
         if thread.timers.has_cpu() { Ok(()) } else { self.start_cpu_timer(index, Start::Newborn) }
@@ -52,18 +52,20 @@ impl Sampler {
     #[inline]
     pub(crate) fn watch_of(&self, thread: &Thread) -> Option<&Watch> {
         let index = thread.timers.watch.load(Relaxed).checked_sub(1)?;
-        self.channel.watches().get(index as usize)
+        let watch = self.channel.watches().get(index as usize)?;
+        // The recorder may have freed it, and another thread taken it.
+        (watch.thread.load(Relaxed) == thread.id.load(Relaxed)).then_some(watch)
     }
 
     pub(crate) fn stop_wall_timer(&self, index: ThreadIndex) {
         let thread = index.thread();
         if let Some(watch) = self.watch_of(thread) {
-            thread.timers.watch.store(0, Relaxed);
             if !self.settings().has(Settings::CPU) {
                 self.stop_cpu_timer(&thread.timers);
             }
             watch.end();
         }
+        thread.timers.watch.store(0, Relaxed);
         let existed = self.delete_timer(&index.thread().timers.wall);
         self.wall_timers.fetch_sub(existed.into(), Relaxed);
     }

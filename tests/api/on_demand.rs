@@ -117,6 +117,13 @@ isolated! {
         assert!(profiler.stop().unwrap().lost(Loss::UnansweredRequests) >= 1);
     }
 
+    fn a_request_at_the_limit_on_pending_signals_is_answered() {
+        let profiler = Profiler::builder().start().unwrap();
+        let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_SIGPENDING, &none) }, 0);
+        assert!(!profiler.sample_thread(thread_id(), PATIENCE).unwrap().frames.is_empty());
+    }
+
     fn a_copy_size_outside_the_limits_is_refused() {
         for bytes in [stackbeat::MIN_COPY_BYTES - 1, stackbeat::MAX_COPY_BYTES + 1] {
             let started = Profiler::builder().copy_bytes(bytes).start();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use stackbeat_format::ThreadState;
 
-use crate::harness::{FRONTS, Front, Host, measure_both};
+use crate::harness::{FRONTS, Front, Host, measure, measure_both};
 
 const QUIET: &str = "--rate 1000 --clock wall --wall quiet";
 #[cfg(target_arch = "aarch64")]
@@ -157,4 +157,14 @@ fn hosts_survive_being_read_from_outside() {
             .has_samples(20)
             .is_whole();
     }
+}
+
+#[test]
+fn a_watched_child_that_outlives_the_command_is_not_held_up() {
+    let host = Host::alone("outlives.c");
+    measure(|| {
+        // The pipe stays open until the child ends.
+        let run = host.shell(Front::Record, QUIET, "PROFILED ./host | cat").ends_with(0);
+        run.within("the longest pause", run.truth("pause"), 0.0, 0.3)
+    });
 }

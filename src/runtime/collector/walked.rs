@@ -2,6 +2,7 @@
 
 use stackbeat_format::Outcome;
 
+use crate::catalog::hash_bytes;
 use crate::channel::Channel;
 use crate::payload::{Header, Purpose};
 use crate::sample::{DEFERRALS, announce};
@@ -58,6 +59,11 @@ impl Walked {
 
     pub fn header(&self) -> Header {
         self.0.first().map(|(slot, _)| slot.header).unwrap_or_default()
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        let words = self.0.iter().flat_map(|(slot, _)| &slot.words);
+        words.fold(1, |hash, word| hash_bytes(hash, &word.to_le_bytes()))
     }
 
     pub(super) fn set_purpose(&mut self, purpose: Purpose) {

@@ -34,6 +34,8 @@ pub enum Activity {
     },
     /// Blocked, and the kernel will not say where.
     Hidden,
+    /// It exists, but `/proc` cannot be read.
+    Unknown,
     Gone,
 }
 
@@ -127,9 +129,23 @@ impl Task {
         let line = self.read(File::Stat, &mut buffer).unwrap_or_default();
         match line.rsplit(|&byte| byte == b')').next() {
             Some([b' ', b'R', ..]) => Activity::Running,
-            Some([b' ', state, ..]) if !matches!(state, b'Z' | b'X') => Activity::Hidden,
+            Some([b' ', b'Z' | b'X', ..]) => Activity::Gone,
+            Some([b' ', _, ..]) => Activity::Hidden,
+            _ if self.exists() => Activity::Unknown,
             _ => Activity::Gone,
         }
+    }
+
+    pub fn real_pid(&self) -> u32 {
+        if self.pid == 0 { sys::process_id() } else { self.pid }
+    }
+
+    fn exists(&self) -> bool {
+        // SAFETY: it takes no pointer, and signal 0 only asks.
+        let asked = unsafe {
+            sys::call(libc::SYS_tgkill, [self.real_pid() as usize, self.tid as usize, 0])
+        };
+        matches!(asked, Ok(_) | Err(sys::Errno(libc::EPERM)))
     }
 
     pub fn name(&mut self) -> [u8; 16] {

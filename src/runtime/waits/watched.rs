@@ -6,11 +6,11 @@ use stackbeat_format::{Clock, Loss, ThreadState};
 
 use super::task::{Activity, Progress, Task};
 use crate::channel::Channel;
+use crate::labels;
 use crate::payload::{Header, Purpose, StateCode};
 use crate::runtime::collector::{Collector, Sink, Walked};
 use crate::timers::send_request;
 use crate::watch::Watch;
-use crate::{labels, sys};
 
 /// A thread that uses less CPU time than this after our signal has only gone back to its wait.
 const RETURN_TO_WAIT_NS: u64 = 2_000_000;
@@ -20,7 +20,10 @@ const PATIENCE_NS: u64 = 5_000_000_000;
 const TICK_NS: u64 = 10_000_000;
 
 const FALLBACK_NOTE: &[u8] = b"the kernel would not show where threads wait, as it does not for a \
-    process that is not dumpable, so each wait got one signal, which may have ended it early";
+    process that is not dumpable, so each wait got one signal, which may have ended it early; waits \
+    that follow each other closely may be shown as one";
+
+const BLIND_NOTE: &[u8] = b"some elapsed time has no stack, as /proc could not be read";
 
 pub struct Round<'a> {
     pub channel: &'a Channel,
@@ -50,6 +53,8 @@ pub struct Watched {
     wait: Option<Wait>,
     /// Blocked time that has not been logged.
     pending_ns: u64,
+    /// Fingerprints of the last stacks during whose walk it stood still.
+    confirmed: [u64; 8],
     cpu_ns: Option<u64>,
     /// CPU time that it has used beyond the time in which it was seen running.
     unseen_cpu_ns: i64,
@@ -78,6 +83,7 @@ impl Watched {
             waits: 0,
             wait: None,
             pending_ns,
+            confirmed: [0; 8],
             cpu_ns: None,
             unseen_cpu_ns,
             is_new,
@@ -125,6 +131,10 @@ impl Watched {
             return;
         }
         self.end_wait(round, watch);
+        if matches!(activity, Activity::Unknown) {
+            round.collector.note(round.channel, round.sink, BLIND_NOTE.into());
+            return self.log_without_stack(round, ThreadState::Unknown, elapsed_ns);
+        }
         self.is_gone = matches!(activity, Activity::Gone);
         let is_running = matches!(activity, Activity::Running);
         let running_ns = self.running_part(round, elapsed_ns, progress, is_running);
@@ -202,17 +212,17 @@ impl Watched {
             let header =
                 Header { weight_ns: self.pending_ns, ..self.header_at(wait.began_ns, state) };
             let walked = collector.walk_blocked(channel, header, registers);
-            // If it ran meanwhile, the time goes to its next wait.
-            let Some(walked) = walked.filter(|_| self.task.has_stood_still(progress, activity))
+            let Some(walked) = walked.filter(|walked| self.confirm(walked, progress, activity))
             else {
-                return;
+                let weight_ns = std::mem::take(&mut self.pending_ns);
+                return self.log_without_stack(round, state, weight_ns);
             };
             wait.sample = collector.submit(channel, *sink, walked, Purpose::Wait);
         } else {
             collector.note(channel, *sink, FALLBACK_NOTE.into());
             watch.asked_ns.store(self.pending_ns, Relaxed);
             let (signal, task) = (channel.settings().signal, &mut self.task);
-            let pid = if task.pid == 0 { sys::process_id() } else { task.pid };
+            let pid = task.real_pid();
             let value = watch.request_value.load(Relaxed);
             watch.while_live(|| {
                 task.catches(signal).then(|| send_request(pid, task.tid, signal, value))
@@ -220,6 +230,26 @@ impl Watched {
             wait.is_disturbed = true;
         }
         (self.pending_ns, self.wait) = (0, Some(wait));
+    }
+
+    /// If the thread ran during the walk, the stack may be a mixture. But then it would not be just
+    /// like one that was seen before.
+    fn confirm(
+        &mut self,
+        walked: &Walked,
+        progress: Option<Progress>,
+        activity: &Activity,
+    ) -> bool {
+        let fingerprint = walked.fingerprint();
+        if self.confirmed.contains(&fingerprint) {
+            return true;
+        }
+        let is_sound = self.task.has_stood_still(progress, activity);
+        if is_sound {
+            self.confirmed.rotate_right(1);
+            self.confirmed[0] = fingerprint;
+        }
+        is_sound
     }
 
     fn log_without_stack(&self, round: &mut Round, state: ThreadState, weight_ns: u64) {
