@@ -8,8 +8,8 @@ use crate::status::{Failure, guarded, stackbeat_status};
 
 /// The built-in unwinder of machine code.
 pub const STACKBEAT_TRACER_NATIVE: u32 = 1;
-/// The same, with the Java frames of Android's runtime in its stacks. It needs Android 9, and always
-/// works on copies of the stacks.
+/// The Java frames of Android's runtime, which form one stack with the native tracer's. It needs
+/// Android 9, and always works on copies of the stacks.
 pub const STACKBEAT_TRACER_ART: u32 = 8;
 const _: () = assert!(STACKBEAT_TRACER_ART == profiler::Tracers::ART.bits());
 

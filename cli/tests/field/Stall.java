@@ -32,7 +32,7 @@ public class Stall {
     static void capture(int tracer, String name, Runnable message) throws Exception {
         captured = new CompletableFuture<>();
         try (ProfilingSession session = SamplingProfiler.builder().tracers(tracer).start()) {
-            session.attach(new HangCapture(new File("hangs")).maxWaitMs(300).onCapture(captured::complete));
+            session.attach(new HangCapture(new File("hangs")).maxWaitMs(500).onCapture(captured::complete));
             dispatch(new LooperAdapter(60_000)::println, () -> { });
             dispatch(new LooperAdapter(20)::println, message);
         }

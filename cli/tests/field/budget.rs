@@ -10,7 +10,7 @@ use crate::shell::Folder;
 use crate::support::*;
 use crate::{assert_refused, quick};
 
-static COST_NS: AtomicU64 = AtomicU64::new(500_000);
+static COST_NS: AtomicU64 = AtomicU64::new(800_000);
 
 fn costly() -> Tracers {
     tracer(|frames| {
@@ -37,13 +37,13 @@ fn fits_its_budget(builder: Builder, clock: Clock) {
         })
     };
     profiler.set_overhead_budget(2.0).unwrap();
-    work_until(&|| intervals().last().is_some_and(|&interval_ns| interval_ns > 8_000_000));
-    spin(200);
-    let late = ring_attached_to(&profiler);
+    work_until(&|| intervals().last().is_some_and(|&interval_ns| interval_ns > 4_000_000));
+    let late = crate::support::ring();
+    profiler.attach_ring(&late).unwrap();
+    spin(400);
     COST_NS.store(0, SeqCst);
     profiler.set_overhead_budget(100.0).unwrap();
-    let changes = intervals().len();
-    work_until(&|| intervals().len() > changes + 1);
+    work_until(&|| intervals().last() < intervals().iter().max());
     let stopping_ns = truth();
     let is_sampled_since = |time_ns| trace_of(&ring).samples.iter().any(|s| s.time_ns > time_ns);
     let time_ns = now_ns();
@@ -53,18 +53,11 @@ fn fits_its_budget(builder: Builder, clock: Clock) {
 
     let (trace, intervals) = (trace_of(&ring), intervals());
     let longest_ns = *intervals.iter().max().unwrap();
-    assert!(*intervals.last().unwrap() < longest_ns, "{intervals:?}");
     assert!(trace_of(&late).intervals[0].interval_ns > 1_000_000);
     let sampled_ns: u64 = samples_of(&trace, thread_id(), clock).iter().map(|s| s.weight_ns).sum();
     println!("{sampled_ns} of {} ns, with intervals {intervals:?}", after_ns - before_ns);
     let least_ns = (stopping_ns - started_ns).saturating_sub(2 * longest_ns);
     assert!((least_ns..after_ns - before_ns + 2 * longest_ns).contains(&sampled_ns));
-}
-
-fn ring_attached_to(profiler: &Profiler) -> stackbeat::Ring {
-    let ring = ring();
-    profiler.attach_ring(&ring).unwrap();
-    ring
 }
 
 isolated! {
@@ -88,9 +81,8 @@ isolated! {
 fn record_fits_a_budget() {
     let folder = Folder::new();
     folder.refuses("stackbeat record --budget 0 -- true", "above 0%");
-    folder.run(
-        "stackbeat record --budget 0.01% --precise -- timeout 1 sh -c 'while :; do :; done' || :",
-    );
-    let trace = trace_in(folder.path("stackbeat.sbt").to_str().unwrap());
+    folder.write("work.sh", "until stackbeat info --json trace 2>&1 | grep -qw time_ns; do :; done");
+    folder.run("stackbeat record -o trace --budget 0.01% --precise -- bash work.sh");
+    let trace = trace_in(folder.path("trace").to_str().unwrap());
     assert!(trace.intervals[0].interval_ns > 1_000_000, "{:?}", trace.intervals);
 }

@@ -41,6 +41,16 @@ fn java_has_them_and_recovers_its_ring() {
     assert!(folder.folded("recovered.sbt").iter().any(|line| line.contains("Field.main")));
 }
 
+#[test]
+fn c_and_java_reach_one_profiler() {
+    let folder = Folder::new();
+    let line = r#"LIB=$(dirname "$(command -v stackbeat)")
+        gcc -Wall -Wextra -Werror -shared -fPIC -I"$TESTS/../../include" "$TESTS/java/before_the_jvm.c" \
+            -L"$LIB" -Wl,-rpath,"$LIB" -lstackbeat -o starts.so
+        timeout 60 env LD_PRELOAD=./starts.so java Shared"#;
+    assert_holds(&folder.run(&java("Shared", line)).stdout, "already on");
+}
+
 fn assert_is_by_copies_and_quiet(folder: &Folder, sleeper: &str) {
     let trace = trace_in(folder.path("stacks.sbt").to_str().unwrap());
     assert_eq!(trace.session.unwind, "copy");

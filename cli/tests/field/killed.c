@@ -12,11 +12,12 @@ static int script(UNUSED void *data, UNUSED const void *context, stackbeat_frame
 
 /* Flushing all the time makes it likely that the kill lands inside a write. */
 NOINLINE void until_killed(void) {
+    uint64_t at_first, samples;
+    MUST(stackbeat_counter("samples", &at_first));
     for (bool is_ready = false;;) {
-        uint64_t samples;
         MUST(stackbeat_flush());
         MUST(stackbeat_counter("samples", &samples));
-        if (samples > 0 && !is_ready) is_ready = dprintf(1, "ready\n");
+        if (samples > at_first && !is_ready) is_ready = dprintf(1, "ready\n");
     }
 }
 

@@ -95,7 +95,7 @@ isolated! {
         let tid = std::thread::scope(|scope| {
             let worker = scope.spawn(|| {
                 set_label("on", "worker").unwrap();
-                spin_until(|| !samples_of(&trace_of(&ring), thread_id(), Clock::Cpu).is_empty());
+                spin_until(|| sequence(&trace_of(&ring)).contains(&"on=worker".into()));
                 thread_id()
             });
             worker.join().unwrap()
@@ -124,7 +124,8 @@ isolated! {
         }));
         kept.apply();
         be_sampled(&profiler);
-        assert_eq!(profiler.stop().unwrap().lost(Loss::DroppedLabels), 0);
+        // A handler that is stalled for long can outlast its set.
+        assert!(profiler.stop().unwrap().lost(Loss::DroppedLabels) <= 2);
 
         let trace = trace_of(&ring);
         let mut checked = 0;

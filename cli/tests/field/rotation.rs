@@ -32,10 +32,10 @@ isolated! {
         // Nothing is sampled between the two attachments, as this thread is not on the whitelist.
         let profiler = quick().start().unwrap();
         profiler.remove_from_whitelist(stackbeat::thread_id()).unwrap();
+        profiler.note("in every file").unwrap();
         profiler.attach_file("single").unwrap();
         profiler.attach_rotation(&rotation()).unwrap();
         profiler.add_to_whitelist(stackbeat::thread_id()).unwrap();
-        profiler.note("in every file").unwrap();
         set_label("screen", "home").unwrap();
         spin_until(|| ready().len() >= 4);
         profiler.stop().unwrap();
@@ -61,7 +61,7 @@ isolated! {
         profiler.stop().unwrap();
         let old = ready().pop().unwrap();
         let name = old.file_name().unwrap().to_str().unwrap();
-        let strangers = ["notes.txt", "stackbeat.sbt", "stackbeat-1-2.part", &name.replacen("-1", "-0", 1)];
+        let strangers = ["notes.txt", "stackbeat.sbt", "stackbeat-1-2.part", &name.replacen('-', "-0", 1)];
         let strangers = strangers.map(|name| old.with_file_name(name));
         for path in &strangers {
             fs::copy(&old, path).unwrap();

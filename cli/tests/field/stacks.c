@@ -53,7 +53,7 @@ NOINLINE void asking(void) {
         MUST(stackbeat_sample_all_threads(100, count, &answers));
         CHECK(answers + errors == 3);
     }
-    burn(0.1);
+    burn(0.25);
 }
 
 int main(void) {

@@ -150,8 +150,9 @@ impl Watchdog {
                     followed.push(Followed { unit, seen_ns: time_ns });
                     followed.len() - 1
                 });
-                let weight_ns =
-                    time_ns - std::mem::replace(&mut followed[position].seen_ns, time_ns);
+                let seen_ns = std::mem::replace(&mut followed[position].seen_ns, time_ns);
+                // The first sample stands for an interval, and each other for the time since the last.
+                let weight_ns = (time_ns - seen_ns).max(SAMPLE_INTERVAL_NS);
                 // A thread that does not answer is counted there.
                 let _ = self.session.sample_thread(unit.tid, ANSWER_TIMEOUT, Some(weight_ns));
             }

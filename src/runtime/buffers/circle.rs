@@ -77,10 +77,6 @@ impl Circle {
         HEADER_BYTES + self.header.capacity as usize
     }
 
-    pub fn is_in_this_process(&self) -> bool {
-        self.pid == sys::process_id()
-    }
-
     /// Touching a page that has been cut from the file would kill the host.
     fn check(&self) -> io::Result<()> {
         let is_whole = sys::is_readable((self.address + self.bytes() - 8) as u64);
@@ -129,7 +125,7 @@ impl Circle {
 
 impl Drop for Circle {
     fn drop(&mut self) {
-        if self.is_in_this_process() {
+        if self.pid == sys::process_id() {
             // SAFETY: no reference into the mapping outlives a method.
             unsafe { sys::unmap(self.address, self.bytes()) };
         }
