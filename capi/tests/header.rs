@@ -5,7 +5,8 @@ use std::path::Path;
 const PREAMBLE: &str = "\
 /* Stackbeat, an in-process sampling profiler. Link with -lstackbeat.
  *
- * Any thread may call any function, but only stackbeat_push_frame is safe in a signal handler.
+ * Any thread may call any function. In a signal handler only stackbeat_push_frame is safe, and
+ * those that say so.
  * A pointer must be null, which is refused unless the function says otherwise, or valid.
  *
  * This file is generated from capi/src. */";

@@ -57,6 +57,9 @@ impl Logger {
         if let Some(process) = self.collector.process(sampler.process()) {
             found |= markers::drain(process, &mut self.buffers);
         }
+        if exact {
+            self.collector.flush_calls(&sampler.channel, &mut self.buffers);
+        }
         let cpu_ns = process_cpu_ns().saturating_sub(self.logged_cpu_ns);
         if found || exact || cpu_ns >= NOTABLE_CPU_NS {
             let process = self.collector.process(sampler.process());
