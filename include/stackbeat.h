@@ -31,8 +31,8 @@
 // The built-in unwinder of machine code.
 #define STACKBEAT_TRACER_NATIVE 1
 
-// The same, with the Java frames of Android's runtime in its stacks. It needs Android 9, and always
-// works on copies of the stacks.
+// The Java frames of Android's runtime, which form one stack with the native tracer's. It needs
+// Android 9, and always works on copies of the stacks.
 #define STACKBEAT_TRACER_ART 8
 
 // The frames reach the root.
