@@ -81,7 +81,11 @@ isolated! {
 fn record_fits_a_budget() {
     let folder = Folder::new();
     folder.refuses("stackbeat record --budget 0 -- true", "above 0%");
-    folder.write("work.sh", "until stackbeat info --json trace 2>&1 | grep -qw time_ns; do :; done");
+    // The brackets keep the pattern from matching its own command, which the trace holds too.
+    folder.write(
+        "work.sh",
+        "until stackbeat info --json trace 2>&1 | grep -qw 'time_n[s]'; do :; done",
+    );
     folder.run("stackbeat record -o trace --budget 0.01% --precise -- bash work.sh");
     let trace = trace_in(folder.path("trace").to_str().unwrap());
     assert!(trace.intervals[0].interval_ns > 1_000_000, "{:?}", trace.intervals);

@@ -50,7 +50,7 @@ isolated! {
         let merged = folder.folded(&format!("{here}/files/*"));
         assert_eq!(merged, folder.folded(&format!("{here}/single")));
         println!("{} files, {samples} samples, {} us", parts.len(), weight_of(&merged, ""));
-        assert!(weight_of(&merged, "rotation") > 0.0);
+        assert!(weight_of(&merged, "field::") > 0.0);
     }
 
     fn size_and_age_are_limited_and_only_our_own_files_are_deleted() {
