@@ -27,36 +27,40 @@ use crate::unwind::{Mapping, OwnMemory};
 const LONGEST_PROLOGUE: u64 = 256;
 
 pub static HOOKS: Hooks = Hooks::new(|| {
-    let Call { function, site, pc, sp } = black_box(REHEARSAL);
-    enter(function, site, pc, sp, 0);
-    exit(function, site + 1, pc, sp);
+    let Call { function, site, pc, sp } = REHEARSAL;
+    black_box(enter as fn(u64, u64, u64, u64, u64))(function, site, pc, sp, 0);
+    black_box(exit as fn(u64, u64, u64, u64))(function, site + 1, pc, sp);
 });
 
 /// The arguments are the fields of a [`Call`], and the frame pointer of the hook's caller.
-#[inline(never)]
+#[inline(always)]
 pub fn enter(function: u64, site: u64, pc: u64, sp: u64, fp: u64) {
-    HOOKS.run(sp, |thread| {
-        let (shadow, call) = (&thread.shadow, Call { function, site, pc, sp });
-        let (top, is_nested) = (shadow.top().call.get(), shadow.is_open(function));
-        if let Some(route) =
-            thread.routes.cache.get(key_of(shadow.top().word.get(), call, is_nested))
-            && sp >= thread.floor.get()
-            && !shadow.is_full()
-        {
-            let route = route.get();
-            let is_called = sp.wrapping_add(route.return_offset) < top.sp;
-            // If it is open already, it may have been jumped out of, and now be entered again.
-            let is_inlined = || {
-                site == top.site
-                    && (route.inlined_into == top.pc || (route.inlined_into != 0 && !is_nested))
-            };
-            if is_called || is_inlined() {
-                let sp = if is_called { sp } else { top.sp };
-                return shadow.push(Call { sp, ..call }, route, is_nested);
+    HOOKS.run(
+        sp,
+        #[inline(always)]
+        |thread| {
+            let (shadow, call) = (&thread.shadow, Call { function, site, pc, sp });
+            let (top, is_nested) = (shadow.top().call.get(), shadow.is_open(function));
+            if let Some(route) =
+                thread.routes.cache.get(key_of(shadow.top().word.get(), call, is_nested))
+                && sp >= thread.floor.get()
+                && !shadow.is_full()
+            {
+                let route = route.get();
+                let is_called = sp.wrapping_add(route.return_offset) < top.sp;
+                // If it is open already, it may have been jumped out of, and now be entered again.
+                let is_inlined = || {
+                    site == top.site
+                        && (route.inlined_into == top.pc || (route.inlined_into != 0 && !is_nested))
+                };
+                if is_called || is_inlined() {
+                    let sp = if is_called { sp } else { top.sp };
+                    return shadow.push(Call { sp, ..call }, route, is_nested);
+                }
             }
-        }
-        enter_carefully(thread, function, site, pc, sp, fp);
-    });
+            enter_carefully(thread, function, site, pc, sp, fp);
+        },
+    );
 }
 
 #[cold]
@@ -146,21 +150,25 @@ fn depth_on_one_stack(shadow: &Shadow, top: usize, call: Call, return_slot: u64)
 }
 
 /// The arguments are the fields of a [`Call`].
-#[inline(never)]
+#[inline(always)]
 pub fn exit(function: u64, site: u64, pc: u64, sp: u64) {
-    HOOKS.run(sp, |thread| {
-        let shadow = &thread.shadow;
-        let top = shadow.top().call.get();
-        // A function may jump to this hook after its epilogue, with its caller's stack pointer.
-        let is_jump = pc == site;
-        let same_frame = shadow.frame(shadow.depth().wrapping_sub(is_jump.into()));
-        let is_top = top.function == function && shadow.depth() > 0 && !shadow.is_full();
-        if is_top && sp <= same_frame.call.get().sp {
-            shadow.pop();
-        } else {
-            exit_carefully(shadow, function, sp, is_jump);
-        }
-    });
+    HOOKS.run(
+        sp,
+        #[inline(always)]
+        |thread| {
+            let shadow = &thread.shadow;
+            let top = shadow.top().call.get();
+            // A function may jump to this hook after its epilogue, with its caller's stack pointer.
+            let is_jump = pc == site;
+            let same_frame = shadow.frame(shadow.depth().wrapping_sub(is_jump.into()));
+            let is_top = top.function == function && shadow.depth() > 0 && !shadow.is_full();
+            if is_top && sp <= same_frame.call.get().sp {
+                shadow.pop();
+            } else {
+                exit_carefully(shadow, function, sp, is_jump);
+            }
+        },
+    );
 }
 
 #[cold]

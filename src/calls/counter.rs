@@ -53,7 +53,12 @@ impl Counter {
 
     #[inline]
     pub fn read(self) -> u64 {
-        if self.is_processors { processor::cycles() } else { now_ns() }
+        #[cold]
+        #[inline(never)]
+        fn monotonic() -> u64 {
+            now_ns()
+        }
+        if self.is_processors { processor::cycles() } else { monotonic() }
     }
 }
 

@@ -115,7 +115,7 @@ impl Shadow {
     }
 
     /// The stack must not be full.
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, call: Call, route: Route, is_nested: bool) {
         let depth = self.depth() + 1;
         let (frame, bucket) = (self.frame(depth), &self.buckets[bucket_of(call.function)]);
@@ -151,7 +151,7 @@ impl Shadow {
     }
 
     /// Ends the top call, of which there must be one.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&self) {
         self.end_top(self.now(self.costs.get()[1]));
     }
@@ -166,7 +166,7 @@ impl Shadow {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_top(&self, end: u64) {
         let frame = self.top();
         let (edge, cycles) = (frame.edge.get(), end.wrapping_sub(frame.start.get()));

@@ -120,7 +120,7 @@ impl Hooks {
     }
 
     /// Runs a hook's `work`. `sp` is the hook's stack pointer.
-    #[inline]
+    #[inline(always)]
     pub fn run(&'static self, sp: u64, work: impl FnOnce(&CallThread)) {
         let thread = match self.current() {
             Some(it) if it.busy_at.get() == 0 && it.epoch.get() == EPOCH.load(Relaxed) => it,

@@ -155,7 +155,8 @@ fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> std::io::Result<b
 fn parse(line: &[u8]) -> Option<(u64, u64, &[u8])> {
     let (start, rest) = hexadecimal(line)?;
     let (size, name) = hexadecimal(rest)?;
-    (size > 0).then_some((start, start.checked_add(size)?, name))
+    // A carriage return here would make all of a file that has only those into one name.
+    (size > 0 && !name.contains(&b'\r')).then_some((start, start.checked_add(size)?, name))
 }
 
 /// The number that the text starts with, and what follows the spaces after it.

@@ -70,10 +70,12 @@ fn calls_from_generated_code_have_the_name_of_their_moment() {
 #[test]
 fn a_perf_map_is_read_as_it_grows_and_however_it_was_saved() {
     let folder = folder_with_jit();
-    let bad =
-        format!("no numbers\n10 0 empty\n10 10\nffffffffffffffff 2 wraps\n{}\n", "x".repeat(9000));
+    let bad = format!(
+        "no numbers\n1 1 a\r2 1 b\n10 0 empty\n10 10\nffffffffffffffff 2 wraps\n{}\n",
+        "x".repeat(9000)
+    );
     let cases = [
-        (format!("@ 40 first\n{bad}"), "grows", "first>first second>second", 5),
+        (format!("@ 40 first\n{bad}"), "grows", "first>first second>second", 6),
         (
             "\u{feff}0x@\t0X40  a name; with spaces\r\n\r\n".into(),
             "plain",
