@@ -32,8 +32,8 @@ pub static BUILT_IN: AtomicU32 = AtomicU32::new(Tracers::NATIVE.0 | Tracers::ART
 impl Tracers {
     /// The built-in unwinder of machine code.
     pub const NATIVE: Self = Self(1 << NATIVE_TRACER);
-    /// The native unwinder, with the Java frames of Android's runtime in its stacks. It needs
-    /// Android 9, and always works on copies of the stacks.
+    /// The Java frames of Android's runtime, which form one stack with [`NATIVE`](Self::NATIVE)'s.
+    /// It needs Android 9, and always works on copies of the stacks.
     pub const ART: Self = Self(1 << ART_TRACER);
 
     /// The set as the C API has it, with a bit for each tracer.

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::Method;
+use crate::runtime::outside::tables::debug_info::sorted;
 use crate::unwind::{Cursor, Memory};
 
 /// Bytecode refers to classes and methods by 16 bits.
@@ -54,7 +55,7 @@ fn uleb(cursor: &mut Cursor<impl Memory>) -> Option<u64> {
 
 impl Dex {
     pub fn at(memory: &mut impl Memory, header: u64) -> Option<Self> {
-        let magic: [u8; 8] = memory.bytes(header)?;
+        let magic = number(memory, header, 8)?.to_le_bytes();
         let mut field = |offset| number(memory, header + offset, 4);
         let (tables, data, bytes) = match &magic {
             [b'd', b'e', b'x', b'\n', b'0', b'3', b'5'..=b'9', 0] | b"dex\n040\0" => {
@@ -104,9 +105,7 @@ impl Dex {
                 }
             }
         }
-        index.sort_unstable();
-        index.shrink_to_fit();
-        self.index = index;
+        self.index = sorted(index);
         Some(())
     }
 

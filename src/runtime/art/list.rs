@@ -111,6 +111,7 @@ impl List {
         holds
     }
 
+    #[inline(never)]
     pub fn held_bytes(&self) -> usize {
         let held = |listed: &Listed| match &listed.file {
             File::Code(info) => info.held_bytes(),
@@ -121,6 +122,7 @@ impl List {
     }
 
     /// Drops all that can be read again.
+    #[inline(never)]
     pub fn release(&mut self) {
         (self.files, self.checked_ns, self.state) = (Vec::new(), 0, None);
     }

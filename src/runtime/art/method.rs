@@ -15,6 +15,7 @@ pub struct Method {
 
 impl Method {
     /// A symbol is `a.B.c`, with full debug information `void a.B.c(int)`, or the name of a stub.
+    #[inline(never)]
     pub fn from_symbol(mut symbol: &[u8]) -> Self {
         if let Some(parenthesis) = symbol.iter().position(|&byte| byte == b'(') {
             let after_type = symbol[..parenthesis].iter().rposition(|&byte| byte == b' ');

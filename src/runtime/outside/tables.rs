@@ -227,7 +227,8 @@ impl Tables {
         if row.is_none() {
             let linked = address.wrapping_sub(bias);
             let mut read = |info: &mut DebugInfo| {
-                row = info.row(linked)?.map(|row| row.moved(bias, DEBUG_INFO_WINDOW));
+                row = info.row(linked)?;
+                row.iter_mut().for_each(|row| row.shift(bias, DEBUG_INFO_WINDOW));
                 if is_java && follows_art {
                     let method = info.symbol(linked)?.map(|symbol| Method::from_symbol(&symbol));
                     facts.java_frame = method.map_or(0, |method| method.frame(channel));

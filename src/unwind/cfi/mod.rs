@@ -131,8 +131,8 @@ impl Row {
         }
     }
 
-    /// The same row, with its function and its expressions each that much further on.
-    pub fn moved(mut self, code: u64, expressions: u64) -> Self {
+    /// Puts its function and its expressions each that much further on.
+    pub fn shift(&mut self, code: u64, expressions: u64) {
         self.function = self.function.wrapping_add(code);
         self.cfa.expression = self.cfa.expression.map(|block| block.wrapping_add(expressions));
         for saved in &mut self.registers {
@@ -140,7 +140,6 @@ impl Row {
                 *block = block.wrapping_add(expressions);
             }
         }
-        self
     }
 
     /// In ART's interpreters: the address of the bytecode that is running. They give it as the value

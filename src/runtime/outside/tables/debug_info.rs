@@ -1,6 +1,7 @@
 //! The CFI and symbols that a file keeps outside its loaded segments: in `.debug_frame` and
 //! `.symtab`, which may both be packed into `.gnu_debugdata`.
 
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::elf::{self, Reader, SYMBOL_BYTES, Sections, field};
@@ -26,6 +27,13 @@ pub struct DebugInfo {
     symbols: Index,
     /// An index is incomplete.
     is_damaged: bool,
+}
+
+/// A heap sorts in a tenth of the code that the standard sort takes.
+#[inline(never)]
+pub fn sorted(mut index: Vec<u64>) -> Vec<u64> {
+    index.shrink_to_fit();
+    BinaryHeap::from(index).into_sorted_vec()
 }
 
 impl DebugInfo {
@@ -61,6 +69,7 @@ impl DebugInfo {
         self.sections.symtab.end - self.sections.symtab.start > 2 * SYMBOL_BYTES
     }
 
+    #[inline(never)]
     pub fn held_bytes(&self) -> usize {
         let words = |index: &Index| index.as_ref().map_or(0, Vec::capacity);
         size_of::<Self>()
@@ -115,9 +124,7 @@ impl DebugInfo {
             if table.list(&mut self.contents, section, &mut index).is_none() {
                 (self.is_damaged, index) = (true, Vec::new());
             }
-            index.sort_unstable();
-            index.shrink_to_fit();
-            index
+            sorted(index)
         });
         if index.is_empty() && self.is_damaged {
             return Err(Damaged);
@@ -143,16 +150,22 @@ impl Table {
     ) -> Option<()> {
         const COMMON_ENTRY: u64 = 0xffff_ffff;
         const FUNCTION: u8 = 2;
-        let (mut at, mut record) = (section.start, [0; 16]);
+        let (mut at, mut buffer) = (section.start, [0; SYMBOL_BYTES as usize]);
+        let record = match self {
+            Self::Frames => &mut buffer[..16],
+            Self::Symbols => &mut buffer[..],
+        };
         while at + record.len() as u64 <= section.end {
-            contents.read(at, &mut record)?;
+            contents.read(at, record)?;
             let (bytes, is_function) = match self {
-                Self::Frames => (4 + field(&record, 0, 4), field(&record, 4, 4) != COMMON_ENTRY),
-                Self::Symbols => (SYMBOL_BYTES, record[4] & 0xf == FUNCTION),
+                Self::Frames => (4 + field(record, 0, 4), field(record, 4, 4) != COMMON_ENTRY),
+                Self::Symbols => {
+                    (SYMBOL_BYTES, record[4] & 0xf == FUNCTION && field(record, 16, 8) != 0)
+                }
             };
             // A linker leaves 0 for a function that it has dropped.
-            if is_function && field(&record, 8, 8) != 0 {
-                index.push(field(&record, 8, 4) << 32 | (at - section.start));
+            if is_function && field(record, 8, 8) != 0 {
+                index.push(field(record, 8, 4) << 32 | (at - section.start));
             }
             at += bytes;
             (index.len() <= MAX_FUNCTIONS && at <= section.end).then_some(())?;

@@ -32,6 +32,7 @@ pub fn field(bytes: &[u8], at: usize, length: usize) -> u64 {
     bytes.iter().skip(at).take(length).rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
+#[inline(never)]
 pub fn copy(read: Reader, range: &Range<u64>) -> Option<Vec<u8>> {
     let length = range.end.checked_sub(range.start).filter(|&bytes| bytes <= MAX_COPIED_BYTES)?;
     let mut bytes = vec![0; length as usize];
@@ -43,6 +44,7 @@ fn offsets(section: &[u8]) -> Option<Range<u64>> {
     (start | bytes < MAX_OFFSET).then(|| start..start + bytes)
 }
 
+#[inline(never)]
 fn is_named(strings: &[u8], offset: u64, name: &[u8]) -> bool {
     let rest = strings.get(offset as usize..).and_then(|text| text.strip_prefix(name));
     rest.is_some_and(|rest| rest.first() == Some(&0))

@@ -105,7 +105,8 @@ fn debug_frame_gives_the_rows_of_eh_frame() {
         let (mut names, mut with_expression) = (Vec::new(), 0);
         for address in Sections::read(&mut reader(&file)).unwrap().code {
             let expected = Row::find(loaded, header, 0x10000 + address);
-            let found = info.row(address).ok().unwrap().map(|row| row.moved(0x10000, 0));
+            let mut found = info.row(address).ok().unwrap();
+            found.iter_mut().for_each(|row| row.shift(0x10000, 0));
             assert_eq!(found.is_some(), info.describes(address), "at {address:#x}");
             names.extend(info.symbol(address).ok().unwrap());
             match (found, expected) {

@@ -48,11 +48,13 @@ fn take_number(bytes: &mut &[u8]) -> Option<u64> {
 }
 
 /// The bytes before their closing CRC-32, if that is right.
+#[inline(never)]
 fn checked(bytes: &[u8]) -> Option<&[u8]> {
     let (contents, check) = bytes.split_last_chunk()?;
     (crc32fast::hash(contents) == u32::from_le_bytes(*check)).then_some(contents)
 }
 
+#[inline(never)]
 fn crc64(bytes: &[u8]) -> u64 {
     let step = |crc: u64, _| crc >> 1 ^ ((crc & 1) * 0xc96c_5795_d787_0f42);
     !bytes.iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u64::from(byte), step))
@@ -92,6 +94,7 @@ impl Contents {
         self.packed.len() + index + self.current.1.len() + self.earlier_bytes()
     }
 
+    #[inline(never)]
     fn earlier_bytes(&self) -> usize {
         self.earlier.iter().map(|(_, bytes)| bytes.len()).sum()
     }
