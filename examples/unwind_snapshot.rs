@@ -19,7 +19,7 @@ const X86_64_REGISTERS: &str = "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r1
 fn read_lines(folder: &Path, name: &str) -> Result<Vec<String>> {
     let path = folder.join(name);
     let text = fs::read_to_string(&path).map_err(|error| format!("{}: {error}", path.display()))?;
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim);
     Ok(lines.filter(|line| !line.is_empty()).map(Into::into).collect())
 }
 
@@ -75,7 +75,7 @@ fn read_maps(folder: &Path, unpacked: &Path) -> Result<String> {
         }
         maps += "\n";
     }
-    Ok(maps)
+    if maps.is_empty() { Err("maps.txt is empty".into()) } else { Ok(maps) }
 }
 
 /// A file that is missing leaves its memory unreadable.
