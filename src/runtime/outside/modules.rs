@@ -63,13 +63,17 @@ impl Modules {
         if let Some(index) = self.known.iter().position(|module| module.image.holds(address)) {
             let module = &mut self.known[index];
             let (place, word) = module.witness;
-            // If nothing is there now, the stack was taken before the module went.
-            if module.confirmed_in == self.walk || target.word(place).is_none_or(|now| now == word)
-            {
+            let seen =
+                if module.confirmed_in == self.walk { Some(word) } else { target.word(place) };
+            if seen != Some(word) {
+                target.reread_maps().then_some(())?;
+            }
+            // If no code is there now, the stack was taken before the module went.
+            let is_vacant = || target.maps.at(address).is_none_or(|region| !region.is_executable);
+            if seen == Some(word) || is_vacant() {
                 module.confirmed_in = self.walk;
                 return (time_ns >= module.certain_from_ns).then_some(index);
             }
-            target.reread_maps().then_some(())?;
             self.known.swap_remove(index);
             certain_from_ns = now_ns();
         } else if target.maps.at(address).is_none_or(|region| !region.is_executable) {
