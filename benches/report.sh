@@ -1,15 +1,13 @@
 #!/usr/bin/env bash
 # Times `stackbeat report` against `perf report` on like recordings of one C++ program.
-# Needs perf (linux-perf), GNU time and leave to profile (kernel.perf_event_paranoid of 2 or less).
+# Needs leave to profile (kernel.perf_event_paranoid of 2 or less).
 # The recordings take about three minutes and are kept in target/bench-report for the next run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 root=$PWD
 stackbeat=$root/target/release/stackbeat
 [[ -x $stackbeat ]] || cargo build --release
-for tool in perf /usr/bin/time; do
-    command -v "$tool" >/dev/null || { echo "$tool is missing" >&2; exit 1; }
-done
+scripts/install-packages.sh g++ linux-perf time
 mkdir -p target/bench-report
 cd target/bench-report
 
