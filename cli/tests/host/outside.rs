@@ -87,7 +87,7 @@ fn wall_throttle_in_quiet_mode_each_threads_weight_is_its_elapsed_time() {
 
 #[test]
 fn a_process_that_is_not_dumpable_gets_one_signal_in_each_wait() {
-    let host = Host::new("waits.c");
+    let host = Host::alone("waits.c");
     // The recorder must not be root either, and both must reach their files.
     host.folder.run(r#"chmod 777 . && cp "$(command -v stackbeat)" ."#);
     let nobody = "$([ $UID = 0 ] && echo setpriv --reuid=65534 --regid=65534 --clear-groups)";

@@ -28,6 +28,7 @@ __attribute__((constructor)) static void start(void) {
     config.rate_hz = 2000;
     config.slots = 4096;
     config.wall_clock = true;
+    if (getenv("COPIES")) config.unwind = STACKBEAT_UNWIND_COPY;
     config.signal = SIGURG;
     if (stackbeat_start(&config)) abort();
 }

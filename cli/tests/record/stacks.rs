@@ -82,6 +82,13 @@ fn frames_match_libgcc_address_by_address() {
 }
 
 #[test]
+fn frames_of_copies_match_libgcc_too() {
+    for program in &DISTRO_PROGRAMS[..3] {
+        compare_with_libgcc(&Folder::new(), &format!("COPIES=1 {program}"));
+    }
+}
+
+#[test]
 fn odd_frames_match_libgcc_and_lead_to_main() {
     let folder = Folder::new();
     folder.run(&format!(

@@ -83,24 +83,7 @@ impl Collector {
         // Samples are surveyed first. A notice that one needs came before it, so is then seen too.
         let samples: Vec<_> =
             slots.survey().filter(|slot| matches!(slot.2, SlotState::Ready(_))).collect();
-        let mut notices = Vec::new();
-        for (index, _, state) in slots.survey() {
-            match state {
-                SlotState::Notice => notices.extend(Taken::of(channel, index)),
-                SlotState::Damaged => {
-                    slots.free(index);
-                    channel.count(Loss::DroppedEvents);
-                }
-                _ => {}
-            }
-        }
-        let found = !notices.is_empty() || !samples.is_empty();
-        notices.sort_by_key(|notice| notice.header.time_ns);
-        for notice in notices {
-            if self.log_notice(channel, sink, notice).is_none() {
-                channel.count(Loss::DroppedEvents);
-            }
-        }
+        let found = self.log_notices(channel, sink) || !samples.is_empty();
         if found && channel.settings().copies() {
             self.open_new_processes(channel, sink);
         }
@@ -112,8 +95,36 @@ impl Collector {
                 self.waits.push(sample);
             }
         }
+        if found && channel.settings().copies() {
+            // Unwinding posts the modules that it meets.
+            self.log_notices(channel, sink);
+        }
         self.log_calls(channel, sink);
         self.log_losses(channel, sink);
+        found
+    }
+
+    /// Returns whether there were any.
+    fn log_notices(&mut self, channel: &Channel, sink: &mut dyn Sink) -> bool {
+        let slots = channel.slots();
+        let mut notices = Vec::new();
+        for (index, _, state) in slots.survey() {
+            match state {
+                SlotState::Notice => notices.extend(Taken::of(channel, index)),
+                SlotState::Damaged => {
+                    slots.free(index);
+                    channel.count(Loss::DroppedEvents);
+                }
+                _ => {}
+            }
+        }
+        let found = !notices.is_empty();
+        notices.sort_by_key(|notice| notice.header.time_ns);
+        for notice in notices {
+            if self.log_notice(channel, sink, notice).is_none() {
+                channel.count(Loss::DroppedEvents);
+            }
+        }
         found
     }
 

@@ -71,9 +71,9 @@ impl Walked {
     }
 
     /// Makes it stand for more time in the same place.
-    pub fn repeat(&mut self, time_ns: u64, weight_ns: u64) {
+    pub fn repeat(&mut self, time_ns: u64, weight_ns: u64, thread_name: [u8; 16]) {
         if let Some((Taken { header, .. }, _)) = self.0.first_mut() {
-            (header.time_ns, header.weight_ns) = (time_ns, weight_ns);
+            *header = Header { time_ns, weight_ns, thread_name, ..*header };
         }
     }
 

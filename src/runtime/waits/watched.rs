@@ -41,6 +41,8 @@ struct Wait {
     progress: Option<Progress>,
     /// We have signalled it, and not yet seen it asleep again.
     is_disturbed: bool,
+    /// The thread's name has been read during it.
+    is_named: bool,
     /// `None` while it is on its way through a slot.
     sample: Option<Walked>,
 }
@@ -186,6 +188,13 @@ impl Watched {
         after.cpu_ns.saturating_sub(before.cpu_ns) < RETURN_TO_WAIT_NS
     }
 
+    /// A thread that has just ended keeps its last name.
+    fn read_name(&mut self) {
+        if let name @ [1..=u8::MAX, ..] = self.task.name() {
+            self.header.thread_name = name;
+        }
+    }
+
     fn header_at(&self, time_ns: u64, state: ThreadState) -> Header {
         let labels = if self.task.pid == 0 { labels::for_sample(self.task.tid) } else { 0 };
         Header { time_ns, labels, state: StateCode::of(state), ..self.header }
@@ -200,10 +209,16 @@ impl Watched {
     ) {
         // Most threads are named while they are young.
         self.waits = self.waits.wrapping_add(1);
-        if self.waits.is_power_of_two() || self.waits.is_multiple_of(64) {
-            self.header.thread_name = self.task.name();
+        if self.waits <= 8 || self.waits.is_multiple_of(64) {
+            self.read_name();
         }
-        let mut wait = Wait { began_ns: round.now_ns, progress, is_disturbed: false, sample: None };
+        let mut wait = Wait {
+            began_ns: round.now_ns,
+            progress,
+            is_disturbed: false,
+            is_named: false,
+            sample: None,
+        };
         let Round { channel, collector, sink, .. } = round;
         if let Activity::Blocked { system_call, registers } = *activity
             && !collector.is_refused(channel, self.header.process)
@@ -263,7 +278,11 @@ impl Watched {
     fn log_wait(&mut self, round: &mut Round, watch: &Watch, gives_up: bool) {
         if let Some(sample) = self.wait.as_mut().and_then(|wait| wait.sample.as_mut()) {
             if self.pending_ns > 0 {
-                sample.repeat(round.now_ns, std::mem::take(&mut self.pending_ns));
+                sample.repeat(
+                    round.now_ns,
+                    std::mem::take(&mut self.pending_ns),
+                    self.header.thread_name,
+                );
                 round.collector.log(round.channel, round.sink, sample);
             }
         } else if gives_up {
@@ -282,6 +301,9 @@ impl Watched {
     }
 
     pub fn log_so_far(&mut self, round: &mut Round, watch: &Watch) {
+        if self.wait.as_mut().is_some_and(|wait| !std::mem::replace(&mut wait.is_named, true)) {
+            self.read_name();
+        }
         self.log_wait(round, watch, self.pending_ns > PATIENCE_NS);
         let is_overdue = watch.running_ns.load(Relaxed) > PATIENCE_NS as i64;
         let overdue_ns = if is_overdue { watch.take_running_ns(0) } else { 0 };
