@@ -183,7 +183,9 @@ impl Watched {
         let is_asleep = matches!(activity, Activity::Hidden | Activity::Blocked { .. });
         let Some((before, after)) = wait.progress.zip(now) else { return is_asleep };
         if is_asleep {
-            (wait.progress, wait.is_disturbed) = (now, watch.asked_ns.load(Relaxed) != 0);
+            // The handler may have run between our two looks.
+            let has_settled = watch.asked_ns.load(Relaxed) == 0 && self.task.progress() == now;
+            (wait.progress, wait.is_disturbed) = (now, !has_settled);
         }
         after.cpu_ns.saturating_sub(before.cpu_ns) < RETURN_TO_WAIT_NS
     }
