@@ -48,7 +48,8 @@ pub struct Head {
     pub thread: AtomicU64,
     name: [AtomicU64; 2],
     pub hook_cycles: AtomicU64,
-    /// The thread's time at its last hook, and how far the counter was ahead of that.
+    /// The thread's time at its last hook, and how far the counter was ahead of that. The lag is the
+    /// greatest number while the thread's time stands still.
     pub time: AtomicU64,
     pub lag: AtomicU64,
     /// When the thread gave up the chain, or 0.
@@ -79,18 +80,14 @@ pub struct Area {
 impl Head {
     /// Call on the thread itself.
     pub fn update_name(&self) {
-        self.set_name(sys::thread_name());
+        let name = u128::from_le_bytes(sys::thread_name());
+        self.name[0].store(name as u64, Relaxed);
+        self.name[1].store((name >> 64) as u64, Relaxed);
     }
 
     pub fn name(&self) -> [u8; 16] {
         let [low, high] = self.name.each_ref().map(|half| u128::from(half.load(Relaxed)));
         (high << 64 | low).to_le_bytes()
-    }
-
-    pub fn set_name(&self, name: [u8; 16]) {
-        let name = u128::from_le_bytes(name);
-        self.name[0].store(name as u64, Relaxed);
-        self.name[1].store((name >> 64) as u64, Relaxed);
     }
 }
 

@@ -58,6 +58,7 @@ impl Routes {
         head.session.store(super::session(), Relaxed);
         head.hook_cycles.store(hook_cycles, Relaxed);
         head.time.store(0, Relaxed);
+        head.lag.store(u64::MAX, Relaxed);
         head.end_ns.store(0, Relaxed);
         head.update_name();
         head.tid.store(tid, Release);

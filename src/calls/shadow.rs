@@ -109,6 +109,17 @@ impl Shadow {
         time
     }
 
+    /// Runs `work` while the thread's time stands still, for the logger too.
+    pub fn off_the_clock(&self, work: impl FnOnce()) {
+        self.now(0);
+        if let Some(head) = self.head.get() {
+            head.lag.store(u64::MAX, Relaxed);
+        }
+        work();
+        self.clock.skip();
+        self.now(0);
+    }
+
     #[inline]
     pub fn is_full(&self) -> bool {
         self.depth() >= FRAMES - 1

@@ -18,6 +18,7 @@ use super::shadow::{Call, Shadow};
 use super::table::Route;
 use super::{EPOCH, UNLOADS};
 use crate::clock::now_ns;
+use crate::runtime::fork;
 use crate::sampler::Sampler;
 use crate::signal::UNBLOCKING_SETS;
 use crate::signal_set::SignalSet;
@@ -52,6 +53,7 @@ pub struct CallThread {
     epoch: Cell<u32>,
     session: Cell<u32>,
     process: Cell<u32>,
+    forks: Cell<u32>,
     unloads: Cell<u32>,
     is_rehearsing: Cell<bool>,
     destructor_rounds: Cell<u8>,
@@ -265,13 +267,13 @@ impl CallThread {
     /// if the recording that the thread knows is over.
     #[inline(never)]
     pub fn sheltered(&self, work: &mut dyn FnMut(&Sampler)) {
-        self.shadow.clock.advance(0);
-        without_signals(&mut |sampler| {
-            if let Some(sampler) = sampler.filter(|_| self.session.get() == super::session()) {
-                self.on_scratch_stack(&mut || work(sampler));
-            }
+        self.shadow.off_the_clock(|| {
+            without_signals(&mut |sampler| {
+                if let Some(sampler) = sampler.filter(|_| self.session.get() == super::session()) {
+                    self.on_scratch_stack(&mut || work(sampler));
+                }
+            });
         });
-        self.shadow.clock.skip();
     }
 
     fn on_scratch_stack(&self, mut work: &mut dyn FnMut()) {
@@ -295,6 +297,10 @@ impl CallThread {
             self.shadow.abandon();
             self.process.set(0);
             self.session.set(session);
+        }
+        // After a fork the head is the parent's, and must not be written.
+        if self.forks.replace(fork::generation()) != fork::generation() {
+            self.shadow.head.set(None);
         }
         let mut is_ready = false;
         self.sheltered(&mut |sampler| {
@@ -380,14 +386,11 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
         }
         return;
     }
-    without_signals(&mut |sampler| {
+    without_signals(&mut |_| {
         let mut next = Some(outermost);
         while let Some(thread) = next {
             next = thread.inner.get();
-            // Under `record`, blocks from before a fork are still the parent's.
-            let is_foreign =
-                |it: &Sampler| it.settings().recorder != 0 && it.process() != thread.process.get();
-            if !sampler.is_some_and(is_foreign) {
+            if thread.forks.get() == fork::generation() {
                 thread.leave();
             }
             // SAFETY: the key no longer holds it, and no hook is at work.

@@ -3,6 +3,7 @@
 //! The thread goes on while they are read. The order of the loads here and of the stores in
 //! `calls::shadow` makes a total too low at worst, and the next batch makes up for it.
 
+use std::io::Read;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use crate::calls::area::{Area, EDGES_IN_BLOCK, Edge, Head};
@@ -39,6 +40,8 @@ pub struct Ledger {
     pub process: u32,
     /// Its id in the trace, or 0 until that is known.
     pub thread: u64,
+    /// The name that the thread itself last noted, and the newest that is known.
+    names: ([u8; 16], [u8; 16]),
     blocks: Vec<usize>,
     accounts: Vec<Account>,
     /// The thread's time at its last batch.
@@ -49,7 +52,8 @@ impl Ledger {
     pub fn new(area: &'static Area, first_block: usize, process: u32) -> Self {
         let (head, blocks) = (&area.block(first_block).head, vec![first_block]);
         let thread = head.thread.load(Relaxed);
-        Self { head, process, thread, blocks, accounts: Vec::new(), logged_time: 0 }
+        let names = (head.name(), head.name());
+        Self { head, process, thread, names, blocks, accounts: Vec::new(), logged_time: 0 }
     }
 
     /// Opens an account for each new edge that was born by `until_ns`. `place` names an address of
@@ -84,6 +88,25 @@ impl Ledger {
                 has_logged_extremes: false,
             });
         }
+    }
+
+    /// The thread notes its name only at its first call and at its end, so this asks in between.
+    pub fn thread_name(&mut self, pid: u32) -> Vec<u8> {
+        let (has_ended, noted) = (self.head.end_ns.load(Acquire) != 0, self.head.name());
+        if has_ended || noted != self.names.0 {
+            self.names = (noted, noted);
+        }
+        if !has_ended {
+            let path = format!("/proc/{pid}/task/{}/comm", self.head.tid.load(Relaxed));
+            let mut name = [0; 16];
+            if let Ok(length @ 1..) =
+                std::fs::File::open(path).and_then(|mut it| it.read(&mut name))
+            {
+                name[length - 1] = 0;
+                self.names.1 = name;
+            }
+        }
+        self.names.1.into_iter().take_while(|&byte| byte != 0).collect()
     }
 
     pub fn has_run_a_hook(&self) -> bool {

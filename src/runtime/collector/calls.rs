@@ -1,6 +1,5 @@
 //! Turns what threads have added to their call edges into trace entries.
 
-use std::io::Read;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use stackbeat_format::write::{CallEdge, Entry};
@@ -163,20 +162,9 @@ impl Collector {
         let process = &known_process(&mut self.processes, ledger.process)?.process;
         let (head, mut thread) = (ledger.head, Thread::default());
         (thread.id, thread.process) = (ledger.thread, process.id);
-        thread.tid = head.tid.load(Relaxed);
+        (thread.tid, thread.name) = (head.tid.load(Relaxed), ledger.thread_name(process.pid));
         let increases = ledger.take_increases(reading, is_last);
         increases.first()?;
-        if head.end_ns.load(Relaxed) == 0 {
-            // The thread itself notes its name only at its first call and at its end.
-            let mut name = [0; 16];
-            let path = format!("/proc/{}/task/{}/comm", process.pid, thread.tid);
-            if let Ok(length @ 1..) = std::fs::File::open(path).and_then(|mut f| f.read(&mut name))
-            {
-                name[length - 1] = 0;
-                head.set_name(name);
-            }
-        }
-        thread.name = head.name().into_iter().take_while(|&byte| byte != 0).collect();
         self.definitions.limit_names();
         for increase in &increases {
             self.definitions.learn(channel.catalog(), NATIVE_TRACER, &increase.words, b"");
