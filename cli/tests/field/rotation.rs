@@ -138,7 +138,7 @@ fn record_rotates() {
     folder.write("work.sh", "until files=(out/*.sbt) && ((${#files[@]} > 2)); do :; done");
     folder.run("stackbeat record -o out --rotate 100ms --max-size 1M --max-age 1d -- bash work.sh");
     let files = files_in(folder.path("out"));
-    assert!(files.len() > 3 && files.iter().all(|path| !whole(path).processes.is_empty()));
+    assert!(files.len() > 3 && files.iter().all(|path| whole(path).session.cpu));
     assert!(weight_of(&folder.folded("out/*.sbt"), "main") > 0.0);
     folder.refuses("stackbeat record --rotate 1s --ring 1M -- true", "cannot be used with");
 }
