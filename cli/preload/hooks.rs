@@ -2,7 +2,7 @@
 //!
 //! Each hook goes on to the next of its name, which is libc's empty one unless a library has its own.
 
-use core::arch::naked_asm;
+use core::arch::{asm, naked_asm};
 use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
@@ -93,11 +93,16 @@ fn start_early() -> bool {
 /// The optimiser makes a jump of this, so that the next hook sees its real caller.
 #[inline(always)]
 unsafe fn go_on(next: &AtomicUsize, function: u64, site: u64) {
-    // SAFETY: the word is null or a hook, and the arguments are the host's.
+    let mut hook = match next.load(Relaxed) {
+        0 => no_hook as Hook as usize,
+        hook => hook,
+    };
+    // SAFETY: the assembly is empty, the word is a hook, and the arguments are the host's.
     unsafe {
-        if let Some(hook) = core::mem::transmute::<usize, Option<Hook>>(next.load(Relaxed)) {
-            hook(function, site);
-        }
+        // Hides that it may be the empty one. LLVM would branch around the jump, and get the CFI of
+        // the two epilogues wrong.
+        asm!("/* {} */", inout(reg) hook, options(nomem, nostack, preserves_flags));
+        core::mem::transmute::<usize, Hook>(hook)(function, site);
     }
 }
 

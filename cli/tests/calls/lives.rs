@@ -58,6 +58,16 @@ fn a_trace_does_not_grow_with_calls() {
 }
 
 #[test]
+fn samples_that_land_in_a_hook_reach_the_root() {
+    let folder = folder();
+    folder.run(&format!("{RECORD} --instrument --rate 5000 ./lives many 10000000"));
+    let info = folder.json("stackbeat info trace.sbt --json");
+    let [samples, complete] = ["samples", "complete_stacks"].map(|key| info[key].as_u64().unwrap());
+    // A few may land in the code without CFI that runs as libraries start and end.
+    assert!(samples > 200 && samples - complete <= 6, "{info:#}");
+}
+
+#[test]
 fn a_killed_run_keeps_every_call_and_the_time_of_open_ones() {
     let folder = folder();
     assert_eq!(folder.attempt(&format!("{INSTRUMENT} ./lives killed")).code, Some(137));
