@@ -79,7 +79,7 @@ fn assert_agreement(build: &str) {
     let mut traces = 0;
     let names = loop {
         folder.run(&format!(
-            "stackbeat record -o {traces}.sbt --clock wall --rate 10000 -- ./program 1"
+            "stackbeat record -o {traces}.sbt --clock wall --wall timers --rate 10000 -- ./program 1"
         ));
         traces += 1;
         let names = ours(&folder, traces, "");
