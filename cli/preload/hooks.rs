@@ -49,9 +49,9 @@ pub fn start(sampler: &Sampler, library: &CStr) {
     let descriptor @ 1.. = sampler.settings().call_area else { return };
     let mut path = [0; 64];
     let mut path = Text::new(&mut path);
-    for part in library.to_bytes().split_inclusive(|&byte| byte == b'/').take(4) {
-        path.push(part);
-    }
+    let library = library.to_bytes();
+    let last_slash = library.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
+    path.push(library.get(..=last_slash).unwrap_or_default());
     let path = path.push_number::<10>(descriptor).as_c_str();
     let file = Descriptor::open(libc::AT_FDCWD, path, libc::O_RDWR);
     match file.and_then(|file| calls::join_recorder(&file)) {
