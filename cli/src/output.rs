@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use stackbeat::internal::is_being_recorded;
 
 use crate::text::printable_path;
 
@@ -107,7 +108,7 @@ pub fn progress_if_large(activity: &'static str, bytes: u64) -> ProgressBar {
     if bytes < 8 << 20 { ProgressBar::hidden() } else { progress(activity, bytes) }
 }
 
-/// Refuses a destination that is one of the files being read.
+/// Refuses a destination that is one of the files being read, or that a recording is writing to.
 pub fn protect_inputs(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {
     let identity = |path: &Path| {
         fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
@@ -120,6 +121,7 @@ pub fn protect_inputs(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<
             "the output would replace the input {}; choose another name",
             printable_path(path)
         );
+        ensure!(!is_being_recorded(path), "a recording is writing to {}", printable_path(path));
     }
     Ok(())
 }

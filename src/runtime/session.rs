@@ -66,6 +66,13 @@ fn origin() -> (u32, u32) {
 }
 
 impl Session {
+    /// Does all that needs the loader's lock, after which a start does not.
+    pub fn prepare() {
+        stay_loaded();
+        launch::learn_process();
+        let _ = SIGACTION.get(libc::SIGPROF);
+    }
+
     pub fn start(options: &Builder) -> Result<Arc<Self>, Error> {
         let (settings, geometry) = options.check()?;
         let turn = Turn::take()?;
@@ -260,7 +267,12 @@ fn open_buffers(options: &Builder, depth: usize) -> Result<Vec<Buffer>, Error> {
 }
 
 /// Our handlers stay installed, so whatever library holds this code must survive `dlclose`.
+/// The first call takes the loader's lock, so make it with no lock of ours held.
 pub fn stay_loaded() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if IS_DONE.load(SeqCst) {
+        return;
+    }
     // SAFETY: `dladdr` fills the structure, with a terminated name if it succeeds. The library is
     // loaded already, so no code runs. In the main program the call may fail, which is harmless.
     unsafe {
@@ -272,4 +284,5 @@ pub fn stay_loaded() {
             libc::dlerror();
         }
     }
+    IS_DONE.store(true, SeqCst);
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::always_on::callbacks;
+use super::session::Session;
 use super::{Builder, Counters, Error, PerProcess, Profiler};
 
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub struct SharedProfiler;
 impl SharedProfiler {
     pub fn start(builder: &Builder) -> Result<(), Error> {
         callbacks::check_outside()?;
+        // A library's constructor holds the loader's lock, and may be waiting for ours.
+        Session::prepare();
         let _change = CHANGE.lock();
         let mut state = STATE.lock();
         state.running = Some(Arc::new(builder.start()?));

@@ -113,6 +113,19 @@ isolated! {
         assert!(trace.markers[0].1.is_span);
     }
 
+    fn a_hang_that_outlasts_the_gap_is_captured_after_all() {
+        let profiler = Profiler::builder().start().unwrap();
+        profiler.attach_hang_capture(&capture().min_gap(Duration::from_millis(500))).unwrap();
+        hang_until(|| captures() == 1);
+        hang_until(|| captures() == 2);
+    }
+
+    fn a_dump_does_not_replace_a_live_trace() {
+        let ring = ring();
+        let profiler = Profiler::builder().file("live").ring(&ring).start().unwrap();
+        assert_refused(profiler.dump(&ring, "live"), "another recording");
+    }
+
     fn the_watchdog_sleeps_through_idleness_and_through_work_that_is_on_time() {
         let profiler = Profiler::builder().start().unwrap();
         profiler.attach_hang_capture(&capture()).unwrap();

@@ -29,6 +29,7 @@ pub mod api {
 pub mod internal {
     pub use super::markers::mark_since;
     pub use super::{Budget, Callbacks, watchdog_tid};
+    pub use crate::runtime::buffers::disk::is_being_recorded;
     pub use crate::runtime::buffers::{Buffer, RingBuffer, RotatingFiles};
     pub use crate::runtime::shared::SharedProfiler;
 }

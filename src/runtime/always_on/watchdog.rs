@@ -1,5 +1,6 @@
 //! The thread that samples a hang and saves its trace. It sleeps while no work is under way.
 
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -13,7 +14,7 @@ use super::hang_capture::{Hang, HangCapture};
 use super::work::{self, Overdue, WATCHDOG};
 use super::{Callbacks, markers, this_thread};
 use crate::clock::now_ns;
-use crate::runtime::buffers::disk::{complain, replace_file};
+use crate::runtime::buffers::disk::{complain, write_unharmed};
 use crate::runtime::buffers::shelf::Shelf;
 use crate::runtime::own_thread::OwnThread;
 use crate::runtime::session::Session;
@@ -23,6 +24,8 @@ use crate::sys;
 
 const SAMPLE_INTERVAL_NS: u64 = 2_000_000;
 const ANSWER_TIMEOUT: Duration = Duration::from_millis(50);
+/// A hang that could not be captured at once must last this much longer to be captured later.
+const LASTING_NS: u64 = 1_000_000_000;
 
 /// Dropping it ends the watchdog.
 pub struct Leash {
@@ -53,6 +56,8 @@ pub fn start(
         return Err(Error::HangCaptureAttached);
     }
     let shelf = Shelf::open(&options.folder, "hang", options.max_bytes, u64::MAX)?;
+    // What a kill left half written must count towards the limit too.
+    shelf.recover();
     let trial = shelf.new_draft();
     std::fs::File::create_new(&trial)
         .and_then(|_| std::fs::remove_file(&trial))
@@ -94,6 +99,10 @@ fn mark(unit: Overdue, name: &str, end_ns: Option<u64>) {
     markers::post(unit.tid, &Task::new(0, unit.tid, usize::MAX).name(), marker);
 }
 
+fn retry_time(postponed: &[Overdue], allowed_from_ns: u64) -> u64 {
+    if postponed.is_empty() { u64::MAX } else { allowed_from_ns.max(now_ns() + LASTING_NS) }
+}
+
 impl Watchdog {
     fn is_stopping(&self) -> bool {
         self.is_stopping.load(SeqCst)
@@ -104,18 +113,31 @@ impl Watchdog {
         static TURN: PerProcess<()> = PerProcess::new();
         let _turn = TURN.lock();
         let (mut known, mut skipped, mut allowed_from_ns) = (Vec::new(), 0, 0);
+        // The known units that have had no capture of their own, and when to give them one.
+        let (mut postponed, mut retry_ns) = (Vec::new(), u64::MAX);
         loop {
-            let overdue = work::wait_for_overdue(&known, &|| self.is_stopping());
+            let overdue = work::wait_for_overdue(&known, retry_ns, &|| self.is_stopping());
+            if self.is_stopping() {
+                return;
+            }
             let new = Vec::from_iter(overdue.iter().copied().filter(|unit| !known.contains(unit)));
-            let Some(&first) = new.first().filter(|_| !self.is_stopping()) else { return };
+            postponed.retain(|unit| overdue.contains(unit));
             known = overdue;
-            if now_ns() < allowed_from_ns {
+            let lasting = postponed.first().filter(|_| now_ns() >= retry_ns);
+            let Some(&first) = new.first().or(lasting).filter(|_| now_ns() >= allowed_from_ns)
+            else {
                 skipped += new.len() as u64;
                 new.iter().for_each(|&unit| mark(unit, "hang, not captured", None));
+                postponed.extend(new);
+                retry_ns = retry_time(&postponed, allowed_from_ns);
                 continue;
-            }
+            };
             let (followed, has_ended) = self.follow(first);
-            known.extend(followed.iter().map(|other| other.unit));
+            let units = followed.iter().map(|other| other.unit);
+            postponed.retain(|unit| !units.clone().any(|other| other == *unit));
+            // The capture ends with the first unit, and may have seen next to nothing of the others.
+            postponed.extend(units.clone().skip(1).filter(|_| has_ended));
+            known.extend(units);
             let duration = Duration::from_nanos(followed[0].seen_ns - first.began_ns);
             match self.save(first.tid, duration) {
                 Ok(path) => {
@@ -128,6 +150,7 @@ impl Watchdog {
                 }
             }
             allowed_from_ns = now_ns() + self.options.min_gap.as_nanos() as u64;
+            retry_ns = retry_time(&postponed, allowed_from_ns);
         }
     }
 
@@ -175,7 +198,11 @@ impl Watchdog {
         let mut bytes = self.ring.to_bytes()?;
         bytes.extend(encoder.take_chunks());
         let draft = self.shelf.new_draft();
-        let saved = replace_file(&draft, &bytes).and_then(|()| self.shelf.finish(&draft));
+        let written = std::fs::File::create_new(&draft).and_then(|file| {
+            write_unharmed(file.as_raw_fd(), &bytes)
+                .inspect_err(|_| _ = std::fs::remove_file(&draft))
+        });
+        let saved = written.and_then(|()| self.shelf.finish(&draft));
         let path = saved.map_err(|source| Error::Output { path: draft, source })?;
         self.shelf.prune(0, Some(&path));
         Ok(path)

@@ -28,7 +28,7 @@ pub fn watchdog_tid() -> Option<u32> {
 /// than the deadline, and does nothing while hangs are not captured.
 #[inline]
 pub fn begin_work(deadline: Duration) {
-    let Some(thread) = watchdog_tid().and_then(|_| this_thread::entry()) else { return };
+    let Some(thread) = watchdog_tid().and_then(|_| this_thread::entry()) else { return end_work() };
     let deadline_ns =
         u64::try_from(deadline.as_nanos()).unwrap_or(u64::MAX).max(SHORTEST_DEADLINE_NS);
     let began_ns = now_ns();
@@ -82,18 +82,24 @@ pub fn look() -> (Vec<Overdue>, u64) {
     (overdue, next_ns)
 }
 
-/// Sleeps until a unit is overdue that is not among `known`, or `is_stopping`. Returns all that are.
-pub fn wait_for_overdue(known: &[Overdue], is_stopping: &dyn Fn() -> bool) -> Vec<Overdue> {
+/// Sleeps until a unit is overdue that is not among `known`, until `limit_ns`, or until
+/// `is_stopping`. Returns all that are overdue.
+pub fn wait_for_overdue(
+    known: &[Overdue],
+    limit_ns: u64,
+    is_stopping: &dyn Fn() -> bool,
+) -> Vec<Overdue> {
     loop {
         let alarms = ALARMS.load(SeqCst);
         // A unit that begins too late for this look raises the alarm.
         LOOKS_AT_NS.store(u64::MAX, SeqCst);
         let (overdue, next_ns) = look();
-        if is_stopping() || overdue.iter().any(|unit| !known.contains(unit)) {
+        if is_stopping() || now_ns() >= limit_ns || overdue.iter().any(|unit| !known.contains(unit))
+        {
             LOOKS_AT_NS.store(0, SeqCst);
             return overdue;
         }
         LOOKS_AT_NS.store(next_ns, SeqCst);
-        sys::futex_wait(&ALARMS, alarms, next_ns.saturating_sub(now_ns()));
+        sys::futex_wait(&ALARMS, alarms, next_ns.min(limit_ns).saturating_sub(now_ns()));
     }
 }

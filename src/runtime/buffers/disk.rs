@@ -4,10 +4,7 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-
-use stackbeat_format::ring;
 
 use crate::clock::now_ns;
 use crate::signal_set::SignalSet;
@@ -15,6 +12,9 @@ use crate::sys::{self, Errno};
 
 /// A lock that belongs to one opening of a file, and so lasts as long as a mapping of it.
 pub const LOCK_FOR_OPENING: c_int = 37;
+
+const WHOLE_FILE: libc::flock =
+    libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
 
 pub fn busy() -> io::Error {
     io::Error::other("another recording is writing to it")
@@ -24,8 +24,7 @@ pub fn busy() -> io::Error {
 pub fn is_refused_lock(descriptor: c_int, command: c_int) -> bool {
     let is_regular =
         sys::status(descriptor, c"").is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG);
-    let whole =
-        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    let whole = WHOLE_FILE;
     let arguments = [descriptor as usize, command as usize, &raw const whole as usize];
     // SAFETY: the kernel only reads the structure.
     is_regular
@@ -91,13 +90,16 @@ pub fn reserve(file: &File, bytes: usize) -> io::Result<()> {
     }
 }
 
-fn is_live_ring(path: &Path) -> bool {
-    let mut magic = [0; ring::MAGIC.len()];
-    File::options().read(true).write(true).open(path).is_ok_and(|file| {
-        file.read_exact_at(&mut magic, 0).is_ok()
-            && magic == *ring::MAGIC
-            && is_refused_lock(file.as_raw_fd(), libc::F_SETLK)
-    })
+/// Whether a recording, in any process, is writing to the file.
+pub fn is_being_recorded(path: &Path) -> bool {
+    const ASK_FOR_OPENING: usize = 36;
+    let mut lock = WHOLE_FILE;
+    let regular =
+        std::fs::metadata(path).is_ok_and(|file| file.is_file()).then(|| File::open(path));
+    let Some(Ok(file)) = regular else { return false };
+    let arguments = [file.as_raw_fd() as usize, ASK_FOR_OPENING, &raw mut lock as usize];
+    // SAFETY: the kernel reads and writes just that structure.
+    unsafe { sys::call(libc::SYS_fcntl, arguments) }.is_ok() && lock.l_type == WHOLE_FILE.l_type
 }
 
 /// An earlier file is replaced only by a whole one.
@@ -106,7 +108,7 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if std::fs::metadata(path).is_ok_and(|file| !file.is_file()) {
         return write(File::options().write(true).open(path)?);
     }
-    if is_live_ring(path) {
+    if is_being_recorded(path) {
         return Err(busy());
     }
     // Through a symbolic link, not over it.

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use stackbeat_format::write::{Encoder, Entry, file_header};
 
 use super::disk::{self, is_refused_lock, write_unharmed};
+use crate::clock::now_ns;
 use crate::runtime::Error;
 use crate::runtime::collector::Sink;
 use crate::runtime::kept_file::KeptFile;
+
+const RELOCK_INTERVAL_NS: u64 = 500_000_000;
 
 /// The file is left as it was until the first flush, so a start that fails costs no earlier trace.
 pub struct FileBuffer {
@@ -18,6 +21,7 @@ pub struct FileBuffer {
     /// Where to remove the file from, while it is new and still empty.
     unused: Option<PathBuf>,
     written_bytes: u64,
+    relock_ns: u64,
     failure: Option<io::Error>,
 }
 
@@ -46,7 +50,15 @@ impl FileBuffer {
         }
         let unused = is_new.then(|| std::path::absolute(path).ok()).flatten();
         let encoder = Encoder::default();
-        Ok(Self { path: path.into(), file, encoder, unused, written_bytes: 0, failure: None })
+        Ok(Self {
+            path: path.into(),
+            file,
+            encoder,
+            unused,
+            written_bytes: 0,
+            relock_ns: 0,
+            failure: None,
+        })
     }
 
     pub fn has_failed(&self) -> bool {
@@ -71,6 +83,11 @@ impl FileBuffer {
 
     fn write_pending(&mut self) -> io::Result<()> {
         let descriptor = self.file.descriptor()?;
+        // The lock goes whenever the process closes any descriptor of the file.
+        if now_ns() >= self.relock_ns {
+            is_refused_lock(descriptor, libc::F_SETLK);
+            self.relock_ns = now_ns() + RELOCK_INTERVAL_NS;
+        }
         let mut bytes = self.encoder.take_chunks();
         if self.written_bytes == 0 {
             // SAFETY: it takes no pointer. It fails only for a pipe or device, which has no past.

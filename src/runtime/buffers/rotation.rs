@@ -168,7 +168,8 @@ impl RotatingFiles {
         let is_due = match written {
             Some(bytes) => {
                 (self.unwritten_samples, self.has_flushed) = (0, true);
-                self.has_content && (bytes >= self.file_bytes || open_ns >= self.period_ns)
+                let (is_full, is_old) = (bytes >= self.file_bytes, open_ns >= self.period_ns);
+                if self.has_content { is_full || is_old } else { is_full && is_old }
             }
             None => {
                 self.finish_file(time_ns);

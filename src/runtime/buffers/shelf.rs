@@ -4,6 +4,7 @@
 //! whole. The seal is a hash of that name and the file's first bytes, so a file that was copied,
 //! renamed or made by anything else does not have the right one, and is never deleted.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
@@ -26,6 +27,8 @@ pub struct Shelf {
     kind: &'static str,
     max_bytes: u64,
     max_age_ns: u64,
+    /// The stems whose seal the last pruning found right, newest first. There can be thousands.
+    sealed: Cell<Vec<String>>,
 }
 
 fn first_bytes(file: &File) -> io::Result<Vec<u8>> {
@@ -48,7 +51,13 @@ impl Shelf {
     ) -> Result<Self, Error> {
         let absolute = fs::create_dir_all(folder).and_then(|()| fs::canonicalize(folder));
         let refuse = |source| Error::Output { path: folder.into(), source };
-        Ok(Self { folder: absolute.map_err(refuse)?, kind, max_bytes, max_age_ns })
+        Ok(Self {
+            folder: absolute.map_err(refuse)?,
+            kind,
+            max_bytes,
+            max_age_ns,
+            sealed: Cell::default(),
+        })
     }
 
     pub fn new_draft(&self) -> PathBuf {
@@ -71,9 +80,10 @@ impl Shelf {
             let name = entry.file_name();
             let stem = name.to_str().and_then(|name| name.strip_suffix(ending));
             if let Some(stem) = stem.filter(|stem| stem.starts_with(self.kind)) {
-                stems.insert(stems.partition_point(|other: &String| **other < *stem), stem.into());
+                stems.push(stem.into());
             }
         }
+        stems.sort_unstable();
         stems
     }
 
@@ -95,21 +105,24 @@ impl Shelf {
 
     /// Deletes what is too old, and then the oldest until `room` more bytes would fit. `spared` stays.
     pub fn prune(&self, room: u64, spared: Option<&Path>) {
-        let mut total = room;
-        for stem in self.stems(".sbt").iter().rev() {
+        let (mut total, known, mut sealed) = (room, self.sealed.take(), Vec::new());
+        for stem in self.stems(".sbt").into_iter().rev() {
             let (name, unsealed) =
                 (format!("{stem}.sbt"), stem.rsplit_once('-').unwrap_or_default().0);
             let path = self.folder.join(&name);
-            if sealed_name(unsealed, &path).is_ok_and(|sealed| sealed == name)
+            let is_ours = || sealed_name(unsealed, &path).is_ok_and(|sealed| sealed == name);
+            if (known.binary_search_by(|other| stem.cmp(other)).is_ok() || is_ours())
                 && let Ok(file) = fs::metadata(&path)
             {
                 total = total.saturating_add(file.len());
                 let age = file.modified().ok().and_then(|time| time.elapsed().ok());
                 let is_old = age.is_some_and(|age| age.as_nanos() > self.max_age_ns.into());
-                if (is_old || total > self.max_bytes) && spared != Some(&path) {
+                if (is_old || total > self.max_bytes) && spared != Some(&path) && is_ours() {
                     let _ = fs::remove_file(&path);
                 }
+                sealed.push(stem);
             }
         }
+        self.sealed.set(sealed);
     }
 }
