@@ -13,11 +13,11 @@ isolated! {
         });
         let profiler = Profiler::builder().tracers(Tracers::NATIVE | script).start().unwrap();
         let first = profiler.attach_file("first").unwrap();
-        spin(150);
+        spin_for_samples(&profiler, 10);
         profiler.attach_file("second").unwrap();
-        spin(150);
+        spin_for_samples(&profiler, 10);
         profiler.detach(first).unwrap();
-        spin(150);
+        spin_for_samples(&profiler, 10);
         assert!(matches!(profiler.detach(first), Err(Error::NoSuchBuffer)));
         profiler.stop().unwrap();
 

@@ -41,7 +41,7 @@ isolated! {
         assert_refused(Profiler::builder().file("trace"), "already on");
         assert!(profiler.attach_file("trace").unwrap_err().to_string().contains("another recording"));
         assert!(profiler.add_to_whitelist(1).unwrap_err().to_string().contains("no thread 1"));
-        spin(200);
+        spin_for_samples(&profiler, 10);
         drop(profiler);
         assert!(trace_in("trace").samples.len() >= 10);
     }

@@ -2,7 +2,7 @@ use std::hint::black_box;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use stackbeat::{Frames, Ring, TraceResult, Tracer, Tracers};
+use stackbeat::{Frames, Profiler, Ring, TraceResult, Tracer, Tracers};
 use stackbeat_format::Clock;
 use stackbeat_format::read::{Frame, Sample, Stack, Trace};
 
@@ -56,6 +56,14 @@ pub fn spin_until(is_done: impl Fn() -> bool) {
 pub fn spin(milliseconds: u64) {
     let end = thread_cpu() + Duration::from_millis(milliseconds);
     spin_until(|| thread_cpu() >= end);
+}
+
+/// On a busy machine ticks can miss a thread, so CPU time says little about the number of samples.
+pub fn spin_for_samples(profiler: &Profiler, count: u64) {
+    let samples = || profiler.counters().unwrap().samples();
+    profiler.flush().unwrap();
+    let wanted = samples() + count;
+    spin_until(|| samples() >= wanted);
 }
 
 pub fn sleep(milliseconds: u64) {
