@@ -6,6 +6,8 @@ mod sigchain;
 
 use core::ffi::{CStr, c_int, c_void};
 use core::ptr::{null, null_mut};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::vdso;
 use crate::chain::{Action, Handler, previous};
@@ -70,7 +72,6 @@ pub unsafe fn install_handlers(
     signal: c_int,
     handler: Handler,
 ) -> Result<(), Errno> {
-    use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
     static IS_FIRST: AtomicBool = AtomicBool::new(true);
     let is_first = IS_FIRST.swap(false, Relaxed);
     // Reads ask the kernel first, so the built-in tracers can do without recovery.
@@ -178,7 +179,12 @@ fn symbol(name: &CStr) -> *mut c_void {
     }
 }
 
+/// Only the first call takes the loader's lock.
 pub fn learn_process() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if IS_DONE.load(SeqCst) {
+        return;
+    }
     arch::learn_processor();
     // SAFETY: `getauxval` takes any key. The symbols are glibc's, and of these types.
     unsafe {
@@ -199,4 +205,5 @@ pub fn learn_process() {
             clock::use_vdso_function(function);
         }
     }
+    IS_DONE.store(true, SeqCst);
 }
