@@ -13,7 +13,8 @@ pub unsafe fn text_from<'a>(name: *const c_char, length: usize) -> &'a [u8] {
 /// needs no terminator and may be null; it is copied, and cut at 1,024 bytes.
 ///
 /// It does nothing unless profiling is on, or the program runs under `stackbeat record
-/// --instrument`. It is safe in a signal handler.
+/// --instrument`. It is safe in a signal handler, except that a thread's first call makes glibc
+/// allocate if the process has over 32 pthread keys.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_enter_function(
     function: u64,

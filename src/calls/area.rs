@@ -14,7 +14,7 @@ use super::counter::Counter;
 use crate::sys::{self, Descriptor, Errno};
 
 const BLOCKS: usize = 1 << 14;
-pub const EDGES_IN_BLOCK: usize = 55;
+pub const EDGES_IN_BLOCK: usize = 50;
 const LOSSES: [Loss; 3] = [Loss::UnmatchedExits, Loss::CallsTooDeep, Loss::DroppedCalls];
 
 static OURS: AtomicUsize = AtomicUsize::new(0);
@@ -32,10 +32,40 @@ pub struct Edge {
     pub calls: AtomicU64,
     /// The thread's time when the outermost call that is still open began, or 0.
     pub open_since: AtomicU64,
+    /// The [`InnerCalls`] that are open inside that one.
+    pub open_inside: AtomicU64,
     /// Of the calls that have ended. The logger resets the two extremes as it takes them.
     pub cycles: AtomicU64,
     pub min: AtomicU64,
     pub max: AtomicU64,
+}
+
+/// A count of open calls above the sum of their starts, in one word so that the logger sees both
+/// of one moment. The sum is coarse, to last for months.
+#[derive(Clone, Copy)]
+pub struct InnerCalls(pub u64);
+
+impl InnerCalls {
+    const SUM_BITS: u32 = 49;
+    const UNIT_BITS: u32 = 8;
+
+    pub fn count(self) -> u64 {
+        self.0 >> Self::SUM_BITS
+    }
+
+    /// With one more, which began at `start`.
+    #[inline]
+    pub fn with(self, start: u64) -> Self {
+        let sum = self.0.wrapping_add((start >> Self::UNIT_BITS) + 1) % (1 << Self::SUM_BITS);
+        Self((self.count() + 1) << Self::SUM_BITS | sum)
+    }
+
+    /// Their cycles up to `time`, rounded down.
+    pub fn cycles(self, time: u64) -> u64 {
+        let units = self.count().wrapping_mul(time >> Self::UNIT_BITS).wrapping_sub(self.0);
+        let unused = 64 - Self::SUM_BITS;
+        (((units << unused) as i64 >> unused).max(0) as u64) << Self::UNIT_BITS
+    }
 }
 
 /// Only the first block of a chain has one.

@@ -105,7 +105,7 @@ impl Routes {
         let edge = block.edges.get(used as usize)?;
         edge.frames.iter().zip(frames).for_each(|(to, from)| to.store(from, Relaxed));
         edge.birth.store(now_ns() & !1 | u64::from(nested), Relaxed);
-        for sum in [&edge.calls, &edge.open_since, &edge.cycles, &edge.max] {
+        for sum in [&edge.calls, &edge.open_since, &edge.open_inside, &edge.cycles, &edge.max] {
             sum.store(0, Relaxed);
         }
         edge.min.store(u64::MAX, Relaxed);

@@ -9,13 +9,14 @@ use core::sync::atomic::compiler_fence;
 
 use stackbeat_format::Loss;
 
-use super::area::{Area, Edge, Head};
+use super::area::{Area, Edge, Head, InnerCalls};
 use super::counter::ThreadClock;
 use super::table::Route;
 
 /// The first stands for whatever lies below the outermost call.
 const FRAMES: usize = 1 << 15;
 const BUCKETS: usize = 256;
+const EXCESS: usize = 1 << 17;
 
 /// What a hook is told.
 #[derive(Clone, Copy, Default)]
@@ -36,6 +37,8 @@ pub struct Frame {
     pub word: Cell<u64>,
     edge: Cell<Option<&'static Edge>>,
     start: Cell<u64>,
+    /// What was open inside its edge before it.
+    open_inside: Cell<u64>,
     /// The depth of the frame before it in its bucket.
     previous: Cell<u16>,
     /// Whether a frame below it has the same function.
@@ -53,16 +56,23 @@ pub struct Shadow {
     pub costs: Cell<[u64; 2]>,
     /// Where the logger learns the time.
     pub head: Cell<Option<&'static Head>>,
-    /// How many calls are open past the limit, and a bit for the bucket of each one's function.
-    excess: Cell<(u64, u64)>,
+    /// How many calls are open past the limit.
+    excess: Cell<usize>,
     /// Each open function's outermost frame is in a list, which starts here with its depth.
     buckets: [Cell<u16>; BUCKETS],
     frames: [Frame; FRAMES],
+    /// A fingerprint of the function of each call past the limit, as a ring.
+    excess_functions: [Cell<u32>; EXCESS],
+}
+
+#[inline]
+fn fingerprint(function: u64) -> u32 {
+    (function.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }
 
 #[inline]
 fn bucket_of(function: u64) -> usize {
-    (function.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % BUCKETS
+    (fingerprint(function) >> 24) as usize % BUCKETS
 }
 
 impl Shadow {
@@ -153,11 +163,14 @@ impl Shadow {
         frame.edge.set(route.edge);
         frame.start.set(start);
         frame.opened_edge.set(closed_edge.is_some());
+        frame.open_inside.set(route.edge.map_or(0, |edge| edge.open_inside.load(Relaxed)));
         compiler_fence(SeqCst);
         self.depth.set(depth);
         compiler_fence(SeqCst);
         if let Some(edge) = closed_edge {
             edge.open_since.store(start, Relaxed);
+        } else if let Some(edge) = route.edge {
+            edge.open_inside.store(InnerCalls(frame.open_inside.get()).with(start).0, Relaxed);
         }
     }
 
@@ -191,6 +204,8 @@ impl Shadow {
             }
             if frame.opened_edge.get() {
                 edge.open_since.store(0, Release);
+            } else {
+                edge.open_inside.store(frame.open_inside.get(), Release);
             }
         }
         compiler_fence(SeqCst);
@@ -221,20 +236,22 @@ impl Shadow {
     /// For an entry while the stack is full. Its time stays with the top call.
     #[cold]
     pub fn push_excess(&self, function: u64) {
-        self.excess.update(|(count, bits)| (count + 1, bits | 1 << (bucket_of(function) % 64)));
+        self.excess_functions[self.excess.get() % EXCESS].set(fingerprint(function));
+        self.excess.update(|count| count + 1);
         Area::count(Loss::CallsTooDeep);
     }
 
     /// Whether an exit is that of a call past the limit. If it cannot be, they were all jumped over.
     #[cold]
     pub fn pop_excess(&self, function: u64) -> bool {
-        let (count, bits) = self.excess.get();
-        let is_excess = count > 0 && bits >> (bucket_of(function) % 64) & 1 == 1;
-        self.excess.set(if is_excess { (count - 1, bits) } else { (0, 0) });
-        is_excess
+        let mut open = (0..self.excess.get()).rev().take(EXCESS);
+        let found =
+            open.find(|at| self.excess_functions[at % EXCESS].get() == fingerprint(function));
+        self.excess.set(found.unwrap_or(0));
+        found.is_some()
     }
 
     pub fn forget_excess(&self) {
-        self.excess.set((0, 0));
+        self.excess.set(0);
     }
 }

@@ -32,6 +32,20 @@ const SMALLEST_SIGNAL_FRAME: u64 = 1024;
 /// libc runs key destructors in up to four rounds, and the host's may call hooks.
 const DESTRUCTOR_ROUNDS: u8 = 3;
 
+/// The threads that have just given up their state, by their tids: the time in seconds above the tid.
+/// libc calls `free` after the last destructor, and a state made then would pass to the next thread.
+static ENDING: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
+
+fn ending_mark() -> (&'static AtomicU64, u64) {
+    let tid = sys::thread_id();
+    (&ENDING[tid as usize % ENDING.len()], (now_ns() >> 30) << 32 | u64::from(tid))
+}
+
+fn is_ending() -> bool {
+    let (place, mark) = ending_mark();
+    [mark, mark.wrapping_sub(1 << 32)].contains(&place.load(Relaxed))
+}
+
 /// The call that hooks are timed with.
 pub const REHEARSAL: Call = Call { function: 1, site: 0, pc: 0, sp: 1 };
 
@@ -182,7 +196,7 @@ impl Hooks {
     fn create(&'static self, outer: Option<&CallThread>) -> Option<&'static CallThread> {
         let existing = || outer.map_or_else(|| self.current(), |outer| outer.inner.get());
         without_signals(&mut |sampler| {
-            if sampler.is_some() && existing().is_none() {
+            if sampler.is_some() && existing().is_none() && !is_ending() {
                 self.create_key();
                 self.attach_new(outer);
             }
@@ -387,6 +401,8 @@ unsafe extern "C" fn on_exit(thread: *mut c_void) {
         return;
     }
     without_signals(&mut |_| {
+        let (place, mark) = ending_mark();
+        place.store(mark, Relaxed);
         let mut next = Some(outermost);
         while let Some(thread) = next {
             next = thread.inner.get();

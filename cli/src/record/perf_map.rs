@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::time::SystemTime;
 
 use stackbeat::internal::sys::now_ns;
@@ -17,6 +17,7 @@ const MAX_SYMBOLS: usize = 1 << 22;
 const CLOCK_SLACK_NS: u64 = 1_000_000_000;
 /// stdio writes multiples of this, wherever the lines end.
 const BUFFER_BYTES: u64 = 4096;
+const TAIL_BYTES: usize = 32;
 
 #[derive(Default)]
 pub struct PerfMap {
@@ -29,6 +30,8 @@ pub struct PerfMap {
     checked_ns: u64,
     /// Where its last whole line ends.
     offset: u64,
+    /// What came just before that. If it changes, the file has been written anew.
+    tail: [u8; TAIL_BYTES],
 }
 
 impl PerfMap {
@@ -69,9 +72,9 @@ impl PerfMap {
         if size > LARGEST_FILE {
             return Err("it is larger than 1 GiB".into());
         }
-        if size < self.size {
+        if size < self.size || tail_of(file, self.offset) != self.tail {
             self.map.remove(0, u64::MAX, self.checked_ns);
-            self.offset = 0;
+            (self.offset, self.size, self.tail) = (0, 0, [0; TAIL_BYTES]);
         }
         if std::mem::replace(&mut self.size, size) == size {
             return Ok(());
@@ -105,8 +108,15 @@ impl PerfMap {
                 return Err(format!("it has more than {MAX_SYMBOLS} symbols"));
             }
         }
+        self.tail = tail_of(file, self.offset);
         Ok(())
     }
+}
+
+fn tail_of(file: &File, end: u64) -> [u8; TAIL_BYTES] {
+    let (mut tail, length) = ([0; TAIL_BYTES], end.min(TAIL_BYTES as u64));
+    let _ = file.read_exact_at(&mut tail[..length as usize], end - length);
+    tail
 }
 
 /// `None` while the process has written no map. Anyone can put a file into `/tmp`.

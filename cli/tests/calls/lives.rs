@@ -178,3 +178,14 @@ fn another_tools_hooks_keep_working() {
     let symbols = folder.run(libraries).stdout;
     assert!(symbols.contains("stackbeat_enter_function") && !symbols.contains("__cyg_profile"));
 }
+
+#[test]
+fn recursion_that_never_returns_has_no_time_of_its_own() {
+    let folder = Folder::new();
+    compile(&folder, "gcc", "open_recursion.c -O0 -finstrument-functions -o program");
+    folder.run(&format!("{INSTRUMENT} ./program"));
+    let profile = Profile::read(&folder, "trace.sbt");
+    assert_eq!((profile.calls("ping"), profile.calls("pong")), (6, 5));
+    let cycles = profile.exclusive_cycles();
+    assert!(cycles["ping"].abs() + cycles["pong"].abs() < cycles["leaf"] / 2, "{cycles:?}");
+}

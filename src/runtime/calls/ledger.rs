@@ -6,7 +6,7 @@
 use std::io::Read;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use crate::calls::area::{Area, EDGES_IN_BLOCK, Edge, Head};
+use crate::calls::area::{Area, EDGES_IN_BLOCK, Edge, Head, InnerCalls};
 use crate::calls::generated_address;
 use crate::runtime::generated_code::Place;
 
@@ -132,6 +132,7 @@ impl Account {
     fn take_increase(&mut self, time: u64, is_last: bool) -> Option<Increase<'_>> {
         let edge = self.edge;
         let (begun, ended_cycles) = (edge.calls.load(Acquire), edge.cycles.load(Acquire));
+        let inner = InnerCalls(edge.open_inside.load(Acquire));
         let since = edge.open_since.load(Acquire);
         let open_cycles = (since != 0).then(|| time.saturating_sub(since));
         // A store would take the cache line from a thread, or dirty a page, for nothing.
@@ -143,10 +144,12 @@ impl Account {
         if let Some(cycles) = open_cycles.filter(|_| is_last) {
             self.widen_extremes(cycles, cycles);
         }
-        let countable = begun.saturating_sub((open_cycles.is_some() && !is_last).into());
+        let open = u64::from(open_cycles.is_some()) + inner.count();
+        let countable = begun.saturating_sub(if is_last { 0 } else { open });
         let can_count = self.extremes.is_some() || is_last;
         let calls = if can_count { countable.saturating_sub(self.calls) } else { 0 };
         let cycles = ended_cycles.saturating_add(open_cycles.unwrap_or(0));
+        let cycles = cycles.saturating_add(inner.cycles(time));
         let cycles = cycles.saturating_sub(self.cycles);
         (self.calls, self.cycles) = (self.calls + calls, self.cycles + cycles);
         self.has_logged_extremes |= calls > 0;

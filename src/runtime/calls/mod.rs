@@ -39,9 +39,11 @@ pub(super) fn recorder() -> Option<&'static RecorderLink> {
 
 /// Counts and times one call of a function that has no machine code of its own, such as a script's.
 ///
-/// `function` is any number that stands for it, and for no other while a profiler runs. The name is
+/// `function` is any number that stands for it, and for no other while a profiler runs. Reports
+/// merge functions by name, so give each name one number. The name is
 /// copied, and cut at 1,024 bytes. This does nothing unless a profiler runs, or the program runs
-/// under `stackbeat record --instrument`. It is safe in a signal handler.
+/// under `stackbeat record --instrument`. It is safe in a signal handler, except that a thread's
+/// first call makes glibc allocate if the process has over 32 pthread keys.
 #[inline]
 pub fn enter_function(function: u64, name: &[u8]) {
     if calls::is_on() {
