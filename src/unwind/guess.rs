@@ -18,9 +18,9 @@ impl<S: Space> Walk<'_, S> {
         ignores_cfi: bool,
     ) -> Result<Frame, End> {
         if !frame.is_return
-            && let Some(rule) = self.rule_without_record(frame)?
+            && let Some(caller) = self.caller_without_record(frame)?
         {
-            return self.follow_rule(frame, rule).ok_or(End::Broken);
+            return Ok(caller);
         }
         if frame.fp.wrapping_sub(frame.sp) < LARGEST_FRAME
             && !self.space.is_entry_frame(frame.sp)
@@ -44,28 +44,32 @@ impl<S: Space> Walk<'_, S> {
 
     /// For an interrupted function, if it has set up no frame record.
     #[cold]
-    fn rule_without_record(&mut self, frame: Frame) -> Result<Option<Rule>, End> {
+    fn caller_without_record(&mut self, frame: Frame) -> Result<Option<Frame>, End> {
         let isa = self.space.isa();
         // A call through a null pointer has faulted, and the host's handler is running.
-        if frame.pc == 0 {
-            return Ok(Some(isa.entry_rule()));
+        let known = (frame.pc == 0).then_some(isa.entry_rule());
+        if let Some(rule) = known.or_else(|| isa.rule_without_record(self.space, frame.pc)) {
+            return self.follow_rule(frame, rule).map(Some).ok_or(End::Broken);
         }
-        if let Some(rule) = isa.rule_without_record(self.space, frame.pc) {
-            return Ok(Some(rule));
-        }
-        let top = self.follow_rule(frame, isa.entry_rule()).map_or(0, |caller| caller.pc);
+        let Some(caller) = self.follow_rule(frame, isa.entry_rule()) else { return Ok(None) };
+        let top = caller.pc;
         if !self.space.is_in_module(frame.pc)
             || !self.can_return_to(top)
             || self.space.rule_at(top.wrapping_sub(1)) == Rule::NO_CFI
         {
             return Ok(None);
         }
+        // The link register is never stale, or it would lead back here. arm64's vDSO needs this.
+        if isa.link_register().is_some() {
+            let recorded = self.follow_rule(frame, Rule::FRAME_RECORD).map(|caller| caller.pc);
+            return Ok((recorded != Some(top)).then(|| self.with_true_stack_pointer(caller)));
+        }
         // After an indirect call nothing tells a return address from a stale one in a variable.
         let function = isa.direct_call_target(self.space, top).ok_or(End::Broken)?;
         let is_this_leaf = frame.pc.wrapping_sub(function) < LARGEST_LEAF
             && self.space.rule_at(function) == Rule::NO_CFI
             && !isa.begins_frame_record(self.space, function);
-        Ok(is_this_leaf.then_some(isa.entry_rule()))
+        Ok(is_this_leaf.then_some(caller))
     }
 
     /// If so, the record that led to `return_address` was not the current function's, which has no
