@@ -294,7 +294,8 @@ void stackbeat_ring_free(struct stackbeat_ring *ring);
 // needs no terminator and may be null; it is copied, and cut at 1,024 bytes.
 //
 // It does nothing unless profiling is on, or the program runs under `stackbeat record
-// --instrument`. It is safe in a signal handler.
+// --instrument`. It is safe in a signal handler, except that a thread's first call makes glibc
+// allocate if the process has over 32 pthread keys.
 void stackbeat_enter_function(uint64_t function, const char *name, size_t name_length);
 
 // Ends this thread's innermost call of `function`, and any inside it whose exits were skipped. An
