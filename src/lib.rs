@@ -10,9 +10,9 @@
 //!
 //! `stackbeat report app.sbt` then shows where the time went.
 
-// One sample's way: `timers` raise a signal, `signal` handles it, `sample` runs `unwind` and each
-// `tracer` into `slots` of the `channel`, and `runtime` drains those into buffers.
-// Everything outside `runtime` may run in a signal handler; `checks/handler-safety` enforces that.
+// One sample's way: `launch` installs the handlers, `timers` raise a signal, `signal` handles it,
+// `sample` runs `unwind` into `slots` of the `channel`, and `runtime` drains those into buffers.
+// All but `launch` and `runtime` may run in a signal handler; `checks/handler-safety` enforces that.
 
 #![cfg_attr(not(feature = "std"), no_std)]
 #![cfg_attr(not(feature = "std"), allow(dead_code))]
@@ -20,34 +20,23 @@
 
 mod arch;
 mod calls;
-mod catalog;
-mod chain;
 mod channel;
-mod clock;
-mod fault;
 mod labels;
-mod pace;
-mod payload;
+mod launch;
+#[cfg(feature = "std")]
 mod runtime;
 mod sample;
 mod sampler;
-mod settings;
 mod signal;
-mod signal_set;
 mod slots;
-mod spare_stack;
-mod stack_copy;
 mod sys;
-mod text;
 mod threads;
 mod timers;
-#[warn(missing_docs)]
-mod tracer;
 mod unwind;
-mod watch;
 
 use core::sync::atomic;
 
+pub use channel::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS};
 #[cfg(feature = "std")]
 pub use runtime::always_on::api::*;
 #[cfg(feature = "std")]
@@ -60,20 +49,19 @@ pub use runtime::{
     calls::{CallScope, enter_function, exit_function},
     generated_code::{add_symbol, move_symbol, remove_symbol},
 };
-pub use settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS};
-pub use stack_copy::{MAX_COPY_BYTES, MIN_COPY_BYTES};
+pub use sample::stack_copy::{MAX_COPY_BYTES, MIN_COPY_BYTES};
+pub use sample::tracer::{Frames, TraceResult};
 pub use stackbeat_format::{Loss, ThreadState};
-pub use tracer::{Frames, TraceResult};
 
 /// What the `stackbeat` command and its preload library share with this crate. It is no part of
 /// the API, and changes in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::arch::Context;
-    pub use crate::chain::{Action, Handler, previous};
+    pub use crate::channel::payload::Notice;
+    pub use crate::channel::settings::Settings;
     pub use crate::channel::{Channel, Geometry};
-    pub use crate::fault::on_fault;
-    pub use crate::payload::Notice;
+    pub use crate::launch::{fork, hotspot};
     #[cfg(feature = "std")]
     pub use crate::runtime::always_on::internal::*;
     #[cfg(feature = "std")]
@@ -83,14 +71,18 @@ pub mod internal {
         BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink, Snapshot,
         SnapshotFrame, Waits, describe_session, has_art, interval_for_rate, stay_loaded,
     };
-    pub use crate::runtime::{fork, hotspot, launch};
     pub use crate::sampler::Sampler;
-    pub use crate::settings::Settings;
+    pub use crate::signal::chain::{Action, Handler, previous};
+    pub use crate::signal::fault::on_fault;
     pub use crate::signal::{handle_own, is_own, on_signal};
-    pub use crate::signal_set::SignalSet;
-    pub use crate::text::Text;
+    pub use crate::sys::signal_set::SignalSet;
+    pub use crate::sys::text::Text;
     pub use crate::threads::{MAX_THREADS, ThreadIndex};
     pub use crate::timers::Start;
+
+    pub mod launch {
+        pub use crate::launch::*;
+    }
 
     pub mod calls {
         pub use crate::calls::*;
@@ -98,14 +90,14 @@ pub mod internal {
 
     /// What gives the handlers their state.
     pub mod setup {
-        pub use crate::clock::use_vdso_function;
-        pub use crate::tracer::{Callback, register};
+        pub use crate::sample::tracer::{Callback, register};
+        pub use crate::sys::clock::use_vdso_function;
         pub use crate::unwind::hotspot::layout::Layout;
         pub use crate::unwind::loader::{Facts, learn};
     }
 
     pub mod sys {
-        pub use crate::clock::now_ns;
+        pub use crate::sys::clock::now_ns;
         pub use crate::sys::*;
     }
 }

@@ -8,10 +8,11 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use stackbeat_format::Loss;
 
 use crate::channel::Channel;
-use crate::payload::Notice;
-use crate::settings::Settings;
+use crate::channel::payload::Notice;
+use crate::channel::settings::Settings;
+use crate::signal::spare_stack;
 use crate::sys::{self, Errno};
-use crate::{calls, spare_stack, threads, unwind};
+use crate::{calls, threads, unwind};
 
 /// On one cache line, which every handler touches.
 #[repr(align(64))]

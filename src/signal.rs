@@ -1,20 +1,24 @@
 //! The handler of the sampling signal: decides whose signal it is, and whether it becomes a sample.
 
+pub mod chain;
+pub mod fault;
+pub mod spare_stack;
+
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_format::{Clock, Loss, ThreadState};
 
 use crate::arch::Context;
-use crate::clock::now_ns;
-use crate::payload::Purpose;
+use crate::channel::payload::Purpose;
+use crate::channel::settings::Settings;
 use crate::sample::{self, Sample};
 use crate::sampler::Sampler;
-use crate::settings::Settings;
-use crate::signal_set::SignalSet;
+use crate::sys;
+use crate::sys::clock::now_ns;
+use crate::sys::signal_set::SignalSet;
 use crate::threads::{self, Thread, ThreadIndex};
 use crate::timers::{Source, TimerKind};
-use crate::{chain, spare_stack, sys};
 
 /// After this many slow walks in a row a thread rests, so that it always gets on with its work.
 const SLOW_WALKS_BEFORE_REST: u32 = 3;

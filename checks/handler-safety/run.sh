@@ -53,5 +53,5 @@ plant() {
     cp "$4" "$copy/$4"
 }
 plant malloc 'core::hint::black_box(unsafe { libc::malloc(1) });' combine src/unwind/cfi/expression.rs
-plant a_path_to_a_panic 'core::hint::black_box([1, 2][core::hint::black_box(1)]);' make_call src/tracer.rs
+plant a_path_to_a_panic 'core::hint::black_box([1, 2][core::hint::black_box(1)]);' make_call src/sample/tracer.rs
 echo "Handler code is safe, and the check notices a planted malloc and a planted bounds check."

@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use crate::clock::now_ns;
+use crate::sys::clock::now_ns;
 
 #[cfg(target_arch = "x86_64")]
 mod processor {

@@ -5,7 +5,7 @@ use core::hint::black_box;
 use super::routes::key_of;
 use super::shadow::Call;
 use super::thread::{Hooks, REHEARSAL, stack_pointer};
-use crate::payload::JavaFrame;
+use crate::channel::payload::JavaFrame;
 use crate::sampler::Sampler;
 
 /// Longer names are cut.

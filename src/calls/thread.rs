@@ -17,11 +17,11 @@ use super::routes::{Routes, key_of};
 use super::shadow::{Call, Shadow};
 use super::table::Route;
 use super::{EPOCH, UNLOADS};
-use crate::clock::now_ns;
-use crate::runtime::fork;
+use crate::launch::fork;
 use crate::sampler::Sampler;
 use crate::signal::UNBLOCKING_SETS;
-use crate::signal_set::SignalSet;
+use crate::sys::clock::now_ns;
+use crate::sys::signal_set::SignalSet;
 use crate::{arch, sys};
 
 /// For finding a module, which takes more than the host's stack may have left.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::session::Session;
 use super::{Error, Profiler, Ring, Tracers};
 use crate::channel::Geometry;
-use crate::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, Settings};
-use crate::stack_copy::{MAX_COPY_BYTES, MIN_COPY_BYTES};
+use crate::channel::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, Settings};
+use crate::sample::stack_copy::{MAX_COPY_BYTES, MIN_COPY_BYTES};
 
 /// How native stacks are walked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use stackbeat_format::{Loss, NATIVE_TRACER, Outcome};
 
 use super::Profiler;
 use super::session::Session;
-use crate::payload::{JavaFrame, NativeFrame};
+use crate::channel::payload::{JavaFrame, NativeFrame};
 use crate::sample::{DEFERRALS, announce};
 use crate::slots::SlotState;
 use crate::sys;

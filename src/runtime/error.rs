@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
+use crate::channel::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS};
 use crate::labels::MAX_LABEL_SETS;
-use crate::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS};
 use crate::sys::Errno;
 
 /// Why a call failed. The host, and any trace written earlier, are as they were.

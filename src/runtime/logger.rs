@@ -11,8 +11,8 @@ use super::always_on::{Budget, Callbacks, markers};
 use super::buffers::{Buffer, MultiBufferLogger};
 use super::collector::{Collector, Sink};
 use super::{BufferId, Error};
-use crate::clock::now_ns;
 use crate::sampler::Sampler;
+use crate::sys::clock::now_ns;
 use crate::{labels, sys};
 
 /// With no samples, less CPU time than this is not worth a record, so an idle trace does not grow.

@@ -9,8 +9,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use crate::signal_set::SignalSet;
 use crate::sys;
+use crate::sys::signal_set::SignalSet;
 
 struct Start {
     tid: Arc<AtomicU32>,

@@ -5,12 +5,10 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::{Mutex, MutexGuard};
 
-use super::fork;
-use crate::sys;
+use crate::launch::fork::Identity;
 
 struct Cell<T> {
-    /// The pid alone can repeat in a new pid namespace.
-    owner: (u32, u32),
+    owner: Identity,
     value: Mutex<T>,
 }
 
@@ -24,7 +22,7 @@ impl<T: Default> PerProcess<T> {
     }
 
     pub fn lock(&'static self) -> MutexGuard<'static, T> {
-        let owner = (sys::process_id(), fork::generation());
+        let owner = Identity::current();
         loop {
             let current = self.0.load(Acquire);
             // SAFETY: it is null, or a box that is never freed.

@@ -1,7 +1,7 @@
 //! When the logger wakes. A wake-up costs more than several samples, so each does all that is near.
 
-use crate::clock::now_ns;
 use crate::sys;
+use crate::sys::clock::now_ns;
 
 /// How long a sample may wait for the logger, and so about how much a kill can lose.
 pub const DRAIN_INTERVAL_NS: u64 = 75_000_000;

@@ -6,20 +6,20 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::buffers::{Buffer, FileBuffer, RingBuffer};
 use super::detector::Detector;
-use super::launch::{self, FAULT_SIGNALS, Sigaction};
 use super::logger::Logger;
 use super::own_thread::OwnThread;
 use super::per_process::PerProcess;
 use super::schedule::{DRAIN_INTERVAL_NS, Schedule};
-use super::{Builder, Error, Waits, fork, lock};
-use crate::chain::Handler;
+use super::{Builder, Error, Waits, lock};
 use crate::channel::Channel;
-use crate::clock::now_ns;
-use crate::fault::on_fault;
+use crate::channel::settings::Settings;
+use crate::launch::fork::{self, Identity};
+use crate::launch::{self, FAULT_SIGNALS, Sigaction};
 use crate::sampler::Sampler;
-use crate::settings::Settings;
+use crate::signal::chain::Handler;
+use crate::signal::fault::on_fault;
 use crate::signal::on_signal;
-use crate::sys;
+use crate::sys::clock::now_ns;
 
 const SIGACTION: Sigaction = Sigaction::EMBEDDED;
 
@@ -55,15 +55,11 @@ pub struct Session {
     is_stopping: AtomicBool,
     thread: Mutex<Option<OwnThread>>,
     turn: Mutex<Option<Turn>>,
-    origin: (u32, u32),
+    origin: Identity,
 }
 
 /// Where threads that register themselves find the session.
 static CURRENT: PerProcess<Weak<Session>> = PerProcess::new();
-
-fn origin() -> (u32, u32) {
-    (sys::process_id(), fork::generation())
-}
 
 impl Session {
     /// Does all that needs the loader's lock, after which a start does not.
@@ -96,7 +92,7 @@ impl Session {
             is_stopping: AtomicBool::new(false),
             thread: Mutex::new(None),
             turn: Mutex::new(Some(turn)),
-            origin: origin(),
+            origin: Identity::current(),
         });
         // SAFETY: we have the turn, and `stop` deactivates it before the session can be freed.
         unsafe { session.sampler.activate() };
@@ -132,7 +128,7 @@ impl Session {
 
     /// Fails in a forked child, where the locks may be held by threads that do not exist.
     pub fn check_process(&self) -> Result<(), Error> {
-        (self.origin == origin()).then_some(()).ok_or(Error::NotRunning)
+        (self.origin == Identity::current()).then_some(()).ok_or(Error::NotRunning)
     }
 
     pub fn with_detector<T>(

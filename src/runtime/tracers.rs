@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use stackbeat_format::{ART_TRACER, NATIVE_TRACER};
 
 use super::Error;
-use crate::tracer::{self, Callback, Frames, TraceResult};
+use crate::sample::tracer::{self, Callback, Frames, TraceResult};
 
 /// Walks a stack that the native unwinder cannot see, such as a script engine's.
 ///

@@ -13,9 +13,9 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use stackbeat_format::Loss;
 
-use crate::clock::now_ns;
+use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
-use crate::settings::Settings;
+use crate::sys::clock::now_ns;
 use crate::sys::{self, Errno};
 use crate::threads::{self, Thread, ThreadIndex};
 use perf_event::PerfEvent;

@@ -4,12 +4,12 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::source::request_value;
 use super::{Start, ThreadTimers, TimerKind};
-use crate::clock::now_ns;
+use crate::channel::settings::Settings;
+use crate::channel::watch::Watch;
 use crate::sampler::Sampler;
-use crate::settings::Settings;
 use crate::sys::Errno;
+use crate::sys::clock::now_ns;
 use crate::threads::{Thread, ThreadIndex};
-use crate::watch::Watch;
 
 /// With many threads, wall intervals stretch to hold a process to 25,000 signals a second.
 pub const WALL_NS_PER_THREAD: u64 = 40_000;

@@ -4,10 +4,10 @@ use stackbeat_format::Loss;
 
 use super::Memory;
 use super::loader::{self, Loaded, Origin};
-use crate::payload::Notice;
+use crate::channel::payload::Notice;
 use crate::sampler::Sampler;
 use crate::sys;
-use crate::text::Text;
+use crate::sys::text::Text;
 
 pub const PATH_BYTES: usize = 4096;
 const LONGEST_BUILD_ID: usize = 64;

@@ -9,8 +9,8 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, fence};
 use super::Memory;
 use super::identify::{PATH_BYTES, announce};
 use super::loader::{self, Loaded};
-use crate::catalog::hash_bytes;
-use crate::payload::NativeFrame;
+use crate::channel::catalog::hash_bytes;
+use crate::channel::payload::NativeFrame;
 use crate::sampler::Sampler;
 
 const INDEX_BITS: u32 = 10;

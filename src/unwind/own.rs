@@ -19,9 +19,9 @@ use super::trail::{Step, Trail};
 use super::walk::{Method, walk};
 use super::{Memory, OwnMemory, cache, loader};
 use crate::arch::{Context, guarded_load};
-use crate::payload::NativeFrame;
+use crate::channel::payload::NativeFrame;
+use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
-use crate::settings::Settings;
 use crate::threads::Thread;
 
 struct OwnSpace<'a> {

@@ -3,8 +3,8 @@
 use core::ffi::c_void;
 
 use super::{guarded, untagged};
-use crate::signal_set::SignalSet;
 use crate::sys;
+use crate::sys::signal_set::SignalSet;
 
 const INSTRUCTION_BYTES: u64 = 4;
 const SVC_0: u32 = 0xd400_0001;

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use stackbeat_format::write::Entry;
 
 use crate::channel::Channel;
-use crate::clock::now_ns;
 use crate::runtime::collector::{Collector, Sink};
 use crate::runtime::{Error, Profiler};
 use crate::sys;
+use crate::sys::clock::now_ns;
 
 /// The cost is judged over at least this long.
 const WINDOW_NS: u64 = 250_000_000;

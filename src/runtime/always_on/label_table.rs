@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 use stackbeat_format::{LabelSet, Loss};
 
-use crate::catalog::hash_bytes;
 use crate::channel::Channel;
+use crate::channel::catalog::hash_bytes;
 use crate::labels::{self, DRAINS, MAX_LABEL_SETS, SAMPLED_AT};
 use crate::runtime::{Error, lock};
 

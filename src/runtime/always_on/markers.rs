@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use stackbeat_format::write::Entry;
 use stackbeat_format::{Loss, Marker, Process, Thread};
 
-use crate::clock::now_ns;
 use crate::runtime::collector::Sink;
 use crate::runtime::{Error, PerProcess, register_thread};
 use crate::sampler::Sampler;
+use crate::sys::clock::now_ns;
 use crate::{sys, threads};
 
 const MAX_NAME_BYTES: u64 = 256;

@@ -13,7 +13,6 @@ use stackbeat_format::write::{Encoder, Entry};
 use super::hang_capture::{Hang, HangCapture};
 use super::work::{self, Overdue, WATCHDOG};
 use super::{Callbacks, markers, this_thread};
-use crate::clock::now_ns;
 use crate::runtime::buffers::disk::{complain, write_unharmed};
 use crate::runtime::buffers::shelf::Shelf;
 use crate::runtime::own_thread::OwnThread;
@@ -21,6 +20,7 @@ use crate::runtime::session::Session;
 use crate::runtime::waits::task::Task;
 use crate::runtime::{Error, PerProcess, Ring};
 use crate::sys;
+use crate::sys::clock::now_ns;
 
 const SAMPLE_INTERVAL_NS: u64 = 2_000_000;
 const ANSWER_TIMEOUT: Duration = Duration::from_millis(50);

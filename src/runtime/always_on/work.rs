@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use super::this_thread;
-use crate::clock::now_ns;
+use crate::sys::clock::now_ns;
 use crate::{labels, sys};
 
 /// A shorter deadline would have the watchdog awake all the time.

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::descriptor::{Descriptor, Entry, State};
 use super::dex::Dex;
-use crate::clock::now_ns;
 use crate::runtime::outside::tables::debug_info::DebugInfo;
 use crate::runtime::outside::target::Target;
+use crate::sys::clock::now_ns;
 use crate::unwind::Memory;
 
 /// The zygote adds to the list without touching this process's seqlock.

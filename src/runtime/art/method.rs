@@ -1,7 +1,7 @@
 //! A Java method's names, from a dex file or from a symbol that ART wrote.
 
 use crate::channel::Channel;
-use crate::payload::JavaFrame;
+use crate::channel::payload::JavaFrame;
 
 #[derive(Default)]
 #[cfg_attr(test, derive(Debug, PartialEq))]

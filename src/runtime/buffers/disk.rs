@@ -6,8 +6,8 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use crate::clock::now_ns;
-use crate::signal_set::SignalSet;
+use crate::sys::clock::now_ns;
+use crate::sys::signal_set::SignalSet;
 use crate::sys::{self, Errno};
 
 /// A lock that belongs to one opening of a file, and so lasts as long as a mapping of it.

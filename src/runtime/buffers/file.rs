@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use stackbeat_format::write::{Encoder, Entry, file_header};
 
 use super::disk::{self, is_refused_lock, write_unharmed};
-use crate::clock::now_ns;
 use crate::runtime::Error;
 use crate::runtime::collector::Sink;
 use crate::runtime::kept_file::KeptFile;
+use crate::sys::clock::now_ns;
 
 const RELOCK_INTERVAL_NS: u64 = 500_000_000;
 

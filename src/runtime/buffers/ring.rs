@@ -11,10 +11,10 @@ use stackbeat_format::write::{Encoder, Entry, file_header};
 use super::circle::{Circle, Earlier};
 use super::disk::replace_file;
 use super::segments::Segments;
-use crate::clock::now_ns;
+use crate::launch::fork::{self, Identity};
 use crate::runtime::collector::Sink;
-use crate::runtime::{Error, Profiler, fork, lock};
-use crate::sys;
+use crate::runtime::{Error, Profiler, lock};
+use crate::sys::clock::now_ns;
 
 /// A new frame takes up to 32 bytes, and one stack may have a quarter of the ring.
 const BYTES_PER_FRAME: usize = 128;
@@ -23,7 +23,7 @@ const BYTES_PER_FRAME: usize = 128;
 #[derive(Clone)]
 pub struct Ring {
     contents: Arc<Mutex<Contents>>,
-    origin: (u32, u32),
+    origin: Identity,
 }
 
 struct Contents {
@@ -79,13 +79,13 @@ impl Ring {
         let contents =
             Contents { circle, path, keep_ns, writer, earlier, was_interrupted, failure };
         fork::watch();
-        let origin = (sys::process_id(), fork::generation());
+        let origin = Identity::current();
         Self { contents: Arc::new(Mutex::new(contents)), origin }
     }
 
     /// In a forked child the memory is absent, and the lock may be held by no living thread.
     fn contents(&self) -> Result<MutexGuard<'_, Contents>, Error> {
-        let is_ours = self.origin == (sys::process_id(), fork::generation());
+        let is_ours = self.origin == Identity::current();
         is_ours.then(|| lock(&self.contents)).ok_or(Error::RingInUse)
     }
 

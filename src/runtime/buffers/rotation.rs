@@ -11,10 +11,10 @@ use stackbeat_format::write::Entry;
 use super::preamble::Preamble;
 use super::shelf::Shelf;
 use super::{Buffer, BufferId, FileBuffer};
-use crate::clock::now_ns;
 use crate::runtime::always_on::Callbacks;
 use crate::runtime::collector::Sink;
 use crate::runtime::{Error, Profiler};
+use crate::sys::clock::now_ns;
 
 /// A file is finished early once it takes this part of the total.
 const FILES: u64 = 8;

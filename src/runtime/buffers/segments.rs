@@ -8,7 +8,7 @@ use stackbeat_format::{Loss, Note};
 
 use super::circle::Circle;
 use super::preamble::Preamble;
-use crate::clock::now_ns;
+use crate::sys::clock::now_ns;
 
 /// A segment takes this part of the ring's size or time, at most.
 const SEGMENTS: u64 = 8;

@@ -14,7 +14,7 @@ use std::time::UNIX_EPOCH;
 use stackbeat_format::write::file_header;
 
 use super::disk::is_refused_lock;
-use crate::catalog::hash_bytes;
+use crate::channel::catalog::hash_bytes;
 use crate::runtime::Error;
 use crate::sys;
 

@@ -9,9 +9,9 @@ use super::{Collector, Definitions, Sink, known_process};
 use crate::calls::area::Area;
 use crate::calls::counter::Counter;
 use crate::channel::Channel;
-use crate::clock::now_ns;
 use crate::runtime::calls::{Increase, Ledger};
 use crate::runtime::generated_code::{CodeNames, Place};
+use crate::sys::clock::now_ns;
 use crate::{calls, sys, threads};
 
 /// Batches come more rarely as they grow, which bounds how fast a trace can grow.

@@ -9,10 +9,10 @@ use stackbeat_format::{
 };
 
 use crate::calls::generated_address;
-use crate::catalog::Catalog;
-use crate::payload::{self, Header, JavaFrame, NativeFrame};
+use crate::channel::catalog::Catalog;
+use crate::channel::payload::{self, Header, JavaFrame, NativeFrame};
+use crate::channel::settings::Settings;
 use crate::runtime::generated_code::{CodeNames, Place, own_place};
-use crate::settings::Settings;
 
 /// Past this the table starts afresh, which bounds its memory. Tracers give names again.
 const MAX_NAMES: usize = 100_000;

@@ -16,11 +16,11 @@ use stackbeat_format::{
 use super::ThreadStack;
 use super::always_on::labels_of_sample;
 use crate::channel::Channel;
-use crate::clock::now_ns;
-use crate::payload::{Header, Notice, Purpose};
+use crate::channel::payload::{Header, Notice, Purpose};
+use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
-use crate::settings::Settings;
 use crate::slots::SlotState;
+use crate::sys::clock::now_ns;
 use definitions::Definitions;
 use unwinding::Unwinder;
 use walked::Taken;

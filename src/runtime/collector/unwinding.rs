@@ -4,11 +4,11 @@ use stackbeat_format::{HOTSPOT_TRACER, NATIVE_TRACER, Outcome};
 
 use super::{Collector, KnownProcess, Sink, Taken, Walked};
 use crate::channel::Channel;
-use crate::payload::Header;
+use crate::channel::payload::Header;
 use crate::runtime::outside::live::{OtherProcess, ThisProcess};
 use crate::runtime::outside::{Outside, ThreadImage};
 use crate::sample::keep_java_frames;
-use crate::stack_copy::PREFIX_WORDS;
+use crate::sample::stack_copy::PREFIX_WORDS;
 use crate::unwind::cfi::Registers;
 use crate::unwind::hotspot::layout::Layout;
 use crate::unwind::isa::Isa;

@@ -2,9 +2,9 @@
 
 use stackbeat_format::Outcome;
 
-use crate::catalog::hash_bytes;
 use crate::channel::Channel;
-use crate::payload::{Header, Purpose};
+use crate::channel::catalog::hash_bytes;
+use crate::channel::payload::{Header, Purpose};
 use crate::sample::{DEFERRALS, announce};
 use crate::slots::{Owner, SlotState};
 

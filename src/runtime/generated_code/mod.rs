@@ -11,7 +11,7 @@ use stackbeat_format::Process;
 
 use super::calls::recorder;
 use super::{Error, lock, stay_loaded};
-use crate::clock::now_ns;
+use crate::sys::clock::now_ns;
 pub use map::{CodeMap, Place, Symbol};
 
 /// This process's. It outlasts profilers, since code is often generated before one starts.

@@ -6,9 +6,9 @@ use stackbeat_format::Loss;
 
 use super::target::Target;
 use crate::channel::Channel;
-use crate::clock::now_ns;
-use crate::payload::{NativeFrame, Notice};
+use crate::channel::payload::{NativeFrame, Notice};
 use crate::sys;
+use crate::sys::clock::now_ns;
 use crate::unwind::isa::Isa;
 use crate::unwind::{Image, Memory};
 

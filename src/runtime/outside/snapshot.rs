@@ -13,9 +13,9 @@ use super::tables::debug_info::DebugInfo;
 use super::tables::files;
 use super::target::{BLOCK_BYTES, Source};
 use super::{Outside, ThreadImage};
+use crate::channel::payload::{JavaFrame, NativeFrame};
+use crate::channel::settings::{MAX_DEPTH, Settings};
 use crate::channel::{Channel, Geometry};
-use crate::payload::{JavaFrame, NativeFrame};
-use crate::settings::{MAX_DEPTH, Settings};
 use crate::unwind::cfi::Registers;
 use crate::unwind::isa::Isa;
 

@@ -15,7 +15,7 @@ use super::maps::Region;
 use super::modules::{Audience, Module, Modules};
 use super::target::Target;
 use crate::channel::Channel;
-use crate::payload::NativeFrame;
+use crate::channel::payload::NativeFrame;
 use crate::runtime::art::{Art, JitCode, Method};
 use crate::unwind::Memory;
 use crate::unwind::cfi::{Row, Saved};

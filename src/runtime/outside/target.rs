@@ -1,7 +1,7 @@
 //! The memory and maps of the process that is unwound, read in ways that cannot fault.
 
 use super::maps::Maps;
-use crate::clock::now_ns;
+use crate::sys::clock::now_ns;
 use crate::unwind::Memory;
 use crate::unwind::isa::Isa;
 

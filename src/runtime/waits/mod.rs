@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::collector::{Collector, Sink};
 use crate::channel::Channel;
-use crate::clock::now_ns;
-use crate::settings::Settings;
+use crate::channel::settings::Settings;
+use crate::sys::clock::now_ns;
 use crate::timers::{WALL_NS_PER_THREAD, random_up_to};
 use watched::{Round, Watched};
 

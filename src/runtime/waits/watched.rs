@@ -6,11 +6,11 @@ use stackbeat_format::{Clock, Loss, ThreadState};
 
 use super::task::{Activity, Progress, Task};
 use crate::channel::Channel;
+use crate::channel::payload::{Header, Purpose, StateCode};
+use crate::channel::watch::Watch;
 use crate::labels;
-use crate::payload::{Header, Purpose, StateCode};
 use crate::runtime::collector::{Collector, Sink, Walked};
 use crate::timers::send_request;
-use crate::watch::Watch;
 
 /// A thread that uses less CPU time than this after our signal has only gone back to its wait.
 const RETURN_TO_WAIT_NS: u64 = 2_000_000;

@@ -11,7 +11,7 @@ use super::{Registers, Row, Saved};
 use crate::unwind::{Cursor, Image, OwnMemory, loader};
 
 fn load(library: &CStr, symbol: &CStr) -> Image {
-    crate::runtime::launch::learn_process();
+    crate::launch::learn_process();
     // SAFETY: both names are terminated, and the libraries are the system's.
     let inside =
         unsafe { libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), symbol.as_ptr()) };

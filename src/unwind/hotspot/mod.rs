@@ -16,7 +16,7 @@ use super::isa::Isa;
 use super::space::Frame;
 use super::walk::End;
 use crate::channel::Channel;
-use crate::payload::JavaFrame;
+use crate::channel::payload::JavaFrame;
 pub use code_cache::bounds;
 use code_cache::{Blob, BlobKind, Jvm};
 use frames::Built;

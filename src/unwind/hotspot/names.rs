@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::code_cache::Jvm;
 use crate::channel::Channel;
-use crate::payload::JavaFrame;
+use crate::channel::payload::JavaFrame;
 use crate::unwind::Memory;
 use crate::unwind::cache::CheckedWord;
 
@@ -163,7 +163,7 @@ impl Jvm<'_> {
         let key = Key::of([self.process, name]);
         key.get().unwrap_or_else(|| {
             let mut buffer = [0; 80];
-            let mut text = crate::text::Text::new(&mut buffer);
+            let mut text = crate::sys::text::Text::new(&mut buffer);
             text.push(b"[");
             let letters =
                 (0..64).map_while(|at| self.byte(name.wrapping_add(at)).filter(|&byte| byte != 0));

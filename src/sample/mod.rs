@@ -1,18 +1,22 @@
 //! Takes one sample: runs each enabled tracer into a slot, and hands the slots to the logger.
 
+pub mod stack_copy;
+#[warn(missing_docs)]
+pub mod tracer;
+
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER, ThreadState};
 
 use crate::arch::Context;
-use crate::payload::{Header, JavaFrame, Purpose, StateCode};
+use crate::channel::payload::{Header, JavaFrame, Purpose, StateCode};
 use crate::sampler::Sampler;
-use crate::signal_set::SignalSet;
 use crate::slots::{Claim, Owner};
+use crate::sys::signal_set::SignalSet;
 use crate::threads::Thread;
-use crate::tracer::{self, FIRST_HOST_TRACER};
-use crate::{labels, stack_copy, sys, unwind};
+use crate::{labels, sys, unwind};
+use tracer::FIRST_HOST_TRACER;
 
 /// Counts deferred samples. The thread that completes them sleeps on it.
 pub static DEFERRALS: AtomicU32 = AtomicU32::new(0);

@@ -5,8 +5,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use crate::arch::Context;
-use crate::signal_set::SignalSet;
 use crate::sys;
+use crate::sys::signal_set::SignalSet;
 use crate::timers::copy_tag;
 
 pub type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);

@@ -4,20 +4,26 @@
 //! it, so a killed process loses nothing. A host can write over it by mistake, so each side keeps
 //! its own copy of the sizes, and checks every index and length that it reads.
 
+pub mod catalog;
+pub mod pace;
+pub mod payload;
+pub mod settings;
+pub mod watch;
+
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use stackbeat_format::Loss;
 
-use crate::catalog::Catalog;
-use crate::clock::now_ns;
-use crate::pace::Pace;
-use crate::payload::{Header, JumpBuffer, Notice, Payload};
-use crate::settings::{MAX_DEPTH, MAX_SLOTS, Settings};
+use crate::sample::stack_copy::{MAX_COPY_BYTES, PREFIX_WORDS};
 use crate::slots::{Claim, Control, Owner, Slots};
-use crate::stack_copy::{MAX_COPY_BYTES, PREFIX_WORDS};
+use crate::sys::clock::now_ns;
 use crate::sys::{self, Descriptor, Errno};
-use crate::watch::Watches;
+use catalog::Catalog;
+use pace::Pace;
+use payload::{Header, JumpBuffer, Notice, Payload};
+use settings::{MAX_DEPTH, MAX_SLOTS, Settings};
+use watch::Watches;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"SBchan01");
 const CACHE_LINE: usize = 64;

@@ -8,7 +8,7 @@ use stackbeat_format::{Loss, Outcome};
 
 use crate::arch::{self, Context};
 use crate::channel::Channel;
-use crate::payload::{JumpBuffer, NAME_PREFIX_BYTES, Payload, name_prefix};
+use crate::channel::payload::{JumpBuffer, NAME_PREFIX_BYTES, Payload, name_prefix};
 
 /// Lower numbers are for built-in tracers.
 pub const FIRST_HOST_TRACER: usize = 8;

@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char, c_void};
 use core::num::NonZeroU64;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::payload::Notice;
+use crate::channel::payload::Notice;
 use crate::sampler::Sampler;
 use crate::sys;
 use crate::unwind::hotspot::layout::{Layout, Part};

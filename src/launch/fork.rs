@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
 
 use crate::sampler::Sampler;
 use crate::signal::UNBLOCKING_SETS;
-use crate::signal_set::SignalSet;
+use crate::sys::{self, signal_set::SignalSet};
 
 /// A thread inside `fork` for which we blocked a signal. Thread-local storage could allocate.
 struct Blocked {
@@ -24,6 +24,16 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// Differs between a process and a child that it forked after `watch`.
 pub fn generation() -> u32 {
     GENERATION.load(Relaxed)
+}
+
+/// Tells this process from any that it forks. The pid alone can repeat in a new pid namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity(u32, u32);
+
+impl Identity {
+    pub fn current() -> Self {
+        Self(sys::process_id(), generation())
+    }
 }
 
 /// Registers the fork handlers, once.

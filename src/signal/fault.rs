@@ -5,8 +5,9 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::arch::Context;
 use crate::sampler::Sampler;
+use crate::signal::chain;
 use crate::slots::{Owner, SlotState};
-use crate::{chain, sys};
+use crate::sys;
 
 static EXPECTS_REORDERING: AtomicBool = AtomicBool::new(false);
 

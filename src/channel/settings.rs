@@ -67,7 +67,7 @@ impl Settings {
 
     /// Whether any tracer that the host registered is on.
     pub fn has_host_tracers(&self) -> bool {
-        self.tracers >> crate::tracer::FIRST_HOST_TRACER != 0
+        self.tracers >> crate::sample::tracer::FIRST_HOST_TRACER != 0
     }
 
     pub fn set(&mut self, flag: u32, on: bool) {

@@ -1,5 +1,9 @@
 //! The system calls that the sampler makes.
 
+pub mod clock;
+pub mod signal_set;
+pub mod text;
+
 use core::ffi::{CStr, c_int};
 use core::sync::atomic::AtomicU32;
 

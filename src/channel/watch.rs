@@ -4,8 +4,8 @@
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
-use crate::clock::now_ns;
 use crate::sys;
+use crate::sys::clock::now_ns;
 use crate::threads::MAX_THREADS;
 
 const LONGEST_SIGNALLING_NS: u64 = 500_000_000;

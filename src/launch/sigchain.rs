@@ -20,7 +20,7 @@ fn libcs_own() -> Option<*mut c_void> {
         let library = libc::dlopen(LIBC.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
         (!library.is_null()).then(|| libc::dlsym(library, c"sigaction".as_ptr()))?
     };
-    crate::fault::expect_reordering();
+    crate::signal::fault::expect_reordering();
     (!function.is_null()).then_some(function)
 }
 

@@ -2,23 +2,26 @@
 //!
 //! Handlers stay installed for good, since a signal can be pending long after its timer is gone.
 
+pub mod fork;
+pub mod hotspot;
 mod sigchain;
+mod vdso;
 
 use core::ffi::{CStr, c_int, c_void};
 use core::ptr::{null, null_mut};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::vdso;
-use crate::chain::{Action, Handler, previous};
+use crate::arch;
 use crate::channel::Channel;
-use crate::fault::on_fault;
 use crate::sampler::Sampler;
-use crate::signal_set::SignalSet;
+use crate::signal::chain::{Action, Handler, previous};
+use crate::signal::fault::on_fault;
+use crate::sys::clock;
+use crate::sys::signal_set::SignalSet;
 use crate::sys::{self, Errno};
 use crate::unwind::hotspot::layout::Layout;
 use crate::unwind::loader::{self, Facts};
-use crate::{arch, clock};
 
 pub const FAULT_SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 

@@ -4,8 +4,8 @@ use core::sync::atomic::AtomicU64;
 
 use stackbeat_format::{Loss, ThreadState};
 
-use crate::catalog::Identity;
 use crate::channel::Channel;
+use crate::channel::catalog::Identity;
 
 /// Describes a sample, or with `notice` set something else that the logger must hear of.
 #[derive(Clone, Copy, Default)]
