@@ -57,6 +57,27 @@ impl Rule {
         }
     }
 
+    /// Makes the row agree with this rule, if that was read from a prologue or an epilogue.
+    pub(super) fn correct(self, isa: Isa, row: &mut Row) {
+        if self.kind() != Kind::FromStackPointer || Self::simple(isa, row) == Some(self) {
+            return;
+        }
+        let frame_bytes = self.cfa_offset() as i64;
+        (row.cfa.register, row.cfa.offset) = (isa.stack_pointer() as u64, frame_bytes);
+        let below_cfa =
+            |bytes| if bytes == 0 { Saved::Unchanged } else { Saved::At(-(bytes as i64)) };
+        for (register, saved) in row.registers.iter_mut().enumerate() {
+            if register as u64 == row.return_column {
+                *saved = below_cfa(self.return_address_below_cfa());
+            } else if register == isa.frame_pointer() {
+                *saved = below_cfa(self.frame_pointer_below_cfa());
+            } else if matches!(*saved, Saved::At(offset) if offset < -frame_bytes) {
+                // It has been popped.
+                *saved = Saved::Unchanged;
+            }
+        }
+    }
+
     /// Takes bytes, and gives `None` if they do not fit.
     pub(super) fn checked(
         kind: Kind,

@@ -119,13 +119,13 @@ impl<S: Space> Walk<'_, S> {
                 {
                     match self.follow_rule(frame, rule) {
                         Some(caller) => Ok(caller),
-                        None if S::MAY_LACK_REGISTERS => self.follow_row(frame, method, word),
+                        None if S::MAY_LACK_REGISTERS => self.follow_row(frame, rule, method, word),
                         None => Err(End::Broken),
                     }
                 }
                 Kind::Root => Err(End::Root),
                 Kind::NoCfi => self.guess(frame, came_by_frame_pointer, ignores_cfi),
-                _ => self.follow_row(frame, method, word),
+                _ => self.follow_row(frame, rule, method, word),
             };
             let caller = match caller {
                 Ok(caller) => caller,
@@ -141,7 +141,7 @@ impl<S: Space> Walk<'_, S> {
             }
             // bionic ends a thread's stack in this way. Elsewhere it is a walk gone wrong.
             if cfg!(all(target_os = "android", target_arch = "aarch64"))
-                && caller.pc == 0
+                && (caller.pc, caller.fp) == (0, 0)
                 && rule.kind() != Kind::NoCfi
             {
                 return (count, End::Root);
@@ -190,13 +190,22 @@ impl<S: Space> Walk<'_, S> {
 
     /// If the frame is an interpreter's, its method replaces its `word`.
     #[cold]
-    fn follow_row(&mut self, frame: Frame, method: Method, word: &mut u64) -> Result<Frame, End> {
+    fn follow_row(
+        &mut self,
+        frame: Frame,
+        rule: Rule,
+        method: Method,
+        word: &mut u64,
+    ) -> Result<Frame, End> {
         let (isa, address) = (self.space.isa(), frame.address_in_code());
         if isa.is_signal_return(self.space, address) {
             let registers = isa.interrupted_registers(self.space, frame.sp).ok_or(End::Broken)?;
             return Ok(self.track(registers, false));
         }
-        let row = self.space.row_at(address).ok_or(End::Broken)?;
+        let mut row = self.space.row_at(address).ok_or(End::Broken)?;
+        if !frame.is_return {
+            rule.correct(isa, &mut row);
+        }
         let mut callee = self.registers_of(frame);
         if S::MAY_LACK_REGISTERS {
             self.recover_registers(frame, &row, &mut callee);

@@ -139,7 +139,7 @@ fn a_list_that_changes_under_the_reader_gives_no_wrong_name() {
 #[test]
 fn damage_costs_a_frame_its_name_and_is_counted() {
     let app = App::new();
-    let in_lists = [(3, "unknown-version"), (2, "torn-entry"), (1, "locked-list")];
+    let in_lists = [(3, "unknown-version"), (1, "unlisted"), (2, "torn-entry"), (1, "locked-list")];
     let circles = [(1, "circular-list"), (2, "circular-list")];
     let in_files = ["unmapped-file", "no-elf-file", "bad-xz"].map(|scenario| (2, scenario));
     for (version, scenario) in in_lists.into_iter().chain(circles).chain(in_files) {

@@ -92,13 +92,15 @@ fn missing_caller_never_happens() {
 #[cfg_attr(not(target_arch = "aarch64"), ignore = "scripts/test-arm64.sh runs it")]
 fn missing_caller_never_happens_where_cfi_leaves_out_prologues_and_epilogues() {
     let host = Host::new("body_only.c");
-    let run = host.run(Front::Embedded, METHODS[0], "");
-    let stacks = run.stacks("wall");
-    for function in ["returning", "jumping"] {
-        let whole = stacks.matching(|stack| {
-            stack.starts_with(";_start;") && stack.contains(&format!(";main;outer;{function};"))
-        });
-        assert!(whole > 0.05 && whole == stacks.under(function), "{}: {stacks:#?}", run.title);
+    for (words, callers) in [("", "main;outer"), ("tracked", "main;found_by_x19;outer")] {
+        let run = host.run(Front::Embedded, METHODS[0], words);
+        let stacks = run.stacks("wall");
+        for function in ["returning", "jumping"] {
+            let whole = stacks.matching(|stack| {
+                stack.starts_with(";_start;") && stack.contains(&format!(";{callers};{function};"))
+            });
+            assert!(whole > 0.05 && whole == stacks.under(function), "{}: {stacks:#?}", run.title);
+        }
     }
 }
 

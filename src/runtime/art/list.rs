@@ -93,7 +93,8 @@ impl List {
             };
             let Range { start, end } = listed.covers;
             match (start < end, self.span.is_empty()) {
-                (false, _) => self.is_damaged = true,
+                // ART lists an empty file once it has collected all methods of a packed one.
+                (false, _) => self.is_damaged |= matches!(listed.file, File::Damaged),
                 (true, true) => self.span = start..end,
                 (true, false) => self.span = self.span.start.min(start)..self.span.end.max(end),
             }

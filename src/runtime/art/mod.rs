@@ -13,6 +13,7 @@ mod method;
 use std::ops::Range;
 
 use super::outside::live::ThisProcess;
+use super::outside::maps::Region;
 use super::outside::tables::debug_info::{Damaged, DebugInfo};
 use super::outside::tables::elf::{Reader, Sections};
 use super::outside::tables::files;
@@ -76,6 +77,13 @@ pub fn has_art() -> bool {
     let target = &mut Target::new(Isa::HOST, source);
     art.find_descriptors(target);
     art.code.has_known_version(target) && art.dex.has_known_version(target)
+}
+
+/// Android 9 lists no JIT code in an app that is not debuggable, so only this tells whose it is.
+pub fn is_jit_cache(region: &Region) -> bool {
+    let has = |name: &&[u8]| region.path.windows(name.len()).any(|part| part == *name);
+    let names: [&[u8]; 3] = [b"jit-code-cache", b"jit-cache", b"jit-zygote-cache"];
+    region.is_executable && names.iter().any(has)
 }
 
 impl Art {

@@ -16,7 +16,7 @@ use super::modules::{Audience, Module, Modules};
 use super::target::Target;
 use crate::channel::Channel;
 use crate::channel::payload::NativeFrame;
-use crate::runtime::art::{Art, JitCode, Method};
+use crate::runtime::art::{self, Art, JitCode, Method};
 use crate::unwind::Memory;
 use crate::unwind::cfi::{Row, Saved};
 use crate::unwind::rule::Rule;
@@ -38,7 +38,7 @@ enum Code {
     /// In a mapped file that cannot be read, so only its place in there is known.
     Unreadable,
     Jit(JitCode),
-    /// ART compiled it, but its entry is gone or damaged.
+    /// ART compiled it, but its entry is gone, damaged or was never made.
     LostJit,
 }
 
@@ -110,6 +110,7 @@ impl Tables {
         if is_same || self.module().is_some_and(|module| module.image.holds(address)) {
             return;
         }
+        let follows_art = self.art.is_some();
         let mut jit_code = |target: &mut Target, is_unknown| match self
             .art
             .as_mut()?
@@ -125,6 +126,9 @@ impl Tables {
             })
             .or_else(|| jit_code(target, true))
             .unwrap_or_else(|| {
+                if follows_art && target.maps.at(address).is_some_and(art::is_jit_cache) {
+                    return Code::LostJit;
+                }
                 let is_code =
                     |region: &Region| region.is_executable && region.path.starts_with(b"/");
                 let is_hidden =

@@ -1,7 +1,7 @@
 //! The memory and maps of the process that is unwound, read in ways that cannot fault.
 
 use super::maps::Maps;
-use crate::sys::clock::now_ns;
+use crate::sys::{self, clock::now_ns};
 use crate::unwind::Memory;
 use crate::unwind::isa::Isa;
 
@@ -12,6 +12,8 @@ const BLOCKS: usize = 31;
 /// Maps can be read this many times at once, and then once in each period.
 const REREAD_BURST: u64 = 32;
 const REREAD_PERIOD_NS: u64 = 50_000_000;
+/// An app has thousands of mappings, so the period grows with the cost of reading them.
+const REST_FOR_EACH_NS: u64 = 50;
 
 /// A live process, or a snapshot of one.
 pub trait Source: Send {
@@ -65,7 +67,10 @@ impl Target {
         }
         self.rested_at_ns = self.rested_at_ns.max(now_ns) + REREAD_PERIOD_NS;
         self.rereads += 1;
-        self.source.maps().map(|maps| self.maps = maps).is_some()
+        let cpu_ns = || sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
+        let (before_ns, maps) = (cpu_ns(), self.source.maps());
+        self.rested_at_ns += REST_FOR_EACH_NS * cpu_ns().saturating_sub(before_ns);
+        maps.map(|maps| self.maps = maps).is_some()
     }
 }
 

@@ -81,6 +81,7 @@ __attribute__((noipa)) static void odd_turn(void) {
 }
 
 static void damage(void) {
+    if (is("unlisted")) withdraw(hot);
     if (is("torn-entry")) hot.entry->seqlock++;
     if (is("locked-list")) __jit_debug_descriptor.seqlock++;
     if (is("circular-list")) hot.entry->next = hot.entry;

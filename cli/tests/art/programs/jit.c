@@ -1,9 +1,11 @@
-/* Stands in for ART's JIT compiler: code in anonymous memory, and ELF files that describe it. */
+/* Stands in for ART's JIT compiler: code in a memory file, and ELF files that describe it. */
+#define _GNU_SOURCE
 #include <assert.h>
 #include <elf.h>
 #include <lzma.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "stand_in.h"
 
@@ -46,15 +48,21 @@ static const uint8_t INSTRUCTIONS[31] = {
     0x42, 0x0e, 8, 0xcc,
 };
 
-static char *map(size_t bytes, int protection) {
-    char *start = mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+static char *map(size_t bytes, int protection, int file) {
+    char *start = mmap(NULL, bytes, protection, file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0);
     assert(start != MAP_FAILED);
     return start;
 }
 
+static char *map_cache(size_t bytes) {
+    int file = memfd_create("jit-cache", 0), failed = ftruncate(file, bytes);
+    assert(!failed);
+    return map(bytes, PROT_READ | PROT_WRITE | PROT_EXEC, file);
+}
+
 step_function *compile_method(size_t place) {
     static char *cache;
-    if (!cache) cache = map(MAX_METHODS * METHOD_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC);
+    if (!cache) cache = map_cache(MAX_METHODS * METHOD_BYTES);
     assert(place < MAX_METHODS);
     return (step_function *)memcpy(cache + place * METHOD_BYTES, CODE, sizeof CODE);
 }
@@ -82,7 +90,7 @@ static Elf64_Shdr *begin_section(struct builder *elf, const char *name, uint32_t
 
 /* The methods are in the order of their addresses. */
 static struct builder begin_file(const struct method *methods, size_t count) {
-    struct builder elf = {.file = {map(FILE_BYTES, PROT_READ | PROT_WRITE), sizeof(Elf64_Ehdr)}, .names_length = 1};
+    struct builder elf = {.file = {map(FILE_BYTES, PROT_READ | PROT_WRITE, -1), sizeof(Elf64_Ehdr)}, .names_length = 1};
     Elf64_Shdr *text = begin_section(&elf, ".text", SHT_NOBITS);
     text->sh_addr = (uintptr_t)methods[0].code;
     text->sh_size = (uintptr_t)methods[count - 1].code + sizeof CODE - text->sh_addr;
