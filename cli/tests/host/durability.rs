@@ -18,7 +18,9 @@ fn killed_the_trace_lacks_at_most_100_ms() {
 #[test]
 fn killed_recorder_leaves_the_command_running_and_a_trace_that_opens() {
     let host = Host::new("malloc_threads.c");
-    let command = "./host 0.4; kill -KILL $PPID; ./host 0.4; /bin/echo survived";
+    // A kill takes a moment, and a loader that runs just then misses the library.
+    let command = "./host 0.4; kill -KILL $PPID; while kill -0 $PPID 2>/dev/null; do :; done
+                   ./host 0.4; /bin/echo survived";
     let run = host
         .shell(Front::Record, STORM, &format!("PROFILED sh -c '{command}' | cat"))
         .ends_with(137);
