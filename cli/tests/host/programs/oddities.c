@@ -7,6 +7,13 @@
 #include <sys/mman.h>
 #include <sys/time.h>
 
+/* The least that the kernel's sigaltstack accepts. */
+#ifdef __aarch64__
+enum { SMALLEST_STACK = 5120 };
+#else
+enum { SMALLEST_STACK = 2048 };
+#endif
+
 static volatile sig_atomic_t calls;
 
 static void use_alternate_stack(size_t size) {
@@ -42,7 +49,7 @@ int main(UNUSED int argc, char **argv, char **environment) {
         return calls != 1;
     }
     if (!strcmp(argv[1], "unusable-stack")) {
-        use_alternate_stack(2048);
+        use_alternate_stack(SMALLEST_STACK);
         spin(200000000);
         return 0;
     }
