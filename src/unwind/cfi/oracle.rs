@@ -7,7 +7,7 @@ use gimli::{
     UnwindContext, UnwindExpression, UnwindSection,
 };
 
-use super::{Registers, Row, Saved};
+use super::{Row, Saved};
 use crate::unwind::{Cursor, Image, OwnMemory, loader};
 
 fn load(library: &CStr, symbol: &CStr) -> Image {
@@ -97,7 +97,9 @@ fn rows_agree_with_gimli() {
         (c"libcrypto.so.3", c"SHA256"),
     ] {
         let (rows, with_expression) = compare(library, load(library, symbol), |_| {});
-        assert!(rows > 20_000 && with_expression > 0, "{library:?}: {rows}, {with_expression}");
+        assert!(rows > 20_000, "{library:?}: {rows}");
+        // On x86_64 every PLT has a CFA expression. On arm64 these libraries need none.
+        assert!(with_expression > 0 || cfg!(target_arch = "aarch64"), "{library:?}");
     }
 }
 
@@ -105,7 +107,7 @@ fn rows_agree_with_gimli() {
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 fn arts_interpreters_tell_their_dex_pc() {
     // Each register holds its own number.
-    let (registers, mut holders) = (Registers::all(&Vec::from_iter(0..17)), Vec::new());
+    let (registers, mut holders) = (super::Registers::all(&Vec::from_iter(0..17)), Vec::new());
     let library = c"/usr/lib/x86_64-linux-gnu/android/libart.so.0";
     // It cannot be loaded alone, but its unwind tables lie in the file as they would in memory.
     let file = std::fs::read(library.to_str().unwrap()).expect("scripts/setup-art.sh installs it");
