@@ -12,7 +12,7 @@ use crate::{CC, read_trace, weight_of};
 const DISTRO_PROGRAMS: [&str; 7] = [
     "/usr/bin/python3 $TESTS/../../tests/workloads/busy.py",
     "/usr/bin/sqlite3 < $TESTS/../../tests/workloads/busy.sql",
-    "/usr/bin/xz -T2 --block-size=1M -c < /usr/lib/x86_64-linux-gnu/libc.so.6",
+    "/usr/bin/xz -T2 --block-size=1M -c < /usr/lib/$(uname -m)-linux-gnu/libc.so.6",
     "/usr/bin/perl -e 'my %h; $h{$_ % 5000} .= sprintf q(%x), $_ for 1..5000000; sort values %h'",
     "/usr/bin/gawk 'BEGIN { for (i = 0; i < 2500000; i++) { s = i; gsub(/[1-5]/, 0, s) } }'",
     "/usr/bin/openssl speed -elapsed -seconds 1 -bytes 8192 sha512 rsa2048",
