@@ -88,7 +88,7 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
     let time_ns = now_ns();
     let is_newborn = thread.timers.is_newborn();
     let (clock, weight_ns) = match source {
-        Source::BareRequest => return answer(sampler, thread, time_ns, context),
+        Source::BareRequest => return answer(sampler, thread, context),
         Source::PerfEvent => (Clock::Cpu, sampler.perf_event_fired(index)),
         Source::Timer { kind, overruns, .. } => match kind {
             TimerKind::Cpu => (Clock::Cpu, sampler.cpu_timer_fired(thread, overruns)),
@@ -97,7 +97,7 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
                 sampler.wall_timer_fired(thread, time_ns, context.is_woken_from_syscall()),
             ),
             TimerKind::Discovery => (Clock::Cpu, sampler.discovery_period_ns()),
-            TimerKind::Request => return answer(sampler, thread, time_ns, context),
+            TimerKind::Request => return answer(sampler, thread, context),
         },
     };
     let watch = sampler.watch_of(thread);
@@ -142,9 +142,11 @@ fn state_of(context: &Context) -> ThreadState {
 
 /// Takes the samples that have been asked for. The signal may be a late one, with none.
 #[cold]
-fn answer(sampler: &Sampler, thread: &Thread, time_ns: u64, context: &Context) -> Option<()> {
+fn answer(sampler: &Sampler, thread: &Thread, context: &Context) -> Option<()> {
     let take = |weight_ns, purpose| {
-        let (clock, state) = (Clock::Wall, state_of(context));
+        // A late signal can take a request that is newer than the handler, and an answer from
+        // before its request would be discarded.
+        let (clock, time_ns, state) = (Clock::Wall, now_ns(), state_of(context));
         sample::take(
             sampler,
             &Sample { thread, clock, time_ns, weight_ns, state, purpose, context },

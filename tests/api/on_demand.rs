@@ -8,7 +8,7 @@ use std::time::Duration;
 use stackbeat::{Error, Loss, Profiler, StackFrame, ThreadStack, ThreadState, thread_id};
 use stackbeat_format::Clock;
 
-use crate::support::{ring, samples_of, spin_until, trace_of};
+use crate::support::{ring, samples_of, sleep, spin_until, trace_of};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -39,7 +39,9 @@ fn polls(descriptor: i32) -> bool {
 
 /// Asks until the thread has got where it is going.
 fn stack_in(profiler: &Profiler, tid: u32, is_there: impl Fn(&ThreadStack) -> bool) -> ThreadStack {
-    let mut stacks = (0..100_000).map(|_| profiler.sample_thread(tid, PATIENCE).unwrap());
+    // Under an emulator, requests with no pause between them keep the thread in its handler.
+    let turns = (0..10_000).map(|_| sleep(1));
+    let mut stacks = turns.map(|()| profiler.sample_thread(tid, PATIENCE).unwrap());
     stacks.find(is_there).expect("the thread gets there")
 }
 
