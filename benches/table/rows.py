@@ -139,7 +139,8 @@ EXPERIMENTS = [
                 is_added=True,
             )
         ],
-        rounds=21,
+        # A virtual machine's own gaps vary by more than a profiler costs.
+        rounds=61,
     ),
     Experiment("start-small", in_host("cpu"), 0.25, start_and_stop("", 2)),
     Experiment(

@@ -5,41 +5,59 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::sys::clock::now_ns;
 use crate::sys::{self, Descriptor};
 
 /// Low numbers are the host's: it may count on getting them, and they are what it reuses first.
 const PREFERRED_NUMBER: c_int = 900;
+/// Within the kernel's first table of 64. Growing that blocks a process with threads for 10 ms.
+const FIRST_NUMBER: c_int = 56;
+const MOVE_AFTER_NS: u64 = 20_000_000;
 
 pub struct KeptFile {
     absolute_path: CString,
     flags: c_int,
     number: c_int,
     identity: (u64, u64),
+    /// When to move up, until that has been tried.
+    move_ns: Option<u64>,
 }
 
 fn identity(descriptor: c_int) -> io::Result<(u64, u64)> {
     Ok(sys::status(descriptor, c"").map(|file| (file.st_dev, file.st_ino))?)
 }
 
-fn open_high(path: &CString, flags: c_int) -> io::Result<Descriptor> {
+fn duplicate(descriptor: c_int, least: c_int) -> Option<Descriptor> {
+    // SAFETY: it takes no pointer.
+    let high = unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, least) };
+    (high >= 0).then(|| Descriptor(high))
+}
+
+fn open_from(least: c_int, path: &CString, flags: c_int) -> io::Result<Descriptor> {
     let low = Descriptor::open(libc::AT_FDCWD, path, flags)?;
-    let moved = [PREFERRED_NUMBER, 3].into_iter().find_map(|least| {
-        // SAFETY: it takes no pointer.
-        let high = unsafe { libc::fcntl(low.0, libc::F_DUPFD_CLOEXEC, least) };
-        (high >= 0).then(|| Descriptor(high))
-    });
-    Ok(moved.unwrap_or(low))
+    Ok([least, 3].into_iter().find_map(|least| duplicate(low.0, least)).unwrap_or(low))
 }
 
 impl KeptFile {
     pub fn open(path: &Path, flags: c_int) -> io::Result<Self> {
+        Self::open_from(PREFERRED_NUMBER, path, flags)
+    }
+
+    /// For a thread of the host's, which must not wait. A later use moves it to a high number.
+    pub fn open_quickly(path: &Path, flags: c_int) -> io::Result<Self> {
+        Self::open_from(FIRST_NUMBER, path, flags)
+    }
+
+    fn open_from(least: c_int, path: &Path, flags: c_int) -> io::Result<Self> {
         // The folders above the working one may be hidden or closed to us, so the name goes as given.
-        let descriptor = open_high(&CString::new(path.as_os_str().as_bytes())?, flags)?;
+        let descriptor = open_from(least, &CString::new(path.as_os_str().as_bytes())?, flags)?;
         let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         let absolute_path = CString::new(absolute_path.as_os_str().as_bytes())?;
         let (number, identity) = (descriptor.0, identity(descriptor.0)?);
         std::mem::forget(descriptor);
-        Ok(Self { absolute_path, flags: flags & !(libc::O_CREAT | libc::O_EXCL), number, identity })
+        let flags = flags & !(libc::O_CREAT | libc::O_EXCL);
+        let move_ns = (number < PREFERRED_NUMBER).then(|| now_ns() + MOVE_AFTER_NS);
+        Ok(Self { absolute_path, flags, number, identity, move_ns })
     }
 
     /// The device and inode.
@@ -51,10 +69,31 @@ impl KeptFile {
         identity(self.number).is_ok_and(|now| now == self.identity)
     }
 
+    /// The host can take the number at any moment of this, so both are checked afterwards.
+    fn move_up(&mut self) {
+        if self.is_still_ours()
+            && let Some(high) = duplicate(self.number, PREFERRED_NUMBER)
+            && identity(high.0).is_ok_and(|now| now == self.identity)
+        {
+            self.close();
+            self.number = high.0;
+            std::mem::forget(high);
+        }
+    }
+
+    fn close(&mut self) {
+        if self.is_still_ours() {
+            drop(Descriptor(self.number));
+        }
+    }
+
     /// A descriptor of the file, to be used at once.
     pub fn descriptor(&mut self) -> io::Result<c_int> {
+        if self.move_ns.take_if(|move_ns| now_ns() >= *move_ns).is_some() {
+            self.move_up();
+        }
         if !self.is_still_ours() {
-            let reopened = open_high(&self.absolute_path, self.flags)?;
+            let reopened = open_from(PREFERRED_NUMBER, &self.absolute_path, self.flags)?;
             if identity(reopened.0)? != self.identity {
                 return Err(io::Error::other(
                     "the program closed it, and another file has its name",
@@ -69,8 +108,6 @@ impl KeptFile {
 
 impl Drop for KeptFile {
     fn drop(&mut self) {
-        if self.is_still_ours() {
-            drop(Descriptor(self.number));
-        }
+        self.close();
     }
 }

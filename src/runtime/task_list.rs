@@ -21,7 +21,8 @@ impl TaskList {
         if target[..length] != *sys::process_id().to_string().as_bytes() {
             return Err(io::Error::other("/proc belongs to another pid namespace"));
         }
-        KeptFile::open(Path::new("/proc/self/task"), libc::O_RDONLY | libc::O_DIRECTORY).map(Self)
+        KeptFile::open_quickly(Path::new("/proc/self/task"), libc::O_RDONLY | libc::O_DIRECTORY)
+            .map(Self)
     }
 
     /// Each tid, with an inode number that changes when the tid is reused. While threads end, the

@@ -6,6 +6,22 @@ use stackbeat_format::Outcome;
 use crate::support::*;
 
 isolated! {
+    fn the_files_descriptor_moves_out_of_the_hosts_way_and_loses_nothing() {
+        let number = || {
+            let trace = std::fs::canonicalize("trace.sbt").ok();
+            (0..1024).find(|it| std::fs::read_link(format!("/proc/self/fd/{it}")).ok() == trace)
+        };
+        // With no logger running, nothing uses the file until the flush.
+        let profiler = Profiler::builder().lend_logger_thread(true).file("trace.sbt").start().unwrap();
+        let first = number().unwrap();
+        sleep(30);
+        stackbeat::mark("something to write").unwrap();
+        profiler.flush().unwrap();
+        assert!(first >= 56 && number().unwrap() >= 900, "from {first} to {:?}", number());
+        profiler.stop().unwrap();
+        assert_eq!(trace_in("trace.sbt").markers.len(), 1);
+    }
+
     fn two_overlapping_buffers_each_read_on_their_own() {
         let script = tracer(|frames| {
             frames.push_named(1, "Script", "run");

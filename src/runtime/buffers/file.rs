@@ -1,5 +1,6 @@
 //! A trace that streams to a file.
 
+use std::ffi::c_int;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,8 @@ pub struct FileBuffer {
     /// Where to remove the file from, while it is new and still empty.
     unused: Option<PathBuf>,
     written_bytes: u64,
+    /// The descriptor through which the file was last locked, and when to do so again.
+    locked: c_int,
     relock_ns: u64,
     failure: Option<io::Error>,
 }
@@ -43,7 +46,7 @@ impl FileBuffer {
         }
         let is_new = std::fs::symlink_metadata(path).is_err();
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND;
-        let mut file = KeptFile::open(path, flags).map_err(refuse)?;
+        let mut file = KeptFile::open_quickly(path, flags).map_err(refuse)?;
         // This kind of lock is not inherited, so a daemon can take over the name.
         if is_refused_lock(file.descriptor().map_err(refuse)?, libc::F_SETLK) {
             return Err(busy());
@@ -56,6 +59,7 @@ impl FileBuffer {
             encoder,
             unused,
             written_bytes: 0,
+            locked: -1,
             relock_ns: 0,
             failure: None,
         })
@@ -84,7 +88,9 @@ impl FileBuffer {
     fn write_pending(&mut self) -> io::Result<()> {
         let descriptor = self.file.descriptor()?;
         // The lock goes whenever the process closes any descriptor of the file.
-        if now_ns() >= self.relock_ns {
+        if std::mem::replace(&mut self.locked, descriptor) != descriptor
+            || now_ns() >= self.relock_ns
+        {
             is_refused_lock(descriptor, libc::F_SETLK);
             self.relock_ns = now_ns() + RELOCK_INTERVAL_NS;
         }
