@@ -14,6 +14,8 @@ WITH_FILE = ("stackbeat", "record", "gperftools", "perf")
 ALL = (*WITH_HANDLER, "perf")
 # More than the kernel's tick, so that every tick gives a signal.
 EVERY_TICK_HZ = 1000
+# `record` cuts a stack that is deeper.
+RECORD_DEPTH = 512
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def handler(kind: str, frames: int, target: float | None, hz: int = EVERY_TICK_H
         "handler_us",
         "µs",
         at_most=at_most,
-        profilers=WITH_HANDLER,
+        profilers=WITH_HANDLER if frames < RECORD_DEPTH else (*EMBEDDED, "empty"),
     )
     name = f"{kind}-{frames}" if hz == EVERY_TICK_HZ else f"{kind}-{hz}hz"
     return Experiment(name, in_host(kind, frames, hz=hz), 0.5, [row])
