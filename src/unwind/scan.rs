@@ -14,6 +14,8 @@ const LONGEST_SCAN: u64 = 16 << 10;
 const SLACK: u64 = 8;
 /// How far a leaf's caller is searched: words of its frame, and then its instructions.
 const LONGEST_CALLER: u64 = 2048;
+/// Both ABIs ask this of the stack at a call. A compiler may waive it only for a callee that it knows.
+const CALL_ALIGNMENT: u64 = 16;
 
 impl<S: Space> Walk<'_, S> {
     /// Fills in what `row` needs and `registers` lack, if that can be found.
@@ -63,6 +65,10 @@ impl<S: Space> Walk<'_, S> {
                 continue;
             }
             let callee = self.callee_before(address);
+            let is_aligned = fp.wrapping_add_signed(row.cfa.offset).is_multiple_of(CALL_ALIGNMENT);
+            if callee.is_none() && !is_aligned && words > 0 {
+                continue;
+            }
             // A tail call or an indirect one counts only where the prologue says that it must be.
             let is_in_place = words <= if callee.is_none() { SLACK } else { 0 };
             if callee == Some(row.function)

@@ -9,6 +9,7 @@
 
 const bool starts_late = true;
 static int early, events;
+static void *after_indirect_call;
 
 #define TIMED(call) ({ double start = wall(); early += (call) < 0; wall() - start; })
 #define KEEP(buffer) __asm__ volatile("" : : "r"(buffer) : "memory")
@@ -23,11 +24,14 @@ NOINLINE double in_poll(void) { return TIMED(poll(NULL, 0, 1)); }
 
 NOINLINE double in_epoll_wait(void) {
     struct epoll_event ready[200];
+    after_indirect_call = __builtin_return_address(0);
     return TIMED(epoll_wait(events, ready, 200, 1));
 }
 
 NOINLINE double in_nanosleep(int bytes) {
-    char *grown = alloca(bytes);
+    void **grown = alloca(bytes);
+    /* As a saved register would leave it: between the places where calls put theirs. */
+    grown[32] = after_indirect_call;
     KEEP(grown);
     return TIMED(nanosleep(&(struct timespec){0, 1000000}, NULL));
 }
