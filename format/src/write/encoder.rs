@@ -9,6 +9,8 @@ use crate::{Clock, FrameName, LabelSet, Module, Process, Thread};
 
 /// The encoder starts afresh at this many definitions, which bounds its memory.
 const MAX_REMEMBERED: usize = 100_000;
+/// Nothing says when a thread ends, so names are forgotten at this many. Defining one again is cheap.
+const MAX_REMEMBERED_THREADS: usize = 3000;
 /// Longer runs of new nodes are split, so that a record always fits in a chunk.
 const MAX_NODES_PER_RECORD: usize = 4096;
 /// The same for a batch of calls.
@@ -231,6 +233,9 @@ impl Encoder {
     fn define_thread(&mut self, process: &Process, thread: &Thread) {
         self.define_process(process);
         if self.defined.thread_names.get(&thread.id) != Some(&thread.name) {
+            if self.defined.thread_names.len() == MAX_REMEMBERED_THREADS {
+                self.defined.thread_names.clear();
+            }
             self.defined.thread_names.insert(thread.id, thread.name.clone());
             self.chunks.record(tag::THREAD, |f| {
                 f.number(thread.id).number(thread.process).number(thread.tid).text(&thread.name);

@@ -193,6 +193,25 @@ fn labels_are_defined_again_after_forget_and_missed_without_it() {
 }
 
 #[test]
+fn a_thread_is_forgotten_after_thousands_of_others_and_defined_again() {
+    for (others, is_forgotten) in [(1000, false), (10_000, true)] {
+        let (process, first) = &owner();
+        let mut encoder = Encoder::default();
+        let mark = |encoder: &mut Encoder, id| {
+            let mut thread = first.clone();
+            (thread.id, thread.name) = (id, b"worker".into());
+            let marker = &Marker::default();
+            encoder.write(&Entry::Marker { process, thread: &thread, marker });
+        };
+        (first.id..=first.id + others).for_each(|id| mark(&mut encoder, id));
+        encoder.take_chunks();
+        mark(&mut encoder, first.id);
+        let name = read_back(encoder).threads[&first.id].name.clone();
+        assert_eq!(name == b"worker", is_forgotten);
+    }
+}
+
+#[test]
 fn a_batch_larger_than_a_record_is_read_back() {
     let (process, thread) = &owner();
     let edges = &Vec::from_iter((0..2000).map(|n| {
