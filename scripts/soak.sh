@@ -19,15 +19,17 @@ make -s -C tests/workloads OUT="$work"
 cp target/release/stackbeat "$work"
 
 soak() (
-    front=$1 workload=$2
+    front=$1 workload=$2 arguments=("$seconds")
     mkdir "$work/$front-$workload"
     cd "$work/$front-$workload"
     if [[ $front == record ]]; then
         profiled=(../stackbeat record --quiet -o trace.sbt "${options[@]}" --)
     else
         profiled=(env EMBED="${options[*]}")
+        # Its children are not sampled here, and its own three threads take too few signals.
+        [[ $workload != fork_exec ]] || arguments+=(16)
     fi
-    if ! result=$(timeout -s KILL $((seconds + 60)) "${profiled[@]}" "../$workload" "$seconds"); then
+    if ! result=$(timeout -s KILL $((seconds + 60)) "${profiled[@]}" "../$workload" "${arguments[@]}"); then
         echo "FAILED $front $workload: it hung or died"
         exit 1
     fi
