@@ -27,7 +27,8 @@ const WAYS: [&str; 19] = [
 
 #[test]
 fn every_way_to_start_a_child_is_followed() {
-    let host = Host::new("family.c");
+    // A brief child that has to share a CPU can run between ticks, and get no signal.
+    let host = Host::alone("family.c");
     for options in [DEFAULT, STORM] {
         let run = host.run(Record, options, &WAYS.join(" "));
         let trace = run.is_whole().trace();
