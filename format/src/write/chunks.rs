@@ -2,8 +2,8 @@
 
 use crate::wire::{CHUNK_MAGIC, FieldWriter};
 
-/// A damaged byte costs its whole chunk, so chunks stay small.
-const SEAL_AT_BYTES: usize = 32 << 10;
+/// A damaged byte or a disk that fills in mid-write costs a whole chunk, so chunks stay small.
+const SEAL_AT_BYTES: usize = 4 << 10;
 
 #[derive(Default)]
 pub struct Chunks {

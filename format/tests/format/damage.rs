@@ -29,6 +29,18 @@ fn every_cut_keeps_the_whole_chunks_before_it() {
 }
 
 #[test]
+fn a_cut_inside_one_large_write_costs_about_4_kib() {
+    let samples = script::samples(10_000);
+    let bytes = script::pieces(&samples, samples.len()).concat();
+    for length in (8 << 10..bytes.len()).step_by(1000) {
+        let trace = Trace::read(&bytes[..length]).unwrap();
+        let (kept, skipped) = (script::samples_in(&trace), trace.damage.skipped_bytes);
+        assert!(skipped < 4200, "the cut at {length} cost {skipped} bytes");
+        assert!(!kept.is_empty() && samples.starts_with(&kept), "cut at {length}");
+    }
+}
+
+#[test]
 fn a_damaged_byte_costs_its_own_chunk_and_no_other_weight() {
     let samples = script::samples(30);
     let pieces = script::pieces(&samples, PER_CHUNK);
