@@ -114,11 +114,14 @@ fn copies_give_the_same_frames_as_the_handler() {
     let host = Host::new("shapes.c");
     for front in FRONTS {
         let [in_place, copied] = ["auto", "copy"].map(|unwind| {
-            let run = host.run(front, &format!("--rate 1000 --unwind {unwind}"), "tiny vdso");
+            // The tick allows 100 CPU samples, and on some processors few of them land in `tiny`.
+            let options = format!("--rate 5000 --clock both --wall timers --unwind {unwind}");
+            let run = host.run(front, &options, "tiny vdso");
             assert_eq!(run.trace().session.unwind, unwind);
             // Only the stacks that no run can miss.
             let ends = [";tiny;", ";reads_clock;wall;seconds;clock_gettime;clock_gettime;"];
-            let stacks = run.stacks("cpu").0.into_iter().map(|(stack, _)| stack);
+            let stacks = ["cpu", "wall"].into_iter().flat_map(|clock| run.stacks(clock).0);
+            let stacks = stacks.map(|(stack, _)| stack);
             BTreeSet::from_iter(stacks.filter(|stack| ends.iter().any(|end| stack.ends_with(end))))
         });
         assert!(!in_place.is_empty() && in_place.iter().all(|stack| stack.starts_with(";_start;")));
