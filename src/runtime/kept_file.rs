@@ -4,6 +4,7 @@ use std::ffi::{CString, c_int};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::sys::clock::now_ns;
 use crate::sys::{self, Descriptor};
@@ -13,6 +14,8 @@ const PREFERRED_NUMBER: c_int = 900;
 /// Within the kernel's first table of 64. Growing that blocks a process with threads for 10 ms.
 const FIRST_NUMBER: c_int = 56;
 const MOVE_AFTER_NS: u64 = 20_000_000;
+const SWEEP_NS: u64 = 25_000_000;
+const BETWEEN_WAITS_NS: u64 = 1_000_000_000;
 
 pub struct KeptFile {
     absolute_path: CString,
@@ -36,6 +39,20 @@ fn duplicate(descriptor: c_int, least: c_int) -> Option<Descriptor> {
 fn open_from(least: c_int, path: &CString, flags: c_int) -> io::Result<Descriptor> {
     let low = Descriptor::open(libc::AT_FDCWD, path, flags)?;
     Ok([least, 3].into_iter().find_map(|least| duplicate(low.0, least)).unwrap_or(low))
+}
+
+/// A host that has just taken one descriptor may be going through them all. Opening a file then
+/// would hold the very number that it wants next, and its `dup2` would fail with EBUSY.
+/// One wait serves all our files, of which there can be hundreds.
+fn let_sweep_finish() {
+    static END_NS: AtomicU64 = AtomicU64::new(0);
+    let now = now_ns();
+    let _ = END_NS.fetch_update(Relaxed, Relaxed, |end_ns| {
+        (now >= end_ns + BETWEEN_WAITS_NS).then_some(now + SWEEP_NS)
+    });
+    while let left_ns @ 1.. = END_NS.load(Relaxed).saturating_sub(now_ns()) {
+        sys::sleep(left_ns);
+    }
 }
 
 impl KeptFile {
@@ -93,6 +110,7 @@ impl KeptFile {
             self.move_up();
         }
         if !self.is_still_ours() {
+            let_sweep_finish();
             let reopened = open_from(PREFERRED_NUMBER, &self.absolute_path, self.flags)?;
             if identity(reopened.0)? != self.identity {
                 return Err(io::Error::other(
@@ -109,5 +127,23 @@ impl KeptFile {
 impl Drop for KeptFile {
     fn drop(&mut self) {
         self.close();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_taken_descriptor_is_opened_again_only_after_a_wait() {
+        let mut file = KeptFile::open(Path::new("/dev/zero"), libc::O_RDONLY).unwrap();
+        let hosts = Descriptor::open(libc::AT_FDCWD, c"/dev/null", libc::O_RDONLY).unwrap();
+        // SAFETY: it takes no pointer, and both descriptors are this test's.
+        let taken = Descriptor(unsafe { libc::dup2(hosts.0, file.descriptor().unwrap()) });
+        let start_ns = now_ns();
+        let reopened = file.descriptor().unwrap();
+        assert!(now_ns() - start_ns >= SWEEP_NS);
+        assert_eq!(identity(reopened).unwrap(), file.identity());
+        assert_eq!(identity(taken.0).unwrap(), identity(hosts.0).unwrap());
     }
 }
