@@ -1,6 +1,6 @@
 //! The host behaves as it would without us: sleeps, errno, fork, exec, descriptors and exit.
 
-use crate::harness::{DEFAULT, FRONTS, Front, Host, STORM, sized};
+use crate::harness::{DEFAULT, FRONTS, Front, Host, STORM, measure_both, sized};
 use crate::support::assert_holds;
 
 #[test]
@@ -101,11 +101,11 @@ fn exec_after_fork_kills_no_child() {
 #[test]
 fn descriptors_closed_or_replaced_stay_the_hosts() {
     let host = Host::new("daemon.c");
-    for front in FRONTS {
-        for (options, words) in [(DEFAULT, "close"), ("--precise", "replace"), ("", "replace")] {
+    for (options, words) in [(DEFAULT, "close"), ("--precise", "replace"), ("", "replace")] {
+        measure_both(|front| {
             let run = host.run(front, options, words);
-            run.is_whole().finds("before", 0.25).and(run.finds("after", 0.25)).unwrap();
-        }
+            run.is_whole().finds("before", 0.25).and(run.finds("after", 0.25))
+        });
     }
 }
 
