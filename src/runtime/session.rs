@@ -17,7 +17,7 @@ use crate::launch::fork::{self, Identity};
 use crate::launch::{self, FAULT_SIGNALS, Sigaction};
 use crate::sampler::Sampler;
 use crate::signal::chain::Handler;
-use crate::signal::fault::on_fault;
+use crate::signal::fault::{self, on_fault};
 use crate::signal::on_signal;
 use crate::sys::clock::now_ns;
 
@@ -208,8 +208,11 @@ impl Session {
             return self.end_sampling(logger, &reason);
         }
         if settings.has_host_tracers() && FAULT_SIGNALS.iter().any(|&s| is_replaced(s, on_fault)) {
-            let warning =
-                "the program replaced our fault handler, and sees its tracers' faults first";
+            let warning = if fault::is_overtaken() {
+                "the previous fault handler is back in front, so the program's tracers are not run"
+            } else {
+                "the program replaced our fault handler, and sees its tracers' faults first"
+            };
             logger.note(&self.sampler, warning);
         }
         launch::guard_alternate_stacks(SIGACTION, settings.signal);

@@ -9,6 +9,7 @@ use stackbeat_format::{Loss, Outcome};
 use crate::arch::{self, Context};
 use crate::channel::Channel;
 use crate::channel::payload::{JumpBuffer, NAME_PREFIX_BYTES, Payload, name_prefix};
+use crate::signal::fault;
 
 /// Lower numbers are for built-in tracers.
 pub const FIRST_HOST_TRACER: usize = 8;
@@ -126,6 +127,9 @@ pub fn run<'a>(
     payload: Payload<'a>,
     jump_buffer: &JumpBuffer,
 ) -> Option<Outcome> {
+    if fault::is_overtaken() {
+        return Some(Outcome::Truncated);
+    }
     let frames = Frames { payload, channel, overflowed: false };
     let mut call = Call { callback: callback(number.into())?, context, frames, result: None };
     jump_buffer.order.store(CALLS.fetch_add(1, Relaxed), Relaxed);

@@ -26,15 +26,21 @@ pub unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, con
         if is_fault && recover(Context::from_raw(context)) {
             return;
         }
-        if came_from_previous(signal) {
+        // Passing the fault on to the handler that it came from would go round in a circle.
+        if is_previous_in_front(signal) {
             return chain::die_of(signal, info.as_ref());
         }
         chain::previous(signal).forward(signal, info, context);
     }
 }
 
-/// If so, passing the fault on would go round in a circle.
-fn came_from_previous(signal: c_int) -> bool {
+/// Whether libsigchain is back in front. If so a tracer must not fault: the runtime would see it,
+/// and libsigchain aborts if it has not yet recorded our handler as its successor.
+pub fn is_overtaken() -> bool {
+    is_previous_in_front(libc::SIGSEGV) || is_previous_in_front(libc::SIGBUS)
+}
+
+fn is_previous_in_front(signal: c_int) -> bool {
     EXPECTS_REORDERING.load(Relaxed)
         && chain::installed_handler(signal) == Some(chain::previous(signal).get().handler)
 }

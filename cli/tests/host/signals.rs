@@ -65,6 +65,9 @@ fn handler_chain_libsigchain_keeps_the_runtimes_faults_and_sees_none_of_ours() {
         let run = host.attempt(Front::Embedded, STORM, words).ends_with(42);
         assert_eq!(run.outcome.stdout, "reported signal 11 at the bad address\n", "{}", run.title);
     }
+    let run = host.run(Front::Embedded, STORM, "reorder");
+    let stacks = run.notes("tracers are not run").stacks("wall");
+    assert!(stacks.under("[truncated]") > 0.2, "{stacks:#?}");
     // libsigchain and our handler are now each other's predecessor, and must not go in circles.
     let run = host.attempt(Front::Embedded, STORM, "reorder crash").ends_with(DIED_OF_SIGSEGV);
     assert_eq!(run.outcome.stdout, "", "{}", run.title);

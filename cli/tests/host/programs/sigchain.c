@@ -1,7 +1,7 @@
 /* sigchain WORD...: uses libsigchain as ART does, with faults of its own that it recovers from,
    while a tracer faults too. With `crash` it then writes to a bad address, and a crash reporter that
    was installed `before` or `after` the profiler's start must hear of it. With `reorder` libsigchain
-   first moves back to the front. */
+   first moves back to the front, and is sampled there for a while. */
 #include "host.h"
 
 struct special_action {
@@ -56,8 +56,11 @@ int main(int argc, char **argv) {
         spin(300000);
         MUST(stackbeat_counter("faults", &faults));
     }
+    if (ASKED("reorder")) {
+        EnsureFrontOfChain(SIGSEGV);
+        rest(0.6);
+    }
     CHECK(own_faults == made && other_faults == 0);
-    if (ASKED("reorder")) EnsureFrontOfChain(SIGSEGV);
     if (ASKED("crash")) *(volatile char *)bad = 1;
     MUST(stackbeat_stop());
 }
