@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use stackbeat_format::Clock;
 
 use crate::harness::{
-    DEFAULT, FRONTS, Front, Host, Measured, Run, each_front_with, measure, measure_both, sized,
+    DEFAULT, FRONTS, Front, Host, Measured, Run, each_front_with, is_soak, measure, measure_both,
+    sized,
 };
 
 const RATES: [&str; 2] = ["--rate 100", "--rate 1000"];
@@ -108,17 +109,53 @@ fn lockstep_finer_than_the_tick_keeps_its_shares_when_precise() {
     keeps_frame_shares("--rate 100 --precise", 30, sized(4, 30));
 }
 
+fn delivered_part(run: &Run, rate: u32) -> f64 {
+    let info = run.info();
+    let asked = info["process_cpu_ns"].as_f64().unwrap() / 1e9 * f64::from(rate);
+    info["samples"].as_f64().unwrap() / asked
+}
+
+fn delivers(run: &Run, rate: u32) -> Measured {
+    run.within("the part delivered", delivered_part(run, rate), 0.95, 1.1)?;
+    run.within("the sampled part", run.sampled_part(), 0.9, 1.02)
+}
+
+/// Our side of the rate, which holds even where the kernel skips periods.
+fn keeps_pace(run: &Run, rate: u32) -> Measured {
+    let mut samples = run.trace().samples;
+    samples.sort_by_key(|sample| (sample.thread, sample.time_ns));
+    let pairs = samples.windows(2).filter(|pair| pair[0].thread == pair[1].thread);
+    let mut gaps_ns: Vec<u64> = pairs.map(|pair| pair[1].time_ns - pair[0].time_ns).collect();
+    gaps_ns.sort_unstable();
+    let usual_rate = 1e9 / gaps_ns[gaps_ns.len() / 2] as f64;
+    run.within("the usual pace", usual_rate / f64::from(rate), 0.95, 1.1)?;
+    let lost: u64 =
+        run.info()["lost"].as_object().unwrap().values().map(|n| n.as_u64().unwrap()).sum();
+    run.within("the part that we lost", lost as f64 / samples.len() as f64, 0.0, 0.05)
+}
+
 #[test]
 fn precise_delivers_the_rate_asked_for() {
     let host = Host::alone("shares.c");
-    for rate in [1000, 10_000] {
+    host.compile("bare_event.c -o bare");
+    // On a busy hypervisor a signal takes most of a 100 µs period, and the kernel skips some for any
+    // handler. The soak allows no such excuse.
+    let kernel_explains = |run: &Run, rate| {
+        let bare = host.shell(Front::Record, "", &format!("./bare {rate}")).ends_with(0);
+        let delivered = bare.truth("delivered");
+        // A control that gets next to nothing is broken, and excuses nothing.
+        bare.within("an empty handler's part", delivered, 0.3, 0.95)?;
+        run.within("our part to that one", delivered_part(run, rate) / delivered, 0.75, 1.5)
+    };
+    for (rate, may_fall_short) in [(1000, false), (10_000, !is_soak())] {
         measure_both(|front| {
             let run = host.run(front, &format!("--rate {rate} --precise"), "0.6");
-            let info = run.info();
-            assert_eq!(info["notes"].to_string(), "[]", "{}", run.title);
-            let asked = info["process_cpu_ns"].as_f64().unwrap() / 1e9 * f64::from(rate);
-            run.within("the part delivered", info["samples"].as_f64().unwrap() / asked, 0.95, 1.1)?;
-            run.within("the sampled part", run.sampled_part(), 0.9, 1.02)
+            assert_eq!(run.info()["notes"].to_string(), "[]", "{}", run.title);
+            keeps_pace(&run, rate)?;
+            match delivers(&run, rate) {
+                Err(_) if may_fall_short && kernel_explains(&run, rate).is_ok() => Ok(()),
+                measured => measured,
+            }
         });
     }
 }

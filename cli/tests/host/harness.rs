@@ -27,9 +27,13 @@ pub fn each_front_with<const N: usize>(cases: [&str; N]) -> impl Iterator<Item =
 /// Written by a test that measures, and read by all others.
 static MACHINE: RwLock<()> = RwLock::new(());
 
+pub fn is_soak() -> bool {
+    std::env::var_os("SOAK").is_some()
+}
+
 /// The short size, or with `SOAK` set the full one.
 pub fn sized(short: u32, full: u32) -> u32 {
-    if std::env::var_os("SOAK").is_some() { full } else { short }
+    if is_soak() { full } else { short }
 }
 
 /// With `EMULATED_LIBRARIES` set to a folder of our arm64 libraries, hosts are built for arm64 and
