@@ -4,16 +4,20 @@
 #include <signal.h>
 #include <stackbeat.h>
 #include <stdlib.h>
-#include <ucontext.h>
+#include <unwind.h>
 
 static int with_libgcc(void *user_data, const void *context, stackbeat_frames *frames) {
     (void)user_data;
     void *addresses[512];
-    void *interrupted = (void *)((const ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-    int count = backtrace(addresses, 512), first = 0;
-    while (first < count && addresses[first] != interrupted) first++;
+    /* The kernel puts the handler's return address just below the context. A search for the
+       interrupted address would stop a frame early when that is the same trampoline. */
+    void *trampoline = ((void *const *)context)[-1];
+    int count = backtrace(addresses, 512), first = 1;
+    while (first < count && addresses[first - 1] != trampoline) first++;
     for (int i = first; i < count; i++) stackbeat_push_frame(frames, (uint64_t)addresses[i], NULL, NULL);
-    return STACKBEAT_TRACE_SUCCESS;
+    /* The lookup takes a return address, which the interrupted one is not. */
+    char *last = (char *)addresses[count - 1] + (count - 1 == first);
+    return _Unwind_FindEnclosingFunction(last) ? STACKBEAT_TRACE_SUCCESS : STACKBEAT_TRACE_TRUNCATED;
 }
 
 __attribute__((constructor)) static void start(void) {
@@ -29,6 +33,7 @@ __attribute__((constructor)) static void start(void) {
     config.slots = 4096;
     config.wall_clock = true;
     if (getenv("COPIES")) config.unwind = STACKBEAT_UNWIND_COPY;
+    config.copy_bytes = 128 << 10; /* One frame of Python's start-up is larger than the default. */
     config.signal = SIGURG;
     if (stackbeat_start(&config)) abort();
 }

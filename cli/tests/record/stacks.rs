@@ -63,7 +63,9 @@ fn compare_with_libgcc(folder: &Folder, command: &str) -> Trace {
         let addresses =
             [ours, theirs].map(|stack| Vec::from_iter(trace.frames_of(stack).map(address)));
         // libgcc stops at the first frame with no CFI, where we go on.
-        if addresses[1].len() > 2 {
+        if theirs.outcome == Outcome::Truncated {
+            assert!(addresses[0].starts_with(&addresses[1]), "{command}: {addresses:x?}");
+        } else {
             assert_eq!(addresses[0], addresses[1], "{command}: {:x?}", trace.mappings);
             assert_eq!(ours.outcome, Outcome::Complete, "{command}");
             compared += 1;
