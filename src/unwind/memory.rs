@@ -16,7 +16,7 @@ const KNOWN_PAGES: usize = 31;
 
 /// The unwinder's only way to the profiled program.
 pub trait Memory {
-    /// The word at a multiple of 8.
+    /// The eight bytes at a multiple of 8.
     fn aligned_word(&mut self, address: u64) -> Option<u64>;
 
     /// The same, where the caller knows that the memory stays mapped.
@@ -25,7 +25,8 @@ pub trait Memory {
         self.aligned_word(address)
     }
 
-    /// A word of a frame; `None` if the address is misaligned.
+    /// Eight bytes of a frame; `None` if the address is misaligned. For a slot of any size, see
+    /// `Isa::stack_word`.
     #[inline]
     fn stack_word(&mut self, address: u64) -> Option<u64> {
         address.is_multiple_of(8).then(|| self.aligned_word(address))?

@@ -170,11 +170,11 @@ impl<S: Space> Walk<'_, S> {
                 self.registers_of(frame).get(link as u64).ok()?
             }
             (0, Some(_)) => return None,
-            (below, _) => self.space.stack_word(sp.wrapping_sub(below))?,
+            (below, _) => isa.stack_word(self.space, sp.wrapping_sub(below))?,
         };
         let fp = match rule.frame_pointer_below_cfa() {
             0 => frame.fp,
-            below => self.space.stack_word(sp.wrapping_sub(below))?,
+            below => isa.stack_word(self.space, sp.wrapping_sub(below))?,
         };
         Some(Frame { pc: self.space.code_address(pc), sp, fp, is_return: true })
     }
@@ -199,7 +199,8 @@ impl<S: Space> Walk<'_, S> {
     ) -> Result<Frame, End> {
         let (isa, address) = (self.space.isa(), frame.address_in_code());
         if isa.is_signal_return(self.space, address) {
-            let registers = isa.interrupted_registers(self.space, frame.sp).ok_or(End::Broken)?;
+            let registers =
+                isa.interrupted_registers(self.space, address, frame.sp).ok_or(End::Broken)?;
             return Ok(self.track(registers, false));
         }
         let mut row = self.space.row_at(address).ok_or(End::Broken)?;

@@ -100,7 +100,7 @@ impl Collector {
         let (slot, outcome) = sample.0.first_mut()?;
         let copy = std::mem::take(&mut slot.copy);
         let ([registers @ .., start], stack) = copy.split_first_chunk::<PREFIX_WORDS>()?;
-        let registers = Registers::all(&registers[..=Isa::HOST.program_counter()]);
+        let registers = Registers::all(&registers[..Isa::HOST.register_count()]);
         let image =
             ThreadImage { time_ns: slot.header.time_ns, registers, copy: Some((*start, stack)) };
         (slot.words, *outcome) =

@@ -138,6 +138,7 @@ fn place_in_archive(target: &mut Target, image: &Image) -> Option<Vec<u8>> {
     let mut place = Vec::from(match target.isa {
         Isa::X86_64 => "!/lib/x86_64/",
         Isa::Aarch64 => "!/lib/arm64-v8a/",
+        Isa::Arm => "!/lib/armeabi-v7a/",
     });
     let letters = (0..255).map_while(|at| target.byte(name.wrapping_add(at)));
     place.extend(letters.take_while(|&letter| letter != 0));

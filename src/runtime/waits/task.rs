@@ -14,7 +14,7 @@ use crate::unwind::space::Frame;
 /// The registers of a system call's arguments, by their DWARF numbers.
 const ARGUMENTS: [usize; 6] = match Isa::HOST {
     Isa::X86_64 => [5, 4, 1, 10, 8, 9],
-    Isa::Aarch64 => [0, 1, 2, 3, 4, 5],
+    Isa::Aarch64 | Isa::Arm => [0, 1, 2, 3, 4, 5],
 };
 
 /// It changes whenever the thread runs.

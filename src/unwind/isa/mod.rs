@@ -2,6 +2,7 @@
 //! come from another machine.
 
 mod aarch64;
+mod arm;
 mod x86_64;
 
 use super::Memory;
@@ -16,6 +17,8 @@ const LONGEST_FUNCTION: u64 = 64 << 10;
 pub enum Isa {
     X86_64,
     Aarch64,
+    /// 32-bit Arm, with Thumb.
+    Arm,
 }
 
 /// Calls the function of that name in the instruction set's module.
@@ -24,12 +27,62 @@ macro_rules! either {
         match $isa {
             Isa::X86_64 => x86_64::$($call)*,
             Isa::Aarch64 => aarch64::$($call)*,
+            Isa::Arm => arm::$($call)*,
         }
     };
 }
 
+/// Those at `address`, out of the aligned eight that hold them.
+#[inline(always)]
+fn four_bytes(eight: u64, address: u64) -> u64 {
+    eight >> ((address & 7) * 8) & 0xffff_ffff
+}
+
 impl Isa {
-    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") {
+        Self::Aarch64
+    } else if cfg!(target_arch = "arm") {
+        Self::Arm
+    } else {
+        Self::X86_64
+    };
+
+    /// The size of a register, a pointer, and a slot of a frame.
+    #[inline]
+    pub const fn word_bytes(self) -> u64 {
+        if matches!(self, Self::Arm) { 4 } else { 8 }
+    }
+
+    /// The pointer at any address. [`Memory`] itself reads eight bytes, whatever the program is.
+    #[inline]
+    pub fn word(self, memory: &mut (impl Memory + ?Sized), address: u64) -> Option<u64> {
+        match self {
+            Self::Arm if address & 7 > 4 => Some(memory.word(address)? & 0xffff_ffff),
+            Self::Arm => Some(four_bytes(memory.aligned_word(address & !7)?, address)),
+            _ => memory.word(address),
+        }
+    }
+
+    /// A slot of a frame; `None` if the address is misaligned.
+    #[inline]
+    pub fn stack_word(self, memory: &mut (impl Memory + ?Sized), address: u64) -> Option<u64> {
+        self.slot(address, |address| memory.stack_word(address))
+    }
+
+    /// The same, through a function that reads eight bytes at a multiple of 8.
+    #[inline(always)]
+    pub fn slot(self, address: u64, read: impl FnOnce(u64) -> Option<u64>) -> Option<u64> {
+        match self {
+            Self::Arm if !address.is_multiple_of(4) => None,
+            Self::Arm => Some(four_bytes(read(address & !7)?, address)),
+            _ => read(address),
+        }
+    }
+
+    /// How many registers an interrupted thread's context has.
+    pub const fn register_count(self) -> usize {
+        if matches!(self, Self::Arm) { arm::STATUS + 1 } else { self.program_counter() + 1 }
+    }
 
     #[inline]
     pub const fn frame_pointer(self) -> usize {
@@ -52,12 +105,13 @@ impl Isa {
         either!(self, LINK_REGISTER)
     }
 
-    /// A return address without its signature or tag.
+    /// A return address without its signature, tag or Thumb bit.
     #[inline]
     pub fn code_address(self, stored: u64) -> u64 {
         match self {
             Self::X86_64 => stored,
             Self::Aarch64 => aarch64::strip(stored),
+            Self::Arm => stored & 0xffff_fffe,
         }
     }
 
@@ -125,11 +179,24 @@ impl Isa {
     /// Whether `address` is in code that returns from a signal handler, and has no CFI to trust.
     #[inline]
     pub fn is_signal_return(self, memory: &mut impl Memory, address: u64) -> bool {
-        self == Self::Aarch64 && aarch64::is_signal_return(memory, address)
+        match self {
+            Self::X86_64 => false,
+            Self::Aarch64 => aarch64::is_signal_return(memory, address),
+            Self::Arm => arm::place_of_interrupted_registers(memory, address).is_some(),
+        }
     }
 
     /// In such code: the registers that the signal interrupted.
-    pub fn interrupted_registers(self, memory: &mut impl Memory, sp: u64) -> Option<Registers> {
-        (self == Self::Aarch64).then(|| aarch64::interrupted_registers(memory, sp))?
+    pub fn interrupted_registers(
+        self,
+        memory: &mut impl Memory,
+        address: u64,
+        sp: u64,
+    ) -> Option<Registers> {
+        match self {
+            Self::X86_64 => None,
+            Self::Aarch64 => aarch64::interrupted_registers(memory, sp),
+            Self::Arm => arm::interrupted_registers(memory, address, sp),
+        }
     }
 }
