@@ -85,10 +85,13 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
         sampler.stop_timers(index);
         return None;
     }
+    if thread.timers.requests.are_pending() {
+        answer(sampler, thread, context);
+    }
     let time_ns = now_ns();
     let is_newborn = thread.timers.is_newborn();
     let (clock, weight_ns) = match source {
-        Source::BareRequest => return answer(sampler, thread, context),
+        Source::BareRequest => return None,
         Source::PerfEvent => (Clock::Cpu, sampler.perf_event_fired(index)),
         Source::Timer { kind, overruns, .. } => match kind {
             TimerKind::Cpu => (Clock::Cpu, sampler.cpu_timer_fired(thread, overruns)),
@@ -97,7 +100,7 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
                 sampler.wall_timer_fired(thread, time_ns, context.is_woken_from_syscall()),
             ),
             TimerKind::Discovery => (Clock::Cpu, sampler.discovery_period_ns()),
-            TimerKind::Request => return answer(sampler, thread, context),
+            TimerKind::Request => return None,
         },
     };
     let watch = sampler.watch_of(thread);
@@ -122,9 +125,12 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
     if clock == Clock::Wall || sampler.settings().has(Settings::CPU) {
         sample::take(sampler, &sample);
     }
-    if let Some(watch) = watch
-        && let weight_ns @ 1.. = watch.take_running_ns(if is_newborn { weight_ns } else { 0 })
-    {
+    let running_ns = match watch {
+        Some(watch) => watch.take_running_ns(if is_newborn { weight_ns } else { 0 }),
+        None if sampler.is_out_of_sight() => weight_ns,
+        None => 0,
+    };
+    if let weight_ns @ 1.. = running_ns {
         let state = ThreadState::Running;
         sample::take(sampler, &Sample { clock: Clock::Wall, weight_ns, state, ..sample });
     }
@@ -140,30 +146,27 @@ fn state_of(context: &Context) -> ThreadState {
     }
 }
 
-/// Takes the samples that have been asked for. The signal may be a late one, with none.
+/// Takes the samples that have been asked for.
 #[cold]
-fn answer(sampler: &Sampler, thread: &Thread, context: &Context) -> Option<()> {
-    let take = |weight_ns, purpose| {
+fn answer(sampler: &Sampler, thread: &Thread, context: &Context) {
+    let take = |weight_ns, state, purpose| {
         // A late signal can take a request that is newer than the handler, and an answer from
         // before its request would be discarded.
-        let (clock, time_ns, state) = (Clock::Wall, now_ns(), state_of(context));
+        let (clock, time_ns) = (Clock::Wall, now_ns());
         sample::take(
             sampler,
             &Sample { thread, clock, time_ns, weight_ns, state, purpose, context },
         );
     };
-    if let Some(weight_ns) = thread.take_request() {
-        take(weight_ns, Purpose::Answer);
+    if let Some(weight_ns) = thread.timers.requests.take_hosts() {
+        take(weight_ns, state_of(context), Purpose::Answer);
         sample::announce(&sample::ANSWERS);
     }
-    let watch = sampler.watch_of(thread)?;
-    // A thread that has left its wait is not where that time was spent.
-    if context.is_woken_from_syscall()
-        && let weight_ns @ 1.. = watch.asked_ns.swap(0, Relaxed)
-    {
-        take(weight_ns, Purpose::Wait);
+    if thread.timers.requests.take_watchdogs() {
+        // Only a running thread's stack stands for the time since the request.
+        let is_late = why_misleading(sampler, thread, Clock::Cpu, context).is_some();
+        take(0, if is_late { ThreadState::Unknown } else { ThreadState::Running }, Purpose::Hang);
     }
-    Some(())
 }
 
 /// `None` for a signal that has outlived its timer, or that another timer makes needless.

@@ -30,8 +30,6 @@ pub struct Thread {
     pub trail: trail::Home,
     /// For each clock, the weight of signals that came while it rested.
     pub carried_ns: [AtomicU64; 2],
-    /// One more than the weight of the sample that another thread waits for, or 0.
-    request: AtomicU64,
     pub timers: ThreadTimers,
 }
 
@@ -84,7 +82,6 @@ pub fn remove(index: ThreadIndex) {
     thread.slow_walks.store(0, Relaxed);
     thread.resting_until_ns.store(0, Relaxed);
     thread.carried_ns.iter().for_each(|carried| carried.store(0, Relaxed));
-    thread.withdraw_request();
     thread.stack.forget();
     thread.timers.forget();
     TIDS[index.0 % MAX_THREADS].store(0, Release);
@@ -96,20 +93,6 @@ pub fn forget_all() {
 }
 
 impl Thread {
-    pub fn request_sample(&self, weight_ns: u64) {
-        self.request.store(weight_ns.saturating_add(1), Release);
-    }
-
-    /// The weight, for the one caller that gets the request.
-    pub fn take_request(&self) -> Option<u64> {
-        self.request.swap(0, Acquire).checked_sub(1)
-    }
-
-    /// Returns false if there is none, or a handler has taken it.
-    pub fn withdraw_request(&self) -> bool {
-        self.take_request().is_some()
-    }
-
     /// It wraps around.
     pub fn sample_count(&self) -> u32 {
         self.samples.load(Relaxed)

@@ -42,7 +42,7 @@ pub struct stackbeat_config {
     /// How often to look for new and ended threads. Default 100.
     pub thread_detect_interval_ms: u32,
     /// The signal that timers raise. Default SIGPROF. SIGURG is safe in a program that resets its
-    /// handlers.
+    /// handlers. SIGUSR1 is refused on ART.
     pub signal: c_int,
     /// Samples every thread's CPU time. Default true.
     pub cpu_clock: bool,
@@ -55,7 +55,7 @@ pub struct stackbeat_config {
     pub discover_threads: bool,
     /// Starts no thread; one of yours must call stackbeat_run_logger. Default false.
     pub lend_logger_thread: bool,
-    /// How the wall clock samples. Default STACKBEAT_WALL_TIMERS.
+    /// How the wall clock samples. Default STACKBEAT_WALL_QUIET.
     pub wall_mode: u8,
     /// Must be zero.
     pub reserved: [u8; 2],
@@ -78,7 +78,7 @@ const DEFAULTS: stackbeat_config = stackbeat_config {
     precise: false,
     discover_threads: false,
     lend_logger_thread: false,
-    wall_mode: STACKBEAT_WALL_TIMERS,
+    wall_mode: STACKBEAT_WALL_QUIET,
     reserved: [0; 2],
     copy_bytes: 64 << 10,
 };

@@ -16,7 +16,7 @@ use crate::status::{guarded, path_named, stackbeat_status, terminated};
 pub struct stackbeat_hang {
     /// The trace, which the callback may move or delete.
     pub path: *const c_char,
-    /// How long the unit had lasted when it was last seen under way.
+    /// How long the unit lasted, or had lasted when the trace was saved.
     pub duration_ms: u64,
     /// How many hangs were not captured since the last that was.
     pub skipped: u64,
@@ -51,9 +51,9 @@ pub struct stackbeat_hang_capture {
     pub user_data: *mut c_void,
 }
 
-/// Starts a watchdog. When a unit of work outlasts its deadline, it samples that thread every 2 ms,
-/// saves a trace that includes the time before, and calls back. It ends when the buffer is detached.
-/// `buffer` may be null.
+/// Starts a watchdog. When a unit of work outlasts its deadline, it saves a trace of the whole unit,
+/// with every other thread's stack at the deadline, and calls back. It ends when the buffer is
+/// detached. `buffer` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_attach_hang_capture(
     options: *const stackbeat_hang_capture,
@@ -91,7 +91,7 @@ pub unsafe extern "C" fn stackbeat_attach_hang_capture(
 }
 
 /// Begins a unit of work on the calling thread, such as a frame or a message, in place of any that is
-/// under way. It makes a system call only after a pause longer than the deadline, and does nothing
+/// under way. It makes a system call only when units have paused or hung, and does nothing
 /// while hangs are not captured.
 #[unsafe(no_mangle)]
 pub extern "C" fn stackbeat_begin_work(deadline_ms: u32) {

@@ -112,8 +112,8 @@ unsafe fn visit(
 }
 
 /// Takes a thread's stack now, logs it as a wall sample, and shows it to `visitor`, which may be
-/// null. A blocked thread is not woken. It fails, with no visit, if there is no such thread, or a
-/// running one has not answered in time.
+/// null. A blocked thread is not woken. It fails, with no visit, if there is no such thread, a
+/// running one has not answered in time, or the kernel will not show where a blocked one is.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_sample_thread(
     tid: u32,

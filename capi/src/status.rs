@@ -25,7 +25,7 @@ pub const STACKBEAT_ERROR_OUTPUT: stackbeat_status = 4;
 pub const STACKBEAT_ERROR_SYSTEM: stackbeat_status = 5;
 /// A bug in Stackbeat.
 pub const STACKBEAT_ERROR_INTERNAL: stackbeat_status = 6;
-/// A thread gave no stack in time.
+/// A thread gave no stack in time, or is blocked where the kernel will not show it.
 pub const STACKBEAT_ERROR_NO_ANSWER: stackbeat_status = 7;
 
 type Message = [u8; 512];
@@ -52,7 +52,7 @@ impl From<Error> for Failure {
             Error::AlreadyRunning => STACKBEAT_ERROR_ALREADY_RUNNING,
             Error::NotRunning => STACKBEAT_ERROR_NOT_RUNNING,
             Error::Output { .. } | Error::RingFile { .. } => STACKBEAT_ERROR_OUTPUT,
-            Error::NoAnswer(_) => STACKBEAT_ERROR_NO_ANSWER,
+            Error::NoAnswer(_) | Error::HiddenWait(_) => STACKBEAT_ERROR_NO_ANSWER,
             Error::System { .. } => STACKBEAT_ERROR_SYSTEM,
             _ => STACKBEAT_ERROR_ARGUMENT,
         };

@@ -137,11 +137,11 @@ pub fn adopt_after_fork() {
 }
 
 /// `exec` discards the pending signals of timers, but a perf event's would reach the new program.
-/// So could one that the recorder sends to a thread that it watches.
 pub fn with_nothing_pending(exec: impl FnOnce() -> c_int) -> c_int {
     let is_at_risk = |_: &&Seat| {
         let has = |flag| process::recording().is_some_and(|it| it.sampler.settings().has(flag));
         let may_be_pending = || SignalSet::EMPTY.apply(libc::SIG_BLOCK).has(libc::SIGPROF);
+        // A watch that outlived its program would go on to sample the next.
         (has(Settings::QUIET) || (has(Settings::PRECISE) && may_be_pending()))
             && process::is_sampled()
     };

@@ -126,6 +126,8 @@ codes! {
         BadMapLines = 18,
         /// Times that a process's memory map was read again. This is a statistic, not a loss.
         MapRereads = 19,
+        /// Waits that have no stack, because the kernel would not show where the thread was.
+        HiddenWaits = 20,
     }
 }
 
@@ -158,6 +160,7 @@ impl Loss {
             Self::DroppedCalls => "dropped_calls",
             Self::BadMapLines => "bad_map_lines",
             Self::MapRereads => "map_rereads",
+            Self::HiddenWaits => "hidden_waits",
         }
     }
 
@@ -184,6 +187,7 @@ impl Loss {
             Self::DroppedCalls => "calls that found no room",
             Self::BadMapLines => "malformed lines skipped in a map of generated code",
             Self::MapRereads => "re-reads of a process's memory map",
+            Self::HiddenWaits => "waits with no stack because the kernel would not show them",
         }
     }
 }

@@ -45,6 +45,8 @@ pub enum Purpose {
     Wait = 1,
     /// A thread of the host has asked for it.
     Answer = 2,
+    /// The watchdog has asked for it, and logs it only if the unit of work becomes a hang.
+    Hang = 3,
 }
 
 /// A [`ThreadState`] of which any bits are valid.

@@ -4,20 +4,15 @@
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
-use crate::sys;
 use crate::sys::clock::now_ns;
 use crate::threads::MAX_THREADS;
 
-const LONGEST_SIGNALLING_NS: u64 = 500_000_000;
-
-/// `FREE → FILLING → LIVE ⇄ SIGNALLING`, and `LIVE → ENDED → FREE`.
+/// `FREE → FILLING → LIVE → ENDED → FREE`.
 mod state {
     pub const FREE: u32 = 0;
     pub const FILLING: u32 = 1;
     pub const LIVE: u32 = 2;
-    /// The logger is about to signal the thread, which must keep its handler until then.
-    pub const SIGNALLING: u32 = 3;
-    pub const ENDED: u32 = 4;
+    pub const ENDED: u32 = 3;
 }
 
 #[repr(C)]
@@ -28,8 +23,6 @@ pub struct Watch {
     pub tid: AtomicU32,
     /// The thread's id in the trace.
     pub thread: AtomicU64,
-    /// What a signal must carry for the thread to take it as a request.
-    pub request_value: AtomicU64,
     began_ns: AtomicU64,
     ended_ns: AtomicU64,
     /// Time in which the thread was seen running, for its next CPU signal to place. Negative after
@@ -37,8 +30,6 @@ pub struct Watch {
     pub running_ns: AtomicI64,
     /// The part of that time whose signal came too late to place it.
     pub unplaced_ns: AtomicU64,
-    /// The weight of the sample that a signal has asked for in a wait, or 0.
-    pub asked_ns: AtomicU64,
 }
 
 /// Zero at first.
@@ -51,7 +42,7 @@ pub struct Watches {
 
 impl Watches {
     /// Returns the entry's index; `None` if the table is full.
-    pub fn begin(&self, process: u32, tid: u32, thread: u64, request_value: u64) -> Option<usize> {
+    pub fn begin(&self, process: u32, tid: u32, thread: u64) -> Option<usize> {
         let is_won = |(_, watch): &(usize, &Watch)| {
             watch.state.load(Relaxed) == state::FREE && watch.change(state::FREE, state::FILLING)
         };
@@ -59,11 +50,9 @@ impl Watches {
         watch.process.store(process, Relaxed);
         watch.tid.store(tid, Relaxed);
         watch.thread.store(thread, Relaxed);
-        watch.request_value.store(request_value, Relaxed);
         watch.began_ns.store(now_ns(), Relaxed);
         watch.running_ns.store(0, Relaxed);
         watch.unplaced_ns.store(0, Relaxed);
-        watch.asked_ns.store(0, Relaxed);
         self.end.fetch_max(index as u32 + 1, Relaxed);
         watch.state.store(state::LIVE, Release);
         Some(index)
@@ -94,31 +83,15 @@ impl Watch {
         (self.state.load(Acquire) == state::ENDED).then(|| self.ended_ns.load(Relaxed))
     }
 
-    /// No signal is sent after this returns. The wait is bounded, as the recorder may be dead.
+    /// Does nothing if the recorder has ended it already.
     pub fn end(&self) {
         self.ended_ns.store(now_ns(), Relaxed);
-        let deadline_ns = now_ns().saturating_add(LONGEST_SIGNALLING_NS);
-        while !self.change(state::LIVE, state::ENDED) {
-            match self.state.load(Acquire) {
-                state::LIVE => {}
-                state::SIGNALLING if now_ns() < deadline_ns => sys::sleep(50_000),
-                state::SIGNALLING => _ = self.change(state::SIGNALLING, state::LIVE),
-                // The recorder has ended it already.
-                _ => return,
-            }
-        }
+        self.change(state::LIVE, state::ENDED);
     }
 
     /// The logger has done with an entry that has ended.
     pub fn free(&self) {
         self.state.store(state::FREE, Release);
-    }
-
-    /// Runs `send`, unless the watch has ended.
-    pub fn while_live<T>(&self, send: impl FnOnce() -> T) -> Option<T> {
-        let sent = self.change(state::LIVE, state::SIGNALLING).then(send)?;
-        self.change(state::SIGNALLING, state::LIVE);
-        Some(sent)
     }
 
     /// The weight of the wall sample that a CPU signal takes. A newborn thread may end before its

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::session::Session;
+use super::waits::app_sandbox::runs_art;
 use super::{Error, Profiler, Ring, Tracers};
 use crate::channel::Geometry;
 use crate::channel::settings::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, Settings};
@@ -27,10 +28,10 @@ pub enum Unwind {
 #[non_exhaustive]
 pub enum Wall {
     /// A timer signals each thread, which ends `poll`, `nanosleep` and the like early, with `EINTR`.
-    #[default]
     Timers,
     /// Blocked threads are unwound from outside, and get no signal. The host's tracers see only
     /// running threads.
+    #[default]
     Quiet,
 }
 
@@ -54,10 +55,12 @@ pub struct Builder {
 
 impl Default for Builder {
     fn default() -> Self {
+        let mut settings = Settings::new(0);
+        settings.set(Settings::QUIET, true);
         Self {
             rate: 100,
             interval: None,
-            settings: Settings::new(0),
+            settings,
             depth: 512,
             slots: 256,
             copy_bytes: 64 << 10,
@@ -120,7 +123,7 @@ impl Builder {
         Self { copy_bytes, ..self }
     }
 
-    /// How the wall clock, if it is on, samples.
+    /// How the wall clock, if it is on, samples. The default is [`Wall::Quiet`].
     pub fn wall_mode(self, mode: Wall) -> Self {
         self.flag(Settings::QUIET, mode == Wall::Quiet)
     }
@@ -132,7 +135,7 @@ impl Builder {
     }
 
     /// The signal that timers raise. The default is `SIGPROF`. `SIGURG` is ignored by default, so it
-    /// is safe in a host that resets its handlers while profiling is on.
+    /// is safe in a host that resets its handlers while profiling is on. `SIGUSR1` is refused on ART.
     pub fn signal(mut self, signal: i32) -> Self {
         self.settings.signal = signal;
         self
@@ -201,6 +204,8 @@ impl Builder {
         let conditions = [
             (settings.has(Settings::CPU | Settings::WALL), Error::NoClock),
             (is_usable_signal, Error::Signal(signal)),
+            // `Runtime::BlockSignals` also blocks SIGPIPE and SIGQUIT, which are never usable.
+            (signal != SIGUSR1 || !runs_art(), Error::SignalBlockedByArt(signal)),
             // Events would queue up while a thread blocks it, until the kernel sends a fatal SIGIO.
             (!settings.has(Settings::PRECISE) || signal < libc::SIGRTMIN(), Error::Signal(signal)),
             ((1..=MAX_DEPTH).contains(&depth), Error::Depth(depth)),

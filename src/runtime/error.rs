@@ -52,6 +52,8 @@ pub enum Error {
     InCallback,
     /// That signal cannot be used for sampling.
     Signal(i32),
+    /// The process runs ART, which blocks that signal in every thread.
+    SignalBlockedByArt(i32),
     /// Neither clock is on.
     NoClock,
     /// No tracer is enabled.
@@ -68,6 +70,8 @@ pub enum Error {
     NoSuchThread(u32),
     /// That thread gave no stack in time.
     NoAnswer(u32),
+    /// That thread is blocked, and its stack cannot be read without waking it.
+    HiddenWait(u32),
     /// A range of generated code is empty, or passes the end of memory.
     CodeRange {
         /// Its first address.
@@ -179,6 +183,11 @@ impl fmt::Display for Error {
                 "signal {signal} cannot be used for sampling; choose SIGPROF, SIGVTALRM, SIGURG, \
                  SIGWINCH, SIGUSR1, SIGUSR2 or, unless sampling is precise, a real-time signal"
             ),
+            Self::SignalBlockedByArt(signal) => write!(
+                f,
+                "signal {signal} cannot be used for sampling, as ART blocks it in every thread; \
+                 choose another, such as SIGPROF"
+            ),
             Self::NoClock => {
                 f.write_str("no clock is on; turn on the CPU clock, the wall clock or both")
             }
@@ -193,6 +202,11 @@ impl fmt::Display for Error {
             Self::NoAnswer(tid) => {
                 write!(f, "thread {tid} gave no stack in time; it may be blocking the signal")
             }
+            Self::HiddenWait(tid) => write!(
+                f,
+                "thread {tid} is blocked, and was not woken for its stack; the kernel shows that \
+                 only in a process that is dumpable"
+            ),
             Self::CodeRange { start, length } => {
                 write!(f, "a range of {length} bytes at {start:#x} is empty, or wraps around")
             }

@@ -37,8 +37,11 @@ fn duplicate(descriptor: c_int, least: c_int) -> Option<Descriptor> {
 }
 
 fn open_from(least: c_int, path: &CString, flags: c_int) -> io::Result<Descriptor> {
-    let low = Descriptor::open(libc::AT_FDCWD, path, flags)?;
-    Ok([least, 3].into_iter().find_map(|least| duplicate(low.0, least)).unwrap_or(low))
+    Ok(raise(Descriptor::open(libc::AT_FDCWD, path, flags)?, least))
+}
+
+fn raise(low: Descriptor, least: c_int) -> Descriptor {
+    [least, 3].into_iter().find_map(|least| duplicate(low.0, least)).unwrap_or(low)
 }
 
 /// A host that has just taken one descriptor may be going through them all. Opening a file then
@@ -68,6 +71,15 @@ impl KeptFile {
     fn open_from(least: c_int, path: &Path, flags: c_int) -> io::Result<Self> {
         // The folders above the working one may be hidden or closed to us, so the name goes as given.
         let descriptor = open_from(least, &CString::new(path.as_os_str().as_bytes())?, flags)?;
+        Self::around(descriptor, path, flags)
+    }
+
+    /// Keeps a file that has just been opened in that way.
+    pub fn adopt(descriptor: Descriptor, path: &Path, flags: c_int) -> io::Result<Self> {
+        Self::around(raise(descriptor, PREFERRED_NUMBER), path, flags)
+    }
+
+    fn around(descriptor: Descriptor, path: &Path, flags: c_int) -> io::Result<Self> {
         let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         let absolute_path = CString::new(absolute_path.as_os_str().as_bytes())?;
         let (number, identity) = (descriptor.0, identity(descriptor.0)?);

@@ -10,6 +10,7 @@ use super::logger::Logger;
 use super::own_thread::OwnThread;
 use super::per_process::PerProcess;
 use super::schedule::{DRAIN_INTERVAL_NS, Schedule};
+use super::waits::app_sandbox;
 use super::{Builder, Error, Waits, lock};
 use crate::channel::Channel;
 use crate::channel::settings::Settings;
@@ -77,6 +78,7 @@ impl Session {
             Channel::create(geometry, settings, None).map_err(Error::system("allocate slots"))?;
         stay_loaded();
         fork::watch();
+        app_sandbox::watch_forks();
         let sampler = launch::sampler(channel);
         // SAFETY: that is the handler asked for.
         unsafe { launch::install_handlers(SIGACTION, settings.signal, on_signal) }

@@ -5,6 +5,7 @@
 
 mod perf_event;
 mod posix;
+mod request;
 mod source;
 mod wall;
 
@@ -21,8 +22,11 @@ use crate::threads::{self, Thread, ThreadIndex};
 use perf_event::PerfEvent;
 use posix::tick_clock;
 pub use posix::{Timer, thread_clock};
-pub use source::{Source, TimerKind, copy_tag, send_request};
-use source::{request_value, timer_value};
+#[cfg(feature = "std")]
+pub use request::Asker;
+use request::Requests;
+use source::timer_value;
+pub use source::{Source, TimerKind, copy_tag};
 #[cfg(feature = "std")]
 pub use wall::WALL_NS_PER_THREAD;
 
@@ -42,6 +46,7 @@ pub enum Start {
 pub struct ThreadTimers {
     cpu: Timer,
     wall: Timer,
+    pub requests: Requests,
     /// One more than the index of the thread's watch, or 0.
     watch: AtomicU32,
     /// Where the interval of the next CPU signal begins: on the thread's clock, or for a newborn
@@ -101,6 +106,7 @@ impl ThreadTimers {
     pub fn forget(&self) {
         self.cpu.forget();
         self.wall.forget();
+        self.requests.forget();
         self.watch.store(0, Relaxed);
         self.newborn_ticks_left.store(0, Relaxed);
         self.event.forget();
@@ -124,6 +130,7 @@ impl Sampler {
     pub(crate) fn stop_timers(&self, index: ThreadIndex) {
         self.stop_cpu_timer(&index.thread().timers);
         self.stop_wall_timer(index);
+        self.delete_timer(&index.thread().timers.requests.timer);
     }
 
     fn stop_cpu_timer(&self, timers: &ThreadTimers) {
@@ -150,8 +157,8 @@ impl Sampler {
     ) -> Result<(), Errno> {
         let tid = index.thread().tid.load(Relaxed);
         let (clock, target) = match kind {
-            TimerKind::Cpu => (thread_clock(tid), Some(tid)),
-            TimerKind::Wall | TimerKind::Request => (libc::CLOCK_MONOTONIC, Some(tid)),
+            TimerKind::Cpu | TimerKind::Request => (thread_clock(tid), Some(tid)),
+            TimerKind::Wall => (libc::CLOCK_MONOTONIC, Some(tid)),
             TimerKind::Discovery => (libc::CLOCK_PROCESS_CPUTIME_ID, None),
         };
         let created = if self.timers.fetch_add(1, Relaxed) < self.timer_allowance {
@@ -274,12 +281,6 @@ impl Sampler {
             self.count_untimed(cause);
         }
         weight_ns
-    }
-
-    /// Makes the thread look for a request to sample it.
-    pub(crate) fn signal_request(&self, index: ThreadIndex) {
-        let (tid, value) = (index.thread().tid.load(Relaxed), request_value(index));
-        send_request(sys::process_id(), tid, self.settings().signal, value);
     }
 
     pub(crate) fn start_discovery_timer(&self, timer: &Timer) -> Result<(), Errno> {

@@ -21,7 +21,7 @@ pub enum TimerKind {
     Wall = 1,
     /// The process's CPU timer, which finds threads that have none.
     Discovery = 2,
-    /// No timer: somebody wants the stack now.
+    /// Somebody wants the stack now.
     Request = 3,
 }
 
@@ -73,7 +73,7 @@ pub(super) fn request_value(thread: ThreadIndex) -> u64 {
 
 /// Signals a thread as a timer would, because `exec` discards only those signals that are pending
 /// from timers. Any other would kill the new program.
-pub fn send_request(pid: u32, tid: u32, signal: c_int, value: u64) {
+pub(super) fn send_request(pid: u32, tid: u32, signal: c_int, value: u64) {
     let start = TimerInfo {
         signal,
         errno: 0,

@@ -2,7 +2,6 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::source::request_value;
 use super::{Start, ThreadTimers, TimerKind};
 use crate::channel::settings::Settings;
 use crate::channel::watch::Watch;
@@ -22,16 +21,13 @@ const CONGESTION_LASTS_NS: u64 = 1_000_000_000;
 /// The handler re-arms a wall timer. This period restarts one whose signal the host took.
 const WALL_RESTART_NS: u64 = 1_000_000_000;
 
+const OUT_OF_SIGHT_NOTE: &[u8] = b"the wall clock has only the running time of a process in a pid \
+    namespace of its own; --wall timers samples its waits too, but ends them early";
+
 impl Sampler {
     pub fn start_wall_timer(&self, index: ThreadIndex) -> Result<(), Errno> {
         if self.settings().has(Settings::QUIET) {
-            if self.settings().recorder == 0 || self.shares_pids.load(Relaxed) {
-                return self.start_watch(index);
-            }
-            self.note(
-                b"a process in a pid namespace of its own got wall timers, which end waits early",
-                None,
-            );
+            return self.start_watch(index);
         }
         let timers = &index.thread().timers;
         self.create_timer(&timers.wall, TimerKind::Wall, index)?;
@@ -43,10 +39,20 @@ impl Sampler {
     fn start_watch(&self, index: ThreadIndex) -> Result<(), Errno> {
         let thread = index.thread();
         let (tid, id) = (thread.tid.load(Relaxed), thread.id.load(Relaxed));
-        let value = request_value(index);
-        let watch = self.channel.watches().begin(self.process(), tid, id, value);
-        thread.timers.watch.store(watch.ok_or(Errno(libc::EAGAIN))? as u32 + 1, Relaxed);
+        if self.is_out_of_sight() {
+            self.note(OUT_OF_SIGHT_NOTE, None);
+        } else {
+            let watch = self.channel.watches().begin(self.process(), tid, id);
+            thread.timers.watch.store(watch.ok_or(Errno(libc::EAGAIN))? as u32 + 1, Relaxed);
+        }
         if thread.timers.has_cpu() { Ok(()) } else { self.start_cpu_timer(index, Start::Newborn) }
+    }
+
+    /// Whether quiet mode cannot find this process's threads, so that only CPU signals sample them.
+    #[inline]
+    pub(crate) fn is_out_of_sight(&self) -> bool {
+        let settings = self.settings();
+        settings.has(Settings::QUIET) && settings.recorder != 0 && !self.shares_pids.load(Relaxed)
     }
 
     #[inline]

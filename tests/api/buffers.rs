@@ -61,6 +61,7 @@ isolated! {
         });
         let ring = Ring::new(64 << 10).unwrap();
         let builder = Profiler::builder().cpu_clock(false).wall_clock(true).rate(1000);
+        let builder = builder.wall_mode(stackbeat::Wall::Timers);
         let profiler = builder.tracers(wordy).ring(&ring).start().unwrap();
         spin_until(|| CALLS.load(SeqCst) > 400);
         profiler.stop().unwrap();

@@ -1,7 +1,7 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use stackbeat::{Profiler, thread_id};
+use stackbeat::{Profiler, Wall, thread_id};
 use stackbeat_format::Clock;
 
 use crate::support::*;
@@ -18,6 +18,29 @@ fn sleeper() -> (u32, mpsc::Sender<()>) {
 
 fn milliseconds(samples: &[&stackbeat_format::read::Sample]) -> u64 {
     samples.iter().map(|sample| sample.weight_ns).sum::<u64>() / 1_000_000
+}
+
+fn change_whitelist(mode: Wall) {
+    let (tid, _asleep) = sleeper();
+    let profiler =
+        Profiler::builder().cpu_clock(false).wall_clock(true).wall_mode(mode).start().unwrap();
+    let sampled_now = || {
+        // A handler may be in flight when the list changes.
+        sleep(100);
+        let ring = ring();
+        let buffer = profiler.attach_ring(&ring).unwrap();
+        sleep(200);
+        profiler.detach(buffer).unwrap();
+        let trace = trace_of(&ring);
+        [thread_id(), tid].map(|tid| !samples_of(&trace, tid, Clock::Wall).is_empty())
+    };
+    assert_eq!(sampled_now(), [true, false]);
+    profiler.add_to_whitelist(tid).unwrap();
+    assert_eq!(sampled_now(), [true, true]);
+    profiler.remove_from_whitelist(thread_id()).unwrap();
+    assert_eq!(sampled_now(), [false, true]);
+    profiler.remove_from_whitelist(tid).unwrap();
+    assert_eq!(sampled_now(), [false, false]);
 }
 
 isolated! {
@@ -39,25 +62,7 @@ isolated! {
     }
 
     fn whitelist_changes_take_effect() {
-        let (tid, _asleep) = sleeper();
-        let profiler = Profiler::builder().cpu_clock(false).wall_clock(true).start().unwrap();
-        let sampled_now = || {
-            // A handler may be in flight when the list changes.
-            sleep(100);
-            let ring = ring();
-            let buffer = profiler.attach_ring(&ring).unwrap();
-            sleep(200);
-            profiler.detach(buffer).unwrap();
-            let trace = trace_of(&ring);
-            [thread_id(), tid].map(|tid| !samples_of(&trace, tid, Clock::Wall).is_empty())
-        };
-        assert_eq!(sampled_now(), [true, false]);
-        profiler.add_to_whitelist(tid).unwrap();
-        assert_eq!(sampled_now(), [true, true]);
-        profiler.remove_from_whitelist(thread_id()).unwrap();
-        assert_eq!(sampled_now(), [false, true]);
-        profiler.remove_from_whitelist(tid).unwrap();
-        assert_eq!(sampled_now(), [false, false]);
+        [Wall::Quiet, Wall::Timers].into_iter().for_each(change_whitelist);
     }
 
     fn the_detector_times_new_threads_and_frees_the_timers_of_ended_ones() {
@@ -82,7 +87,8 @@ isolated! {
 
     fn intervals_vary() {
         let ring = ring();
-        let profiler = Profiler::builder().cpu_clock(false).wall_clock(true).ring(&ring).start().unwrap();
+        let builder = Profiler::builder().cpu_clock(false).wall_clock(true).wall_mode(Wall::Timers);
+        let profiler = builder.ring(&ring).start().unwrap();
         sleep(1000);
         profiler.stop().unwrap();
         let mut times = Vec::from_iter(trace_of(&ring).samples.iter().map(|sample| sample.time_ns));

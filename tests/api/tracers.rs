@@ -92,6 +92,7 @@ isolated! {
         });
         let ring = ring();
         let builder = Profiler::builder().cpu_clock(false).wall_clock(true).tracers(slow).ring(&ring);
+        let builder = builder.wall_mode(stackbeat::Wall::Timers);
         let (sender, receiver) = std::sync::mpsc::channel();
         let sampled = std::thread::spawn(move || {
             sender.send(builder.start().unwrap()).unwrap();

@@ -92,7 +92,8 @@ impl<'a> Importer<'a> {
                 });
             }
             if stack == ROOT {
-                stack = self.remark(stack, "[no frames]");
+                let is_unseen = clock == Clock::Wall && sample.state == ThreadState::Unknown;
+                stack = self.remark(stack, if is_unseen { "[unseen]" } else { "[no frames]" });
             }
             let (time_ns, weight_ns) = (sample.time_ns, sample.weight_ns);
             self.merged.samples.push(Sample { time_ns, weight_ns, thread, stack, details });

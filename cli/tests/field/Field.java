@@ -54,7 +54,7 @@ public class Field {
         home.close();
         refuses("closed", home::apply);
 
-        session = SamplingProfiler.builder().cpuClock(false).wallClock(true).ring(ring).start();
+        session = SamplingProfiler.builder().cpuClock(false).wallClock(true).quietWall(false).ring(ring).start();
         refuses("above 0%", () -> session.setOverheadBudget(0));
         session.setOverheadBudget(50);
         Marker frame = Marker.span("frame");

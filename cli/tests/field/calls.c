@@ -44,6 +44,7 @@ int main(void) {
     MUST(stackbeat_config_init(&config, sizeof config));
     config.cpu_clock = false;
     config.wall_clock = true;
+    config.wall_mode = STACKBEAT_WALL_TIMERS;
     MUST(stackbeat_start(&config));
     MUST(stackbeat_ring_in_file("ring", 1 << 20, &ring));
     FAILS(stackbeat_ring_in_file("ring", 1 << 20, &second), OUTPUT, "another recording");

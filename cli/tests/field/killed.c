@@ -33,6 +33,7 @@ int main(void) {
     config.rate_hz = 5000;
     config.cpu_clock = false;
     config.wall_clock = true;
+    config.wall_mode = STACKBEAT_WALL_TIMERS;
     MUST(stackbeat_start(&config));
     MUST(stackbeat_attach_ring(ring, NULL));
     until_killed();

@@ -16,11 +16,12 @@ mod rotation;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod shell;
+mod units;
 
 use std::path::{Path, PathBuf};
 
 use shell::Folder;
-use stackbeat::{Builder, Profiler};
+use stackbeat::{Builder, Profiler, Wall};
 
 fn is_soak() -> bool {
     std::env::var_os("SOAK").is_some()
@@ -28,7 +29,7 @@ fn is_soak() -> bool {
 
 /// Wall timers are not bound to the tick, so samples come quickly.
 fn quick() -> Builder {
-    Profiler::builder().cpu_clock(false).wall_clock(true).rate(1000)
+    Profiler::builder().cpu_clock(false).wall_clock(true).wall_mode(Wall::Timers).rate(1000)
 }
 
 /// A folder with `./NAME`, built from `NAME.c`.

@@ -86,7 +86,7 @@ fn wall_throttle_in_quiet_mode_each_threads_weight_is_its_elapsed_time() {
 }
 
 #[test]
-fn a_process_that_is_not_dumpable_gets_one_signal_in_each_wait() {
+fn eintr_a_process_that_is_not_dumpable_has_the_time_of_its_waits_and_no_signal() {
     let host = Host::alone("waits.c");
     // The recorder must not be root either, and both must reach their files.
     host.folder.run(r#"chmod 777 . && cp "$(command -v stackbeat)" ."#);
@@ -98,15 +98,25 @@ fn a_process_that_is_not_dumpable_gets_one_signal_in_each_wait() {
         let prefix = if front == Front::Record { &recorded } else { "PROFILED" };
         let line = format!("LD_LIBRARY_PATH=. {prefix} ./host hidden retries");
         let run = host.shell(front, QUIET, &line).ends_with(0);
-        run.notes("each wait got one signal");
-        run.within("the signals", run.truth("early"), 1.0, 4.0)?;
-        run.within(
-            "the waits",
-            run.stacks("wall").under("main;retries") / run.truth("retries"),
-            0.9,
-            1.1,
-        )
+        run.notes("some waits have their time but no stack");
+        assert_eq!(run.truth("early"), 0.0, "{}", run.title);
+        assert!(run.lost("hidden_waits") >= 4, "{}", run.title);
+        let trace = run.trace();
+        let hidden = ThreadState::Blocked { system_call: None };
+        let waits = trace.samples.iter().filter(|sample| sample.state == hidden);
+        let waited: f64 = waits.map(|sample| sample.weight_ns as f64 / 1e9).sum();
+        run.within("the waits", waited / run.truth("retries"), 0.9, 1.1)
     });
+}
+
+#[test]
+fn eintr_a_process_in_its_own_pid_namespace_has_its_running_time_and_no_signal() {
+    let host = Host::new("sleepers.c");
+    let run =
+        host.shell(Front::Record, QUIET, "unshare -r PROFILED unshare -pf ./host 2").ends_with(0);
+    run.notes("only the running time");
+    assert_eq!(run.truth("interruptions"), 0.0, "{}", run.title);
+    assert!(run.stacks("wall").under("long_work") > 0.5 * run.truth("long_work"), "{}", run.title);
 }
 
 #[test]

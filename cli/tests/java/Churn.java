@@ -62,7 +62,8 @@ public class Churn {
     static void profileAWhile(int round) throws Exception {
         int java = round % 4 == 3 ? SamplingProfiler.TRACER_JAVA_PORTABLE : SamplingProfiler.TRACER_JAVA;
         try (ProfilingSession session = SamplingProfiler.builder().rateHz(1000).precise(round % 3 != 0)
-                .wallClock(round % 2 == 0).tracers(java | SamplingProfiler.TRACER_NATIVE).start()) {
+                .wallClock(round % 2 == 0).quietWall(round % 4 == 2)
+                .tracers(java | SamplingProfiler.TRACER_NATIVE).start()) {
             Thread.sleep(round % 5 * 50);
             session.flush();
         }

@@ -32,6 +32,7 @@ __attribute__((constructor)) static void start(void) {
     config.rate_hz = 2000;
     config.slots = 4096;
     config.wall_clock = true;
+    config.wall_mode = STACKBEAT_WALL_TIMERS;
     if (getenv("COPIES")) config.unwind = STACKBEAT_UNWIND_COPY;
     config.copy_bytes = 128 << 10; /* One frame of Python's start-up is larger than the default. */
     config.signal = SIGURG;

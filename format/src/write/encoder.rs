@@ -49,6 +49,13 @@ pub struct Encoder {
 }
 
 impl Encoder {
+    /// An encoder whose chunks can follow those of a default one in the same file. The ids that it
+    /// gives to frames and nodes are beyond any that the other can reach.
+    pub fn for_appendix() -> Self {
+        const FIRST_ID: u64 = 1 << 48;
+        Self { last_frame: FIRST_ID, last_node: FIRST_ID, ..Self::default() }
+    }
+
     /// Adds an entry, after any definitions that it needs.
     pub fn write(&mut self, entry: &Entry) {
         if self.defined.count() > MAX_REMEMBERED {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::watchdog;
+use super::hangs::watchdog;
 use crate::runtime::buffers::{Buffer, RingBuffer};
 use crate::runtime::{BufferId, Error, Profiler, Ring};
 
@@ -22,7 +22,7 @@ pub struct Hang {
     pub path: PathBuf,
     /// The thread that hung first. Others that hung meanwhile are in the same trace.
     pub tid: u32,
-    /// How long the unit had lasted when it was last seen under way.
+    /// How long the unit lasted, or had lasted when the trace was saved.
     pub duration: Duration,
     /// Whether it ended before the trace was saved.
     pub has_ended: bool,
@@ -62,7 +62,7 @@ impl HangCapture {
         }
     }
 
-    /// How much time before the missed deadline a trace includes, as far as 4 MiB hold it. From
+    /// How much time before the missed deadline a trace has CPU samples of, as far as 4 MiB hold it. From
     /// 100 ms; the default is 10 s.
     pub fn history(self, history: Duration) -> Self {
         Self { history, ..self }
@@ -94,9 +94,9 @@ impl HangCapture {
 }
 
 impl Profiler {
-    /// Starts a watchdog. When a [unit of work](crate::begin_work) outlasts its deadline, it samples
-    /// that thread every 2 ms, saves a trace that includes the time before, and calls back. It ends
-    /// when the buffer is detached. A profiler has one at a time.
+    /// Starts a watchdog. When a [unit of work](crate::begin_work) outlasts its deadline, it saves
+    /// a trace of the whole unit, with every other thread's stack at the deadline, and calls back. It
+    /// ends when the buffer is detached. A profiler has one at a time.
     pub fn attach_hang_capture(&self, options: &HangCapture) -> Result<BufferId, Error> {
         Error::check_time("the ms of a capture's history", options.history, 100)?;
         Error::check_time("the ms that a hang is waited for", options.max_wait, 10)?;

@@ -4,11 +4,11 @@
 mod budget;
 pub mod callbacks;
 mod hang_capture;
+mod hangs;
 mod label_table;
 mod labels;
 pub mod markers;
 mod this_thread;
-mod watchdog;
 mod work;
 
 pub use budget::Budget;

@@ -54,6 +54,7 @@ fn claim() -> Option<&'static Declared> {
 
 extern "C" fn at_exit(_: *mut c_void) {
     IS_ENDING.set(true);
+    super::work::end_work();
     if let Some(own) = ENTRY.take() {
         labels::release(|entry| ptr::eq(entry, own));
     }

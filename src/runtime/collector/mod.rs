@@ -68,6 +68,8 @@ pub struct Collector {
     /// Samples that have been logged, and that somebody waits for.
     waits: Vec<Walked>,
     answers: Vec<ThreadStack>,
+    /// Samples for the watchdog, which have not been logged.
+    held: Vec<Walked>,
 }
 
 impl Collector {
@@ -90,6 +92,10 @@ impl Collector {
         for (index, _, state) in samples {
             let mut sample = Walked::take(channel, index, state);
             self.unwind_copy(channel, &mut sample);
+            if sample.header().purpose == Purpose::Hang as u8 {
+                self.held.push(sample);
+                continue;
+            }
             self.log(channel, sink, &sample);
             if sample.header().purpose == Purpose::Wait as u8 {
                 self.waits.push(sample);
@@ -134,6 +140,18 @@ impl Collector {
 
     pub(super) fn take_answers(&mut self) -> Vec<ThreadStack> {
         std::mem::take(&mut self.answers)
+    }
+
+    pub(super) fn take_held(&mut self) -> Vec<Walked> {
+        std::mem::take(&mut self.held)
+    }
+
+    /// Holds a sample that no handler took, once a runtime has added any frames that it has.
+    pub(super) fn hold(&mut self, channel: &Channel, mut sample: Walked) {
+        sample.set_purpose(Purpose::Hang);
+        if !channel.settings().traces(PORTABLE_JAVA_TRACER) || sample.defer(channel).is_none() {
+            self.held.push(sample);
+        }
     }
 
     /// Logs a sample that no handler took, and gives it back. But if a runtime has frames to add, it

@@ -4,6 +4,8 @@
 //! finds. A blocked thread is unwound from outside, and while it stands still that sample only
 //! grows. A running thread's time goes to its next CPU signal, which cannot end a wait.
 
+pub mod app_sandbox;
+pub mod blocked;
 pub mod task;
 mod watched;
 

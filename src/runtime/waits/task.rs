@@ -1,9 +1,13 @@
 //! What the kernel tells of a thread to somebody else.
 
-use std::ffi::{CString, c_int};
+use std::ffi::CString;
 use std::io;
-use std::path::PathBuf;
+use std::mem::ManuallyDrop;
+use std::path::Path;
 
+use stackbeat_format::ThreadState;
+
+use super::app_sandbox;
 use crate::runtime::kept_file::KeptFile;
 use crate::sys::{self, Descriptor};
 use crate::timers::thread_clock;
@@ -39,13 +43,30 @@ pub enum Activity {
     Gone,
 }
 
-#[derive(Clone, Copy)]
+impl Activity {
+    pub fn state(&self) -> ThreadState {
+        match *self {
+            Self::Running => ThreadState::Running,
+            Self::Blocked { system_call, .. } => ThreadState::Blocked { system_call },
+            Self::Hidden => ThreadState::Blocked { system_call: None },
+            Self::Unknown | Self::Gone => ThreadState::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum File {
     Schedstat,
     Syscall,
     Stat,
-    Status,
     Comm,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Plain,
+    /// If the file is closed, as an app may open it all the same.
+    AsApp,
 }
 
 pub struct Task {
@@ -67,21 +88,41 @@ impl Task {
         Self { pid, tid, keeps: [rank < 512, rank < 64], kept: [None, None] }
     }
 
-    fn read<'b>(&mut self, file: File, buffer: &'b mut [u8]) -> io::Result<&'b [u8]> {
-        let path = || {
-            let name = ["schedstat", "syscall", "stat", "status", "comm"][file as usize];
-            let process = if self.pid == 0 { "self".into() } else { self.pid.to_string() };
-            format!("/proc/{process}/task/{}/{name}", self.tid)
-        };
+    fn path(&self, file: File) -> String {
+        let name = ["schedstat", "syscall", "stat", "comm"][file as usize];
+        let process = if self.pid == 0 { "self".into() } else { self.pid.to_string() };
+        format!("/proc/{process}/task/{}/{name}", self.tid)
+    }
+
+    fn open(&self, file: File, access: Access) -> io::Result<Descriptor> {
+        let path = CString::new(self.path(file))?;
+        Descriptor::open(libc::AT_FDCWD, &path, libc::O_RDONLY).or_else(|cause| {
+            let may_insist = cause.0 == libc::EACCES && access == Access::AsApp && self.pid == 0;
+            let opened = may_insist.then(|| app_sandbox::open_as_if_dumpable(&path)).flatten();
+            opened.ok_or(cause.into())
+        })
+    }
+
+    fn read<'b>(
+        &mut self,
+        file: File,
+        access: Access,
+        buffer: &'b mut [u8],
+    ) -> io::Result<&'b [u8]> {
         let length = if self.keeps.get(file as usize) == Some(&true) {
-            let kept = match &mut self.kept[file as usize] {
+            // One that fails is not put back, as the host may have closed it.
+            let mut kept = match self.kept[file as usize].take() {
                 Some(kept) => kept,
-                none => none.insert(KeptFile::open(&PathBuf::from(path()), libc::O_RDONLY)?),
+                None => {
+                    let descriptor = self.open(file, access)?;
+                    KeptFile::adopt(descriptor, Path::new(&self.path(file)), libc::O_RDONLY)?
+                }
             };
-            std::mem::ManuallyDrop::new(Descriptor(kept.descriptor()?)).read_at(0, buffer)?
+            let length = ManuallyDrop::new(Descriptor(kept.descriptor()?)).read_at(0, buffer)?;
+            self.kept[file as usize] = Some(kept);
+            length
         } else {
-            Descriptor::open(libc::AT_FDCWD, &CString::new(path())?, libc::O_RDONLY)?
-                .read_at(0, buffer)?
+            self.open(file, access)?.read_at(0, buffer)?
         };
         Ok(buffer[..length].trim_ascii_end())
     }
@@ -95,17 +136,24 @@ impl Task {
             });
         }
         let mut buffer = [0; 80];
-        let line = str::from_utf8(self.read(File::Schedstat, &mut buffer).ok()?).ok()?;
+        let line =
+            str::from_utf8(self.read(File::Schedstat, Access::Plain, &mut buffer).ok()?).ok()?;
         let mut numbers = line.split(' ').map(|number| number.parse().ok());
         let progress = Progress { cpu_ns: numbers.next()??, turns: numbers.nth(1)?? };
         (progress.turns != 0).then_some(progress)
     }
 
     pub fn activity(&mut self) -> Activity {
+        self.private_activity(Access::Plain).unwrap_or_else(|| match self.public_activity() {
+            Activity::Hidden => self.private_activity(Access::AsApp).unwrap_or(Activity::Hidden),
+            activity => activity,
+        })
+    }
+
+    /// From the file that is closed to a process that is not dumpable.
+    fn private_activity(&mut self, access: Access) -> Option<Activity> {
         let mut buffer = [0; 256];
-        let line = self.read(File::Syscall, &mut buffer).ok();
-        line.and_then(|line| parse_activity(str::from_utf8(line).ok()?))
-            .unwrap_or_else(|| self.public_activity())
+        parse_activity(str::from_utf8(self.read(File::Syscall, access, &mut buffer).ok()?).ok()?)
     }
 
     /// Whether it has not run since it showed that progress, and then that activity.
@@ -126,7 +174,7 @@ impl Task {
     /// From the file that anybody may read.
     fn public_activity(&mut self) -> Activity {
         let mut buffer = [0; 64];
-        let line = self.read(File::Stat, &mut buffer).unwrap_or_default();
+        let line = self.read(File::Stat, Access::Plain, &mut buffer).unwrap_or_default();
         match line.rsplit(|&byte| byte == b')').next() {
             Some([b' ', b'R', ..]) => Activity::Running,
             Some([b' ', b'Z' | b'X', ..]) => Activity::Gone,
@@ -136,7 +184,7 @@ impl Task {
         }
     }
 
-    pub fn real_pid(&self) -> u32 {
+    fn real_pid(&self) -> u32 {
         if self.pid == 0 { sys::process_id() } else { self.pid }
     }
 
@@ -150,18 +198,9 @@ impl Task {
 
     pub fn name(&mut self) -> [u8; 16] {
         let (mut buffer, mut name) = ([0; 16], [0; 16]);
-        let read = self.read(File::Comm, &mut buffer).unwrap_or_default();
+        let read = self.read(File::Comm, Access::Plain, &mut buffer).unwrap_or_default();
         name[..read.len()].copy_from_slice(read);
         name
-    }
-
-    /// Whether it has a handler for the signal, and so will not die of it.
-    pub fn catches(&mut self, signal: c_int) -> bool {
-        let mut buffer = [0; 8192];
-        let mut lines =
-            self.read(File::Status, &mut buffer).unwrap_or_default().split(|&b| b == b'\n');
-        let set = lines.find_map(|line| str::from_utf8(line.strip_prefix(b"SigCgt:\t")?).ok());
-        set.and_then(hexadecimal).is_some_and(|set| set >> (signal - 1) & 1 == 1)
     }
 }
 

@@ -2,26 +2,20 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use stackbeat_format::{Clock, Loss, ThreadState};
+use stackbeat_format::{Clock, ThreadState};
 
+use super::blocked::BlockedReader;
 use super::task::{Activity, Progress, Task};
 use crate::channel::Channel;
 use crate::channel::payload::{Header, Purpose, StateCode};
 use crate::channel::watch::Watch;
 use crate::labels;
 use crate::runtime::collector::{Collector, Sink, Walked};
-use crate::timers::send_request;
 
-/// A thread that uses less CPU time than this after our signal has only gone back to its wait.
-const RETURN_TO_WAIT_NS: u64 = 2_000_000;
 /// Time that has had no stack for this long is logged without one.
 const PATIENCE_NS: u64 = 5_000_000_000;
 /// The longest tick of any kernel.
 const TICK_NS: u64 = 10_000_000;
-
-const FALLBACK_NOTE: &[u8] = b"the kernel would not show where threads wait, as it does not for a \
-    process that is not dumpable, so each wait got one signal, which may have ended it early; waits \
-    that follow each other closely may be shown as one";
 
 const BLIND_NOTE: &[u8] = b"some elapsed time has no stack, as /proc could not be read";
 
@@ -39,8 +33,6 @@ struct Wait {
     began_ns: u64,
     /// The thread is in this wait for as long as that stays the same.
     progress: Option<Progress>,
-    /// We have signalled it, and not yet seen it asleep again.
-    is_disturbed: bool,
     /// The thread's name has been read during it.
     is_named: bool,
     /// `None` while it is on its way through a slot.
@@ -55,8 +47,7 @@ pub struct Watched {
     wait: Option<Wait>,
     /// Blocked time that has not been logged.
     pending_ns: u64,
-    /// Fingerprints of the last stacks during whose walk it stood still.
-    confirmed: [u64; 8],
+    reader: BlockedReader,
     cpu_ns: Option<u64>,
     /// CPU time that it has used beyond the time in which it was seen running.
     unseen_cpu_ns: i64,
@@ -85,7 +76,7 @@ impl Watched {
             waits: 0,
             wait: None,
             pending_ns,
-            confirmed: [0; 8],
+            reader: BlockedReader::default(),
             cpu_ns: None,
             unseen_cpu_ns,
             is_new,
@@ -128,11 +119,7 @@ impl Watched {
             return;
         }
         let activity = self.task.activity();
-        if self.is_back_in_wait(watch, progress, &activity) {
-            self.pending_ns += elapsed_ns;
-            return;
-        }
-        self.end_wait(round, watch);
+        self.end_wait(round);
         if matches!(activity, Activity::Unknown) {
             round.collector.note(round.channel, round.sink, BLIND_NOTE.into());
             return self.log_without_stack(round, ThreadState::Unknown, elapsed_ns);
@@ -146,7 +133,7 @@ impl Watched {
         watch.running_ns.fetch_add(running_ns as i64, Relaxed);
         self.pending_ns += elapsed_ns - running_ns;
         if !is_running && self.pending_ns > 0 {
-            self.begin_wait(round, watch, progress, &activity);
+            self.begin_wait(round, progress, &activity);
         }
     }
 
@@ -172,24 +159,6 @@ impl Watched {
         running_ns
     }
 
-    /// Our signal makes a thread leave its wait and enter it again, which is no reason for another.
-    fn is_back_in_wait(
-        &mut self,
-        watch: &Watch,
-        now: Option<Progress>,
-        activity: &Activity,
-    ) -> bool {
-        let Some(wait) = self.wait.as_mut().filter(|wait| wait.is_disturbed) else { return false };
-        let is_asleep = matches!(activity, Activity::Hidden | Activity::Blocked { .. });
-        let Some((before, after)) = wait.progress.zip(now) else { return is_asleep };
-        if is_asleep {
-            // The handler may have run between our two looks.
-            let has_settled = watch.asked_ns.load(Relaxed) == 0 && self.task.progress() == now;
-            (wait.progress, wait.is_disturbed) = (now, !has_settled);
-        }
-        after.cpu_ns.saturating_sub(before.cpu_ns) < RETURN_TO_WAIT_NS
-    }
-
     /// A thread that has just ended keeps its last name.
     fn read_name(&mut self) {
         if let name @ [1..=u8::MAX, ..] = self.task.name() {
@@ -202,71 +171,23 @@ impl Watched {
         Header { time_ns, labels, state: StateCode::of(state), ..self.header }
     }
 
-    fn begin_wait(
-        &mut self,
-        round: &mut Round,
-        watch: &Watch,
-        progress: Option<Progress>,
-        activity: &Activity,
-    ) {
+    fn begin_wait(&mut self, round: &mut Round, progress: Option<Progress>, activity: &Activity) {
         // Most threads are named while they are young.
         self.waits = self.waits.wrapping_add(1);
         if self.waits <= 8 || self.waits.is_multiple_of(64) {
             self.read_name();
         }
-        let mut wait = Wait {
-            began_ns: round.now_ns,
-            progress,
-            is_disturbed: false,
-            is_named: false,
-            sample: None,
-        };
+        let (state, weight_ns) = (activity.state(), std::mem::take(&mut self.pending_ns));
+        let header = Header { weight_ns, ..self.header_at(round.now_ns, state) };
         let Round { channel, collector, sink, .. } = round;
-        if let Activity::Blocked { system_call, registers } = *activity
-            && !collector.is_refused(channel, self.header.process)
-        {
-            let state = ThreadState::Blocked { system_call };
-            let header =
-                Header { weight_ns: self.pending_ns, ..self.header_at(wait.began_ns, state) };
-            let walked = collector.walk_blocked(channel, header, registers);
-            let Some(walked) = walked.filter(|walked| self.confirm(walked, progress, activity))
-            else {
-                let weight_ns = std::mem::take(&mut self.pending_ns);
-                return self.log_without_stack(round, state, weight_ns);
-            };
-            wait.sample = collector.submit(channel, *sink, walked, Purpose::Wait);
-        } else {
-            collector.note(channel, *sink, FALLBACK_NOTE.into());
-            watch.asked_ns.store(self.pending_ns, Relaxed);
-            let (signal, task) = (channel.settings().signal, &mut self.task);
-            let pid = task.real_pid();
-            let value = watch.request_value.load(Relaxed);
-            watch.while_live(|| {
-                task.catches(signal).then(|| send_request(pid, task.tid, signal, value))
-            });
-            wait.is_disturbed = true;
-        }
-        (self.pending_ns, self.wait) = (0, Some(wait));
-    }
-
-    /// If the thread ran during the walk, the stack may be a mixture. But then it would not be just
-    /// like one that was seen before.
-    fn confirm(
-        &mut self,
-        walked: &Walked,
-        progress: Option<Progress>,
-        activity: &Activity,
-    ) -> bool {
-        let fingerprint = walked.fingerprint();
-        if self.confirmed.contains(&fingerprint) {
-            return true;
-        }
-        let is_sound = self.task.has_stood_still(progress, activity);
-        if is_sound {
-            self.confirmed.rotate_right(1);
-            self.confirmed[0] = fingerprint;
-        }
-        is_sound
+        let moment = (progress, activity);
+        let Some(walked) =
+            self.reader.read(&mut self.task, moment, header, channel, collector, *sink)
+        else {
+            return self.log_without_stack(round, state, weight_ns);
+        };
+        let sample = collector.submit(channel, *sink, walked, Purpose::Wait);
+        self.wait = Some(Wait { began_ns: round.now_ns, progress, is_named: false, sample });
     }
 
     fn log_without_stack(&self, round: &mut Round, state: ThreadState, weight_ns: u64) {
@@ -277,7 +198,7 @@ impl Watched {
     }
 
     /// With `gives_up`, also if the wait's stack has not come.
-    fn log_wait(&mut self, round: &mut Round, watch: &Watch, gives_up: bool) {
+    fn log_wait(&mut self, round: &mut Round, gives_up: bool) {
         if let Some(sample) = self.wait.as_mut().and_then(|wait| wait.sample.as_mut()) {
             if self.pending_ns > 0 {
                 sample.repeat(
@@ -288,17 +209,13 @@ impl Watched {
                 round.collector.log(round.channel, round.sink, sample);
             }
         } else if gives_up {
-            let asked_ns = watch.asked_ns.swap(0, Relaxed);
-            if asked_ns > 0 {
-                round.channel.count(Loss::UnansweredRequests);
-            }
-            let weight_ns = std::mem::take(&mut self.pending_ns) + asked_ns;
+            let weight_ns = std::mem::take(&mut self.pending_ns);
             self.log_without_stack(round, ThreadState::Blocked { system_call: None }, weight_ns);
         }
     }
 
-    fn end_wait(&mut self, round: &mut Round, watch: &Watch) {
-        self.log_wait(round, watch, watch.asked_ns.load(Relaxed) != 0);
+    fn end_wait(&mut self, round: &mut Round) {
+        self.log_wait(round, false);
         self.wait = None;
     }
 
@@ -306,7 +223,7 @@ impl Watched {
         if self.wait.as_mut().is_some_and(|wait| !std::mem::replace(&mut wait.is_named, true)) {
             self.read_name();
         }
-        self.log_wait(round, watch, self.pending_ns > PATIENCE_NS);
+        self.log_wait(round, self.pending_ns > PATIENCE_NS);
         let is_overdue = watch.running_ns.load(Relaxed) > PATIENCE_NS as i64;
         let overdue_ns = if is_overdue { watch.take_running_ns(0) } else { 0 };
         let weight_ns = overdue_ns.saturating_add(watch.unplaced_ns.swap(0, Relaxed));
@@ -320,7 +237,7 @@ impl Watched {
         if !self.is_gone {
             self.log_without_stack(round, ThreadState::Unknown, late_ns);
         }
-        self.log_wait(round, watch, true);
+        self.log_wait(round, true);
         // Small remainders are chance, and cancel out over many threads.
         let own_ns = watch.running_ns.swap(0, Relaxed);
         let chance_ns = (2 * round.interval_ns + TICK_NS) as i64;

@@ -46,6 +46,7 @@ UNHOOKED static inline void start_if_embedded(const char *path) {
     config.path = path;
     config.rate_hz = 1000;
     config.wall_clock = true;
+    config.wall_mode = STACKBEAT_WALL_TIMERS;
     MUST(stackbeat_start(&config));
 }
 

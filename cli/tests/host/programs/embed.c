@@ -22,7 +22,7 @@ stackbeat_config profiler_config(const char *path) {
     if (option("--unwind fp")) config.unwind = STACKBEAT_UNWIND_FRAME_POINTERS;
     if (option("--unwind copy")) config.unwind = STACKBEAT_UNWIND_COPY;
     if (option("--copy-bytes ")) config.copy_bytes = atoi(option("--copy-bytes "));
-    if (option("--wall quiet")) config.wall_mode = STACKBEAT_WALL_QUIET;
+    if (option("--wall timers")) config.wall_mode = STACKBEAT_WALL_TIMERS;
     config.cpu_clock = !option("--clock wall");
     config.wall_clock = option("--clock wall") || option("--clock both");
     config.precise = option("--precise");

@@ -15,7 +15,7 @@ int main(int argc, char **argv) {
     pthread_t threads[] = {spawn(busy, NULL), spawn(busy, NULL)};
     stackbeat_config config;
     MUST(stackbeat_config_init(&config, sizeof config));
-    config.rate_hz = 10000, config.wall_clock = true;
+    config.rate_hz = 10000, config.wall_clock = true, config.wall_mode = STACKBEAT_WALL_TIMERS;
     uint64_t samples = 0, some;
     for (int cycle = 0; cycle < arg(argc, argv, 1, 1); cycle++) {
         config.precise = cycle % 2;

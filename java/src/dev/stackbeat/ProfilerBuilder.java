@@ -6,7 +6,7 @@ import java.io.IOException;
 /** The options of a session. A bad one throws {@link IllegalArgumentException}. */
 public final class ProfilerBuilder {
     int tracers = SamplingProfiler.TRACER_NATIVE | SamplingProfiler.TRACER_JAVA;
-    int flags = Native.CPU;
+    int flags = Native.CPU | Native.QUIET;
     long intervalNs = 10_000_000;
     int detectMs = 100;
     int depth = 512;
@@ -100,7 +100,7 @@ public final class ProfilerBuilder {
 
     /**
      * Has the wall clock unwind blocked threads from outside, so that no signal ends their waits early.
-     * Off by default: each thread then has a timer.
+     * On by default. With it off, a timer signals each thread.
      *
      * @param on whether to
      * @return this

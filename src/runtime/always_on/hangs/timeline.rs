@@ -1,0 +1,135 @@
+//! Divides the time of a unit of work among the stacks that were found in it.
+//!
+//! A look stands for the time from it to the next one, as long as that comes about on time. A thread
+//! whose CPU clock has not moved has been in one wait, so that time is known however rare the looks
+//! are. All other time is unseen, and goes to no stack.
+
+use stackbeat_format::ThreadState;
+
+/// A running thread with no answer of its own is taken to be where it was up to this long before.
+const RECENT_NS: u64 = 20_000_000;
+
+pub struct Look {
+    pub time_ns: u64,
+    pub state: ThreadState,
+    /// The time that it can stand for.
+    pub from_ns: u64,
+    pub until_ns: u64,
+}
+
+/// When a stack was taken, and in which state. That is unknown if the signal was held back.
+pub type Stamp = (u64, ThreadState);
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Span {
+    pub from_ns: u64,
+    pub until_ns: u64,
+    pub state: ThreadState,
+    /// An index of the stamps.
+    pub stack: Option<usize>,
+}
+
+fn is_blocked(state: ThreadState) -> bool {
+    matches!(state, ThreadState::Blocked { .. })
+}
+
+/// `next_wait_ns` is when the thread was next seen blocked. An answer after that is of other work.
+fn stack_of(look: &Look, next_wait_ns: u64, stamps: &[Stamp]) -> Option<usize> {
+    let next = stamps.partition_point(|&(time_ns, _)| time_ns < look.time_ns);
+    if is_blocked(look.state) {
+        return stamps
+            .get(next)
+            .filter(|&&stamp| stamp == (look.time_ns, look.state))
+            .map(|_| next);
+    }
+    let is_running = |&index: &usize| stamps[index].1 == ThreadState::Running;
+    if stamps.get(next).is_some_and(|&(time_ns, _)| time_ns < next_wait_ns) {
+        return Some(next).filter(is_running);
+    }
+    (0..next)
+        .rev()
+        .take_while(|&index| look.time_ns - stamps[index].0 <= RECENT_NS)
+        .find(is_running)
+}
+
+/// Spans that cover the unit exactly. The looks and the stamps are in the order of their times.
+pub fn divide(began_ns: u64, ended_ns: u64, looks: &[Look], stamps: &[Stamp]) -> Vec<Span> {
+    let mut spans: Vec<Span> = Vec::new();
+    // From the end backwards, so that each look knows what follows it.
+    let mut extend = |from_ns: u64, state, stack| {
+        let until_ns = spans.last().map_or(ended_ns, |later| later.from_ns);
+        match spans.last_mut() {
+            _ if from_ns >= until_ns => {}
+            Some(later) if (later.state, later.stack) == (state, stack) => later.from_ns = from_ns,
+            _ => spans.push(Span { from_ns, until_ns, state, stack }),
+        }
+    };
+    let mut next_wait_ns = ended_ns;
+    for look in looks.iter().rev().filter(|look| look.time_ns < ended_ns) {
+        extend(look.until_ns, ThreadState::Unknown, None);
+        extend(look.from_ns.max(began_ns), look.state, stack_of(look, next_wait_ns, stamps));
+        next_wait_ns = if is_blocked(look.state) { look.time_ns } else { next_wait_ns };
+    }
+    extend(began_ns, ThreadState::Unknown, None);
+    spans.reverse();
+    spans
+}
+
+#[cfg(test)]
+mod tests {
+    use ThreadState::{Running, Unknown};
+
+    use super::*;
+
+    const BLOCKED: ThreadState = ThreadState::Blocked { system_call: Some(7) };
+    const MS: u64 = 1_000_000;
+
+    /// All in milliseconds. A look is its time and what it can stand for, and a span its length.
+    fn divided(
+        ended: u64,
+        looks: &[(ThreadState, [u64; 3])],
+        stamps: &[Stamp],
+    ) -> Vec<(u64, ThreadState, Option<usize>)> {
+        let looks = Vec::from_iter(looks.iter().map(|&(state, times)| {
+            let [time_ns, from_ns, until_ns] = times.map(|ms| ms * MS);
+            Look { time_ns, state, from_ns, until_ns }
+        }));
+        let stamps = Vec::from_iter(stamps.iter().map(|&(ms, state)| (ms * MS, state)));
+        let spans = divide(0, ended * MS, &looks, &stamps).into_iter();
+        spans.map(|span| ((span.until_ns - span.from_ns) / MS, span.state, span.stack)).collect()
+    }
+
+    #[test]
+    fn time_between_late_looks_is_unseen() {
+        let looks =
+            [(BLOCKED, [25, 2, 60]), (BLOCKED, [200, 200, 262]), (BLOCKED, [251, 251, 270])];
+        assert_eq!(
+            divided(250, &looks, &[(25, BLOCKED), (200, BLOCKED), (251, BLOCKED)]),
+            [
+                (2, Unknown, None),
+                (58, BLOCKED, Some(0)),
+                (140, Unknown, None),
+                (50, BLOCKED, Some(1))
+            ]
+        );
+        assert_eq!(divided(250, &[], &[]), [(250, Unknown, None)]);
+    }
+
+    #[test]
+    fn running_time_never_goes_to_an_answer_from_after_a_wait() {
+        let looks = [(Running, [0, 0, 12]), (BLOCKED, [10, 10, 112]), (Running, [100, 100, 112])];
+        assert_eq!(
+            divided(110, &looks, &[(10, BLOCKED), (103, Running)]),
+            [(10, Running, None), (90, BLOCKED, Some(0)), (10, Running, Some(1))]
+        );
+    }
+
+    #[test]
+    fn an_answer_that_was_held_back_stands_for_no_time() {
+        let looks = [0, 10, 20, 30, 40].map(|ms| (Running, [ms, ms, ms + 20]));
+        assert_eq!(
+            divided(50, &looks, &[(3, Running), (25, Unknown), (33, Running)]),
+            [(10, Running, Some(0)), (20, Running, None), (20, Running, Some(2))]
+        );
+    }
+}

@@ -1,0 +1,100 @@
+//! Asks a running thread for its stack.
+//!
+//! A signal that is sent to a thread can land in its next wait, however lately it was seen running.
+//! So the request is left for the thread to find, and a timer on its own CPU time makes it look.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::source::{request_value, send_request};
+use super::{Timer, TimerKind};
+use crate::sampler::Sampler;
+use crate::sys;
+use crate::sys::signal_set::SignalSet;
+use crate::threads::ThreadIndex;
+
+/// The timer fires again after this much CPU time, in case its signal was lost.
+const REPEAT_NS: u64 = 50_000_000;
+
+/// Who wants a stack. Both can at once.
+#[derive(Clone, Copy)]
+pub enum Asker {
+    /// A thread of the host's, for a sample of this weight.
+    Host {
+        weight_ns: u64,
+    },
+    Watchdog,
+}
+
+/// What is being asked of one thread.
+pub struct Requests {
+    /// One more than the weight of the sample that the host waits for, or 0.
+    by_host: AtomicU64,
+    by_watchdog: AtomicBool,
+    pub(super) timer: Timer,
+}
+
+impl Requests {
+    #[inline]
+    pub fn are_pending(&self) -> bool {
+        self.has_hosts() || self.by_watchdog.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn has_hosts(&self) -> bool {
+        self.by_host.load(Relaxed) != 0
+    }
+
+    /// The weight, for the one caller that gets the request: the handler, or whoever withdraws it.
+    pub fn take_hosts(&self) -> Option<u64> {
+        self.by_host.swap(0, Acquire).checked_sub(1)
+    }
+
+    /// The same for the watchdog's request.
+    pub fn take_watchdogs(&self) -> bool {
+        self.by_watchdog.swap(false, Acquire)
+    }
+
+    pub(super) fn forget(&self) {
+        self.take_hosts();
+        self.take_watchdogs();
+        self.timer.forget();
+    }
+}
+
+/// Callers take turns with each other, and with whoever removes the thread.
+impl Sampler {
+    /// The thread answers at the next tick that finds it running.
+    pub fn request_stack(&self, index: ThreadIndex, asker: Asker) {
+        let requests = &index.thread().timers.requests;
+        let is_new = match asker {
+            Asker::Host { weight_ns } => {
+                requests.by_host.swap(weight_ns.saturating_add(1), Release) == 0
+            }
+            Asker::Watchdog => !requests.by_watchdog.swap(true, Release),
+        };
+        let (tid, signal) = (index.thread().tid.load(Relaxed), self.settings().signal);
+        if tid == sys::thread_id() {
+            // It arrives before the call returns. A blocked one would stay, and could end a `ppoll`.
+            if !SignalSet::EMPTY.apply(libc::SIG_BLOCK).has(signal) {
+                send_request(sys::process_id(), tid, signal, request_value(index));
+            }
+            return;
+        }
+        // Arming it again would undo a tick that has come, but is not handled yet. If no timer can be
+        // had, the thread's next ordinary sample answers.
+        let timer = &requests.timer;
+        if is_new && (timer.exists() || self.create_timer(timer, TimerKind::Request, index).is_ok())
+        {
+            let _ = timer.fire_soon(REPEAT_NS);
+        }
+    }
+
+    /// Deletes the timer, unless a request still needs it.
+    pub fn end_requests(&self, index: ThreadIndex) {
+        let requests = &index.thread().timers.requests;
+        if !requests.are_pending() {
+            self.delete_timer(&requests.timer);
+        }
+    }
+}
