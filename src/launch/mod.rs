@@ -125,10 +125,14 @@ pub fn fault_action(host: Action, sampling_signal: c_int) -> Action {
     guarding_its_stack(action, sampling_signal)
 }
 
+fn is_on_alternate_stack(action: Action) -> bool {
+    action.is_function() && action.flags & libc::SA_ONSTACK != 0
+}
+
 /// An alternate stack may have room for only one signal's frame, so no sample may land on a
 /// handler that runs there.
 pub fn guarding_its_stack(action: Action, sampling_signal: c_int) -> Action {
-    let is_exposed = action.is_function() && action.flags & libc::SA_ONSTACK != 0;
+    let is_exposed = is_on_alternate_stack(action);
     Action {
         mask: if is_exposed { action.mask.with(sampling_signal) } else { action.mask },
         ..action
@@ -138,19 +142,31 @@ pub fn guarding_its_stack(action: Action, sampling_signal: c_int) -> Action {
 /// Applies [`guarding_its_stack`] to every handler that is installed.
 pub fn guard_alternate_stacks(sigaction: Sigaction, sampling_signal: c_int) {
     for signal in (1..=64).filter(|&signal| signal != sampling_signal) {
-        let Ok(host) = sigaction.get(signal) else { continue };
-        let guarded = guarding_its_stack(host, sampling_signal);
-        // SAFETY: both are the host's own actions. If it changed its mind meanwhile, its new
-        // action goes back.
-        unsafe {
-            if guarded != host
-                && let Ok(replaced) = sigaction.set(signal, guarded)
-                && replaced != host
-            {
-                let _ = sigaction.set(signal, guarding_its_stack(replaced, sampling_signal));
-            }
+        let guarded = |action| guarding_its_stack(action, sampling_signal);
+        if guard_alternate_stack(sigaction, signal, guarded).is_some_and(is_on_alternate_stack) {
+            sigchain::guard_chained_handler(signal, sampling_signal);
         }
     }
+}
+
+/// Returns the action that it found. `guarded` may change only an action's mask.
+fn guard_alternate_stack(
+    sigaction: Sigaction,
+    signal: c_int,
+    guarded: impl Fn(Action) -> Action,
+) -> Option<Action> {
+    let host = sigaction.get(signal).ok()?;
+    // SAFETY: both are the host's own actions. If it changed its mind meanwhile, its new action
+    // goes back.
+    unsafe {
+        if guarded(host) != host
+            && let Ok(replaced) = sigaction.set(signal, guarded(host))
+            && replaced != host
+        {
+            let _ = sigaction.set(signal, guarded(replaced));
+        }
+    }
+    Some(host)
 }
 
 /// A sampler for this process, not yet active.
@@ -171,7 +187,7 @@ pub fn sampler(channel: Channel) -> Sampler {
 }
 
 /// Null if the process has no such symbol.
-fn symbol(name: &CStr) -> *mut c_void {
+pub(crate) fn symbol(name: &CStr) -> *mut c_void {
     // SAFETY: the name is terminated. A failure leaves no message for the host's `dlerror`.
     unsafe {
         let address = libc::dlsym(null_mut(), name.as_ptr());

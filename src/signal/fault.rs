@@ -1,7 +1,7 @@
 //! The handler of SIGSEGV and SIGBUS: recovers our own faults, and passes on every other.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::arch::Context;
 use crate::sampler::Sampler;
@@ -9,11 +9,29 @@ use crate::signal::chain;
 use crate::slots::{Owner, SlotState};
 use crate::sys;
 
-static EXPECTS_REORDERING: AtomicBool = AtomicBool::new(false);
+/// Adds the second signal to the mask of the handler that libsigchain holds for the first.
+type Guard = fn(c_int, c_int);
+
+/// A `Guard`, or 0 in a process with no libsigchain.
+static SIGCHAIN_GUARD: AtomicUsize = AtomicUsize::new(0);
 
 /// libsigchain may move its handler back to the front, and then passes faults on to ours.
-pub fn expect_reordering() {
-    EXPECTS_REORDERING.store(true, Relaxed);
+/// `guard` must be safe in a handler.
+pub fn expect_sigchain(guard: Guard) {
+    SIGCHAIN_GUARD.store(guard as usize, Relaxed);
+}
+
+/// An app often installs its crash reporter after our start, and may crash before the logger has
+/// noticed. For a signal that libsigchain has claimed, this makes no system call.
+fn guard_chained_handler(signal: c_int) {
+    let guard = SIGCHAIN_GUARD.load(Relaxed);
+    if guard != 0
+        && chain::previous(signal).get().flags & libc::SA_ONSTACK != 0
+        && let Some(sampling_signal) = Sampler::enter().map(|sampler| sampler.settings().signal)
+    {
+        // SAFETY: only a function of that type is stored.
+        (unsafe { core::mem::transmute::<usize, Guard>(guard) })(signal, sampling_signal);
+    }
 }
 
 /// # Safety
@@ -30,6 +48,7 @@ pub unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, con
         if is_previous_in_front(signal) {
             return chain::die_of(signal, info.as_ref());
         }
+        guard_chained_handler(signal);
         chain::previous(signal).forward(signal, info, context);
     }
 }
@@ -41,7 +60,7 @@ pub fn is_overtaken() -> bool {
 }
 
 fn is_previous_in_front(signal: c_int) -> bool {
-    EXPECTS_REORDERING.load(Relaxed)
+    SIGCHAIN_GUARD.load(Relaxed) != 0
         && chain::installed_handler(signal) == Some(chain::previous(signal).get().handler)
 }
 

@@ -74,6 +74,17 @@ fn handler_chain_libsigchain_keeps_the_runtimes_faults_and_sees_none_of_ours() {
 }
 
 #[test]
+fn nested_altstack_no_sample_lands_on_a_reporter_behind_libsigchain() {
+    let folder = format!("/usr/lib/{}-linux-gnu/android", std::env::consts::ARCH);
+    // Lazy binding would need more of the small stack than the reporter does.
+    let linking = format!("-L{folder} -lsigchain -Wl,-rpath,{folder},-z,now");
+    let host = Host::new(&format!("sigchain_altstack.c {linking}"));
+    for words in ["before", "after", "before plain", "after plain", "after late"] {
+        host.run(Front::Embedded, STORM, words).has_samples(20).is_whole();
+    }
+}
+
+#[test]
 fn handler_chain_a_later_reporter_sees_no_bad_frame() {
     Host::new("bad_frames.c").survives("reporter");
 }
