@@ -81,7 +81,7 @@ pub struct Loaded {
 
 pub fn find(memory: &mut impl Memory, address: u64) -> Option<Loaded> {
     let library = match FACTS.find_object.load(Relaxed) {
-        0 => search_links(memory, address),
+        0 => program(memory).and_then(|program| search_links(memory, &program, address)),
         function => Some(ask_glibc(function, address)?),
     };
     let vdso = FACTS.vdso.load(Relaxed);
@@ -97,6 +97,17 @@ pub fn find(memory: &mut impl Memory, address: u64) -> Option<Loaded> {
         let (header, link_map) = library?;
         holding(Image::at(memory, header), Origin::Library { link_map })
     })
+}
+
+/// Whether the image is a main program, which leads to the loader's list.
+pub fn has_list(memory: &mut impl Memory, image: &Image) -> bool {
+    image.dynamic_value(memory, DT_DEBUG).is_some_and(|debug| debug != 0)
+}
+
+/// Finds a library of any process, in the list that its main program leads to.
+pub fn find_in_list(memory: &mut impl Memory, program: &Image, address: u64) -> Option<Loaded> {
+    let (header, link_map) = search_links(memory, program, address)?;
+    Some(Loaded { image: Image::at(memory, header)?, origin: Origin::Library { link_map } })
 }
 
 fn program(memory: &mut impl Memory) -> Option<Image> {
@@ -122,9 +133,10 @@ fn ask_glibc(function: u64, address: u64) -> Option<(u64, u64)> {
 /// Calls `visit` with each link map and its bias, in the order of loading, until it returns false.
 fn each_link<M: Memory>(
     memory: &mut M,
+    program: &Image,
     mut visit: impl FnMut(&mut M, u64, u64) -> bool,
 ) -> Option<()> {
-    let debug = program(memory)?.dynamic_value(memory, DT_DEBUG)?;
+    let debug = program.dynamic_value(memory, DT_DEBUG)?;
     let mut link_map = memory.word(debug.wrapping_add(8))?;
     for _ in 0..MAX_LINKS {
         let bias = memory.word(link_map.wrapping_add(link::BIAS))?;
@@ -140,9 +152,9 @@ fn each_link<M: Memory>(
 ///
 /// A library starts at its bias, except that Android 7's own start higher up, so that their bias can
 /// lie in a neighbour. These are told by their dynamic sections, which follow their code.
-fn search_links(memory: &mut impl Memory, address: u64) -> Option<(u64, u64)> {
+fn search_links(memory: &mut impl Memory, program: &Image, address: u64) -> Option<(u64, u64)> {
     let (mut by_bias, mut by_dynamic) = (None, None);
-    each_link(memory, |memory, link_map, bias| {
+    each_link(memory, program, |memory, link_map, bias| {
         if bias <= address {
             by_bias = by_bias.max(Some((bias, link_map)));
             let dynamic = memory.word(link_map.wrapping_add(link::DYNAMIC)).unwrap_or(0);
@@ -176,7 +188,8 @@ impl Loaded {
         }
         let interpreter = FACTS.interpreter.load(Relaxed);
         let mut found = false;
-        each_link(memory, |_, link_map, bias| {
+        let Some(program) = program(memory) else { return false };
+        each_link(memory, &program, |_, link_map, bias| {
             found = link_map == wanted;
             !found && bias != interpreter
         });

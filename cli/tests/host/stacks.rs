@@ -161,6 +161,37 @@ fn in_apk_a_library_has_its_own_name_and_symbols() {
 }
 
 #[test]
+fn a_library_in_16_kb_compatibility_mode_has_its_name_and_whole_stacks() {
+    // Like bionic, this host has no `_dl_find_object`.
+    let host = Host::new("compat_16k.c -rdynamic -Wl,--defsym=_dl_find_object=0");
+    let names = ["first", "second"];
+    for name in names {
+        let layout = "-Wl,-e,packed_entry,--build-id,-z,max-page-size=4096";
+        let flags = format!("-nostdlib -fomit-frame-pointer -Dpacked_leaf=in_{name} {layout}");
+        host.library(name, &format!("packed.c {flags}"));
+    }
+    let paths = names.map(|name| host.folder.path(name).display().to_string());
+    let runs = [
+        (Front::Embedded, "auto", 12 << 10),
+        (Front::Embedded, "copy", 0),
+        (Front::Embedded, "copy", 4 << 10),
+        (Front::Record, "copy", 12 << 10),
+    ];
+    for (front, unwind, shift) in runs {
+        let options = format!("{DEFAULT} --unwind {unwind}");
+        let run = host.run(front, &options, &format!("{shift} {}", paths.join(" ")));
+        let (trace, stacks) = (run.trace(), run.stacks("cpu"));
+        for (name, path) in names.iter().zip(&paths) {
+            assert!(trace.modules.values().any(|it| it.path == path.as_bytes()), "{}", run.title);
+            let calls = format!(";main;packed_entry;in_{name};");
+            let whole = stacks.matching(|it| it.starts_with(";_start;") && it.contains(&calls));
+            let part = whole / run.truth(name);
+            assert!((0.7..1.2).contains(&part), "{}: {name} in {stacks:#?}", run.title);
+        }
+    }
+}
+
+#[test]
 fn stale_module_each_sample_has_its_own_library() {
     let host = crate::survival::loading_host();
     for front in FRONTS {

@@ -1,6 +1,7 @@
-//! The modules of a process, found through its maps.
+//! The modules of a process, found through its maps, or else through its loader's list.
 
 use std::ffi::CString;
+use std::ops::Range;
 
 use stackbeat_format::Loss;
 
@@ -10,13 +11,14 @@ use crate::channel::payload::{NativeFrame, Notice};
 use crate::sys;
 use crate::sys::clock::now_ns;
 use crate::unwind::isa::Isa;
-use crate::unwind::{Image, Memory};
+use crate::unwind::{Image, Memory, loader};
 
 const DT_STRTAB: u64 = 5;
 const DT_SONAME: u64 = 14;
 const LONGEST_BUILD_ID: u64 = 64;
 /// How many regions before its code a module's header can lie.
 const MOST_SEGMENTS: usize = 8;
+const MOST_REMEMBERED_REGIONS: usize = 64;
 
 pub struct Module {
     /// Never reused, so what is cached for a module lapses with it.
@@ -38,6 +40,18 @@ pub struct Modules {
     known: Vec<Module>,
     last_serial: u32,
     walk: u64,
+    anonymous: AnonymousCode,
+}
+
+/// In 16 KB compatibility mode, Android's loader reads a library into anonymous memory, some 4 KiB
+/// pages from its start. The mapping's label is absent if the path is long, so only the loader's
+/// list tells what is there.
+#[derive(Default)]
+struct AnonymousCode {
+    /// The main program, once it has been looked for.
+    program: Option<Option<Image>>,
+    /// Regions with no library, such as a JIT's. Searching the list for each frame would be slow.
+    without_library: Vec<Range<u64>>,
 }
 
 /// Who is to hear of modules: the channel, and the process's id in it.
@@ -79,7 +93,12 @@ impl Modules {
         } else if target.maps.at(address).is_none_or(|region| !region.is_executable) {
             target.reread_maps();
         }
-        let mut module = discover(target, audience, address)?;
+        let code = target.maps.at(address).filter(|region| region.is_executable)?;
+        let (image, path) = match code.path.is_empty() || code.path.starts_with(b"[anon:") {
+            true => self.anonymous.library_at(target, address)?,
+            false => mapped_file_at(target, address)?,
+        };
+        let mut module = announce(target, audience, image, path)?;
         self.last_serial += 1;
         (module.serial, module.certain_from_ns) = (self.last_serial, certain_from_ns);
         let Image { start, end, .. } = module.image;
@@ -89,9 +108,44 @@ impl Modules {
     }
 }
 
-fn discover(target: &mut Target, (channel, process): Audience, address: u64) -> Option<Module> {
+impl AnonymousCode {
+    /// The library's image and path.
+    fn library_at(&mut self, target: &mut Target, address: u64) -> Option<(Image, Vec<u8>)> {
+        let region = target.maps.at(address)?.addresses.clone();
+        (!self.without_library.contains(&region)).then_some(())?;
+        let program = (*self.program.get_or_insert_with(|| find_program(target)))?;
+        // The region is longer than its library, so a stray address in it proves nothing.
+        let middle = region.start.midpoint(region.end);
+        let Some(loaded) = loader::find_in_list(target, &program, address) else {
+            if loader::find_in_list(target, &program, middle).is_none() {
+                self.without_library.truncate(MOST_REMEMBERED_REGIONS - 1);
+                self.without_library.insert(0, region);
+            }
+            return None;
+        };
+        let mut path = vec![0; libc::PATH_MAX as usize];
+        Some((loaded.image, loaded.name(target, &mut path)?.to_vec()))
+    }
+}
+
+fn find_program(target: &mut Target) -> Option<Image> {
+    let regions = &target.maps.0;
+    let starts_code = |&place: &usize| {
+        let (first, mut segments) = (&regions[place], regions[place..].iter().take(MOST_SEGMENTS));
+        first.file_offset == 0
+            && first.path.starts_with(b"/")
+            && segments.any(|region| region.is_executable && region.path == first.path)
+    };
+    let places = (0..regions.len()).filter(starts_code);
+    let headers: Vec<u64> = places.map(|place| regions[place].addresses.start).collect();
+    headers
+        .into_iter()
+        .find_map(|header| Image::at(target, header).filter(|it| loader::has_list(target, it)))
+}
+
+/// The file's image and path.
+fn mapped_file_at(target: &mut Target, address: u64) -> Option<(Image, Vec<u8>)> {
     let (code, regions) = (target.maps.at(address)?, target.maps.up_to(address));
-    (code.is_executable && !code.path.is_empty()).then_some(())?;
     let mut path = code.path.clone();
     let same_file = regions.iter().rev().take(MOST_SEGMENTS).filter(|region| region.path == path);
     let starts: Vec<_> = same_file.map(|it| (it.addresses.start, it.file_offset)).collect();
@@ -101,7 +155,15 @@ fn discover(target: &mut Target, (channel, process): Audience, address: u64) -> 
     if file_offset != 0 {
         path.extend(place_in_archive(target, &image).unwrap_or_default());
     }
+    Some((image, path))
+}
 
+fn announce(
+    target: &mut Target,
+    (channel, process): Audience,
+    image: Image,
+    path: Vec<u8>,
+) -> Option<Module> {
     let mut build_id = vec![0; image.build_id_length.min(LONGEST_BUILD_ID) as usize];
     target.fill(image.build_id, &mut build_id)?;
     let file =
