@@ -65,6 +65,8 @@ pub mod internal {
     #[cfg(feature = "std")]
     pub use crate::runtime::always_on::internal::*;
     #[cfg(feature = "std")]
+    pub use crate::runtime::brief_threads;
+    #[cfg(feature = "std")]
     pub use crate::runtime::generated_code::{CodeMap, CodeNames, Place, Symbol};
     #[cfg(feature = "std")]
     pub use crate::runtime::{

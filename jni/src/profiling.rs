@@ -28,8 +28,10 @@ pub fn start(builder: Builder, tracers: Tracers) -> Result<(), Error> {
     // Any tracer needs to know whether the JVM tolerates a fault handler.
     let hotspot = if has_hotspot_tracer() { HOTSPOT.bits() } else { 0 };
     BUILT_IN_TRACERS.fetch_or(hotspot | PORTABLE.bits(), Relaxed);
-    Vm::get().map(Vm::watch);
     SharedProfiler::start(&builder.tracers(tracers))?;
+    if let Some(note) = Vm::get().and_then(|vm| vm.follow_new_threads(true)) {
+        with_profiler(|profiler| profiler.note(&note))?;
+    }
     let warning = if has(PORTABLE) {
         Some(PORTABLE_WARNING)
     } else {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use jni_sys::{JNI_OK, JavaVM, jint};
 use stackbeat::internal::hotspot::{self, Arrival, Attached};
-use stackbeat::internal::launch;
+use stackbeat::internal::{brief_threads, launch};
 
 use crate::{agent, diagnostics, profiling};
 
@@ -67,11 +67,30 @@ impl Vm {
 
     pub fn attach_hotspot_tracer(self, when: Arrival) -> Attached {
         launch::learn_process();
-        // SAFETY: the JVM's table has this function, which lies in its library.
-        hotspot::attach(unsafe { (**self.0).v1_2.GetEnv } as usize as u64, when)
+        hotspot::attach(self.address_in_library() as u64, when)
     }
 
-    /// Returns false if the runtime offers no such events, as Android's does not to a release app.
+    fn address_in_library(self) -> usize {
+        // SAFETY: the JVM's table has this function, which lies in its library.
+        (unsafe { (**self.0).v1_2.GetEnv }) as usize
+    }
+
+    /// Has the running profiler sample each new thread from its start. Returns a note for the trace
+    /// if it cannot. ART is never asked for JVMTI: it logs an error when a release app does that.
+    pub fn follow_new_threads(self, may_redirect: bool) -> Option<String> {
+        let runtime = self.address_in_library();
+        let cause = if !cfg!(target_os = "android") && !brief_threads::is_in_art(runtime) {
+            (!self.watch()).then(|| "the JVM offers no thread events".into())?
+        } else if may_redirect {
+            brief_threads::follow(runtime).err()?.to_string()
+        } else {
+            brief_threads::leave_alone();
+            "following new threads is turned off".into()
+        };
+        Some(format!("brief threads are missed, and their CPU time shows as unsampled: {cause}"))
+    }
+
+    /// Returns false if the runtime offers no JVMTI events.
     pub fn watch(self) -> bool {
         static IS_WATCHING: OnceLock<bool> = OnceLock::new();
         *IS_WATCHING.get_or_init(|| self.environment(jvmti::VERSION_1_0).is_some_and(enable_events))

@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use super::Error;
 use super::always_on::watchdog_tid;
+use super::brief_threads::claims::Claim;
 use super::task_list::{Outline, TaskList};
 use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
 use crate::sys::{self, Errno};
 use crate::threads::{self, ThreadIndex};
-use crate::timers::{Start, Timer, thread_clock};
+use crate::timers::{Start, Timer, tick_clock};
 
 /// A thread that runs for this long, and two intervals more, should have had a sample.
 const SUSPICIOUS_SILENCE_NS: u64 = 50_000_000;
@@ -39,7 +40,8 @@ impl Known {
             self.silent_since_ns = None;
             return false;
         }
-        sys::read_clock(thread_clock(tid)).is_ok_and(|used_ns| {
+        // On a busy CPU, a thread that runs in bursts can go far without meeting a tick.
+        sys::read_clock(tick_clock(tid)).is_ok_and(|used_ns| {
             let silence_ns = used_ns.saturating_sub(*self.silent_since_ns.get_or_insert(used_ns));
             silence_ns > SUSPICIOUS_SILENCE_NS + 2 * interval_ns
         })
@@ -171,7 +173,7 @@ impl Detector {
             }
             None => HashMap::new(),
         };
-        // The table also holds threads that only the discovery timer has met.
+        // The table also holds threads that entered themselves, or that the discovery timer has met.
         let entered: HashSet<u32> =
             threads::all().map(|(_, tid)| tid).chain(self.known.keys().copied()).collect();
         for tid in entered.into_iter().filter(|tid| !listed.contains_key(tid) && has_ended(*tid)) {
@@ -209,9 +211,12 @@ impl Detector {
     }
 
     fn add(&mut self, sampler: &Sampler, tid: u32, start: Start) -> Result<(), Errno> {
-        let index = threads::with_tid(tid).next().map_or_else(|| sampler.add_thread(tid), Ok);
+        let _claim = Claim::for_detector(tid);
+        let timed = threads::with_tid(tid).find(|index| index.thread().timers.has_cpu());
+        let entered = timed.or_else(|| threads::with_tid(tid).next());
+        let index = entered.map_or_else(|| sampler.add_thread(tid), Ok);
         self.known.insert(tid, Known { index: index.ok(), ..Known::default() });
-        if sampler.settings().has(Settings::CPU) {
+        if sampler.settings().has(Settings::CPU) && timed.is_none() {
             sampler.start_cpu_timer(index?, start)?;
         }
         self.match_whitelist(sampler, tid)
@@ -223,6 +228,7 @@ impl Detector {
     }
 
     fn forget(&mut self, sampler: &Sampler, tid: u32) {
+        let _claim = Claim::for_detector(tid);
         self.known.remove(&tid);
         threads::with_tid(tid).for_each(|index| sampler.remove_thread(index));
     }

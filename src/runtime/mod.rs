@@ -4,6 +4,7 @@
 #[warn(missing_docs)]
 pub mod always_on;
 mod art;
+pub mod brief_threads;
 mod buffers;
 #[warn(missing_docs)]
 pub mod calls;

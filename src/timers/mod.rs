@@ -20,8 +20,7 @@ use crate::sys::clock::now_ns;
 use crate::sys::{self, Errno};
 use crate::threads::{self, Thread, ThreadIndex};
 use perf_event::PerfEvent;
-use posix::tick_clock;
-pub use posix::{Timer, thread_clock};
+pub use posix::{Timer, thread_clock, tick_clock};
 #[cfg(feature = "std")]
 pub use request::Asker;
 use request::Requests;

@@ -1,0 +1,184 @@
+//! Redirects the calls that a loaded library makes to a function of another.
+//!
+//! Such calls go through the library's table of PLT slots, which Android's loader fills at once and
+//! makes read-only. A slot is known by the address that it holds. So no symbol is read, and a slot
+//! that other code has redirected is left as it is.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crate::sys::{self, Errno};
+use crate::unwind::loader;
+
+const DT_PLTRELSZ: usize = 2;
+const DT_PLTGOT: usize = 3;
+const PT_GNU_RELRO: u32 = 0x6474_e552;
+const READ_AND_WRITE: u32 = 6;
+const WORD_BYTES: usize = size_of::<usize>();
+/// The table starts with words that the loader keeps for itself.
+const RESERVED_SLOTS: usize = 3;
+/// Only the 64-bit ABIs have an addend in a relocation.
+const RELOCATION_BYTES: usize = if WORD_BYTES == 8 { 24 } else { 8 };
+
+#[cfg(target_pointer_width = "64")]
+type Segment = libc::Elf64_Phdr;
+#[cfg(target_pointer_width = "32")]
+type Segment = libc::Elf32_Phdr;
+
+/// Why a library's threads cannot be followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    NoImport,
+    Protected,
+    NoThreadKey,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::NoImport => "the runtime's import of pthread_create is hooked or absent",
+            Self::Protected => "the runtime's import of pthread_create cannot be changed",
+            Self::NoThreadKey => "the process has no pthread key left",
+        })
+    }
+}
+
+/// A library that cannot be unloaded while this exists.
+pub struct Library<'a> {
+    path: &'a [u8],
+    bias: usize,
+    segments: &'a [Segment],
+}
+
+fn page_bytes() -> usize {
+    loader::page_bytes() as usize
+}
+
+/// Some libraries hide their own headers from the process.
+fn is_readable(range: &Range<usize>) -> bool {
+    let pages = range.start / page_bytes()..range.end.div_ceil(page_bytes());
+    pages.into_iter().all(|page| page != 0 && sys::is_readable((page * page_bytes()) as u64))
+}
+
+fn is_writable(slot: &AtomicUsize) -> bool {
+    const OR_WITH_ZERO: usize = 2 << 28;
+    let (word, operation) =
+        (slot.as_ptr() as usize, libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG);
+    let arguments = [word, operation as usize, 0, 0, word, OR_WITH_ZERO];
+    // SAFETY: the kernel's atomic operation changes no bit, and nobody waits on a slot.
+    unsafe { sys::call(libc::SYS_futex, arguments) }.is_ok()
+}
+
+/// # Safety
+/// The slot's page must hold no code, and be in no need of any access that it loses.
+unsafe fn protect(slot: &AtomicUsize, access: c_int) -> Result<(), Errno> {
+    let page = slot.as_ptr() as usize & !(page_bytes() - 1);
+    // SAFETY: the caller vouches for the page.
+    unsafe { sys::call(libc::SYS_mprotect, [page, page_bytes(), access as usize]) }.map(drop)
+}
+
+impl Library<'_> {
+    /// Visits the libraries of every linker namespace. The loader's lock is held meanwhile, so
+    /// visits never overlap, and `visit` must not allocate: an allocator may want that lock.
+    pub fn each<F: FnMut(&Library)>(mut visit: F) {
+        unsafe extern "C" fn call<F: FnMut(&Library)>(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            visit: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the loader describes a library that stays until this returns, with a
+            // terminated name or none. `each` passes its closure.
+            unsafe {
+                let libc::dl_phdr_info { dlpi_addr, dlpi_name, dlpi_phdr, dlpi_phnum, .. } = *info;
+                let (start, count) = (dlpi_phdr as usize, usize::from(dlpi_phnum));
+                if count != 0 && is_readable(&(start..start + count * size_of::<Segment>())) {
+                    let path = if dlpi_name.is_null() { c"" } else { CStr::from_ptr(dlpi_name) };
+                    (*visit.cast::<F>())(&Library {
+                        path: path.to_bytes(),
+                        bias: dlpi_addr as usize,
+                        segments: std::slice::from_raw_parts(dlpi_phdr, count),
+                    });
+                }
+            }
+            0
+        }
+        // SAFETY: `call` takes a closure of this type.
+        unsafe { libc::dl_iterate_phdr(Some(call::<F>), (&raw mut visit).cast()) };
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    fn segments(&self, kind: u32) -> impl Iterator<Item = (&Segment, Range<usize>)> {
+        self.segments.iter().filter(move |segment| segment.p_type == kind).map(|segment| {
+            let start = self.bias.wrapping_add(segment.p_vaddr as usize);
+            (segment, start..start.wrapping_add(segment.p_memsz as usize))
+        })
+    }
+
+    pub fn holds(&self, address: usize) -> bool {
+        self.segments(libc::PT_LOAD).any(|(_, range)| range.contains(&address))
+    }
+
+    fn words(&self, range: Range<usize>) -> Option<&[AtomicUsize]> {
+        let (start, count) = (range.start as *const AtomicUsize, range.len() / WORD_BYTES);
+        let is_sound = count != 0 && start.is_aligned() && is_readable(&range);
+        // SAFETY: the words are readable and stay mapped. Relaxed loads of a word's size are
+        // allowed on read-only memory.
+        is_sound.then(|| unsafe { std::slice::from_raw_parts(start, count) })
+    }
+
+    fn dynamic_value(&self, wanted: usize) -> Option<usize> {
+        let (entries, _) = self.words(self.segments(libc::PT_DYNAMIC).next()?.1)?.as_chunks();
+        let entries = entries.iter().map(|[tag, value]| (tag.load(Relaxed), value.load(Relaxed)));
+        Some(entries.take_while(|&(tag, _)| tag != 0).find(|&(tag, _)| tag == wanted)?.1)
+    }
+
+    fn slots(&self) -> Option<&[AtomicUsize]> {
+        let table = self.dynamic_value(DT_PLTGOT)?;
+        // glibc adds the bias in place, and bionic does not.
+        let table = if self.holds(table) { table } else { table.wrapping_add(self.bias) };
+        let count = RESERVED_SLOTS + self.dynamic_value(DT_PLTRELSZ)? / RELOCATION_BYTES;
+        let end = table.checked_add(count * WORD_BYTES)?;
+        self.segments(libc::PT_LOAD)
+            .find(|(segment, range)| {
+                segment.p_flags == READ_AND_WRITE && range.start <= table && end <= range.end
+            })
+            .and_then(|_| self.words(table..end))
+    }
+
+    /// Sends the calls of the function at `old` to that at `new`, unless they go there already.
+    pub fn redirect(&self, old: usize, new: usize) -> Result<(), Refusal> {
+        let slots = self.slots().filter(|_| old != 0).ok_or(Refusal::NoImport)?;
+        let holding = |address| slots.iter().find(|slot| slot.load(Relaxed) == address);
+        let Some(slot) = holding(old) else {
+            return holding(new).map(drop).ok_or(Refusal::NoImport);
+        };
+        // In Android's 16 KB compatibility mode, the table is in one mapping with the code.
+        if self.segments(libc::PT_LOAD).any(|(it, _)| (it.p_align as usize) < page_bytes()) {
+            return Err(Refusal::Protected);
+        }
+        let was_writable = is_writable(slot);
+        // Only glibc lists a library that it is still relocating, and is about to protect.
+        let address = slot.as_ptr() as usize;
+        if was_writable
+            && !cfg!(target_os = "android")
+            && self.segments(PT_GNU_RELRO).any(|(_, range)| range.contains(&address))
+        {
+            return Err(Refusal::Protected);
+        }
+        // SAFETY: the page is in a segment of data, and ends with the access that it had.
+        unsafe {
+            protect(slot, libc::PROT_READ | libc::PROT_WRITE).map_err(|_| Refusal::Protected)?;
+            let swapped = slot.compare_exchange(old, new, SeqCst, Relaxed);
+            if !was_writable {
+                let _ = protect(slot, libc::PROT_READ);
+            }
+            swapped.map(drop).map_err(|_| Refusal::NoImport)
+        }
+    }
+}
