@@ -84,7 +84,7 @@ typedef struct stackbeat_config {
   // How often to look for new and ended threads. Default 100.
   uint32_t thread_detect_interval_ms;
   // The signal that timers raise. Default SIGPROF. SIGURG is safe in a program that resets its
-  // handlers.
+  // handlers. SIGUSR1 is refused on ART.
   int signal;
   // Samples every thread's CPU time. Default true.
   bool cpu_clock;
@@ -97,7 +97,7 @@ typedef struct stackbeat_config {
   bool discover_threads;
   // Starts no thread; one of yours must call stackbeat_run_logger. Default false.
   bool lend_logger_thread;
-  // How the wall clock samples. Default STACKBEAT_WALL_TIMERS.
+  // How the wall clock samples. Default STACKBEAT_WALL_QUIET.
   uint8_t wall_mode;
   // Must be zero.
   uint8_t reserved[2];
@@ -110,7 +110,7 @@ typedef struct stackbeat_config {
 typedef struct stackbeat_hang {
   // The trace, which the callback may move or delete.
   const char *path;
-  // How long the unit had lasted when it was last seen under way.
+  // How long the unit lasted, or had lasted when the trace was saved.
   uint64_t duration_ms;
   // How many hangs were not captured since the last that was.
   uint64_t skipped;
@@ -242,7 +242,7 @@ typedef int (*stackbeat_tracer)(void *user_data,
 // A bug in Stackbeat.
 #define STACKBEAT_ERROR_INTERNAL 6
 
-// A thread gave no stack in time.
+// A thread gave no stack in time, or is blocked where the kernel will not show it.
 #define STACKBEAT_ERROR_NO_ANSWER 7
 
 #ifdef __cplusplus
@@ -355,14 +355,14 @@ stackbeat_status stackbeat_move_symbol(const void *from, const void *to);
 // Removes the symbol that starts at `start`, which must exist. Earlier samples keep its name.
 stackbeat_status stackbeat_remove_symbol(const void *start);
 
-// Starts a watchdog. When a unit of work outlasts its deadline, it samples that thread every 2 ms,
-// saves a trace that includes the time before, and calls back. It ends when the buffer is detached.
-// `buffer` may be null.
+// Starts a watchdog. When a unit of work outlasts its deadline, it saves a trace of the whole unit,
+// with every other thread's stack at the deadline, and calls back. It ends when the buffer is
+// detached. `buffer` may be null.
 stackbeat_status stackbeat_attach_hang_capture(const struct stackbeat_hang_capture *options,
                                                stackbeat_buffer *buffer);
 
 // Begins a unit of work on the calling thread, such as a frame or a message, in place of any that is
-// under way. It makes a system call only after a pause longer than the deadline, and does nothing
+// under way. It makes a system call only when units have paused or hung, and does nothing
 // while hangs are not captured.
 void stackbeat_begin_work(uint32_t deadline_ms);
 
@@ -407,8 +407,8 @@ stackbeat_status stackbeat_attach_rotation(const struct stackbeat_rotation *opti
                                            stackbeat_buffer *buffer);
 
 // Takes a thread's stack now, logs it as a wall sample, and shows it to `visitor`, which may be
-// null. A blocked thread is not woken. It fails, with no visit, if there is no such thread, or a
-// running one has not answered in time.
+// null. A blocked thread is not woken. It fails, with no visit, if there is no such thread, a
+// running one has not answered in time, or the kernel will not show where a blocked one is.
 stackbeat_status stackbeat_sample_thread(uint32_t tid,
                                          uint32_t timeout_ms,
                                          stackbeat_stack_visitor visitor,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use stackbeat_format::read::{Damage, Frame, Sample, Stack, Trace};
-use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome};
+use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome, ThreadState};
 
 use crate::profile::tree::Interner;
 use crate::text::{counted, duration, percent, printable};
@@ -14,6 +14,9 @@ pub struct Health {
     pub samples: u64,
     /// Samples whose stacks all reached their root.
     pub complete_stacks: u64,
+    /// Samples that stand for elapsed time in which nobody looked, and that time.
+    unseen: u64,
+    unseen_ns: u64,
     pub cpu_ns: u64,
     pub wall_ns: u64,
     pub process_cpu_ns: u64,
@@ -30,6 +33,10 @@ impl Health {
         let roots = Roots::of(trace);
         self.samples += trace.samples.len() as u64;
         self.complete_stacks += trace.samples.iter().filter(|s| roots.reached(s)).count() as u64;
+        for sample in trace.samples.iter().filter(|sample| is_unseen(trace, sample)) {
+            self.unseen += 1;
+            self.unseen_ns = self.unseen_ns.saturating_add(sample.weight_ns);
+        }
         self.cpu_ns = self.cpu_ns.saturating_add(trace.weight_ns(Clock::Cpu));
         self.wall_ns = self.wall_ns.saturating_add(trace.weight_ns(Clock::Wall));
         self.process_cpu_ns = self.process_cpu_ns.saturating_add(trace.process_cpu_ns());
@@ -67,13 +74,16 @@ impl Health {
 
     /// One line for each kind of loss, damage or note.
     pub fn warnings(&self) -> Vec<String> {
-        let cut = self.samples - self.complete_stacks;
+        let cut = self.samples - self.complete_stacks - self.unseen;
         let truncated = (cut > 0).then(|| {
             format!(
                 "{cut} of {} ({}) did not reach the root of the stack; see [truncated]",
                 counted(self.samples, "sample"),
                 percent(cut, self.samples)
             )
+        });
+        let unseen = (self.unseen > 0).then(|| {
+            format!("{} of wall time was not seen; see [unseen]", duration(self.unseen_ns))
         });
         let lost = self.lost.iter().filter(|(kind, count)| kind.is_loss() && **count > 0);
         let lost = lost.map(|(kind, count)| format!("{count} {}", kind.description()));
@@ -82,7 +92,7 @@ impl Health {
             0 => format!("{name}: {remark}"),
             more => format!("{name}: {remark} (and {})", counted(more, "more time")),
         });
-        truncated.into_iter().chain(lost).chain(remarks).collect()
+        truncated.into_iter().chain(unseen).chain(lost).chain(remarks).collect()
     }
 }
 
@@ -109,6 +119,15 @@ pub fn contributing<'a>(trace: &'a Trace, sample: &Sample) -> impl Iterator<Item
     let stacks = trace.stacks(sample);
     let all_absent = stacks.iter().all(is_absent);
     stacks.iter().filter(move |stack| all_absent || !is_absent(stack))
+}
+
+/// Whether the sample only accounts for elapsed time in which the thread was not looked at.
+pub fn is_unseen(trace: &Trace, sample: &Sample) -> bool {
+    (sample.clock, sample.state) == (Clock::Wall, ThreadState::Unknown)
+        && matches!(
+            trace.stacks(sample),
+            [Stack { tracer: NATIVE_TRACER, outcome: Outcome::Empty, .. }]
+        )
 }
 
 /// Tells which samples reached their root.

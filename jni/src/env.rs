@@ -42,7 +42,7 @@ impl From<Error> for Exception {
         use Error::*;
         let class = match error {
             Output { .. } | RingFile { .. } => c"java/io/IOException",
-            NoAnswer(_) => c"java/util/concurrent/TimeoutException",
+            NoAnswer(_) | HiddenWait(_) => c"java/util/concurrent/TimeoutException",
             AlreadyRunning
             | NotRunning
             | RingInUse

@@ -16,7 +16,7 @@ use super::merge::{Merged, ProcessKey, RawFrame};
 use super::timed::RawEdge;
 use super::tree::{Grafter, NodeId, ROOT};
 use super::{Marker, Process, Sample, Thread};
-use crate::health::{Roots, contributing};
+use crate::health::{Roots, contributing, is_unseen};
 use crate::text::printable;
 
 pub struct Importer<'a> {
@@ -75,7 +75,9 @@ impl<'a> Importer<'a> {
             parts.extend(contributing(trace, sample));
             parts.sort_by_key(|part| part.tracer);
             let mut stack = ROOT;
-            if !roots.reached(sample) {
+            if is_unseen(trace, sample) {
+                stack = self.remark(stack, "[unseen]");
+            } else if !roots.reached(sample) {
                 stack = self.remark(stack, "[truncated]");
             }
             for part in &parts {
@@ -91,9 +93,11 @@ impl<'a> Importer<'a> {
                     self.merged.stacks.child(parent, frame)
                 });
             }
-            if stack == ROOT {
-                let is_unseen = clock == Clock::Wall && sample.state == ThreadState::Unknown;
-                stack = self.remark(stack, if is_unseen { "[unseen]" } else { "[no frames]" });
+            let is_wait = matches!(sample.state, ThreadState::Blocked { .. });
+            if is_wait && parts.iter().all(|part| part.outcome == Outcome::Empty) {
+                stack = self.remark(stack, "[wait with no stack]");
+            } else if stack == ROOT {
+                stack = self.remark(stack, "[no frames]");
             }
             let (time_ns, weight_ns) = (sample.time_ns, sample.weight_ns);
             self.merged.samples.push(Sample { time_ns, weight_ns, thread, stack, details });

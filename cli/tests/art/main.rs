@@ -7,3 +7,4 @@ mod support;
 
 mod live;
 mod stand_in;
+mod waits;

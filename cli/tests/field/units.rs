@@ -82,7 +82,7 @@ fn a_hang_that_cannot_be_read_has_its_time_as_blocked_and_the_reason() {
     let run = units.run(DAEMON, "whole");
     let blocked = run.wall("--state blocked 1.sbt");
     let waited = run.truth("slow_disk") + run.truth("late_wait");
-    assert_eq!(weight_of(&blocked, "[no frames]"), weight_of(&blocked, ""));
+    assert_eq!(weight_of(&blocked, "[wait with no stack]"), weight_of(&blocked, ""));
     assert!((0.7..1.1).contains(&(weight_of(&blocked, "") / 1e6 / waited)), "{blocked:#?}");
     run.assert_shows(&run.wall("1.sbt"), "computing", 0.4);
     let report = units.0.run("stackbeat report --clock wall 1.sbt 2>&1").stdout;

@@ -14,7 +14,7 @@ use crate::{sys, threads};
 const SHORTEST_DEADLINE_NS: u64 = 1_000_000;
 /// A unit is sampled from an eighth of its deadline. Ordinary frames and messages end within the
 /// first of these limits, and beyond the second the watchdog's wake-ups cost nothing anyway.
-const USUAL_UNIT_NS: u64 = 20_000_000;
+const USUAL_UNIT_NS: u64 = 16_000_000;
 const LONGEST_LEAD_NS: u64 = 250_000_000;
 /// Further hangs that end before the watchdog comes are only counted.
 const MAX_LATE_ENDS: usize = 1024;

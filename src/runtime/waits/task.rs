@@ -59,6 +59,7 @@ enum File {
     Schedstat,
     Syscall,
     Stat,
+    Status,
     Comm,
 }
 
@@ -89,7 +90,7 @@ impl Task {
     }
 
     fn path(&self, file: File) -> String {
-        let name = ["schedstat", "syscall", "stat", "comm"][file as usize];
+        let name = ["schedstat", "syscall", "stat", "status", "comm"][file as usize];
         let process = if self.pid == 0 { "self".into() } else { self.pid.to_string() };
         format!("/proc/{process}/task/{}/{name}", self.tid)
     }
@@ -194,6 +195,15 @@ impl Task {
             sys::call(libc::SYS_tgkill, [self.real_pid() as usize, self.tid as usize, 0])
         };
         matches!(asked, Ok(_) | Err(sys::Errno(libc::EPERM)))
+    }
+
+    /// How often it has blocked.
+    pub fn count_waits(&mut self) -> Option<u64> {
+        let mut buffer = [0; 8192];
+        let mut lines =
+            self.read(File::Status, Access::Plain, &mut buffer).ok()?.rsplit(|&b| b == b'\n');
+        let count = lines.find_map(|line| line.strip_prefix(b"voluntary_ctxt_switches:\t"))?;
+        str::from_utf8(count).ok()?.parse().ok()
     }
 
     pub fn name(&mut self) -> [u8; 16] {

@@ -149,7 +149,7 @@ public final class ProfilingSession implements AutoCloseable {
 
     /**
      * Starts a watchdog. When a {@linkplain HangCapture#beginWork unit of work} outlasts its deadline,
-     * it samples that thread every 2 ms, saves a trace that includes the time before, and calls back.
+     * it saves a trace of the whole unit, with the other threads' stacks at the deadline, and calls back.
      *
      * @param capture where to save, and within what limits
      * @return what to close to end it; a session has one at a time
@@ -169,7 +169,8 @@ public final class ProfilingSession implements AutoCloseable {
      * @param tid the thread's {@link SamplingProfiler#currentTid() id}
      * @param timeoutMs how long a running thread may take to answer
      * @return the stack
-     * @throws TimeoutException if it has not answered by then
+     * @throws TimeoutException if it has not answered by then, or is blocked in a process that is
+     *     neither dumpable nor an Android app
      * @throws IllegalArgumentException if this process has no such thread
      */
     public ThreadStack sampleThread(int tid, long timeoutMs) throws TimeoutException {

@@ -1,7 +1,9 @@
 //! When the watchdog looks at one unit of work.
 
+use stackbeat_format::ThreadState;
+
 use super::capture::Record;
-use super::observer::{Observer, progress_of};
+use super::observer::{Observer, passing_task, progress_of};
 use super::timeline::Look;
 use crate::runtime::always_on::work::{Unit, lead_ns};
 use crate::runtime::waits::task::Progress;
@@ -39,6 +41,8 @@ pub struct Followed {
     glance: Option<(Progress, u64)>,
     /// The thread is in the wait of the last look for as long as it shows this progress.
     waiting_at: Option<Progress>,
+    /// If the last look found it running: how often it had blocked, and its CPU time.
+    running_at: Option<(u64, u64)>,
     random: u64,
 }
 
@@ -63,6 +67,7 @@ impl Followed {
             next_look_ns: unit.began_ns + lead_ns(unit.due_ns - unit.began_ns),
             glance: None,
             waiting_at: None,
+            running_at: None,
             random: unit.began_ns,
         }
     }
@@ -93,6 +98,22 @@ impl Followed {
         self.next_look_ns - time_ns + SLACK_NS
     }
 
+    /// Where CPUs are short, looks come late. But if the thread has neither blocked nor run for long
+    /// since the last one, it has been waiting for a CPU in about the same place.
+    fn bridge_starvation(&mut self, time_ns: u64, state: ThreadState) {
+        let mut task = passing_task(self.record.unit.tid);
+        let figures = || Some((task.count_waits()?, task.progress()?.cpu_ns));
+        let now = (state == ThreadState::Running).then(figures).flatten();
+        let before = std::mem::replace(&mut self.running_at, now);
+        if let Some(((waits_before, cpu_before_ns), (waits, cpu_ns))) = before.zip(now)
+            && waits == waits_before
+            && cpu_ns.saturating_sub(cpu_before_ns) <= EARLY_INTERVAL_NS + SLACK_NS
+            && let Some(last) = self.record.looks.last_mut()
+        {
+            last.until_ns = last.until_ns.max(time_ns);
+        }
+    }
+
     pub fn look(&mut self, observer: &mut Observer) {
         self.record.identify(observer);
         let (reach_ns, time_ns) = (self.plan_next_look(), now_ns());
@@ -108,6 +129,7 @@ impl Followed {
         let Some(sight) = observer.look(identity) else { return };
         let glance = self.glance.filter(|&(progress, _)| Some(progress) == sight.progress);
         self.waiting_at = sight.progress;
+        self.bridge_starvation(sight.time_ns, sight.state);
         self.record.looks.push(Look {
             time_ns: sight.time_ns,
             state: sight.state,

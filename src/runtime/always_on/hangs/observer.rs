@@ -39,7 +39,8 @@ fn does_work(tid: u32) -> bool {
         .any(|(owner, it)| owner.load(Relaxed) == tid && it.deadline_ns.load(Relaxed) != 0)
 }
 
-fn passing_task(tid: u32) -> Task {
+/// It keeps no file open.
+pub fn passing_task(tid: u32) -> Task {
     Task::new(0, tid, usize::MAX)
 }
 
