@@ -15,7 +15,9 @@ use self::comparison::Comparison;
 use self::noise::{SMALLEST_CHANGE, Verdict};
 use crate::output::{self, Paint};
 use crate::profile::parts::Grouping;
+use crate::profile::unshrink::Unshrink;
 use crate::profile::{self, Profile};
+use crate::symbols::mapping::Synthesized;
 use crate::text::{counted, printable_path, relative_change};
 
 /// The options of `stackbeat diff`.
@@ -61,9 +63,11 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let names = paths.each_ref().map(|path| printable_path(path));
     let load = |run: usize| {
-        let mapping = args.mappings.get(run).or(args.mappings.first()).map(PathBuf::as_path);
+        let mapping = args.mappings.get(run).or(args.mappings.first());
+        let unshrink =
+            mapping.map(|mapping| Unshrink { mapping, synthesized: Synthesized::Hidden });
         let profile =
-            Profile::load(&paths[run..=run], &args.profile, Grouping::default(), mapping)?;
+            Profile::load(&paths[run..=run], &args.profile, Grouping::default(), unshrink)?;
         ensure!(profile.sampled_ns() > 0, "cannot compare: {} has no samples", names[run]);
         Ok(profile)
     };

@@ -14,8 +14,9 @@ mod sources;
 pub mod timed;
 pub mod tracks;
 pub mod tree;
+pub mod unshrink;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use stackbeat_format::Clock;
@@ -25,6 +26,7 @@ use self::filter::Filter;
 use self::parts::Grouping;
 use self::timed::TimedCalls;
 use self::tree::{NodeId, Tree};
+use self::unshrink::Unshrink;
 use crate::health::Health;
 use crate::symbols::Search;
 use crate::text::{counted, duration};
@@ -161,16 +163,16 @@ pub struct Marker {
 
 impl Profile {
     /// Reads, merges, names and filters. `roots` says what to put first in each stack, and
-    /// `mapping` is the file that restores Java names.
+    /// `unshrink` restores Java names.
     pub fn load(
         paths: &[PathBuf],
         options: &Options,
         roots: Grouping,
-        mapping: Option<&Path>,
+        unshrink: Option<Unshrink>,
     ) -> Result<Self> {
         let mut merged = merge::merge(paths, options.clock(), &options.filter)?;
         let symbol_warnings = merged.binaries.resolve(&options.search)?;
-        let mut profile = naming::name(merged, &options.filter, roots, mapping)?;
+        let mut profile = naming::name(merged, &options.filter, roots, unshrink)?;
         profile.warnings.extend(symbol_warnings);
         Ok(profile)
     }

@@ -1,7 +1,5 @@
 //! Replaces each frame by its source locations: one, and one more for each inlined call.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use stackbeat_format::Clock;
@@ -12,6 +10,7 @@ use super::parts::{Grouping, Threads};
 use super::sources::{self, Source};
 use super::timed::Names;
 use super::tree::{Grafter, Interner, ROOT, Tree, TreeBuilder};
+use super::unshrink::Unshrink;
 use super::{Function, Location, Profile, Sample, Thread, UNSAMPLED};
 use crate::symbols::Binaries;
 use crate::text::{percent, printable};
@@ -27,20 +26,20 @@ struct Tables {
 }
 
 pub fn name(
-    merged: Merged,
+    mut merged: Merged,
     filter: &Filter,
     roots: Grouping,
-    mapping: Option<&Path>,
+    unshrink: Option<Unshrink>,
 ) -> Result<Profile> {
+    let sources = match unshrink {
+        Some(unshrink) => unshrink.apply(&mut merged)?,
+        None => sources::of_all(&merged),
+    };
     let Merged { binaries, frames, mut samples, health, .. } = merged;
     let threads: Vec<Thread> =
         merged.threads.values.into_iter().map(|(thread, _)| thread).collect();
     let (details, raw_stacks) = (merged.details.values, merged.stacks.finish());
     let mut warnings = [health.warnings(), merged.warnings].concat();
-    let mut sources = Vec::from_iter(frames.values.iter().map(|f| sources::of(f, &binaries)));
-    if let Some(path) = mapping {
-        warnings.extend(sources::restore(&mut sources, path)?);
-    }
     let mut tables = Tables::default();
     tables.files.intern(String::new());
     let expansions = Vec::from_iter(sources.into_iter().map(|sources| tables.expand(sources)));

@@ -1,14 +1,10 @@
 //! Says what each frame is in the source: one function, and one more for each inlined call.
 
-use std::path::Path;
-
-use anyhow::Result;
-
 use super::Function;
-use super::merge::RawFrame;
+use super::merge::{Merged, RawFrame};
 use crate::symbols::Binaries;
-use crate::symbols::mapping::Mapping;
-use crate::text::{file_name, printable, printable_path};
+use crate::symbols::mapping::Shrunk;
+use crate::text::{file_name, printable};
 
 #[derive(Clone)]
 pub struct Source {
@@ -25,17 +21,23 @@ impl Source {
     }
 
     /// A Java method is in no module, so that it is one function however it was run.
-    fn java(name: String, file: String, line: u32) -> Self {
+    pub fn java(name: String, file: String, line: u32) -> Self {
         Self { file, line, is_java: true, ..Self::bare(name, "") }
     }
 
-    fn class_and_method(&self) -> Option<(&str, &str)> {
-        self.function.name.rsplit_once('.').filter(|_| self.is_java)
+    /// What to look up in a mapping, if this is Java.
+    pub fn shrunk(&self) -> Option<Shrunk<'_>> {
+        Shrunk::new(&self.function.name, self.line).filter(|_| self.is_java)
     }
 }
 
+/// By frame.
+pub fn of_all(merged: &Merged) -> Vec<Vec<Source>> {
+    merged.frames.values.iter().map(|frame| of(frame, &merged.binaries)).collect()
+}
+
 /// Outermost first, and never none.
-pub fn of(frame: &RawFrame, binaries: &Binaries) -> Vec<Source> {
+fn of(frame: &RawFrame, binaries: &Binaries) -> Vec<Source> {
     let (binary, address, probe) = match frame {
         RawFrame::Named(name) => return vec![Source::bare(name.clone(), "")],
         RawFrame::Java { method, file, line } => {
@@ -57,25 +59,4 @@ pub fn of(frame: &RawFrame, binaries: &Binaries) -> Vec<Source> {
         }
     });
     sources.collect()
-}
-
-/// Gives Java frames the names that they had before R8 or ProGuard. Returns a warning.
-pub fn restore(frames: &mut [Vec<Source>], path: &Path) -> Result<Option<String>> {
-    let methods = frames.iter().flatten().filter_map(Source::class_and_method);
-    let mapping = Mapping::read(path, &methods.map(|(class, _)| class).collect())?;
-    let originals = |source: &Source| {
-        let (class, method) = source.class_and_method()?;
-        let originals = mapping.originals(class, method, source.line)?.into_iter();
-        Some(Vec::from_iter(originals.map(|original| {
-            let [name, file] =
-                [original.name, original.file].map(|text| printable(text.as_bytes()));
-            Source::java(name, file, original.line)
-        })))
-    };
-    for sources in frames {
-        let restored = |source: Source| originals(&source).unwrap_or_else(|| vec![source]);
-        *sources = sources.drain(..).flat_map(restored).collect();
-    }
-    let name = printable_path(path);
-    Ok(mapping.is_empty().then(|| format!("{name} names none of the sampled Java classes")))
 }

@@ -76,6 +76,10 @@ impl TreeBuilder {
         id
     }
 
+    pub fn node(&self, id: NodeId) -> Node {
+        self.nodes[id as usize]
+    }
+
     /// Adds all of `source` with its items replaced, and returns where each of its nodes went.
     pub fn import(&mut self, source: &Tree, item_of: impl Fn(u32) -> u32) -> Vec<NodeId> {
         let mut copies = vec![ROOT];

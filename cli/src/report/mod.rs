@@ -17,7 +17,9 @@ use anyhow::ensure;
 
 use crate::output::{self, Header, Paint};
 use crate::profile::parts::{Grouping, Part, Threads};
+use crate::profile::unshrink::Unshrink;
 use crate::profile::{self, Profile};
+use crate::symbols::mapping::Synthesized;
 use crate::text::{duration, percent};
 
 const CREATOR: &str = concat!("stackbeat ", env!("CARGO_PKG_VERSION"));
@@ -103,7 +105,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         output::protect_terminal(destination)?;
     }
     let (roots, division) = args.groupings();
-    let profile = Profile::load(&args.files, &args.profile, roots, args.mapping.as_deref())?;
+    // pprof's tools filter frames themselves, so its export loses none.
+    let synthesized =
+        if matches!(args.format, Format::Pprof) { Synthesized::Shown } else { Synthesized::Hidden };
+    let unshrink = args.mapping.as_deref().map(|mapping| Unshrink { mapping, synthesized });
+    let profile = Profile::load(&args.files, &args.profile, roots, unshrink)?;
     for key in &args.by_label {
         ensure!(
             profile.details.iter().any(|details| details.labels.contains_key(key)),

@@ -7,6 +7,27 @@ use crate::support::{Folder, assert_holds};
 use crate::synthetic::Recording;
 
 pub const MAPPING: &str = include_str!("../programs/mapping.txt");
+const SYNTHETIC: &str = include_str!("../programs/mapping-synthetic.txt");
+
+/// One sample in these classes, methods and lines, outermost first, with the mapping `SYNTHETIC`.
+fn stacked(stack: &[(&str, &str, u64)]) -> Folder {
+    let names = Vec::from_iter((1..).zip(stack).map(|(id, &(class, method, _))| {
+        let mut name = FrameName::default();
+        (name.id, name.class, name.method) = (id, class.into(), method.into());
+        name
+    }));
+    let frames = names.iter().zip(stack).rev().map(|(name, &(.., id))| Frame::Foreign {
+        tracer: ART_TRACER,
+        id,
+        name: Some(name),
+    });
+    let frames = &Vec::from_iter(frames);
+    let mut recording = Recording::cpu();
+    recording.stacks(&[Stack { tracer: 0, outcome: Outcome::Complete, frames }]);
+    let folder = recording.saved();
+    folder.write("map", SYNTHETIC);
+    folder
+}
 
 /// A sample in each class, method and line, as `tracer` names them.
 fn sampled(tracer: u8, frames: &[(&str, &str, u64)]) -> Folder {
@@ -44,6 +65,64 @@ fn a_line_restores_inlined_methods_and_without_one_nothing_is_guessed() {
         let restored = sampled(ART_TRACER, &[frame]).folded("t.sbt --mapping map");
         assert_eq!(restored, [format!("{expected} 1000")], "{frame:?}");
     }
+}
+
+#[test]
+fn outlined_code_returns_to_where_it_came_from() {
+    let append = ("java.lang.StringBuilder", "append", 9);
+    for (call, inside, expected) in [
+        (6, 1, "shop.Till.ring"),
+        (6, 4, "shop.Till.ring;shop.Tax.add"),
+        (6, 5, "shop.Till.ring;shop.Tax.add"),
+        (6, 0, "shop.Till.ring"),
+        (0, 4, "shop.Till.ring"),
+    ] {
+        let folder = stacked(&[("t", "a", call), ("o", "a", inside), append]);
+        let expected = format!("{expected};java.lang.StringBuilder.append 1000");
+        assert_eq!(folder.folded("t.sbt --mapping map"), [expected], "{call} calls {inside}");
+    }
+    let folder = stacked(&[("t", "a", 6), ("o", "a", 4)]);
+    let top = folder.run("stackbeat report t.sbt --mapping map --function '*add'").stdout;
+    assert_holds(&top, "shop.Till.ring at Till.kt:14");
+    assert_holds(&top, "shop.Tax.add at Rates.java:50");
+}
+
+#[test]
+fn methods_that_the_compiler_made_are_hidden_and_their_time_is_kept() {
+    let run = ("java.lang.Thread", "run", 7);
+    for (stack, expected) in [
+        (&[run, ("l", "run", 1), ("t", "b", 4), ("t", "a", 1)][..], "Thread.run;shop.Till.ring"),
+        (&[run, ("l", "run", 1)], "Thread.run"),
+        (&[run, ("t", "b", 0)], "Thread.run"),
+        (&[run, ("l", "run", 3)], "Thread.run;shop.Till.lambda$open$0"),
+        (&[run, ("l", "run", 0)], "Thread.run;shop.Till.lambda$close$0|lambda$open$0"),
+    ] {
+        let folded = stacked(stack).folded("t.sbt --mapping map");
+        assert_eq!(folded, [format!("java.lang.{expected} 1000")], "{stack:?}");
+    }
+    let alone = stacked(&[("t", "b", 1)]).folded("t.sbt --mapping map");
+    assert_eq!(alone, ["shop.Till.$r8$lambda$x 1000"]);
+
+    let export = "stackbeat report t.sbt --mapping map --format pprof | gunzip";
+    stacked(&[run, ("l", "run", 3)]).run(&format!("{export} | grep -aF 'Lambda0.run' >found"));
+}
+
+#[test]
+fn a_file_that_the_mapping_leaves_out_follows_kotlins_conventions() {
+    for (line, expected) in [(9, "print at Receipt.kt:3"), (10, "open at Drawer.kt:6")] {
+        let method = &expected[..4];
+        let report = format!("stackbeat report t.sbt --mapping map --function '*{method}*'");
+        assert_holds(&stacked(&[("t", "a", line)]).run(&report).stdout, expected);
+    }
+}
+
+#[test]
+fn a_frame_with_no_line_says_that_it_may_hide_inlined_methods() {
+    let report = "stackbeat report t.sbt --mapping map --format folded";
+    let unknown = stacked(&[("t", "a", 0)]).run(report);
+    assert_eq!(unknown.stdout, "shop.Till.ring 1000\n");
+    assert_holds(&unknown.stderr, "no line for 1 Java frame");
+    assert!(!stacked(&[("t", "a", 9)]).run(report).stderr.contains("no line"));
 }
 
 #[test]

@@ -1,0 +1,108 @@
+//! Gives Java frames the methods, files and lines that they had before R8 or ProGuard.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::merge::{Merged, RawFrame};
+use super::sources::{self, Source};
+use super::tree::{ROOT, TreeBuilder};
+use crate::symbols::mapping::{Mapping, Shrunk, Synthesized};
+use crate::text::{counted, printable, printable_path};
+
+/// A mapping file, and how to apply it.
+#[derive(Clone, Copy)]
+pub struct Unshrink<'a> {
+    pub mapping: &'a Path,
+    pub synthesized: Synthesized,
+}
+
+impl Unshrink<'_> {
+    /// Changes the stacks and adds warnings. Returns the sources of each frame.
+    pub fn apply(self, merged: &mut Merged) -> Result<Vec<Vec<Source>>> {
+        let mut frames = sources::of_all(merged);
+        let shrunk = frames.iter().flatten().filter_map(Source::shrunk);
+        let mapping = Mapping::read(self.mapping, &shrunk.clone().map(|f| f.class).collect())?;
+        let unclear = shrunk.filter(|&frame| mapping.may_hide_inlined(frame)).count();
+        if mapping.is_empty() {
+            let name = printable_path(self.mapping);
+            merged.warnings.push(format!("{name} names none of the sampled Java classes"));
+        } else if unclear > 0 {
+            merged.warnings.push(format!(
+                "the mapping has no line for {}, so methods that R8 inlined there count as their callers",
+                counted(unclear as u64, "Java frame")
+            ));
+        }
+
+        undo_outlines(merged, &mapping);
+        frames = sources::of_all(merged);
+        let is_hidden =
+            Vec::from_iter(frames.iter_mut().map(|frame| self.restore(frame, &mapping)));
+        rebuild_stacks(merged, |stacks, parent, frame| {
+            // A stack keeps its outermost frame, so that its time is not lost.
+            if is_hidden[frame as usize] && parent != ROOT {
+                parent
+            } else {
+                stacks.child(parent, frame)
+            }
+        });
+        Ok(frames)
+    }
+
+    /// Returns whether the whole frame is to be hidden.
+    fn restore(self, frame: &mut Vec<Source>, mapping: &Mapping) -> bool {
+        let (mut hidden, mut shown) = (Vec::new(), Vec::new());
+        for source in frame.drain(..) {
+            let originals = source.shrunk().and_then(|it| mapping.originals(it, self.synthesized));
+            let Some(originals) = originals else {
+                shown.push(source);
+                continue;
+            };
+            for original in originals {
+                let hides = original.is_synthesized && self.synthesized == Synthesized::Hidden;
+                let [name, file] = [original.name, original.file].map(|t| printable(t.as_bytes()));
+                let list = if hides { &mut hidden } else { &mut shown };
+                list.push(Source::java(name, file, original.line));
+            }
+        }
+        let is_hidden = shown.is_empty();
+        *frame = if is_hidden { hidden } else { shown };
+        is_hidden
+    }
+}
+
+/// Replaces each outline and its caller by one frame: the caller, where the code came from.
+fn undo_outlines(merged: &mut Merged, mapping: &Mapping) {
+    let mut frames = std::mem::take(&mut merged.frames);
+    rebuild_stacks(merged, |stacks, parent, frame| {
+        let call = stacks.node(parent);
+        let joined = (frames.values.get(call.item as usize))
+            .and_then(|caller| without_outline(caller, &frames.values[frame as usize], mapping));
+        match joined {
+            Some(joined) => stacks.child(call.parent, frames.intern(joined)),
+            None => stacks.child(parent, frame),
+        }
+    });
+    merged.frames = frames;
+}
+
+fn without_outline(caller: &RawFrame, callee: &RawFrame, mapping: &Mapping) -> Option<RawFrame> {
+    let (RawFrame::Java { method, file, line }, RawFrame::Java { method: inner, line: at, .. }) =
+        (caller, callee)
+    else {
+        return None;
+    };
+    let line =
+        mapping.line_without_outline(Shrunk::new(method, *line)?, Shrunk::new(inner, *at)?)?;
+    Some(RawFrame::Java { method: method.clone(), file: file.clone(), line })
+}
+
+/// `extend` takes the new tree, a stack of it and the next frame, and returns the longer stack.
+fn rebuild_stacks(merged: &mut Merged, mut extend: impl FnMut(&mut TreeBuilder, u32, u32) -> u32) {
+    let old = std::mem::take(&mut merged.stacks).finish();
+    let mut copies = vec![ROOT];
+    for (_, node) in old.nodes() {
+        copies.push(extend(&mut merged.stacks, copies[node.parent as usize], node.item));
+    }
+    merged.samples.iter_mut().for_each(|sample| sample.stack = copies[sample.stack as usize]);
+}

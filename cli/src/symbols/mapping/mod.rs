@@ -1,0 +1,213 @@
+//! R8 and ProGuard mapping files, which hold the names that Java code had before it was shrunk.
+//!
+//! The `proguard` crate parses the lines. Its own lookup is not used: for a frame with no line it
+//! picks the first of the methods that share a name, and a profile must not guess.
+
+mod files;
+mod read;
+
+use rustc_hash::FxHashMap;
+
+use self::files::SourceFiles;
+use crate::abridge::ELLIPSIS;
+
+/// How many methods an ambiguous frame is named after.
+const MAX_CANDIDATES: usize = 4;
+
+#[derive(Default)]
+pub struct Mapping {
+    /// The wanted classes, by their new names.
+    classes: FxHashMap<String, Class>,
+    files: SourceFiles,
+}
+
+struct Class {
+    original: String,
+    /// By their new names, in the file's order.
+    methods: FxHashMap<String, Vec<Method>>,
+}
+
+/// One line of the file: some lines of a method of the source.
+struct Method {
+    class: String,
+    name: String,
+    parameters: String,
+    /// The first and last line in the shrunk code.
+    lines: Option<[usize; 2]>,
+    original_first: Option<usize>,
+    original_last: Option<usize>,
+    /// The compiler made it, as it does for a lambda's class or an accessor.
+    is_synthesized: bool,
+    /// It holds instructions that R8 moved out of several methods.
+    is_outline: bool,
+    /// If these lines call an outline: for each line of that, a line of this method that maps to
+    /// where the instructions came from.
+    outline_lines: Vec<(u32, u32)>,
+}
+
+/// The methods that one range of shrunk lines is from. Each was inlined into the next.
+type Chain<'a> = &'a [Method];
+
+/// A frame as the trace has it.
+#[derive(Clone, Copy)]
+pub struct Shrunk<'a> {
+    pub class: &'a str,
+    method: &'a str,
+    line: u32,
+}
+
+impl<'a> Shrunk<'a> {
+    /// `name` is `package.Class.method`, and `line` is 0 if it is unknown.
+    pub fn new(name: &'a str, line: u32) -> Option<Self> {
+        name.rsplit_once('.').map(|(class, method)| Self { class, method, line })
+    }
+}
+
+/// A frame as the source has it.
+pub struct Original {
+    /// `package.Class.method`, or several of them with `|` between.
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+    /// The source has no such method.
+    pub is_synthesized: bool,
+}
+
+/// Whether reports show the methods that the compiler made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Synthesized {
+    Hidden,
+    Shown,
+}
+
+impl Mapping {
+    /// Whether it has none of the wanted classes.
+    pub fn is_empty(&self) -> bool {
+        self.classes.is_empty()
+    }
+
+    /// What a frame stands for, outermost first, and never nothing. So a hidden method remains
+    /// where the frame has no other.
+    pub fn originals(&self, frame: Shrunk, synthesized: Synthesized) -> Option<Vec<Original>> {
+        let host = &self.classes.get(frame.class)?.original;
+        let candidates = self.candidates(frame);
+        Some(match &candidates {
+            Candidates::Unlisted => vec![self.original(host, frame.method, frame.line, host)],
+            Candidates::One(chain) => {
+                let restore = |method: &Method| Original {
+                    is_synthesized: method.is_synthesized,
+                    ..self.original(&method.class, &method.name, method.line_for(frame.line), host)
+                };
+                shown(chain.iter().rev(), synthesized).into_iter().map(restore).collect()
+            }
+            Candidates::Unknown(chains) => vec![self.any_of(chains, synthesized, host)],
+        })
+    }
+
+    /// Whether the frame may be in an inlined method that its line does not reveal.
+    pub fn may_hide_inlined(&self, frame: Shrunk) -> bool {
+        let has_inlined = |chain: &Chain| chain.iter().filter(|m| !m.is_synthesized).count() > 1;
+        matches!(self.candidates(frame), Candidates::Unknown(all) if all.iter().any(has_inlined))
+    }
+
+    /// If `callee` is an outline, the line that `caller` would be at had R8 left the code in it.
+    pub fn line_without_outline(&self, caller: Shrunk, callee: Shrunk) -> Option<u32> {
+        let outline = self.candidates(callee);
+        let is_outline = |chain: &Chain| chain.iter().any(|method| method.is_outline);
+        let first_line = match &outline {
+            Candidates::One(chain) if is_outline(chain) => chain[0].lines.map(|[first, _]| first),
+            Candidates::Unknown(chains) if chains.iter().all(is_outline) => None,
+            _ => return None,
+        };
+        let Candidates::One(call) = self.candidates(caller) else { return Some(caller.line) };
+        let line_at = |wanted: usize| {
+            let mut lines = call.iter().flat_map(|method| &method.outline_lines);
+            lines.find(|(line, _)| *line as usize == wanted).map(|&(_, own)| own)
+        };
+        // Where lines are dex pcs, R8 lists only the first of each range.
+        let exact = (callee.line != 0).then(|| line_at(callee.line as usize)).flatten();
+        Some(exact.or_else(|| line_at(first_line?)).unwrap_or(caller.line))
+    }
+
+    fn candidates(&self, Shrunk { class, method, line }: Shrunk) -> Candidates<'_> {
+        let Some(methods) = self.classes.get(class).and_then(|class| class.methods.get(method))
+        else {
+            return Candidates::Unlisted;
+        };
+        // Inlined calls share their lines with their callers, which follow them.
+        let is_inlined = |inner: &Method, outer: &Method| {
+            inner.lines.is_some() && inner.lines == outer.lines && outer.original_first.is_some()
+        };
+        let chains = Vec::from_iter(methods.chunk_by(is_inlined));
+        if line == 0 {
+            return Candidates::Unknown(chains);
+        }
+        let covers = |[first, last]: [usize; 2]| (first..=last).contains(&(line as usize));
+        let covering = chains.iter().copied().filter(|chain| chain[0].lines.is_some_and(covers));
+        let unnumbered = chains.iter().copied().filter(|chain| chain[0].lines.is_none());
+        let mut choices = [covering.collect(), unnumbered.collect::<Vec<_>>()].into_iter();
+        match choices.find(|choice| !choice.is_empty()) {
+            Some(only) if only.len() == 1 => Candidates::One(only[0]),
+            several => Candidates::Unknown(several.unwrap_or(chains)),
+        }
+    }
+
+    /// One frame for all that it could be. Inlined calls are unknown then.
+    fn any_of(&self, chains: &[Chain], synthesized: Synthesized, host: &str) -> Original {
+        let outermost = chains.iter().map(|chain| shown(chain.iter().rev(), synthesized)[0]);
+        let methods = shown(outermost, synthesized);
+        let mut names = Vec::from_iter(methods.iter().map(|m| (&*m.class, &*m.name)));
+        names.sort_unstable();
+        names.dedup();
+        let mut original = self.original(names[0].0, names[0].1, 0, host);
+        original.is_synthesized = methods.iter().all(|method| method.is_synthesized);
+        if names.iter().any(|(class, _)| self.files.of(class, host) != original.file) {
+            original.file.clear();
+        }
+        for pair in names.windows(2).take(MAX_CANDIDATES - 1) {
+            let ((last_class, _), (class, name)) = (pair[0], pair[1]);
+            original.name +=
+                &if class == last_class { format!("|{name}") } else { format!("|{class}.{name}") };
+        }
+        if names.len() > MAX_CANDIDATES {
+            original.name.extend(['|', ELLIPSIS]);
+        }
+        original
+    }
+
+    fn original(&self, class: &str, method: &str, line: u32, host: &str) -> Original {
+        let (name, file) = (format!("{class}.{method}"), self.files.of(class, host));
+        Original { name, file, line, is_synthesized: false }
+    }
+}
+
+enum Candidates<'a> {
+    /// The method kept its name and its lines.
+    Unlisted,
+    One(Chain<'a>),
+    /// The frame's line does not choose among these, of which there is at least one.
+    Unknown(Vec<Chain<'a>>),
+}
+
+/// Leaves out hidden methods, unless there are no others.
+fn shown<'a>(methods: impl Iterator<Item = &'a Method>, how: Synthesized) -> Vec<&'a Method> {
+    let mut methods = Vec::from_iter(methods);
+    if how == Synthesized::Hidden && methods.iter().any(|method| !method.is_synthesized) {
+        methods.retain(|method| !method.is_synthesized);
+    }
+    methods
+}
+
+impl Method {
+    /// `line` is in `self.lines`, if there are any.
+    fn line_for(&self, line: u32) -> u32 {
+        let original = match (self.original_first, self.original_last, self.lines) {
+            (None, ..) => return line,
+            (Some(first), Some(last), Some([start, _])) => {
+                first.saturating_add(line as usize - start).min(last)
+            }
+            (Some(first), ..) => first,
+        };
+        original.try_into().unwrap_or(0)
+    }
+}

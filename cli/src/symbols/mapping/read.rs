@@ -1,0 +1,149 @@
+//! Reads a mapping file. R8 puts what ProGuard's format lacks into comments of JSON, each of which
+//! is about the class or method above it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use proguard::ProguardRecord;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::Value;
+
+use super::{Class, Mapping, Method};
+use crate::text::printable_path;
+
+const MAX_LINE_BYTES: usize = 1 << 20;
+
+impl Mapping {
+    /// Checks the whole file, and keeps the methods of the `wanted` classes.
+    pub fn read(path: &Path, wanted: &FxHashSet<&str>) -> Result<Self> {
+        let reader = Reader { mapping: Self::default(), wanted, class: None, method: None };
+        reader
+            .read(path)
+            .with_context(|| format!("cannot read the mapping {}", printable_path(path)))
+    }
+}
+
+struct Reader<'a> {
+    mapping: Mapping,
+    wanted: &'a FxHashSet<&'a str>,
+    /// The original and the new name of the class that lines are about.
+    class: Option<(String, String)>,
+    /// The new name of the method on the last line, if it was kept.
+    method: Option<String>,
+}
+
+impl Reader<'_> {
+    fn read(mut self, path: &Path) -> Result<Mapping> {
+        let mut input = BufReader::new(File::open(path)?);
+        let (mut text, mut number) = (Vec::new(), 0_u64);
+        while input.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)? > 0 {
+            ensure!(
+                text.len() < MAX_LINE_BYTES,
+                "line {}: it is longer than {} MiB",
+                number + 1,
+                MAX_LINE_BYTES >> 20
+            );
+            for line in text.trim_ascii_end().split(|&byte| byte == b'\r') {
+                number += 1;
+                self.add_line(line).with_context(|| format!("line {number}"))?;
+            }
+            text.clear();
+        }
+        let classes = self.mapping.classes.values_mut();
+        classes.flat_map(|class| class.methods.values_mut()).for_each(|lines| spread_marks(lines));
+        Ok(self.mapping)
+    }
+
+    fn add_line(&mut self, bytes: &[u8]) -> Result<()> {
+        let line = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
+        if line.is_empty() {
+            return Ok(());
+        }
+        if let Some(comment) = line.strip_prefix(b"#") {
+            self.add_comment(comment);
+            return Ok(());
+        }
+        ensure!(str::from_utf8(line).is_ok() && !line.contains(&0), "it is not UTF-8 text");
+        self.method = None;
+        // The parser tells a member from a class by its indentation.
+        let indent: &[u8] = if line.ends_with(b":") { b"" } else { b" " };
+        match (ProguardRecord::try_parse(&[indent, line].concat()), &self.class) {
+            (Ok(ProguardRecord::Class { original, obfuscated }), _) => {
+                if self.wanted.contains(obfuscated) {
+                    let class = Class { original: original.into(), methods: FxHashMap::default() };
+                    self.mapping.classes.insert(obfuscated.into(), class);
+                }
+                self.class = Some((original.into(), obfuscated.into()));
+            }
+            (
+                Ok(ProguardRecord::Method {
+                    original,
+                    obfuscated,
+                    arguments,
+                    original_class,
+                    line_mapping,
+                    ..
+                }),
+                Some((own_class, new_name)),
+            ) => {
+                let Some(class) = self.mapping.classes.get_mut(new_name) else { return Ok(()) };
+                class.methods.entry(obfuscated.into()).or_default().push(Method {
+                    class: original_class.unwrap_or(own_class).into(),
+                    name: original.into(),
+                    parameters: arguments.into(),
+                    lines: line_mapping.and_then(|lines| Some([lines.startline?, lines.endline?])),
+                    original_first: line_mapping.and_then(|lines| lines.original_startline),
+                    original_last: line_mapping.and_then(|lines| lines.original_endline),
+                    is_synthesized: false,
+                    is_outline: false,
+                    outline_lines: Vec::new(),
+                });
+                self.method = Some(obfuscated.into());
+            }
+            (Ok(ProguardRecord::Field { original, .. }), Some(_)) if original != "->" => {}
+            (Ok(_), None) => bail!("a member comes before any class"),
+            _ => bail!("expected `old.Class -> new.Class:` or `type member(arguments) -> name`"),
+        }
+        Ok(())
+    }
+
+    /// Any other comment is free text.
+    fn add_comment(&mut self, comment: &[u8]) -> Option<()> {
+        let (original, new_name) = self.class.as_ref()?;
+        let fact: Value = serde_json::from_slice(comment).ok()?;
+        if fact["id"] == "sourceFile" {
+            self.mapping.files.add(original, fact["fileName"].as_str()?);
+            return Some(());
+        }
+        let methods = &mut self.mapping.classes.get_mut(new_name)?.methods;
+        let method = methods.get_mut(self.method.as_ref()?)?.last_mut()?;
+        match fact["id"].as_str()?.strip_prefix("com.android.tools.r8.")? {
+            "synthesized" => method.is_synthesized = true,
+            "outline" => (method.is_outline, method.is_synthesized) = (true, true),
+            "outlineCallsite" => {
+                let pair = |(line, own): (&String, &Value)| {
+                    Some((line.parse().ok()?, own.as_u64()?.try_into().ok()?))
+                };
+                method.outline_lines.extend(fact["positions"].as_object()?.iter().filter_map(pair));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+/// R8 marks a method at only one of its ranges of lines.
+fn spread_marks(methods: &mut [Method]) {
+    let signature = |m: &Method| [m.class.clone(), m.name.clone(), m.parameters.clone()];
+    let mut is_outline_by_signature = FxHashMap::<_, bool>::default();
+    for method in methods.iter().filter(|method| method.is_synthesized) {
+        *is_outline_by_signature.entry(signature(method)).or_default() |= method.is_outline;
+    }
+    for method in methods {
+        if let Some(&is_outline) = is_outline_by_signature.get(&signature(method)) {
+            (method.is_synthesized, method.is_outline) = (true, is_outline);
+        }
+    }
+}
