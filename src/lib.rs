@@ -23,6 +23,7 @@ mod calls;
 mod channel;
 mod labels;
 mod launch;
+mod progress;
 #[cfg(feature = "std")]
 mod runtime;
 mod sample;
@@ -71,7 +72,8 @@ pub mod internal {
     #[cfg(feature = "std")]
     pub use crate::runtime::{
         BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink, Snapshot,
-        SnapshotFrame, Waits, describe_session, has_art, interval_for_rate, stay_loaded,
+        SnapshotFrame, Waits, describe_session, has_art, interval_for_rate, set_crashing,
+        stay_loaded,
     };
     pub use crate::sampler::Sampler;
     pub use crate::signal::chain::{Action, Handler, previous};

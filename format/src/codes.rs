@@ -128,6 +128,8 @@ codes! {
         MapRereads = 19,
         /// Waits that have no stack, because the kernel would not show where the thread was.
         HiddenWaits = 20,
+        /// Samples whose Java frames the portable tracer could not get, or got too late.
+        UnknownJavaStacks = 21,
     }
 }
 
@@ -161,6 +163,7 @@ impl Loss {
             Self::BadMapLines => "bad_map_lines",
             Self::MapRereads => "map_rereads",
             Self::HiddenWaits => "hidden_waits",
+            Self::UnknownJavaStacks => "unknown_java_stacks",
         }
     }
 
@@ -188,6 +191,7 @@ impl Loss {
             Self::BadMapLines => "malformed lines skipped in a map of generated code",
             Self::MapRereads => "re-reads of a process's memory map",
             Self::HiddenWaits => "waits with no stack because the kernel would not show them",
+            Self::UnknownJavaStacks => "samples whose Java stack could not be had in time",
         }
     }
 }

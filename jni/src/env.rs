@@ -16,7 +16,7 @@ pub struct Env(*mut JNIEnv);
 /// A reference from the JVM that is not null, of the type that its use says.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Object(jobject);
+pub struct Object(pub jobject);
 
 impl Default for Object {
     /// Null, for a method that throws.

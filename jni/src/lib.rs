@@ -2,10 +2,12 @@
 
 mod agent;
 mod always_on;
+mod crashes;
 mod diagnostics;
 mod env;
 mod events;
 mod natives;
+mod portable;
 mod profiling;
 mod stacks;
 mod vm;

@@ -7,13 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use jni_sys::{JNI_ERR, JNI_VERSION_1_6, JNINativeMethod, JavaVM, jint, jlong};
-use stackbeat::internal::{Deferrals, NamedFrame, PerProcess, SharedProfiler};
+use stackbeat::internal::{PerProcess, SharedProfiler};
 use stackbeat::{BufferId, Loss, Profiler, Ring, Tracers, Unwind, Wall};
 
 use crate::env::{Env, Exception, Object};
 use crate::profiling::{self, with_profiler};
 use crate::vm::Vm;
-use crate::{always_on, stacks};
+use crate::{always_on, crashes, portable, stacks};
 
 /// The bits of `start`'s flags.
 const CPU: jint = 1;
@@ -66,7 +66,7 @@ pub fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split_inclusive(|&byte| byte == 0).map(|item| &item[..item.len() - 1])
 }
 
-fn number<T: std::str::FromStr + Default>(item: &[u8]) -> T {
+pub fn number<T: std::str::FromStr + Default>(item: &[u8]) -> T {
     String::from_utf8_lossy(item).parse().unwrap_or_default()
 }
 
@@ -203,32 +203,6 @@ natives! { env;
         RINGS.lock().by_number.remove(&number);
         Ok(())
     }
-
-    c"awaitSamples" c"()[B" fn await_samples() -> Object {
-        const TIMEOUT_NS: u64 = 500_000_000;
-        list(env, deferrals()?.wait(TIMEOUT_NS).iter().map(u32::to_string))
-    }
-
-    c"interruptWait" c"()V" fn interrupt_wait() -> () {
-        deferrals()?.interrupt();
-        Ok(())
-    }
-
-    c"completeSamples" c"(I[B)V" fn complete_samples(tid: jint, frames: Object) -> () {
-        // SAFETY: the signature says that it is a byte array.
-        let frames = unsafe { env.bytes(frames) };
-        let fields: Vec<&[u8]> = items(&frames).collect();
-        let frame = |&[class, method, file, line]: &[&[u8]; 4]| NamedFrame {
-            names: [class, method, file].map(Vec::from),
-            line: number(line),
-        };
-        deferrals()?.complete(tid as u32, &Vec::from_iter(fields.as_chunks().0.iter().map(frame)));
-        Ok(())
-    }
-}
-
-fn deferrals() -> Result<Deferrals, stackbeat::Error> {
-    with_profiler(|profiler| Ok(Deferrals::of(profiler)))
 }
 
 #[unsafe(no_mangle)]
@@ -237,11 +211,9 @@ unsafe extern "system" fn JNI_OnLoad(vm: *mut JavaVM, _: *mut c_void) -> jint {
     // signature.
     let registered = std::panic::catch_unwind(|| unsafe {
         let env = Env::from_raw(Vm::remember(vm).environment(JNI_VERSION_1_6)?.cast());
-        env.register(
-            c"dev/stackbeat/Native",
-            &[methods(), always_on::methods(), stacks::methods()].concat(),
-        )
-        .ok()
+        let all =
+            [methods, always_on::methods, crashes::methods, portable::methods, stacks::methods];
+        env.register(c"dev/stackbeat/Native", &all.map(|methods| methods()).concat()).ok()
     });
     if matches!(registered, Ok(Some(()))) { JNI_VERSION_1_6 } else { JNI_ERR }
 }

@@ -12,8 +12,8 @@ use crate::vm::Vm;
 pub const HOTSPOT: Tracers = Tracers::from_bits(1 << HOTSPOT_TRACER);
 pub const PORTABLE: Tracers = Tracers::from_bits(1 << PORTABLE_JAVA_TRACER);
 
-const PORTABLE_WARNING: &str = "Java stacks came from the runtime's own stack API, a little after each \
-                                sample; they are biased toward safepoints";
+const PORTABLE_WARNING: &str = "Java frames came from the portable tracer, which asks the runtime a \
+                                little after each sample; they are biased toward safepoints";
 
 fn attach() -> Attached {
     Vm::get().map_or(Attached::NoJvm, |vm| vm.attach_hotspot_tracer(Arrival::Late))
@@ -53,5 +53,6 @@ pub fn stop() -> Result<(), Error> {
 }
 
 pub fn stop_at_exit() {
+    crate::crashes::tell_java();
     stop().unwrap_or_else(|error| log::error!("{error}"));
 }

@@ -6,6 +6,7 @@ use stackbeat_format::{Loss, ThreadState};
 
 use crate::channel::Channel;
 use crate::channel::catalog::Identity;
+use crate::progress::Progress;
 
 /// Describes a sample, or with `notice` set something else that the logger must hear of.
 #[derive(Clone, Copy, Default)]
@@ -18,6 +19,8 @@ pub struct Header {
     /// The id of the thread's label set, or 0.
     pub labels: u64,
     pub thread_name: [u8; 16],
+    /// Only in a sample that waits for the portable tracer.
+    pub progress: Progress,
     /// The process's id in the trace.
     pub process: u32,
     pub tid: u32,

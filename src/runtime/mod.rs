@@ -36,7 +36,7 @@ mod tracers;
 mod waits;
 
 pub use art::has_art;
-pub use buffers::{BufferId, FileBuffer, Ring};
+pub use buffers::{BufferId, FileBuffer, Ring, set_crashing};
 pub use collector::{Collector, Sink, describe_session};
 pub use config::{Builder, Unwind, Wall, interval_for_rate};
 pub use deferred::{Deferrals, NamedFrame};

@@ -11,6 +11,7 @@ use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER
 
 use crate::arch::Context;
 use crate::channel::payload::{Header, JavaFrame, Purpose, StateCode};
+use crate::progress::Progress;
 use crate::sampler::Sampler;
 use crate::slots::{Claim, Owner};
 use crate::sys::signal_set::SignalSet;
@@ -61,6 +62,10 @@ pub fn take(sampler: &Sampler, sample: &Sample) {
     // Highest tracer first, each slot linking to the one before: the list starts at the lowest.
     let mut first = None;
     let settings = sampler.settings();
+    let is_running = sample.clock == Clock::Cpu || sample.state == ThreadState::Running;
+    if settings.traces(PORTABLE_JAVA_TRACER) && is_running && sample.purpose != Purpose::Answer {
+        header.progress = Progress::of_this_thread();
+    }
     // The built-in tracers share one walk, and so one slot.
     let built_in = settings.tracers % (1 << FIRST_HOST_TRACER);
     let mut tracers = settings.tracers - built_in + u32::from(built_in != 0);

@@ -5,6 +5,7 @@
 #[path = "../cli/support.rs"]
 mod support;
 
+mod adopting;
 mod live;
 mod stand_in;
 mod waits;

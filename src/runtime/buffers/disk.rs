@@ -69,7 +69,28 @@ pub fn write_unharmed(descriptor: c_int, mut bytes: &[u8]) -> io::Result<()> {
 }
 
 /// For a failure that no call of the host's is there to return.
+#[cfg(target_os = "android")]
 pub fn complain(failure: &str) {
+    #[link(name = "log")]
+    unsafe extern "C" {
+        fn __android_log_write(
+            priority: c_int,
+            tag: *const std::ffi::c_char,
+            text: *const std::ffi::c_char,
+        ) -> c_int;
+    }
+    const WARNING: c_int = 5;
+    let text = failure.replace('\0', "\u{fffd}") + "\0";
+    // SAFETY: both strings are terminated, and only read.
+    unsafe { __android_log_write(WARNING, c"stackbeat".as_ptr(), text.as_ptr().cast()) };
+    // An app's standard error goes nowhere, but that of a program in a shell does.
+    complain_on_standard_error(failure);
+}
+
+#[cfg(not(target_os = "android"))]
+pub use complain_on_standard_error as complain;
+
+pub fn complain_on_standard_error(failure: &str) {
     let _ = write_unharmed(libc::STDERR_FILENO, format!("stackbeat: {failure}\n").as_bytes());
 }
 

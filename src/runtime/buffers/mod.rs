@@ -1,6 +1,7 @@
 //! Where the logger's entries go. Each buffer has its own encoder, so each reads on its own.
 
 mod circle;
+mod crash;
 pub mod disk;
 mod file;
 mod preamble;
@@ -17,6 +18,7 @@ use stackbeat_format::write::Entry;
 
 use super::Error;
 use super::collector::Sink;
+pub use crash::set_crashing;
 pub use file::FileBuffer;
 pub use ring::{Ring, RingBuffer};
 pub use rotation::{RotatingFiles, Rotation};

@@ -9,6 +9,7 @@ use stackbeat_format::Session;
 use stackbeat_format::write::{Encoder, Entry, file_header};
 
 use super::circle::{Circle, Earlier};
+use super::crash;
 use super::disk::replace_file;
 use super::segments::Segments;
 use crate::launch::fork::{self, Identity};
@@ -96,7 +97,8 @@ impl Ring {
         Ok(())
     }
 
-    /// Whether the file held the trace of a run that never stopped profiling, when it was opened.
+    /// Whether the file held the trace of a run that crashed or never stopped profiling, when it
+    /// was opened.
     pub fn was_interrupted(&self) -> bool {
         self.contents().is_ok_and(|contents| contents.was_interrupted)
     }
@@ -201,9 +203,12 @@ impl RingBuffer {
 
     pub(super) fn close(self, time_ns: u64) -> Result<(), Error> {
         let contents = &mut *lock(&self.ring.contents);
+        let path = contents.path.clone();
         contents.update(|writer, circle, keep_ns| {
             writer.expire(circle, keep_ns)?;
-            writer.finish(circle, time_ns)
+            crash::finish_ring(path.as_deref(), |is_crash| {
+                writer.finish(circle, time_ns, is_crash).map(|()| circle.header().tail)
+            })
         });
         contents.writer = None;
         contents.failure.take().map_or(Ok(()), |source| Err(contents.error(source)))

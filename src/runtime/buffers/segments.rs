@@ -124,10 +124,10 @@ impl Segments {
         self.commit(circle, is_unfinished)
     }
 
-    pub fn finish(&mut self, circle: &mut Circle, time_ns: u64) -> io::Result<()> {
+    pub fn finish(&mut self, circle: &mut Circle, time_ns: u64, is_crash: bool) -> io::Result<()> {
         // On its own, so that it is not dropped together with a stack that is too large.
         self.commit(circle, true)?;
         self.add(&Entry::End { time_ns });
-        self.commit(circle, false)
+        self.commit(circle, is_crash)
     }
 }

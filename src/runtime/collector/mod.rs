@@ -79,8 +79,7 @@ impl Collector {
         slots.restart_claims();
         if channel.settings().traces(PORTABLE_JAVA_TRACER) && Sampler::enter().is_none() {
             // Sampling has stopped, and no helper will come for these.
-            let abandoned = (0..slots.states.len()).filter_map(|index| slots.adopt(index));
-            abandoned.for_each(|(claim, outcome)| claim.publish(outcome));
+            super::deferred::abandon_all(channel);
         }
         // Samples are surveyed first. A notice that one needs came before it, so is then seen too.
         let samples: Vec<_> =

@@ -5,6 +5,7 @@ use stackbeat_format::Outcome;
 use crate::channel::Channel;
 use crate::channel::catalog::hash_bytes;
 use crate::channel::payload::{Header, Purpose};
+use crate::progress::Progress;
 use crate::sample::{DEFERRALS, announce};
 use crate::slots::{Owner, SlotState};
 
@@ -83,6 +84,9 @@ impl Walked {
         let (claim, payload) = channel.claim(Owner::new(header.process, header.tid))?;
         let count = payload.words.iter_mut().zip(words).map(|(to, from)| *to = *from).count();
         *payload.header = Header { word_count: count as u32, ..*header };
+        if header.purpose != Purpose::Answer as u8 {
+            payload.header.progress = Progress::of_blocked_thread(header.tid);
+        }
         claim.defer(*outcome);
         announce(&DEFERRALS);
         Some(())

@@ -14,7 +14,13 @@ public final class Counters {
         for (int i = 0; i < namesAndValues.size(); i += 2) {
             lost.put(namesAndValues.get(i), Long.valueOf(namesAndValues.get(i + 1)));
         }
-        samples = lost.remove("samples");
+        samples = count("samples");
+        lost.remove("samples");
+    }
+
+    /** There are no counters without the native library. */
+    private long count(String name) {
+        return lost.containsKey(name) ? lost.get(name) : 0;
     }
 
     /**
@@ -32,7 +38,7 @@ public final class Counters {
      * @return those that found no free slot
      */
     public long getSlotMisses() {
-        return lost.get("slot_misses");
+        return count("slot_misses");
     }
 
     /**
@@ -41,7 +47,7 @@ public final class Counters {
      * @return those that a bad read ended
      */
     public long getFaults() {
-        return lost.get("faults");
+        return count("faults");
     }
 
     /**
@@ -50,7 +56,7 @@ public final class Counters {
      * @return those cut at the depth limit
      */
     public long getStackOverflows() {
-        return lost.get("stack_overflows");
+        return count("stack_overflows");
     }
 
     /**

@@ -42,14 +42,17 @@ public final class HangCapture {
      * @param deadlineMs after which it is a hang; from 1
      */
     public static void beginWork(int deadlineMs) {
-        NativeLibrary.load();
-        Native.beginWork(checkedDeadline(deadlineMs));
+        checkedDeadline(deadlineMs);
+        if (NativeLibrary.isAvailable()) {
+            Native.beginWork(deadlineMs);
+        }
     }
 
     /** Ends the calling thread's unit of work, if it has one. */
     public static void endWork() {
-        NativeLibrary.load();
-        Native.endWork();
+        if (NativeLibrary.isAvailable()) {
+            Native.endWork();
+        }
     }
 
     static int checkedDeadline(int ms) {

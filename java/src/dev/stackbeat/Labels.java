@@ -12,6 +12,7 @@ import java.util.concurrent.atomic.AtomicLong;
  */
 public final class Labels implements AutoCloseable {
     private static final long CLOSED = -1;
+    private static final long NO_LIBRARY = -2;
 
     private final AtomicLong number;
 
@@ -31,8 +32,7 @@ public final class Labels implements AutoCloseable {
         for (String text : keysAndValues) {
             list.append(Native.checkedText(text)).append('\0');
         }
-        NativeLibrary.load();
-        return new Labels(Native.newLabels(Native.utf8(list.toString())));
+        return new Labels(NativeLibrary.isAvailable() ? Native.newLabels(Native.utf8(list.toString())) : NO_LIBRARY);
     }
 
     /**
@@ -41,8 +41,7 @@ public final class Labels implements AutoCloseable {
      * @return the set, to be closed
      */
     public static Labels current() {
-        NativeLibrary.load();
-        return new Labels(Native.currentLabels());
+        return new Labels(NativeLibrary.isAvailable() ? Native.currentLabels() : NO_LIBRARY);
     }
 
     /**
@@ -52,8 +51,9 @@ public final class Labels implements AutoCloseable {
      * @param value which may be new every time
      */
     public static void set(String key, String value) {
-        NativeLibrary.load();
-        Native.setLabel(Native.utf8(Native.checkedText(key)), Native.utf8(Native.checkedText(value)));
+        if (NativeLibrary.isAvailable()) {
+            Native.setLabel(Native.utf8(Native.checkedText(key)), Native.utf8(Native.checkedText(value)));
+        }
     }
 
     /**
@@ -62,14 +62,16 @@ public final class Labels implements AutoCloseable {
      * @param key the label's
      */
     public static void remove(String key) {
-        NativeLibrary.load();
-        Native.removeLabel(Native.utf8(Native.checkedText(key)));
+        if (NativeLibrary.isAvailable()) {
+            Native.removeLabel(Native.utf8(Native.checkedText(key)));
+        }
     }
 
     /** Removes all labels of the calling thread. */
     public static void clear() {
-        NativeLibrary.load();
-        Native.applyLabels(0);
+        if (NativeLibrary.isAvailable()) {
+            Native.applyLabels(0);
+        }
     }
 
     /** Replaces all of the calling thread's labels with these. It allocates nothing. */
@@ -78,14 +80,16 @@ public final class Labels implements AutoCloseable {
         if (open == CLOSED) {
             throw new IllegalStateException("the labels are closed");
         }
-        Native.applyLabels(open);
+        if (open != NO_LIBRARY) {
+            Native.applyLabels(open);
+        }
     }
 
     /** Frees the set. Threads that have applied it keep it. */
     @Override
     public void close() {
         long open = number.getAndSet(CLOSED);
-        if (open != CLOSED) {
+        if (open != CLOSED && open != NO_LIBRARY) {
             Native.freeLabels(open);
         }
     }

@@ -9,6 +9,7 @@ package dev.stackbeat;
  */
 public final class LooperAdapter {
     private final int deadlineMs;
+    private final boolean hasLibrary;
 
     /**
      * Makes an adapter, which any number of loopers can share.
@@ -17,7 +18,7 @@ public final class LooperAdapter {
      */
     public LooperAdapter(int deadlineMs) {
         this.deadlineMs = HangCapture.checkedDeadline(deadlineMs);
-        NativeLibrary.load();
+        hasLibrary = NativeLibrary.isAvailable();
     }
 
     /**
@@ -27,9 +28,12 @@ public final class LooperAdapter {
      *     ignored
      */
     public void println(String line) {
-        if (line != null && line.startsWith(">>>>> Dispatching")) {
+        if (line == null || !hasLibrary) {
+            return;
+        }
+        if (line.startsWith(">>>>> Dispatching")) {
             Native.beginWork(deadlineMs);
-        } else if (line != null && line.startsWith("<<<<< Finished")) {
+        } else if (line.startsWith("<<<<< Finished")) {
             Native.endWork();
         }
     }

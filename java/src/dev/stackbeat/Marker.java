@@ -13,13 +13,13 @@ public final class Marker implements AutoCloseable {
 
     private Marker(byte[] name) {
         this.name = name;
-        startNs = Native.now();
+        ended = !NativeLibrary.isAvailable();
+        startNs = ended ? 0 : Native.now();
     }
 
     private static byte[] checked(String name) {
         byte[] bytes = Native.utf8(Native.checkedText(name));
         Arguments.inRange("the bytes in a marker's name", bytes.length, 1, 256);
-        NativeLibrary.load();
         return bytes;
     }
 
@@ -29,7 +29,10 @@ public final class Marker implements AutoCloseable {
      * @param name what happened
      */
     public static void mark(String name) {
-        Native.mark(checked(name), INSTANT);
+        byte[] bytes = checked(name);
+        if (NativeLibrary.isAvailable()) {
+            Native.mark(bytes, INSTANT);
+        }
     }
 
     /**

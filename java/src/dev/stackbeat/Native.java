@@ -72,8 +72,30 @@ final class Native {
 
     static native void interruptWait();
 
-    /** Each frame is a class, a method, a file and a line. */
-    static native void completeSamples(int tid, byte[] frames);
+    /** Gives up the samples that the thread has left behind. Returns the time, or 0 if none remains. */
+    static native long prepareQuestion(int tid);
+
+    /** The same once the runtime has answered. Returns whether any remains. */
+    static native boolean checkAnswer(int tid, long askedNs, boolean isInNativeMethod);
+
+    /** For the samples up to that time. Each frame is a class, a method, a file and a line. */
+    static native void completeSamples(int tid, long askedNs, byte[] frames);
+
+    /** Gives the thread's waiting samples an unknown Java stack. */
+    static native void giveUpSamples(int tid);
+
+    static native int processId();
+
+    static native long threadCpuNs();
+
+    /** Returns 0 if nothing is mapped there. */
+    static native int peekInt(long address);
+
+    /** While this is on, ring files count as interrupted even if they are finished. */
+    static native void setCrashing(boolean isCrashing);
+
+    /** The caller must keep the action reachable. */
+    static native void runAtVmDeath(Runnable action);
 
     /** Keys and values, in turn. */
     static native long newLabels(byte[] pairs);

@@ -14,43 +14,56 @@ import java.util.UUID;
 /** Finds and loads the native library. */
 final class NativeLibrary {
     private static final String PROPERTY = "stackbeat.library";
+    private static final String ADVICE = "Set the property " + PROPERTY + " to the path of libstackbeat.so.";
+    private static final String ANDROID_ADVICE = "Stackbeat runs on arm64-v8a, armeabi-v7a and x86_64.";
+
     private static volatile boolean loaded;
+    private static volatile String failure;
 
     private NativeLibrary() {}
 
-    /** Not in a static initialiser, which would report the cause only the first time. */
-    static void load() {
-        if (!loaded) {
-            loadOnce();
+    /** For calls that do nothing without the library. After one failure they do not look for it again. */
+    static boolean isAvailable() {
+        return loaded || failure == null && tryToLoad();
+    }
+
+    /** For calls that can report why there is no library. */
+    static void require() throws IOException {
+        if (!loaded && !tryToLoad()) {
+            throw new IOException(failure);
         }
     }
 
-    private static synchronized void loadOnce() {
+    private static synchronized boolean tryToLoad() {
         List<String> tried = new ArrayList<>();
-        String chosen = System.getProperty(PROPERTY);
-        loaded = loaded || (chosen != null ? loadFile(new File(chosen), tried) : search(tried));
+        try {
+            String chosen = System.getProperty(PROPERTY);
+            loaded = loaded || (chosen != null ? loadFile(new File(chosen), tried) : search(tried));
+        } catch (SecurityException refused) {
+            tried.add("the system properties: " + refused.getMessage());
+        }
         if (!loaded) {
-            StringBuilder message = new StringBuilder("cannot load Stackbeat's native library. Tried:");
+            StringBuilder message = new StringBuilder("cannot load Stackbeat's native library into this ");
+            message.append(System.getProperty("os.arch")).append(" process. Tried:");
             for (String attempt : tried) {
                 message.append("\n  ").append(attempt);
             }
-            message.append("\nSet the property " + PROPERTY + " to the path of libstackbeat.so.");
-            throw new UnsatisfiedLinkError(message.toString());
+            failure = message.append('\n').append(Platform.IS_ART ? ANDROID_ADVICE : ADVICE).toString();
         }
+        return loaded;
     }
 
     private static boolean search(List<String> tried) {
         // An app's class loader knows where its libraries are, even inside the APK.
-        boolean isAndroid = "Dalvik".equals(System.getProperty("java.vm.name"));
-        return (!isAndroid && (shareLoadedCopy(tried) || loadFromJar(tried))) || loadFromLibraryPath(tried);
+        return (!Platform.IS_ART && (shareLoadedCopy(tried) || loadFromJar(tried))) || loadFromLibraryPath(tried);
     }
 
     private static boolean loadFile(File file, List<String> tried) {
         try {
             System.load(file.getAbsolutePath());
             return true;
-        } catch (UnsatisfiedLinkError | SecurityException failure) {
-            tried.add(file + ": " + failure.getMessage());
+        } catch (LinkageError | SecurityException refused) {
+            tried.add(file + ": " + refused.getMessage());
             return false;
         }
     }
@@ -73,8 +86,8 @@ final class NativeLibrary {
         try {
             System.loadLibrary("stackbeat");
             return true;
-        } catch (UnsatisfiedLinkError | SecurityException failure) {
-            tried.add("the library path " + System.getProperty("java.library.path") + ": " + failure.getMessage());
+        } catch (LinkageError | SecurityException refused) {
+            tried.add("the library path " + System.getProperty("java.library.path") + ": " + refused.getMessage());
             return false;
         }
     }
@@ -110,8 +123,8 @@ final class NativeLibrary {
                 }
             }
             return loadFile(copy, tried);
-        } catch (IOException | SecurityException failure) {
-            tried.add("a copy in " + parent + ": " + failure.getMessage());
+        } catch (IOException | SecurityException refused) {
+            tried.add("a copy in " + parent + ": " + refused.getMessage());
             return false;
         } finally {
             copy.delete();

@@ -5,29 +5,35 @@ import java.util.concurrent.locks.LockSupport;
 
 /**
  * Adds Java frames on any runtime. Timers still decide when a thread is sampled and what that
- * weighs; this thread is then woken, and asks the runtime for that thread's stack.
+ * weighs; this thread is then woken, and asks the runtime for that thread's stack. The native
+ * library drops an answer that has come too late.
  */
 final class PortableTracer implements Runnable {
+    private static final long LEAST_FREE_HEAP_BYTES = 2 << 20;
+
     private final Thread helper = new Thread(this, "stackbeat-java");
-    private final ThreadDirectory threads = new ThreadDirectory();
     private volatile boolean stopping;
+    private boolean hasWarned;
 
     private PortableTracer() {}
 
     static PortableTracer start() {
         PortableTracer tracer = new PortableTracer();
         tracer.helper.setDaemon(true);
+        // The sooner it runs, the fewer answers come too late. Android honours this, and HotSpot does not.
+        tracer.helper.setPriority(Thread.MAX_PRIORITY);
         tracer.helper.start();
         return tracer;
     }
 
     @Override
     public void run() {
+        ThreadDirectory threads = null;
         while (!stopping) {
             try {
-                for (String item : Native.items(Native.awaitSamples())) {
-                    int tid = Integer.parseInt(item);
-                    Native.completeSamples(tid, framesOf(threads.find(tid)));
+                threads = threads != null ? threads : ThreadDirectory.forThisRuntime();
+                for (String tid : Native.items(Native.awaitSamples())) {
+                    serve(threads, Integer.parseInt(tid));
                 }
             } catch (IllegalStateException jvmIsExiting) {
                 stopping = true;
@@ -38,16 +44,61 @@ final class PortableTracer implements Runnable {
         }
     }
 
-    private byte[] framesOf(Thread thread) {
-        StringBuilder list = new StringBuilder();
-        if (thread != null && thread != helper) {
-            for (StackTraceElement frame : thread.getStackTrace()) {
-                String file = frame.getFileName();
-                add(list, frame.getClassName());
-                add(list, frame.getMethodName());
-                add(list, file == null ? "" : file);
-                add(list, Integer.toString(Math.max(frame.getLineNumber(), 0)));
+    private void serve(ThreadDirectory threads, int tid) {
+        try {
+            ThreadDirectory.Entry thread = tid == Native.currentTid() ? null : threads.find(tid);
+            if (thread == null) {
+                Native.completeSamples(tid, Long.MAX_VALUE, new byte[0]);
+            } else if (isArtShortOfHeap() || !ask(thread, tid)) {
+                Native.giveUpSamples(tid);
             }
+        } catch (ReflectiveOperationException | RuntimeException | LinkageError failure) {
+            // On Android an exception that ended this thread would end the app.
+            Native.giveUpSamples(tid);
+            if (!hasWarned) {
+                hasWarned = true;
+                Platform.warn("the portable tracer could not ask for a stack: " + failure);
+            }
+        }
+    }
+
+    /**
+     * An allocation that finds no room waits for a collection. Any thread may be running that, and ART
+     * would wait while it keeps that thread suspended.
+     */
+    private static boolean isArtShortOfHeap() {
+        Runtime heap = Runtime.getRuntime();
+        return Platform.IS_ART && heap.maxMemory() - heap.totalMemory() + heap.freeMemory() < LEAST_FREE_HEAP_BYTES;
+    }
+
+    /** Returns false if the thread gave no stack. The checks on both sides of the question must be quick. */
+    private static boolean ask(ThreadDirectory.Entry thread, int tid) throws ReflectiveOperationException {
+        long askedNs = Native.prepareQuestion(tid);
+        if (askedNs == 0) {
+            return true;
+        }
+        StackTraceElement[] stack = thread.takeStack();
+        if (stack == null) {
+            return false;
+        }
+        if (!Native.checkAnswer(tid, askedNs, stack.length == 0 || stack[0].isNativeMethod())) {
+            return true;
+        }
+        if (!thread.isStillRight()) {
+            return false;
+        }
+        Native.completeSamples(tid, askedNs, encode(stack));
+        return true;
+    }
+
+    private static byte[] encode(StackTraceElement[] stack) {
+        StringBuilder list = new StringBuilder();
+        for (StackTraceElement frame : stack) {
+            String file = frame.getFileName();
+            add(list, frame.getClassName());
+            add(list, frame.getMethodName());
+            add(list, file == null ? "" : file);
+            add(list, Integer.toString(Math.max(frame.getLineNumber(), 0)));
         }
         return list.toString().getBytes(StandardCharsets.UTF_8);
     }

@@ -14,6 +14,8 @@ public final class ProfilerBuilder {
     /** Lists, as {@link Native} takes them. */
     String files = "";
     String rings = "";
+    /** One of those rings, for {@link SamplingProfiler#writeTrace} to save. */
+    TraceRing ringToWrite;
 
     ProfilerBuilder() {}
 
@@ -178,14 +180,14 @@ public final class ProfilerBuilder {
      * Starts sampling. With no file or ring, it records for {@link SamplingProfiler#writeTrace}.
      *
      * @return the session, which stops when it is closed
-     * @throws IOException if a file cannot be written
+     * @throws IOException if a file cannot be written, or the native library cannot be loaded
      * @throws IllegalStateException if profiling is already on, no requested tracer is available, or
      *     the system refuses
      */
     public ProfilingSession start() throws IOException {
         Arguments.check((flags & (Native.CPU | Native.WALL)) != 0,
                 "no clock is on; turn on the CPU clock, the wall clock or both");
-        NativeLibrary.load();
+        NativeLibrary.require();
         return ProfilingSession.start(this);
     }
 

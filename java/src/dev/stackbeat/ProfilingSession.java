@@ -19,7 +19,7 @@ public final class ProfilingSession implements AutoCloseable {
     private static final Set<Integer> NEXT_WHITELIST = new HashSet<>();
     private static ProfilingSession current;
     private static TraceRing defaultRing;
-    private static boolean defaultRingIsUsed;
+    private static TraceRing ringToWrite;
 
     private PortableTracer portableTracer;
 
@@ -35,13 +35,14 @@ public final class ProfilingSession implements AutoCloseable {
             String rings = usesDefaultRing ? defaultRing.number + "\0" : options.rings;
             Native.start(tracers, options.flags, options.intervalNs, options.detectMs, options.depth,
                     options.copyBytes, Native.pathBytes(options.files), Native.pathBytes(rings));
-            defaultRingIsUsed = usesDefaultRing;
+            ringToWrite = usesDefaultRing ? defaultRing : options.ringToWrite;
             current = new ProfilingSession();
             if ((tracers & Native.TRACER_PORTABLE) != 0) {
-                ThreadDirectory.enterCurrentThread();
+                ThreadsByName.enterCurrentThread();
                 current.portableTracer = PortableTracer.start();
             }
             applyNextWhitelist();
+            ArtExit.watch();
             return current;
         }
     }
@@ -53,7 +54,7 @@ public final class ProfilingSession implements AutoCloseable {
             } catch (IllegalArgumentException ended) {
                 continue;
             } catch (IllegalStateException refused) {
-                System.err.println("stackbeat: thread " + tid + " is not sampled: " + refused.getMessage());
+                Platform.warn("thread " + tid + " is not sampled: " + refused.getMessage());
             }
         }
         NEXT_WHITELIST.clear();
@@ -65,16 +66,19 @@ public final class ProfilingSession implements AutoCloseable {
         }
     }
 
-    static TraceRing usedDefaultRing() {
+    static TraceRing ringToWrite() {
         synchronized (LOCK) {
-            if (!defaultRingIsUsed) {
+            if (ringToWrite == null) {
                 throw new IllegalStateException("nothing has been recorded into the default ring by the latest session");
             }
-            return defaultRing;
+            return ringToWrite;
         }
     }
 
     static void setWhitelisted(int tid, boolean listed) {
+        if (!NativeLibrary.isAvailable()) {
+            return;
+        }
         Arguments.check(tid > 0, tid + " is not a thread id");
         synchronized (LOCK) {
             if (current != null) {
@@ -208,6 +212,7 @@ public final class ProfilingSession implements AutoCloseable {
     void detach(long buffer) throws IOException {
         synchronized (LOCK) {
             if (current == this) {
+                Crashes.checkThread(Thread.currentThread());
                 Native.detach(buffer);
             }
         }
@@ -261,6 +266,7 @@ public final class ProfilingSession implements AutoCloseable {
                 return;
             }
             current = null;
+            Crashes.checkThread(Thread.currentThread());
             if (portableTracer != null) {
                 portableTracer.stop();
             }

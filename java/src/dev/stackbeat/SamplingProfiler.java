@@ -15,7 +15,7 @@ import java.io.IOException;
  * }</pre>
  *
  * <p>{@link #builder()} offers more options, and a session that closes itself. If the native library
- * cannot be loaded, methods throw an {@link UnsatisfiedLinkError} that says where it was looked for.
+ * cannot be loaded, starting and saving fail with the reason, and all other calls do nothing.
  */
 public final class SamplingProfiler {
     /** Machine code: the runtime's own, and libraries called through JNI. */
@@ -27,10 +27,10 @@ public final class SamplingProfiler {
     /** Java frames read in the signal handler, with no safepoint bias. Needs HotSpot 11 or later. */
     public static final int TRACER_JAVA_HOTSPOT = 4;
 
-    /** Java frames from {@link Thread#getStackTrace()}. Works anywhere, but is biased toward safepoints. */
+    /** Java frames from asking the runtime after each sample. Works anywhere, but is biased toward safepoints. */
     public static final int TRACER_JAVA_PORTABLE = 8;
 
-    private static volatile String lastStartFailure;
+    static volatile String lastStartFailure;
 
     private SamplingProfiler() {}
 
@@ -51,8 +51,8 @@ public final class SamplingProfiler {
      * @param threadDetectIntervalMs how often to look for new and ended threads, from 1 to 3,600,000
      * @param cpuClock whether to sample every thread's CPU time
      * @param wallClock whether to sample the elapsed time of this thread and of the whitelist
-     * @return false if profiling is already on, no requested tracer is available, or the system
-     *     refuses; {@link #getLastStartFailure()} then says why
+     * @return false if profiling is already on, no requested tracer is available, the native library
+     *     cannot be loaded, or the system refuses; {@link #getLastStartFailure()} then says why
      * @throws IllegalArgumentException if a number is out of range, or neither clock is on
      */
     public static boolean startProfiling(
@@ -74,7 +74,7 @@ public final class SamplingProfiler {
     }
 
     /**
-     * Tells why {@link #startProfiling} last returned false.
+     * Tells why {@link #startProfiling} or {@link Startup#start} last returned false.
      *
      * @return the reason, or null if its last call succeeded
      */
@@ -93,7 +93,7 @@ public final class SamplingProfiler {
                 session.close();
             }
         } catch (IOException failure) {
-            System.err.println("stackbeat: " + failure.getMessage());
+            Platform.warn(failure.getMessage());
         }
     }
 
@@ -108,25 +108,26 @@ public final class SamplingProfiler {
 
     /**
      * Saves the default ring, during profiling or after it. A session that starts with no buffer of
-     * its own empties that ring and records into it. It keeps the newest 16 MiB.
+     * its own empties that ring and records into it. It keeps the newest 16 MiB. After
+     * {@link Startup#start}, this saves that session's ring.
      *
      * @param file where to write; an earlier file is replaced only by a whole trace
-     * @throws IOException if the file cannot be written
+     * @throws IOException if the file cannot be written, or the native library cannot be loaded
      * @throws IllegalStateException if there has been no session, or the latest had its own buffers
      */
     public static void writeTrace(File file) throws IOException {
         Native.checkedPath(file);
-        ProfilingSession.usedDefaultRing().writeTo(file);
+        NativeLibrary.require();
+        ProfilingSession.ringToWrite().writeTo(file);
     }
 
     /**
      * Gives the kernel's id of the calling thread.
      *
-     * @return the id, as the whitelist takes it
+     * @return the id, as the whitelist takes it; 0 if the native library cannot be loaded
      */
     public static int currentTid() {
-        NativeLibrary.load();
-        return ThreadDirectory.enterCurrentThread();
+        return NativeLibrary.isAvailable() ? ThreadsByName.enterCurrentThread() : 0;
     }
 
     /**
@@ -160,7 +161,6 @@ public final class SamplingProfiler {
      * @return those of the running session, or else of the last one
      */
     public static Counters getCounters() {
-        NativeLibrary.load();
-        return new Counters(Native.items(Native.counters()));
+        return new Counters(Native.items(NativeLibrary.isAvailable() ? Native.counters() : new byte[0]));
     }
 }

@@ -5,6 +5,8 @@ import java.io.IOException;
 
 /** The flight recorder: keeps the newest part of a trace, in native memory or in a mapped file. */
 public final class TraceRing implements AutoCloseable {
+    private static final long NO_LIBRARY = 0;
+
     final long number;
 
     /**
@@ -14,13 +16,14 @@ public final class TraceRing implements AutoCloseable {
      */
     public TraceRing(int bytes) {
         Arguments.inRange("the ring's size", bytes, 65536, Integer.MAX_VALUE);
-        NativeLibrary.load();
-        number = Native.newRing(bytes);
+        number = NativeLibrary.isAvailable() ? Native.newRing(bytes) : NO_LIBRARY;
     }
 
     /**
      * Opens a ring in a mapped file, which outlives a crash or a kill. It holds the last run's trace
      * until it is attached, so save that first if it {@link #wasInterrupted()}.
+     *
+     * <p>The first such ring wraps the default handler of uncaught exceptions, and the main thread's.
      *
      * @param file made if it is missing
      * @param bytes the file's size, with the same limits
@@ -29,8 +32,11 @@ public final class TraceRing implements AutoCloseable {
      */
     public TraceRing(File file, int bytes) throws IOException {
         Arguments.inRange("the ring's size", bytes, 65536, Integer.MAX_VALUE);
-        NativeLibrary.load();
-        number = Native.openRing(Native.pathBytes(Native.checkedPath(file)), bytes);
+        byte[] path = Native.pathBytes(Native.checkedPath(file));
+        number = NativeLibrary.isAvailable() ? Native.openRing(path, bytes) : NO_LIBRARY;
+        if (number != NO_LIBRARY) {
+            Crashes.watch();
+        }
     }
 
     /**
@@ -40,32 +46,38 @@ public final class TraceRing implements AutoCloseable {
      * @return this
      */
     public TraceRing keepLastMs(long ms) {
-        Native.keepLast(number, ms);
+        if (number != NO_LIBRARY) {
+            Native.keepLast(number, ms);
+        }
         return this;
     }
 
     /**
      * Tells whether there is something to recover.
      *
-     * @return whether the file, when opened, held the trace of a run that never stopped profiling
+     * @return whether the file, when opened, held the trace of a run that was killed, crashed or
+     *     ended with an uncaught exception
      */
     public boolean wasInterrupted() {
-        return Native.wasInterrupted(number);
+        return number != NO_LIBRARY && Native.wasInterrupted(number);
     }
 
     /**
      * Dumps the contents up to this moment as an ordinary trace, during profiling or after it.
      *
      * @param file where to write; an earlier file is replaced only by a whole trace
-     * @throws IOException if the file cannot be written
+     * @throws IOException if the file cannot be written, or the native library cannot be loaded
      */
     public void writeTo(File file) throws IOException {
+        NativeLibrary.require();
         Native.saveRing(number, Native.pathBytes(Native.checkedPath(file)));
     }
 
     /** Frees the memory and lets go of the file, once the ring is no longer attached. */
     @Override
     public void close() {
-        Native.freeRing(number);
+        if (number != NO_LIBRARY) {
+            Native.freeRing(number);
+        }
     }
 }

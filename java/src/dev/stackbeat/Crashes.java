@@ -1,0 +1,119 @@
+package dev.stackbeat;
+
+/**
+ * Keeps ring files interrupted when an uncaught exception ends the process. Such an exit stops
+ * profiling as a clean one does: in a {@code finally} block, a handler, a hook, or the JVM's death.
+ *
+ * <p>An exception is fatal if it ends the main thread or the last one, or if the process exits or
+ * profiling stops while its handler runs.
+ */
+final class Crashes implements Thread.UncaughtExceptionHandler {
+    private static final int LONGEST_MARKER_CHARS = 80;
+    private static final Runnable AT_VM_DEATH = new Runnable() {
+        @Override
+        public void run() {
+            checkThread(Thread.currentThread());
+        }
+    };
+
+    private static volatile boolean isWatching;
+    private static volatile Thread main;
+    /** The class's lock guards these. */
+    private static int runningHandlers;
+    private static boolean isFatal;
+    private static Throwable lastMarked;
+
+    /** Null for the runtime's own report. */
+    private final Thread.UncaughtExceptionHandler next;
+
+    private Crashes(Thread.UncaughtExceptionHandler next) {
+        this.next = next;
+    }
+
+    static synchronized void watch() {
+        if (isWatching) {
+            return;
+        }
+        isWatching = true;
+        Native.runAtVmDeath(AT_VM_DEATH);
+        try {
+            Thread.setDefaultUncaughtExceptionHandler(new Crashes(Thread.getDefaultUncaughtExceptionHandler()));
+            // The program may yet replace the default with a handler that passes nothing on.
+            main = Platform.findMainThread();
+            if (main != null) {
+                main.setUncaughtExceptionHandler(new Crashes(main.getUncaughtExceptionHandler()));
+            }
+        } catch (SecurityException refused) {
+            Platform.warn("a ring may not show an uncaught exception: " + refused.getMessage());
+        }
+    }
+
+    /** For a thread that stops profiling or exits, which it may do in a handler that is not behind ours. */
+    static void checkThread(Thread thread) {
+        if (isWatching && isDying(thread)) {
+            update(0, true);
+        }
+    }
+
+    /** The runtime calls a handler on an empty stack. A library that calls one itself goes on afterwards. */
+    private static boolean isDying(Thread thread) {
+        try {
+            StackTraceElement[] stack = thread.getStackTrace();
+            String root = stack.length == 0 ? "" : stack[stack.length - 1].getMethodName();
+            return root.equals("dispatchUncaughtException") || root.equals("uncaughtException");
+        } catch (OutOfMemoryError likelyTheCause) {
+            return true;
+        }
+    }
+
+    private static synchronized void update(int handlers, boolean fatal) {
+        runningHandlers += handlers;
+        isFatal |= fatal;
+        lastMarked = runningHandlers == 0 ? null : lastMarked;
+        Native.setCrashing(isFatal || runningHandlers > 0);
+    }
+
+    @Override
+    @SuppressWarnings({"deprecation", "removal"})
+    public void uncaughtException(Thread thread, Throwable thrown) {
+        if (thrown instanceof ThreadDeath) {
+            if (next != null) {
+                next.uncaughtException(thread, thrown);
+            }
+            return;
+        }
+        update(1, false);
+        markAndFlush(thrown);
+        try {
+            if (next != null) {
+                next.uncaughtException(thread, thrown);
+            } else {
+                System.err.print("Exception in thread \"" + thread.getName() + "\" ");
+                thrown.printStackTrace(System.err);
+            }
+        } finally {
+            update(-1, endsTheProgram(Thread.currentThread()));
+        }
+    }
+
+    private static boolean endsTheProgram(Thread thread) {
+        return isDying(thread) && (thread == main || !thread.isDaemon() && ArtExit.findOtherUserThread() == null);
+    }
+
+    /** Android's handler kills the process, which would lose the last samples. */
+    private static void markAndFlush(Throwable thrown) {
+        synchronized (Crashes.class) {
+            if (lastMarked == thrown) {
+                return;
+            }
+            lastMarked = thrown;
+        }
+        try {
+            String name = "uncaught " + thrown.getClass().getName();
+            Marker.mark(name.substring(0, Math.min(name.length(), LONGEST_MARKER_CHARS)));
+            Native.flush();
+        } catch (IllegalStateException | OutOfMemoryError offOrOutOfMemory) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The methods of `dev.stackbeat.Native` that the portable tracer calls.
+
+use jni_sys::{jint, jlong};
+use stackbeat::internal::{Deferrals, NamedFrame, sys};
+use stackbeat::{Error, Profiler};
+
+use crate::env::Object;
+use crate::natives::{items, list, natives, number};
+use crate::profiling::with_profiler;
+
+natives! { env;
+    c"awaitSamples" c"()[B" fn await_samples() -> Object {
+        const TIMEOUT_NS: u64 = 500_000_000;
+        list(env, deferrals()?.wait(TIMEOUT_NS).iter().map(u32::to_string))
+    }
+
+    c"interruptWait" c"()V" fn interrupt_wait() -> () {
+        deferrals()?.interrupt();
+        Ok(())
+    }
+
+    c"prepareQuestion" c"(I)J" fn prepare_question(tid: jint) -> jlong {
+        Ok(deferrals()?.prepare_question(tid as u32).unwrap_or(0) as jlong)
+    }
+
+    c"checkAnswer" c"(IJZ)Z" fn check_answer(tid: jint, asked_ns: jlong, is_in_native_method: bool) -> bool {
+        Ok(deferrals()?.check_answer(tid as u32, asked_ns as u64, is_in_native_method))
+    }
+
+    c"completeSamples" c"(IJ[B)V" fn complete_samples(tid: jint, asked_ns: jlong, frames: Object) -> () {
+        // SAFETY: the signature says that it is a byte array.
+        let frames = unsafe { env.bytes(frames) };
+        let fields: Vec<&[u8]> = items(&frames).collect();
+        let frame = |&[class, method, file, line]: &[&[u8]; 4]| NamedFrame {
+            names: [class, method, file].map(Vec::from),
+            line: number(line),
+        };
+        let frames = Vec::from_iter(fields.as_chunks().0.iter().map(frame));
+        deferrals()?.complete(tid as u32, asked_ns as u64, &frames);
+        Ok(())
+    }
+
+    c"giveUpSamples" c"(I)V" fn give_up_samples(tid: jint) -> () {
+        deferrals()?.give_up(tid as u32);
+        Ok(())
+    }
+
+    c"processId" c"()I" fn process_id() -> jint {
+        Ok(sys::process_id() as jint)
+    }
+
+    c"threadCpuNs" c"()J" fn thread_cpu_ns() -> jlong {
+        Ok(sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0) as jlong)
+    }
+
+    c"peekInt" c"(J)I" fn peek_int(address: jlong) -> jint {
+        Ok(peek(address as usize).unwrap_or(0))
+    }
+}
+
+fn deferrals() -> Result<Deferrals, Error> {
+    with_profiler(|profiler: &Profiler| Ok(Deferrals::of(profiler)))
+}
+
+/// Through the kernel, since the memory may have been freed. The main thread may have ended, so the
+/// process goes by this one's id.
+fn peek(address: usize) -> Option<jint> {
+    let mut value: jint = 0;
+    let (to, from) = ([&raw mut value as usize, size_of::<jint>()], [address, size_of::<jint>()]);
+    let arguments =
+        [sys::thread_id() as usize, &raw const to as usize, 1, &raw const from as usize, 1, 0];
+    // SAFETY: each pair is an `iovec`, and the kernel writes only to `value`.
+    let read = unsafe { sys::call(libc::SYS_process_vm_readv, arguments) };
+    (read == Ok(size_of::<jint>())).then_some(value)
+}

@@ -1,0 +1,33 @@
+//! How far a thread had got at a sample. Java frames that another thread adds later belong to the
+//! sample only if the thread has hardly moved since.
+
+use crate::sys;
+
+/// All zeros in a sample that may take its frames from any moment.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Progress {
+    pub cpu_ns: u64,
+    /// How often the thread has given up its CPU to wait. Being preempted does not count.
+    pub sleeps: u64,
+}
+
+impl Progress {
+    #[cold]
+    pub fn of_this_thread() -> Self {
+        const RUSAGE_THREAD: usize = 1;
+        // SAFETY: the structure holds only numbers, and the kernel writes nothing else.
+        let usage = unsafe {
+            let mut usage: libc::rusage = core::mem::zeroed();
+            let _ = sys::call(libc::SYS_getrusage, [RUSAGE_THREAD, &raw mut usage as usize]);
+            usage
+        };
+        let cpu_ns = sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
+        Self { cpu_ns, sleeps: usage.ru_nvcsw as u64 }
+    }
+
+    /// A thread that is still in the same wait has used no CPU time, so its sleeps are not needed.
+    pub fn of_blocked_thread(tid: u32) -> Self {
+        Self { cpu_ns: sys::read_clock(crate::timers::thread_clock(tid)).unwrap_or(0), sleeps: 0 }
+    }
+}
