@@ -18,7 +18,8 @@ cp android/aar/{AndroidManifest.xml,proguard.txt} LICENSE "$contents"
 touch "$contents/R.txt"
 
 # Newer compilers warn that release 8 is old, which is the point of it.
-javac --release 8 -Xlint:all,-options -Werror -d "$classes" java/src/dev/stackbeat/{,benchmark/}*.java
+javac --release 8 -Xlint:all,-options -Werror -cp "$(android/art/android-jar.sh)" -d "$classes" \
+    java/src/dev/stackbeat/{,benchmark/}*.java android/aar/src/dev/stackbeat/android/*.java
 jar --create --no-manifest --file "$contents/classes.jar" -C "$classes" .
 
 # Prefab takes only numbers for a version.
@@ -27,17 +28,25 @@ printf '{"schema_version": 2, "name": "stackbeat", "version": "%s", "dependencie
     >"$contents/prefab/prefab.json"
 echo '{"export_libraries": []}' >"$module/module.json"
 cp include/stackbeat.h "$module/include"
-for target in "${android_targets[@]}"; do
-    abi=$(abi_of "$target")
-    # The symbols stay. Gradle strips them from the app, and keeps a copy for `report --symbols`.
-    for folder in "$contents/jni/$abi" "$module/libs/android.$abi"; do
-        mkdir -p "$folder"
-        cp "$cross_folder/$target/release/libstackbeat.so" "$folder"
-    done
+
+# add_library ABI FILE. The symbols stay: Gradle strips them from the app, and keeps a copy for `report --symbols`.
+add_library() {
+    install -D -m 644 "$2" "$contents/jni/$1/libstackbeat.so"
+    # Gradle packages whatever native code links to, unless its name ends in .a, and then finds it in jni/ a
+    # second time. Linkers go by the contents, so under this name it is still linked as a shared library.
+    install -D -m 644 "$2" "$module/libs/android.$1/libstackbeat.a"
     # With no C++ library in it, any NDK's code can link to it, whichever is named here.
-    printf '{"abi": "%s", "api": %d, "ndk": 27, "stl": "none", "static": false}\n' "$abi" "$android_api" \
-        >"$module/libs/android.$abi/abi.json"
+    printf '{"abi": "%s", "api": %d, "ndk": 27, "stl": "none", "static": true}\n' "$1" "$android_api" \
+        >"$module/libs/android.$1/abi.json"
+}
+for target in "${android_targets[@]}"; do
+    add_library "$(abi_of "$target")" "$cross_folder/$target/release/libstackbeat.so"
 done
+x86_compiler=(x86_64-linux-gnu-gcc -m32)
+[[ -z $ndk ]] || x86_compiler=("$ndk/i686-linux-android$android_api-clang")
+android/aar/placeholder.sh | "${x86_compiler[@]}" -x c - -Os -Wall -Wextra -Werror -shared -fPIC -nostdlib \
+    -Wl,-soname,libstackbeat.so,-z,defs,-z,noexecstack,--build-id -o "$cross_folder/placeholder.so"
+add_library x86 "$cross_folder/placeholder.so"
 jar --create --no-manifest --file target/release/stackbeat.aar -C "$contents" .
 
 if [[ -n $ndk ]]; then

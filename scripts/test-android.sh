@@ -37,8 +37,8 @@ for entry in arm64-v8a:AArch64 x86_64:X86-64; do
     unknown=$(awk '$5 == "GLOBAL" && $7 == "UND" { sub(/@.*/, "", $8); print $8 }' <<<"$elf" |
         { grep -vxFf <(names_in android/check/symbols.txt) || true; })
     [[ -z $unknown ]] || fail "The library for $abi imports names outside android/check/symbols.txt: $unknown"
-    cmp "$library" "$aar/prefab/modules/stackbeat/libs/android.$abi/libstackbeat.so"
 done
+android/aar/test.sh "$aar"
 
 find "$aar/prefab" -name '*.json' -print0 | xargs -0 -n 1 python3 -m json.tool >/dev/null
 cmp include/stackbeat.h "$aar/prefab/modules/stackbeat/include/stackbeat.h"
