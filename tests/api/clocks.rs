@@ -61,6 +61,15 @@ isolated! {
         assert!(milliseconds(&samples_of(&trace, thread_id(), Clock::Cpu)) >= 400);
     }
 
+    fn the_wall_clock_ends_no_wait_unless_timers_are_asked_for() {
+        let is_interrupted = |builder: stackbeat::Builder| {
+            let _profiler = builder.wall_clock(true).rate(1000).start().unwrap();
+            unsafe { libc::poll(std::ptr::null_mut(), 0, 200) < 0 }
+        };
+        assert!(!is_interrupted(Profiler::builder()));
+        assert!(is_interrupted(Profiler::builder().wall_mode(Wall::Timers)));
+    }
+
     fn whitelist_changes_take_effect() {
         [Wall::Quiet, Wall::Timers].into_iter().for_each(change_whitelist);
     }

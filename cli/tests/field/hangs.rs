@@ -138,6 +138,19 @@ isolated! {
         assert!(watchdog_sleeps() < 10, "{}", watchdog_sleeps());
     }
 
+    fn brief_units_wake_the_watchdog_about_once_in_an_eighth_of_their_deadline() {
+        let profiler = Profiler::builder().start().unwrap();
+        profiler.attach_hang_capture(&capture()).unwrap();
+        let start = std::time::Instant::now();
+        for _ in 0..500 {
+            begin_work(Duration::from_millis(800));
+            sleep(1);
+            end_work();
+        }
+        let leads = start.elapsed().as_millis() as u64 / 100;
+        assert!(watchdog_sleeps() < 2 * leads + 10, "{} in {leads} leads", watchdog_sleeps());
+    }
+
     fn bad_hang_captures_are_refused() {
         let profiler = Profiler::builder().start().unwrap();
         let refused = |capture, cause| assert_refused(profiler.attach_hang_capture(&capture), cause);

@@ -8,7 +8,8 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use crate::runtime::outside::maps::Maps;
+use crate::runtime::outside::live::ThisProcess;
+use crate::runtime::outside::target::Source;
 use crate::sys::clock::now_ns;
 use crate::sys::signal_set::SignalSet;
 use crate::sys::{self, Descriptor};
@@ -34,7 +35,7 @@ const FORKING: u32 = 2;
 
 /// Whether ART of any version is loaded.
 pub fn runs_art() -> bool {
-    let maps = Maps::parse(&std::fs::read("/proc/thread-self/maps").unwrap_or_default());
+    let maps = ThisProcess::open().maps().unwrap_or_default();
     let mut names =
         maps.0.iter().filter_map(|region| region.path.rsplit(|&byte| byte == b'/').next());
     names.any(|name| name.starts_with(b"libart.so") || name.starts_with(b"libartd.so"))
