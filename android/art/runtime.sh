@@ -18,6 +18,8 @@ fi
 recipe=$PWD/android/art/runtime
 hash=$(find android/art/{debian.sh,runtime} -type f | LC_ALL=C sort | xargs cat | stamp)
 runtimes=${STACKBEAT_ART_RUNTIMES:-$cache/art-$hash}
+mkdir -p "$runtimes"
+runtimes=$(realpath "$runtimes")
 once "$runtimes/shared" "$recipe/build-shared.sh"
 [[ $part == shared ]] || once "$runtimes/$part" "$recipe/build-art.sh" "$part"
 echo "$runtimes/$part"

@@ -18,10 +18,15 @@ import org.objectweb.asm.tree.ClassNode;
 import org.objectweb.asm.tree.InvokeDynamicInsnNode;
 import org.objectweb.asm.tree.MethodInsnNode;
 import org.objectweb.asm.tree.MethodNode;
+import org.objectweb.asm.tree.TypeInsnNode;
 
-/** Desugar FOLDER: turns the lambdas in its class files into classes, in place, since dx does not. */
+/**
+ * Desugar FOLDER: does to its class files, in place, what D8 would and dx does not. Lambdas become
+ * classes, and calls of Java 9's buffer methods become calls of Java 8's.
+ */
 public class Desugar implements Opcodes {
     private static final int FLAG_SERIALIZABLE = 1;
+    private static final Set<String> BUFFER_METHODS = Set.of("clear", "flip", "limit", "mark", "position", "reset", "rewind");
 
     private final ClassNode host;
     private final InvokeDynamicInsnNode site;
@@ -47,6 +52,7 @@ public class Desugar implements Opcodes {
         new ClassReader(Files.readAllBytes(file)).accept(host, 0);
         host.methods.removeIf(method -> method.name.equals("$deserializeLambda$"));
         int count = 0;
+        boolean changed = false;
         for (MethodNode method : new ArrayList<>(host.methods)) {
             for (AbstractInsnNode instruction : method.instructions.toArray()) {
                 if (instruction instanceof InvokeDynamicInsnNode site
@@ -54,12 +60,22 @@ public class Desugar implements Opcodes {
                     ClassNode lambda = new Desugar(host, site, count++).build();
                     save(folder, lambda);
                     method.instructions.set(site, new MethodInsnNode(INVOKESTATIC, lambda.name, "make", site.desc));
+                    changed = true;
+                } else if (instruction instanceof MethodInsnNode call && returnsOwnBufferType(call)) {
+                    method.instructions.insert(call, new TypeInsnNode(CHECKCAST, call.owner));
+                    call.desc = call.desc.replace(call.owner, "java/nio/Buffer");
+                    changed = true;
                 }
             }
         }
-        if (count > 0) {
+        if (changed) {
             save(folder, host);
         }
+    }
+
+    private static boolean returnsOwnBufferType(MethodInsnNode call) {
+        return BUFFER_METHODS.contains(call.name) && call.owner.matches("java/nio/\\w+Buffer")
+                && call.desc.endsWith(")L" + call.owner + ";");
     }
 
     private static void save(Path folder, ClassNode node) throws IOException {

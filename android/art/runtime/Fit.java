@@ -13,8 +13,9 @@ import org.objectweb.asm.Opcodes;
 import org.objectweb.asm.tree.ClassNode;
 
 /**
- * Fit CLASSES ART_SOURCE [LIST]: gives the class library in the folder CLASSES the members that a
- * newer ART looks up as it starts. Added methods have no code, and throw if they are called.
+ * Fit CLASSES OUTPUT ART_SOURCE [LIST]: gives the class library in the folder CLASSES the members
+ * that a newer ART looks up as it starts, and writes the classes that it touched to OUTPUT. Added
+ * methods have no code, and throw if they are called.
  */
 public class Fit implements Opcodes {
     private final Path folder;
@@ -27,20 +28,20 @@ public class Fit implements Opcodes {
 
     public static void main(String[] arguments) throws IOException {
         Fit fit = new Fit(Path.of(arguments[0]));
-        fit.addIntrinsics(Path.of(arguments[1], "runtime/intrinsics_list.h"));
-        try (Stream<Path> files = Files.list(Path.of(arguments[1], "runtime/native"))) {
+        fit.addIntrinsics(Path.of(arguments[2], "runtime/intrinsics_list.h"));
+        try (Stream<Path> files = Files.list(Path.of(arguments[2], "runtime/native"))) {
             for (Path file : files.filter(path -> path.toString().endsWith(".cc")).sorted().toList()) {
                 fit.addNatives(file);
             }
         }
-        if (arguments.length > 2) {
-            for (String line : Files.readAllLines(Path.of(arguments[2]))) {
+        if (arguments.length > 3) {
+            for (String line : Files.readAllLines(Path.of(arguments[3]))) {
                 if (!line.isBlank() && !line.startsWith("#")) {
                     fit.obey(line.split(" "));
                 }
             }
         }
-        fit.save();
+        fit.save(Path.of(arguments[1]));
     }
 
     /** Searches C++ source, in which a long string may be split over lines. */
@@ -121,11 +122,11 @@ public class Fit implements Opcodes {
         return classes.get(name);
     }
 
-    private void save() throws IOException {
+    private void save(Path output) throws IOException {
         for (ClassNode node : classes.values()) {
             ClassWriter writer = new ClassWriter(0);
             node.accept(writer);
-            Path file = folder.resolve(node.name + ".class");
+            Path file = output.resolve(node.name + ".class");
             Files.createDirectories(file.getParent());
             Files.write(file, writer.toByteArray());
         }

@@ -23,6 +23,7 @@ LIBART := -lsigchain -lart -lnativeloader -lnativebridge -lbacktrace -lziparchiv
 	-l:liblz4.so.1 -l:libz.so.1 -l:7z.so
 LIBCORE := -Wl,-Bsymbolic -landroidio -lnativehelper -lbase -llog -lcrypto -l:libz.so.1 -l:libicuuc.so.72 -l:libicui18n.so.72
 
+COMPILER := compiler.o clashing.o
 # The headers whose enums get an operator<< from ART's generator.
 COMPILER_ENUMS := linker/linker_patch.h optimizing/locations.h optimizing/optimizing_compiler_stats.h
 DEX2OAT_ENUMS := linker/image_writer.h
@@ -33,16 +34,11 @@ LINK_PROGRAM += -Wl,--dynamic-linker=$(LIB)/ld-linux-x86-64.so.2
 else
 COMPILER_ENUMS += driver/compiler_options.h
 DEX2OAT_ENUMS += dex/dex_to_dex_compiler.h driver/compiler_driver.h
-ELF_WRITER := $(wildcard art/libelffile/*/*.cc)
+COMPILER += elf.o
 endif
 
 x86_only = $(shell printf '%s\n' $1 | grep -vE '[/_]arm|riscv|nodes_shared|simplifier_shared')
 comma := ,
-COMPILER := $(call objects,$(call x86_only,$(call listed,art/compiler,1$(comma)/generated_sources/p)) \
-	$(ELF_WRITER) compiler-enums.cc)
-DEX2OAT := $(call objects,$(call x86_only,$(call listed,art/dex2oat,1$(comma)/generated_sources/p)) \
-	$(call listed,art/dexlayout,1$(comma)/export_include/p) art/dex2oat/dex2oat.cc art/dex2oat/dex2oat_options.cc \
-	dex2oat-enums.cc)
 
 all: $(BIN)/dex2oat $(BIN)/dalvikvm $(addprefix $(LIB)/,libart-compiler.so libjavacore.so libopenjdk.so libicu_jni.so)
 
@@ -51,14 +47,24 @@ compiler-enums.cc:
 dex2oat-enums.cc:
 	python3 art/tools/generate_operator_out.py art/dex2oat $(DEX2OAT_ENUMS:%=art/dex2oat/%) >$@
 
-precompiled.pch: $(RECIPE)include/precompiled.h
-	$(CXX) $(FLAGS) -fpch-instantiate-templates -x c++-header $< -o $@
+COMPILER_SOURCES := $(call x86_only,$(call listed,art/compiler,1$(comma)/generated_sources/p))
+# Their local names are also those of other files.
+CLASHING := %/induction_var_range.cc %/register_allocator.cc %/jni_macro_assembler_x86.cc %/jni_macro_assembler_x86_64.cc
+compiler.o: $(filter-out $(CLASHING),$(COMPILER_SOURCES)) compiler-enums.cc
+clashing.o: $(filter $(CLASHING),$(COMPILER_SOURCES))
+dex2oat.o: $(RECIPE)include/boot_image_filter.h $(call x86_only,$(call listed,art/dex2oat,1$(comma)/generated_sources/p)) \
+	art/dex2oat/dex2oat.cc art/dex2oat/dex2oat_options.cc dex2oat-enums.cc
+dexlayout.o: $(call listed,art/dexlayout,1$(comma)/export_include/p)
+elf.o: $(wildcard art/libelffile/*/*.cc)
+dalvikvm.o: art/dalvikvm/dalvikvm.cc
+openjdkjvm.o: art/openjdkjvm/OpenjdkJvm.cc
+# It includes a header as ../../libcore/...
+openjdkjvm.o: FLAGS += -I$(SHARED)/libcore/ojluni
 
-PRELUDE := -include-pch precompiled.pch
-objects/art/dalvikvm/% objects/art/openjdkjvm/% objects/art/libelffile/% objects/art/dexlayout/%: PRELUDE := -include std.h
-objects/%.cc.o: %.cc | precompiled.pch
-	mkdir -p $(@D)
-	$(CXX) $(FLAGS) $(PRELUDE) -c $< -o $@
+# Each part is one translation unit, since most of the time goes into the headers.
+%.o:
+	printf '#include "%s"\n' std.h $^ >$*.cc
+	$(CXX) $(FLAGS) -c $*.cc -o $@
 
 # Debian's libraries look for the xz coder under this name.
 $(LIB)/7z.so: $(SHARED)/xz.a
@@ -69,14 +75,14 @@ $(LIB)/libandroidio.so: $(SHARED)/androidio.a
 	$(LINK_LIBRARY) -llog
 $(LIB)/libjavacore.so: $(SHARED)/javacore.a $(LIB)/libandroidio.so
 	$(LINK_LIBRARY) $(LIBCORE) -l:libexpat.so.1
-$(LIB)/libopenjdkjvm.so: objects/art/openjdkjvm/OpenjdkJvm.cc.o $(LIB)/7z.so
+$(LIB)/libopenjdkjvm.so: openjdkjvm.o $(LIB)/7z.so
 	$(LINK_LIBRARY) $(LIBART)
 $(LIB)/libopenjdk.so: $(SHARED)/openjdk.a $(LIB)/libandroidio.so $(LIB)/libopenjdkjvm.so
 	$(LINK_LIBRARY) $(LIBCORE) -lopenjdkjvm
 # ART loads it as it starts. In Android 10's class library its functions are in libjavacore.
 $(LIB)/libicu_jni.so:
 	$(LINK_LIBRARY) -x c++ /dev/null
-$(BIN)/dalvikvm: objects/art/dalvikvm/dalvikvm.cc.o $(LIB)/7z.so
+$(BIN)/dalvikvm: dalvikvm.o $(LIB)/7z.so
 	$(LINK_PROGRAM) $(LIBART) -lnativehelper
-$(BIN)/dex2oat: $(DEX2OAT) $(COMPILER) $(LIB)/7z.so
+$(BIN)/dex2oat: $(COMPILER) dex2oat.o dexlayout.o $(LIB)/7z.so
 	$(LINK_PROGRAM) $(LIBART) -lcrypto

@@ -37,15 +37,22 @@ download_source() {
     # libstdc++ is stricter about iterators than Android's libc++.
     sed -i -E 's/\bArenaVector<LiveInterval\*>::iterator/Scoped&/' art/compiler/optimizing/register_allocator_linear_scan.cc
     sed -i -E 's/(difference_type operator-\(const Iterator& rhs\)) \{/\1 const {/' art/dexlayout/dex_ir.h
+    # ART has two classes of this name, and art.mk compiles them together.
+    find art/compiler/jni/quick -type f -exec sed -i 's/\bCallingConvention\b/Quick&/g' {} +
+    edit art/dex2oat/driver/compiler_driver.cc 's/if \(compile\)/if (compile && IS_WORTH_COMPILING(driver, dex_file, method_idx))/'
 }
 
 dex_class_library() {
     local members=()
     [[ $version == 11 ]] || members=("$recipe/members-14.txt")
-    cp -r "$shared/classes" classes
-    java_tool Fit classes art "${members[@]}"
-    dex "$art/framework/core.jar" classes --core-library
-    cp "$shared/icu.jar" "$art/framework"
+    java_tool Fit "$shared/classes" fitted art "${members[@]}"
+    dex fitted.dex fitted --core-library
+    # Of two classes with one name, it keeps the first.
+    java_tool com.android.dx.merge.DexMerger classes.dex fitted.dex "$shared/core.dex" >/dev/null
+    # It writes the format's oldest version, in which interfaces have no default methods.
+    edit classes.dex 's/\Adex\n035/dex\n038/'
+    zip -qj "$shared/resources.zip" classes.dex --out "$art/framework/core.jar"
+    ln "$shared/icu.jar" "$art/framework"
 }
 
 compile_boot_image() {

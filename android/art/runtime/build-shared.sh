@@ -45,19 +45,22 @@ compile_class_library() (
         -8 -g -nowarn -proc:none -encoding UTF-8 -proceedOnError -bootclasspath ../empty -extdirs ../empty \
         -cp "$jars/icu4j.jar" -d ../classes @sources.txt >ecj.log 2>&1 || true
     [[ $(tail -n 1 ecj.log) == '2 problems (2 errors)' ]] || { cat ecj.log && exit 1; }
-    cp -r ojluni/src/main/resources/. ../classes
-    cd luni/src/main/java
-    find . -name '*.properties' -exec cp --parents -t "$shared/classes" {} +
+    (cd ojluni/src/main/resources && zip -qr "$shared/resources.zip" .)
+    (cd luni/src/main/java && zip -qr "$shared/resources.zip" . -i '*.properties')
 )
 
 dex_icu() {
-    unzip -q "$jars/icu4j.jar" -d icu/classes -x 'META-INF/*'
-    dex icu.jar icu/classes
+    unzip -q "$jars/icu4j.jar" '*.class' -d icu/classes
+    dex icu/classes.dex icu/classes
+    # Its data is copied as it is, already compressed.
+    zip -q "$jars/icu4j.jar" --copy '*' -x '*.class' 'META-INF/*' --out icu.jar
+    zip -qj icu.jar icu/classes.dex
 }
 
 echo "Building what the live ARTs share, in $shared"
 download
 build_tools
 compile_class_library
+dex core.dex classes --core-library
 dex_icu
 make -j"$(nproc)" -f "$recipe/shared.mk" SHARED="$shared"

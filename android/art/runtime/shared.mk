@@ -12,6 +12,8 @@ XZ := $(patsubst %,external/lzma/C/%.c,7zCrc 7zCrcOpt 7zStream Alloc Bra Bra86 B
 LIBCORE_FLAGS := $(COMMON_FLAGS) -O0 -DU_USING_ICU_NAMESPACE=0 -DU_DEFINE_FALSE_AND_TRUE=1 \
 	-D_LARGEFILE64_SOURCE -D_GNU_SOURCE -DLINUX -I$(LUNI) -Iicu/source/common
 
+objects = $(patsubst %,objects/%.o,$1)
+
 all: androidio.a javacore.a openjdk.a xz.a
 androidio.a: $(call objects,$(IO))
 javacore.a: $(call objects,$(JAVACORE))

@@ -10,7 +10,6 @@ COMMON_FLAGS := -fPIC -w -DNDEBUG -fno-strict-aliasing -I$(RECIPE)include \
 
 # $(call listed,FOLDER,LINES) gives the sources that these lines of the folder's Android.bp name.
 listed = $(addprefix $1/,$(shell sed -n '$2' $1/Android.bp | grep -oP '"\K[^"]+\.(cc|cpp|c)(?=")' | grep -v _test.cc))
-objects = $(patsubst %,objects/%.o,$1)
 
 .DELETE_ON_ERROR:
 .SECONDARY:
