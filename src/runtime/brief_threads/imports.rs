@@ -4,7 +4,7 @@
 //! makes read-only. A slot is known by the address that it holds. So no symbol is read, and a slot
 //! that other code has redirected is left as it is.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
@@ -27,6 +27,15 @@ const RELOCATION_BYTES: usize = if WORD_BYTES == 8 { 24 } else { 8 };
 type Segment = libc::Elf64_Phdr;
 #[cfg(target_pointer_width = "32")]
 type Segment = libc::Elf32_Phdr;
+
+/// The start of `dl_phdr_info`. Before Android 11 that is all of it, and on 32 bits less aligned.
+#[repr(C)]
+struct Listing {
+    bias: usize,
+    path: *const c_char,
+    segments: *const Segment,
+    count: u16,
+}
 
 /// Why a library's threads cannot be followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,14 +101,14 @@ impl Library<'_> {
             // SAFETY: the loader describes a library that stays until this returns, with a
             // terminated name or none. `each` passes its closure.
             unsafe {
-                let libc::dl_phdr_info { dlpi_addr, dlpi_name, dlpi_phdr, dlpi_phnum, .. } = *info;
-                let (start, count) = (dlpi_phdr as usize, usize::from(dlpi_phnum));
+                let Listing { bias, path, segments, count } = *info.cast();
+                let (start, count) = (segments as usize, usize::from(count));
                 if count != 0 && is_readable(&(start..start + count * size_of::<Segment>())) {
-                    let path = if dlpi_name.is_null() { c"" } else { CStr::from_ptr(dlpi_name) };
+                    let path = if path.is_null() { c"" } else { CStr::from_ptr(path) };
                     (*visit.cast::<F>())(&Library {
                         path: path.to_bytes(),
-                        bias: dlpi_addr as usize,
-                        segments: std::slice::from_raw_parts(dlpi_phdr, count),
+                        bias,
+                        segments: std::slice::from_raw_parts(segments, count),
                     });
                 }
             }

@@ -11,6 +11,7 @@
 
 pub(super) mod claims;
 mod imports;
+mod shortfall;
 mod trampolines;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -70,8 +71,11 @@ pub fn follow(runtime: usize) -> Result<(), Refusal> {
         return Ok(());
     }
     stay_loaded();
-    REAL_CREATE.store(launch::symbol(c"pthread_create") as usize, Release);
-    REAL_DLSYM.store(launch::symbol(c"dlsym") as usize, Release);
+    shortfall::reset();
+    // A later answer could be another's hook, which calls ours.
+    for (real, name) in [(&REAL_CREATE, c"pthread_create"), (&REAL_DLSYM, c"dlsym")] {
+        let _ = real.compare_exchange(0, launch::symbol(name) as usize, Release, Relaxed);
+    }
     EXIT_KEY.get_or_init(create_exit_key).ok_or(Refusal::NoThreadKey)?;
     let mut outcome = Err(Refusal::NoImport);
     Library::each(|library| {
@@ -93,7 +97,7 @@ pub fn leave_alone() {
 
 fn create_exit_key() -> Option<pthread_key_t> {
     let mut key = 0;
-    // SAFETY: it writes the key. The destructor ignores its argument, and is never unloaded.
+    // SAFETY: it writes the key. The destructor follows no pointer, and is never unloaded.
     (unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) } == 0).then_some(key)
 }
 
@@ -161,28 +165,31 @@ extern "C" fn before_routine([argument, _]: &mut [usize; 2]) -> usize {
     routine
 }
 
-/// `None` if that is left to the detector, which also counts the threads that can get no timer.
+/// `None` if that is left to the detector.
 fn time_this_thread() -> Option<()> {
-    let (sampler, tid) = (cpu_sampler()?, sys::thread_id());
+    let (sampler, tid, key) = (cpu_sampler()?, sys::thread_id(), (*EXIT_KEY.get()?)?);
     let claim = Claim::for_new_thread(tid)?;
     threads::with_tid(tid).next().is_none().then_some(())?;
-    // SAFETY: the key is never deleted, and nothing reads its value.
-    let error = unsafe { libc::pthread_setspecific((*EXIT_KEY.get()?)?, std::ptr::dangling()) };
-    (error == 0).then_some(())?;
     let index = sampler.add_thread(tid).ok()?;
-    if sampler.start_cpu_timer(index, Start::Newborn).is_ok() {
-        claim.keep_entry(tid);
-    } else {
-        sampler.remove_thread(index);
+    let errno = sampler.start_cpu_timer(index, Start::Newborn).err().map_or(0, |errno| errno.0);
+    // SAFETY: the key is never deleted, and its value is only a number.
+    match unsafe { libc::pthread_setspecific(key, (errno as usize + 1) as *const c_void) } {
+        0 => claim.keep_entry(tid),
+        _ => sampler.remove_thread(index),
     }
     Some(())
 }
 
-extern "C" fn on_thread_exit(_: *mut c_void) {
+/// The key holds one more than the error with which the thread's timer was refused, if it was.
+/// That is counted only now, since the detector tries again for each thread that it meets.
+extern "C" fn on_thread_exit(value: *mut c_void) {
     let tid = sys::thread_id();
-    if let Some(sampler) = Sampler::enter()
-        && let Some(_claim) = Claim::for_ending_thread(tid)
-    {
-        threads::with_tid(tid).for_each(|index| sampler.remove_thread(index));
+    let Some(sampler) = Sampler::enter() else { return };
+    let Some(_claim) = Claim::for_ending_thread(tid) else { return };
+    threads::with_tid(tid).for_each(|index| sampler.remove_thread(index));
+    match value as usize - 1 {
+        0 if sampler.settings().has(Settings::PRECISE) && !sampler.imprecise.load(Relaxed) => {}
+        0 => shortfall::add_ending_thread(&sampler),
+        errno => sampler.count_untimed(sys::Errno(errno as c_int)),
     }
 }
