@@ -54,7 +54,7 @@ fn parse(options: &[u8], when: Arrival) -> Result<Builder, String> {
 fn start(builder: Builder) -> Result<(), String> {
     let has_java = profiling::has_hotspot_tracer();
     let tracers = if has_java { Tracers::NATIVE | HOTSPOT } else { Tracers::NATIVE };
-    profiling::start(builder, tracers).map_err(|error| error.to_string())?;
+    profiling::start(builder, tracers, true).map_err(|error| error.to_string())?;
     if !has_java {
         let warning =
             "the agent shows no Java frames on this JVM; use the Java API's portable tracer";

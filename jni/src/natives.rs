@@ -22,6 +22,7 @@ const PRECISE: jint = 4;
 const LEND_LOGGER_THREAD: jint = 8;
 const COPY: jint = 16;
 const QUIET: jint = 32;
+const LEAVE_IMPORTS: jint = 256;
 
 /// Java holds numbers and not pointers, so that a closed ring is an error and not a crash.
 #[derive(Default)]
@@ -121,7 +122,7 @@ natives! { env;
         for item in items(&rings) {
             builder = builder.ring(&ring(number(item))?);
         }
-        Ok(profiling::start(builder, Tracers::from_bits(tracers as u32))?)
+        Ok(profiling::start(builder, Tracers::from_bits(tracers as u32), flags & LEAVE_IMPORTS == 0)?)
     }
 
     c"stop" c"()V" fn stop() -> () {

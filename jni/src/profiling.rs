@@ -23,13 +23,14 @@ pub fn has_hotspot_tracer() -> bool {
     matches!(attach(), Attached::Exact | Attached::Coarse)
 }
 
-pub fn start(builder: Builder, tracers: Tracers) -> Result<(), Error> {
+/// With `may_redirect`, ART's new threads are followed through its imports.
+pub fn start(builder: Builder, tracers: Tracers, may_redirect: bool) -> Result<(), Error> {
     let has = |tracer: Tracers| tracers.bits() & tracer.bits() != 0;
     // Any tracer needs to know whether the JVM tolerates a fault handler.
     let hotspot = if has_hotspot_tracer() { HOTSPOT.bits() } else { 0 };
     BUILT_IN_TRACERS.fetch_or(hotspot | PORTABLE.bits(), Relaxed);
     SharedProfiler::start(&builder.tracers(tracers))?;
-    if let Some(note) = Vm::get().and_then(|vm| vm.follow_new_threads(true)) {
+    if let Some(note) = Vm::get().and_then(|vm| vm.follow_new_threads(may_redirect)) {
         with_profiler(|profiler| profiler.note(&note))?;
     }
     let warning = if has(PORTABLE) {

@@ -21,6 +21,7 @@ final class Native {
     static final int LEND_LOGGER_THREAD = 8;
     static final int COPY = 16;
     static final int QUIET = 32;
+    static final int LEAVE_IMPORTS = 256;
 
     private Native() {}
 

@@ -58,8 +58,8 @@ public final class ProfilerBuilder {
     }
 
     /**
-     * Sets how often to look for new and ended threads. The default is 100. On HotSpot, Java threads
-     * are sampled from their start regardless.
+     * Sets how often to look for new and ended threads. The default is 100. Java threads are
+     * sampled from their start regardless.
      *
      * @param ms from 1 to 3,600,000
      * @return this
@@ -67,6 +67,17 @@ public final class ProfilerBuilder {
     public ProfilerBuilder threadDetectIntervalMs(int ms) {
         detectMs = Arguments.inRange("the thread detection interval in ms", ms, 1, 3_600_000);
         return this;
+    }
+
+    /**
+     * On Android, samples each new thread from its start, by redirecting the libraries' imports of
+     * {@code pthread_create}. On by default. Turn it off if a tamper check objects to that.
+     *
+     * @param on whether to
+     * @return this
+     */
+    public ProfilerBuilder followNewThreads(boolean on) {
+        return flag(Native.LEAVE_IMPORTS, !on);
     }
 
     /**
