@@ -8,4 +8,5 @@ mod support;
 mod adopting;
 mod live;
 mod stand_in;
+mod threads;
 mod waits;

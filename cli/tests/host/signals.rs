@@ -74,7 +74,7 @@ fn handler_chain_libsigchain_keeps_the_runtimes_faults_and_sees_none_of_ours() {
 }
 
 #[test]
-fn nested_altstack_no_sample_lands_on_a_reporter_behind_libsigchain() {
+fn handler_chain_libsigchain_lets_no_sample_land_on_a_reporters_stack() {
     let folder = format!("/usr/lib/{}-linux-gnu/android", std::env::consts::ARCH);
     // Lazy binding would need more of the small stack than the reporter does.
     let linking = format!("-L{folder} -lsigchain -Wl,-rpath,{folder},-z,now");

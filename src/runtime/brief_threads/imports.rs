@@ -2,7 +2,8 @@
 //!
 //! Such calls go through the library's table of PLT slots, which Android's loader fills at once and
 //! makes read-only. A slot is known by the address that it holds. So no symbol is read, and a slot
-//! that other code has redirected is left as it is.
+//! that other code has redirected is left as it is. So are pointers to the function, which their
+//! library may compare, or use to find libc.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt;
