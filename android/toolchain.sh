@@ -1,14 +1,15 @@
 # shellcheck shell=bash
-# To be sourced, in the project's root. Finds the tools that build for Android and for arm64 Linux.
+# To be sourced, in the project's root. Finds the tools that build for Android and for Linux on Arm.
 
 android_api=24
-android_targets=(aarch64-linux-android x86_64-linux-android)
+android_targets=(aarch64-linux-android armv7-linux-androideabi x86_64-linux-android)
 cross_folder=$PWD/target/cross
 
 # The name of a Rust target's ABI on Android.
 abi_of() {
     case $1 in
     aarch64-*) echo arm64-v8a ;;
+    armv7-*) echo armeabi-v7a ;;
     *) echo x86_64 ;;
     esac
 }
@@ -38,7 +39,7 @@ use_rust_with() {
         fi
         echo "This Rust lacks a target, so Rust $version is installed from conda-forge into $prefix" >&2
         local packages=(rust rust-src)
-        for part in "${android_targets[@]}" {aarch64,x86_64}-unknown-linux-gnu; do packages+=("rust-std-$part"); done
+        for part in {aarch64,x86_64}-{linux-android,unknown-linux-gnu}; do packages+=("rust-std-$part"); done
         rm -rf "$prefix"
         # Its dependencies are a C compiler and a libc, which the system has.
         micromamba create --yes --quiet --no-deps --prefix "$prefix" --channel conda-forge "${packages[@]/%/=$version}" >&2
@@ -46,6 +47,15 @@ use_rust_with() {
     fi
     export PATH=$prefix/bin:$PATH
     set_for "$(uname -m)-unknown-linux-gnu" LINKER cc
+    # conda-forge has no library for 32-bit Arm. Each build mostly keeps one core busy.
+    local builds=() build
+    for part in "$@"; do
+        rust_has "$part" && continue
+        echo "Rust's library for $part is built from its sources, into $prefix" >&2
+        android/check/build-std.sh "$part" &
+        builds+=($!)
+    done
+    for build in "${builds[@]}"; do wait "$build"; done
 }
 
 # set_for TARGET KEY VALUE sets one of cargo's options for a target.
@@ -66,7 +76,7 @@ find_ndk() {
     }
 }
 
-# Readies cargo for both Android targets. Sets `ndk`, which is empty for the check toolchain.
+# Readies cargo for all Android targets. Sets `ndk`, which is empty for the check toolchain.
 use_android_toolchain() {
     ndk=$(find_ndk)
     # Unwinders before Android 10 misread a library whose first segment is not its code.
@@ -75,7 +85,7 @@ use_android_toolchain() {
     if [[ -n $ndk ]]; then
         use_rust_with "${android_targets[@]}"
         for target in "${android_targets[@]}"; do
-            set_for "$target" LINKER "$ndk/$target$android_api-clang"
+            set_for "$target" LINKER "$ndk/${target/armv7/armv7a}$android_api-clang"
             set_for "$target" RUSTFLAGS "${options[*]/#/-Clink-arg=-Wl,}"
         done
         return
@@ -96,20 +106,28 @@ use_arm64_toolchain() {
     set_for aarch64-unknown-linux-gnu LINKER aarch64-linux-gnu-gcc
 }
 
-# Builds libstackbeat.so for a target, and with it tests/api as `api-tests`. cargo would first build
-# every crate that any test needs, which takes longer than all the rest.
+# Our code is Thumb, as on Android. Rust's library stays Arm code, so stacks pass through both.
+use_arm_toolchain() {
+    use_rust_with armv7-unknown-linux-gnueabihf
+    set_for armv7-unknown-linux-gnueabihf LINKER arm-linux-gnueabihf-gcc
+    set_for armv7-unknown-linux-gnueabihf RUSTFLAGS '-Ctarget-feature=+thumb-mode -Cforce-unwind-tables=yes'
+}
+
+# Builds a package for a target, libstackbeat.so unless another is named, and with it tests/api as
+# `api-tests`. cargo would first build every crate that any test needs, which takes longer than all the rest.
 build_with_api_tests() {
-    local target=$1 artifacts crate externs=() linker flags
+    local target=$1 package=${2:-stackbeat-capi} artifacts crate externs=() linker flags loader=linker64
     artifacts=$(cargo build --release --locked --target-dir "$cross_folder" --target "$target" \
-        -p stackbeat-capi --message-format json-render-diagnostics)
+        -p "$package" --message-format json-render-diagnostics)
     for crate in libc stackbeat stackbeat_format; do
-        externs+=(--extern "$crate=$(grep -o "[^\"]*/$target/release/deps/lib$crate-[0-9a-f]*\.rlib" <<<"$artifacts")")
+        externs+=(--extern "$crate=$(grep -o "[^\"]*/$target/release/\(deps/lib$crate-[0-9a-f]*\|lib$crate\)\.rlib" <<<"$artifacts")")
     done
     linker=CARGO_TARGET_$(tr a-z- A-Z_ <<<"$target")_LINKER
     flags=${linker%LINKER}RUSTFLAGS
     read -ra flags <<<"${!flags:-}"
     if [[ ${!linker} == rust-lld ]]; then
-        flags+=("-Clink-args=-l:start.o --dynamic-linker=/system/bin/linker64")
+        [[ $target != armv7-* ]] || loader=linker
+        flags+=("-Clink-args=-l:start.o --dynamic-linker=/system/bin/$loader")
     fi
     rustc --edition 2024 --test --crate-name api tests/api/main.rs --target "$target" -Copt-level=1 \
         -Clinker="${!linker}" "${flags[@]}" "${externs[@]}" -o "$cross_folder/$target/release/api-tests" \

@@ -1,5 +1,5 @@
-//! Prints the frames of a thread that was saved for the tests of Android's libunwindstack, on arm64 or
-//! x86_64: `cargo run --release --example unwind_snapshot -- DIR`.
+//! Prints the frames of a thread that was saved for the tests of Android's libunwindstack, on arm64,
+//! 32-bit Arm or x86_64: `cargo run --release --example unwind_snapshot -- DIR`.
 //!
 //! The folder has `regs.txt`, `maps.txt`, memory in `*.data`, and the mapped files, which may be
 //! gzipped or named in `links.txt`. If it has `output.txt`, the frames are compared with those, and
@@ -10,7 +10,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use stackbeat::internal::{Snapshot, SnapshotFrame};
+use stackbeat::internal::{Isa, Snapshot, SnapshotFrame};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -23,8 +23,8 @@ fn read_lines(folder: &Path, name: &str) -> Result<Vec<String>> {
     Ok(lines.filter(|line| !line.is_empty()).map(Into::into).collect())
 }
 
-/// Whether they are arm64's, and the values that were saved, by their DWARF numbers.
-fn read_registers(folder: &Path) -> Result<(bool, Vec<Option<u64>>)> {
+/// Whose they are, and the values that were saved, by their DWARF numbers.
+fn read_registers(folder: &Path) -> Result<(Isa, Vec<Option<u64>>)> {
     let lines = read_lines(folder, "regs.txt")?;
     let value = |name: &str| {
         let digits = lines.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
@@ -32,12 +32,15 @@ fn read_registers(folder: &Path) -> Result<(bool, Vec<Option<u64>>)> {
     };
     let has = |names: &[&str]| names.iter().all(|name| value(name).is_some());
     if has(&["rip", "rsp"]) {
-        Ok((false, X86_64_REGISTERS.split(' ').map(value).collect()))
+        Ok((Isa::X86_64, X86_64_REGISTERS.split(' ').map(value).collect()))
     } else if has(&["pc", "sp", "lr", "x29"]) {
         let numbered = (0..30).map(|number| value(&format!("x{number}")));
-        Ok((true, numbered.chain(["lr", "sp", "pc"].map(value)).collect()))
+        Ok((Isa::Aarch64, numbered.chain(["lr", "sp", "pc"].map(value)).collect()))
+    } else if has(&["pc", "sp"]) && !lines.iter().any(|line| line.starts_with('x')) {
+        let numbered = (0..12).map(|number| value(&format!("r{number}")));
+        Ok((Isa::Arm, numbered.chain(["ip", "sp", "lr", "pc"].map(value)).collect()))
     } else {
-        Err("regs.txt needs rip and rsp for x86_64, or pc, sp, lr and x29 for arm64".into())
+        Err("regs.txt needs rip and rsp for x86_64; pc, sp, lr and x29 for arm64; or pc and sp for 32-bit Arm".into())
     }
 }
 
@@ -115,16 +118,16 @@ fn matches(frame: &SnapshotFrame, address: u64, expected: &str) -> Option<bool> 
 }
 
 fn is_signal_return(expected: &str) -> bool {
-    expected.contains("rt_sigreturn") || expected.contains("__restore_rt")
+    expected.contains("rt_sigreturn") || expected.contains("__restore")
 }
 
 fn run(folder: &Path) -> Result<bool> {
     let unpacked = tempfile::tempdir()?;
-    let (is_arm64, registers) = read_registers(folder)?;
+    let (isa, registers) = read_registers(folder)?;
     let (maps, parts) = (read_maps(folder, unpacked.path())?, read_memory(folder)?);
-    let (frames, is_whole) = Snapshot { is_arm64, registers, maps, parts }.unwind()?;
+    let (frames, is_whole) = Snapshot { isa, registers, maps, parts }.unwind()?;
     // A return address is shown as that of its call.
-    let step = if is_arm64 { 4 } else { 1 };
+    let step = if isa == Isa::X86_64 { 1 } else { 4 };
     let shown =
         |frame: &SnapshotFrame| frame.address.wrapping_sub(step * u64::from(frame.is_return));
     for (number, frame) in frames.iter().enumerate() {
@@ -142,9 +145,15 @@ fn run(folder: &Path) -> Result<bool> {
             [.., inner, _] if is_signal_return(inner) => frame.address.saturating_sub(step),
             _ => shown(frame),
         };
-        match frames.get(number).and_then(|frame| matches(frame, address(frame), line)) {
-            Some(true) => matching += 1,
-            _ => println!("expected {line}"),
+        // In Thumb code it keeps the lowest bit, and steps back by two bytes or four.
+        let slack: &[i64] = if isa == Isa::Arm { &[0, 1, 3] } else { &[0] };
+        let is_match = |frame: &SnapshotFrame| {
+            let mut addresses = slack.iter().map(|&by| address(frame).wrapping_add_signed(by));
+            addresses.any(|address| matches(frame, address, line) == Some(true))
+        };
+        match frames.get(number).is_some_and(is_match) {
+            true => matching += 1,
+            false => println!("expected {line}"),
         }
     }
     let more = frames.len().saturating_sub(expected.len());

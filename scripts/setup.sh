@@ -16,12 +16,12 @@ if (($(node -p 'parseInt(process.versions.node)' 2>/dev/null || echo 0) < 20)) |
     echo "The tests need Node.js 20 or later, with npm: install it from https://nodejs.org/en/download" >&2
     exit 1
 fi
-# Likewise Rust for Android and arm64, which the tests would miss only near their end.
+# Likewise Rust for Android and Arm, which the tests would miss only near their end.
 (
     cd ..
     # shellcheck source=android/toolchain.sh
     source android/toolchain.sh
-    use_rust_with "${android_targets[@]}" aarch64-unknown-linux-gnu src
+    use_rust_with "${android_targets[@]}" aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf src
 )
 ./install-packages.sh binutils g++ gawk git libc6-dbg libssl3 openssl perl shellcheck sqlite3 xz-utils
 command -v javac >/dev/null || ./install-packages.sh default-jdk-headless

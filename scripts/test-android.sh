@@ -19,11 +19,13 @@ aar=$(mktemp -d)
 trap 'rm -rf "$aar"' EXIT
 unzip -q target/release/stackbeat.aar -d "$aar"
 
-for entry in arm64-v8a:AArch64 x86_64:X86-64; do
+for entry in arm64-v8a:AArch64 armeabi-v7a:ARM x86_64:X86-64; do
     abi=${entry%:*}
     library=$aar/jni/$abi/libstackbeat.so
+    tables=GNU_EH_FRAME
+    [[ $abi != armeabi-v7a ]] || tables=EXIDX
     elf=$(readelf --wide --file-header --program-headers --dynamic --notes --dyn-syms "$library")
-    for expected in "Machine: .*${entry#*:}" 'soname: \[libstackbeat.so\]' 'Build ID' GNU_EH_FRAME \
+    for expected in "Machine: .*${entry#*:}" 'soname: \[libstackbeat.so\]' 'Build ID' "$tables" \
         '[0-9] JNI_OnLoad$' '[0-9] stackbeat_start$'; do
         grep -q "$expected" <<<"$elf" || fail "The library for $abi lacks $expected"
     done
@@ -54,4 +56,5 @@ newer=$(unzip -p "$aar/classes.jar" '*.class' | { grep -aoE 'java/(nio/file|time
 
 javac --release 8 -Xlint:all,-options -Werror -cp "$aar/classes.jar" -d "$aar/device" android/device/DeviceCheck.java
 checks/handler-safety/run.sh aarch64-linux-android
-echo "The AAR holds both ABIs, aligned to 16 KB, and imports only what Android 7 has."
+checks/handler-safety/run.sh armv7-linux-androideabi
+echo "The AAR holds all three ABIs, aligned to 16 KB, and imports only what Android 7 has."

@@ -83,6 +83,7 @@ pub mod internal {
     pub use crate::sys::text::Text;
     pub use crate::threads::{MAX_THREADS, ThreadIndex};
     pub use crate::timers::Start;
+    pub use crate::unwind::isa::Isa;
 
     pub mod launch {
         pub use crate::launch::*;

@@ -11,6 +11,8 @@ void enter_libc(void *arguments) {
 __asm__(".text\n.globl _start\n.type _start, %function\n_start:\n"
 #ifdef __aarch64__
         "mov x29, 0\nmov x30, 0\nmov x0, sp\nb enter_libc\n"
+#elif defined __arm__
+        "mov r0, #0\nmov lr, r0\nmov r0, sp\nb enter_libc\n"
 #else
         "xor %ebp, %ebp\nmov %rsp, %rdi\nand $-16, %rsp\ncall enter_libc\n"
 #endif

@@ -21,8 +21,9 @@ abi=$(adb shell getprop ro.product.cpu.abi)
 level=$(adb shell getprop ro.build.version.sdk)
 case $abi in
 arm64-v8a) target=aarch64-linux-android ;;
+armeabi-v7a) target=armv7-linux-androideabi ;;
 x86_64) target=x86_64-linux-android ;;
-*) fail "The device is $abi, and Stackbeat needs arm64-v8a or x86_64." ;;
+*) fail "The device is $abi, and Stackbeat needs arm64-v8a, armeabi-v7a or x86_64." ;;
 esac
 ((level >= android_api)) || fail "The device has API $level, and Stackbeat needs $android_api."
 
@@ -43,10 +44,11 @@ adb shell mkdir "$remote"
 trap 'adb shell rm -rf "$remote"' EXIT
 adb push "$cross_folder/$target/release/"{api-tests,libstackbeat.so} "$out/classes.dex" "$remote"
 
-skipped=
+# Those tests load libraries that scripts/test-arm.sh builds.
+skipped="--skip arm::"
 if ! on_device test -e /proc/self/timers; then
     echo "This kernel does not list timers, so the test that counts them is left out."
-    skipped="--skip frees_the_timers"
+    skipped+=" --skip frees_the_timers"
 fi
 on_device "chmod +x api-tests && TMPDIR=$remote ./api-tests $skipped"
 

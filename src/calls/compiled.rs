@@ -100,7 +100,7 @@ fn enter_carefully(thread: &CallThread, function: u64, site: u64, pc: u64, sp: u
 fn return_slot(sampler: &Sampler, call: Call, fp: u64) -> Option<u64> {
     let (memory, address) = (&mut OwnMemory::default(), call.pc.wrapping_sub(1));
     let mapping = Mapping::at(sampler, memory, address)?;
-    let cfa = Row::find(memory, mapping.eh_frame_header, address)?.cfa;
+    let cfa = Row::find(memory, mapping.unwind_table, address)?.cfa;
     let base = match cfa.register as usize {
         _ if cfa.expression.is_some() => return None,
         register if register == Isa::HOST.stack_pointer() => call.sp,

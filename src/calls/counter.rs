@@ -40,6 +40,16 @@ mod processor {
     }
 }
 
+/// Only some kernels let a 32-bit program read the counter, and the others kill it for trying.
+#[cfg(target_arch = "arm")]
+mod processor {
+    pub use crate::sys::clock::now_ns as cycles;
+
+    pub fn is_trusted() -> bool {
+        false
+    }
+}
+
 /// What calls are timed by: the processor's counter, or else the monotonic clock.
 #[derive(Clone, Copy)]
 pub struct Counter {

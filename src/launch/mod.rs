@@ -32,7 +32,7 @@ const SA_EXPOSE_TAGBITS: c_int = 0x800;
 /// libc's `sigaction`. The preload library must get past its own.
 #[derive(Clone, Copy)]
 pub struct Sigaction(
-    pub unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int,
+    pub unsafe extern "C" fn(c_int, *const sys::LibcAction, *mut sys::LibcAction) -> c_int,
 );
 
 impl Sigaction {
@@ -55,7 +55,7 @@ impl Sigaction {
         unsafe { self.call(signal, &action.to_libc()) }
     }
 
-    unsafe fn call(self, signal: c_int, new: *const libc::sigaction) -> Result<Action, Errno> {
+    unsafe fn call(self, signal: c_int, new: *const sys::LibcAction) -> Result<Action, Errno> {
         let mut old = Action::DEFAULT.to_libc();
         // SAFETY: `new` is null or vouched for, `old` is writable, and errno is this thread's.
         match unsafe { self.0(signal, new, &mut old) } {
@@ -182,7 +182,7 @@ pub fn sampler(channel: Channel) -> Sampler {
     Sampler::with_limits(
         channel,
         sys::nanos(tick).max(1),
-        (pending.rlim_cur / 2).min(u32::MAX.into()) as u32,
+        (pending.rlim_cur as usize / 2).min(u32::MAX as usize) as u32,
     )
 }
 
@@ -205,20 +205,22 @@ pub fn learn_process() {
         return;
     }
     arch::learn_processor();
-    // SAFETY: `getauxval` takes any key. The symbols are glibc's, and of these types.
+    // SAFETY: it takes any key.
+    let auxiliary_value = |key| unsafe { libc::getauxval(key) } as usize as u64;
+    // SAFETY: the symbols are glibc's, and of these types.
     unsafe {
-        let vdso = libc::getauxval(libc::AT_SYSINFO_EHDR);
+        let vdso = auxiliary_value(libc::AT_SYSINFO_EHDR);
         loader::learn(Facts {
             find_object: symbol(c"_dl_find_object") as u64,
-            program_headers: libc::getauxval(libc::AT_PHDR),
-            program_header_count: libc::getauxval(libc::AT_PHNUM),
-            interpreter: libc::getauxval(libc::AT_BASE),
+            program_headers: auxiliary_value(libc::AT_PHDR),
+            program_header_count: auxiliary_value(libc::AT_PHNUM),
+            interpreter: auxiliary_value(libc::AT_BASE),
             vdso,
-            page_bytes: libc::getauxval(libc::AT_PAGESZ),
+            page_bytes: auxiliary_value(libc::AT_PAGESZ),
             first_stack_pointer: symbol(c"__libc_stack_end")
-                .cast::<u64>()
+                .cast::<usize>()
                 .as_ref()
-                .map_or(0, |&sp| sp),
+                .map_or(0, |&sp| sp as u64),
         });
         if let Some(function) = vdso::find(vdso, arch::VDSO_CLOCK) {
             clock::use_vdso_function(function);

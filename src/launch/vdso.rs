@@ -1,11 +1,14 @@
 //! Looks a function up in the vDSO.
 
-use crate::unwind::{Cursor, Image, Memory, OwnMemory};
+use crate::unwind::isa::Isa;
+use crate::unwind::{Cursor, Image, OwnMemory};
 
 const DT_HASH: u64 = 4;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
-const SYMBOL_BYTES: u64 = 24;
+/// A symbol's address is its second word.
+const WORD: u64 = Isa::HOST.word_bytes();
+const SYMBOL_BYTES: u64 = 8 + 2 * WORD;
 
 /// `name` ends in a NUL.
 pub fn find(header: u64, name: &[u8]) -> Option<u64> {
@@ -19,6 +22,6 @@ pub fn find(header: u64, name: &[u8]) -> Option<u64> {
         let name_offset = Cursor::new(memory, symbol).unsigned(4)?;
         let mut text = Cursor::new(memory, strings.wrapping_add(name_offset));
         name.iter().all(|&byte| text.u8() == Some(byte)).then_some(())?;
-        Some(memory.word(symbol.wrapping_add(8))?.wrapping_add(image.bias))
+        Some(Isa::HOST.word(memory, symbol.wrapping_add(WORD))?.wrapping_add(image.bias))
     })
 }

@@ -23,14 +23,14 @@ pub struct Action {
 impl Action {
     pub const DEFAULT: Self = Self { handler: libc::SIG_DFL, flags: 0, mask: SignalSet::EMPTY };
 
-    pub fn from_libc(action: &libc::sigaction) -> Self {
+    pub fn from_libc(action: &sys::LibcAction) -> Self {
         let mask = SignalSet::from_libc(&action.sa_mask);
         Self { handler: action.sa_sigaction, flags: action.sa_flags, mask }
     }
 
-    pub fn to_libc(self) -> libc::sigaction {
+    pub fn to_libc(self) -> sys::LibcAction {
         let sa_mask = self.mask.to_libc();
-        libc::sigaction {
+        sys::LibcAction {
             sa_sigaction: self.handler,
             sa_mask,
             sa_flags: self.flags,
@@ -148,18 +148,18 @@ impl Previous {
 
 /// The handler that the kernel calls for the signal.
 pub fn installed_handler(signal: c_int) -> Option<usize> {
-    let mut action = [0_usize; 4];
+    let mut action = [0_usize; 5];
     let arguments = [signal as usize, 0, &raw mut action as usize, size_of::<SignalSet>()];
-    // SAFETY: the kernel writes its own structure of four words.
+    // SAFETY: the kernel writes its own structure, of at most five words.
     unsafe { sys::call(libc::SYS_rt_sigaction, arguments) }.ok().map(|_| action[0])
 }
 
 /// The signal arrives again when the handler returns, so a core dump shows the original context.
 pub fn die_of(signal: c_int, info: Option<&libc::siginfo_t>) {
-    let default_action = [0_usize; 4];
+    let default_action = [0_usize; 5];
     let arguments =
         [signal as usize, &raw const default_action as usize, 0, size_of::<SignalSet>()];
-    // SAFETY: the kernel reads its own structure of four words.
+    // SAFETY: the kernel reads its own structure, of at most five words.
     let _ = unsafe { sys::call(libc::SYS_rt_sigaction, arguments) };
     if let Some(info) = info {
         sys::raise_again(signal, info);

@@ -1,17 +1,20 @@
 //! The system calls that the sampler makes.
 
+pub mod action;
 pub mod clock;
 pub mod signal_set;
 pub mod text;
+pub mod widths;
 
-use core::ffi::{CStr, c_int};
+use core::ffi::{CStr, c_int, c_long};
 use core::sync::atomic::AtomicU32;
 
+pub use action::LibcAction;
+
 use crate::arch;
+use widths::FileStatus;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
-/// The libc crate lacks this number for Android on arm64.
-const NEWFSTATAT: i64 = if cfg!(target_arch = "aarch64") { 79 } else { 262 };
 
 /// Why the kernel refused a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +23,7 @@ pub struct Errno(pub c_int);
 /// # Safety
 /// The arguments must be right for the call.
 #[inline]
-pub unsafe fn call<const N: usize>(number: i64, given: [usize; N]) -> Result<usize, Errno> {
+pub unsafe fn call<const N: usize>(number: c_long, given: [usize; N]) -> Result<usize, Errno> {
     let mut arguments = [0; 6];
     arguments.iter_mut().zip(given).for_each(|(argument, value)| *argument = value);
     // SAFETY: the caller answers for the arguments.
@@ -31,7 +34,7 @@ pub unsafe fn call<const N: usize>(number: i64, given: [usize; N]) -> Result<usi
 }
 
 /// For calls that take only numbers and change no memory.
-fn call_plain<const N: usize>(number: i64, arguments: [usize; N]) -> Result<usize, Errno> {
+fn call_plain<const N: usize>(number: c_long, arguments: [usize; N]) -> Result<usize, Errno> {
     // SAFETY: each use in this file passes no pointer.
     unsafe { call(number, arguments) }
 }
@@ -94,8 +97,8 @@ pub fn thread_name() -> [u8; 16] {
 
 pub fn timespec(nanos: u64) -> libc::timespec {
     libc::timespec {
-        tv_sec: (nanos / NANOS_PER_SECOND) as i64,
-        tv_nsec: (nanos % NANOS_PER_SECOND) as i64,
+        tv_sec: (nanos / NANOS_PER_SECOND).min(libc::time_t::MAX as u64) as libc::time_t,
+        tv_nsec: (nanos % NANOS_PER_SECOND) as c_long,
     }
 }
 
@@ -139,7 +142,7 @@ pub fn map(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
         None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1),
     };
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
-    call_plain(libc::SYS_mmap, [0, bytes, protection, flags as usize, file as usize, 0])
+    call_plain(widths::MMAP, [0, bytes, protection, flags as usize, file as usize, 0])
 }
 
 /// Maps a stack with a guard page below it, and returns its lowest usable address.
@@ -163,7 +166,8 @@ pub fn is_readable(address: u64) -> bool {
     // The kernel copies the set in before it rejects the operation. Every sandbox allows this call.
     const NO_OPERATION: usize = i32::MAX as usize;
     let can_copy = |address: u64| {
-        let arguments = [NO_OPERATION, address as usize, 0, 8];
+        let Ok(address) = usize::try_from(address) else { return false };
+        let arguments = [NO_OPERATION, address, 0, 8];
         // SAFETY: the call fails either way, and changes nothing.
         unsafe { call(libc::SYS_rt_sigprocmask, arguments) == Err(Errno(libc::EINVAL)) }
     };
@@ -193,14 +197,21 @@ pub fn read_link(directory: c_int, path: &CStr, target: &mut [u8]) -> Result<usi
 }
 
 /// The status of the file at `path`, or of `directory` itself if the path is empty.
-pub fn status(directory: c_int, path: &CStr) -> Result<libc::stat, Errno> {
+pub fn status(directory: c_int, path: &CStr) -> Result<FileStatus, Errno> {
     // SAFETY: the structure holds only numbers. The kernel reads a terminated string and fills it.
     unsafe {
-        let mut status: libc::stat = core::mem::zeroed();
+        let mut status: FileStatus = core::mem::zeroed();
         let (path, flags) = (path.as_ptr() as usize, libc::AT_EMPTY_PATH as usize);
-        call(NEWFSTATAT, [directory as usize, path, &raw mut status as usize, flags])?;
+        call(widths::FSTATAT, [directory as usize, path, &raw mut status as usize, flags])?;
         Ok(status)
     }
+}
+
+/// When a file was last changed, in nanoseconds since 1970.
+pub fn modified_unix_ns(file: FileStatus) -> u64 {
+    // A 32-bit kernel's seconds have no sign.
+    let seconds = file.st_mtime as usize as u64;
+    seconds.saturating_mul(NANOS_PER_SECOND).saturating_add(file.st_mtime_nsec as u64)
 }
 
 /// A descriptor of ours, closed on drop. Unlike std's, it tolerates a host that closed it first.
@@ -217,8 +228,9 @@ impl Descriptor {
     /// Returns how many bytes it read.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Errno> {
         let start = buffer.as_mut_ptr() as usize;
+        let arguments = widths::read_arguments(self.0 as usize, start, buffer.len(), offset);
         // SAFETY: the kernel writes within `buffer`.
-        unsafe { call(libc::SYS_pread64, [self.0 as usize, start, buffer.len(), offset as usize]) }
+        unsafe { call(libc::SYS_pread64, arguments) }
     }
 }
 

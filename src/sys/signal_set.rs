@@ -9,6 +9,19 @@ use crate::sys;
 #[repr(transparent)]
 pub struct SignalSet(pub u64);
 
+/// A set of libc's. On 32-bit Android, `sigset_t` holds only the first 32 signals.
+///
+/// # Safety
+/// It must be plain numbers that start as the kernel's set does.
+pub unsafe trait LibcSet: Sized {
+    const SHARED_BYTES: usize = if size_of::<Self>() < 8 { size_of::<Self>() } else { 8 };
+}
+
+// SAFETY: every libc lays it out so.
+unsafe impl LibcSet for libc::sigset_t {}
+// SAFETY: this is bionic's `sigset64_t`.
+unsafe impl LibcSet for [u32; 2] {}
+
 impl SignalSet {
     pub const EMPTY: Self = Self(0);
     /// The signals that a bad read raises.
@@ -39,16 +52,18 @@ impl SignalSet {
         self.0 & Self::of(signal).0 != 0
     }
 
-    pub fn from_libc(set: &libc::sigset_t) -> Self {
-        // SAFETY: libc's set starts with the kernel's word.
-        Self(unsafe { core::ptr::from_ref(set).cast::<u64>().read() })
+    pub fn from_libc<Set: LibcSet>(set: &Set) -> Self {
+        let mut bytes = [0; 8];
+        // SAFETY: both have that many bytes, and a set has no padding.
+        unsafe { bytes.as_mut_ptr().copy_from(core::ptr::from_ref(set).cast(), Set::SHARED_BYTES) };
+        Self(u64::from_le_bytes(bytes))
     }
 
-    pub fn to_libc(self) -> libc::sigset_t {
-        // SAFETY: zero is the empty set, and libc's set starts with the kernel's word.
+    pub fn to_libc<Set: LibcSet>(self) -> Set {
+        // SAFETY: both have that many bytes, and any bits are a valid set.
         unsafe {
-            let mut set: libc::sigset_t = core::mem::zeroed();
-            (&raw mut set).cast::<u64>().write(self.0);
+            let mut set: Set = core::mem::zeroed();
+            (&raw mut set).cast::<u8>().copy_from(self.0.to_le_bytes().as_ptr(), Set::SHARED_BYTES);
             set
         }
     }

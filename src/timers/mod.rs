@@ -3,6 +3,7 @@
 //! A clock is cut into intervals, and the timer fires at a random moment in each. So totals are
 //! exact to one interval, and yet no periodic work can keep in step with the samples.
 
+mod carried;
 mod perf_event;
 mod posix;
 mod request;

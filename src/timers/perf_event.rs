@@ -66,7 +66,9 @@ impl PerfEvent {
             (libc::F_SETFL, libc::O_ASYNC as usize),
         ] {
             // SAFETY: the one pointer is to an owner structure, which the kernel only reads.
-            unsafe { sys::call(libc::SYS_fcntl, [event.0 as usize, command as usize, argument]) }?;
+            unsafe {
+                sys::call(sys::widths::FCNTL, [event.0 as usize, command as usize, argument])
+            }?;
         }
         self.0.store(sys::map(PAGE as usize, Some(&event))?, Relaxed);
         // SAFETY: this request takes no pointer.

@@ -3,8 +3,9 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::carried::{self, Carried};
 use crate::sys;
-use crate::threads::{MAX_THREADS, ThreadIndex};
+use crate::threads::ThreadIndex;
 
 /// The `si_code` of a signal that a descriptor raised.
 const POLL_IN: c_int = 1;
@@ -38,16 +39,19 @@ pub enum Source {
     BareRequest,
 }
 
+const PADDING: usize = size_of::<usize>() / size_of::<c_int>() - 1;
+
 /// The start of a timer's `siginfo_t`.
 #[repr(C)]
 struct TimerInfo {
     signal: c_int,
     errno: c_int,
     code: c_int,
-    padding: c_int,
+    /// What follows is aligned as a pointer is.
+    padding: [c_int; PADDING],
     timer: c_int,
     overruns: c_int,
-    value: u64,
+    value: usize,
 }
 
 /// Differs between copies of this library in one process. As the top of a word it is no address.
@@ -59,10 +63,7 @@ pub fn copy_tag() -> u32 {
 /// What a timer's signals carry.
 pub(super) fn timer_value(kind: TimerKind, thread: ThreadIndex) -> u64 {
     let generation = thread.thread().generation.load(Relaxed) as u16;
-    u64::from(copy_tag()) << 32
-        | u64::from(generation) << 16
-        | (kind as u64) << 14
-        | thread.0 as u64
+    carried::pack(Carried { kind: kind as usize, thread, generation }) as u64
 }
 
 /// What a request must carry.
@@ -78,10 +79,10 @@ pub(super) fn send_request(pid: u32, tid: u32, signal: c_int, value: u64) {
         signal,
         errno: 0,
         code: libc::SI_TIMER,
-        padding: 0,
+        padding: [0; PADDING],
         timer: 0,
         overruns: 0,
-        value,
+        value: value as usize,
     };
     // SAFETY: zero is valid for all of it, and it is longer than its start, and as aligned. The
     // kernel only reads it.
@@ -103,21 +104,17 @@ impl Source {
         if (info.code, info.timer) == (libc::SI_USER, 0) && EXPECTS_REQUESTS.load(Relaxed) {
             return Some(Self::BareRequest);
         }
-        if info.code != libc::SI_TIMER || (info.value >> 32) as u32 != copy_tag() {
+        let carried = carried::unpack(info.value).filter(|_| info.code == libc::SI_TIMER);
+        let Some(Carried { kind, thread, generation }) = carried else {
             return (info.code == POLL_IN && USED_PERF_EVENTS.load(Relaxed))
                 .then_some(Self::PerfEvent);
-        }
-        let kind = match info.value >> 14 & 3 {
+        };
+        let kind = match kind {
             0 => TimerKind::Cpu,
             1 => TimerKind::Wall,
             2 => TimerKind::Discovery,
             _ => TimerKind::Request,
         };
-        Some(Self::Timer {
-            kind,
-            thread: ThreadIndex(info.value as usize % MAX_THREADS),
-            generation: (info.value >> 16) as u16,
-            overruns: info.overruns.max(0) as u32,
-        })
+        Some(Self::Timer { kind, thread, generation, overruns: info.overruns.max(0) as u32 })
     }
 }

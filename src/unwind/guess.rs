@@ -1,5 +1,6 @@
 //! Steps through code that has no CFI.
 
+use super::isa::Isa;
 use super::rule::{Kind, Rule};
 use super::space::{Frame, Space};
 use super::walk::{End, Walk};
@@ -17,6 +18,10 @@ impl<S: Space> Walk<'_, S> {
         came_by_frame_pointer: bool,
         ignores_cfi: bool,
     ) -> Result<Frame, End> {
+        // Compilers for it agree on no frame record.
+        if self.space.isa() == Isa::Arm {
+            return Err(if self.space.is_entry_frame(frame.sp) { End::Root } else { End::Broken });
+        }
         if !frame.is_return
             && let Some(caller) = self.caller_without_record(frame)?
         {

@@ -24,9 +24,7 @@ pub fn announce(sampler: &Sampler, memory: &mut impl Memory, loaded: &Loaded) ->
     let build_id = build_id.get_mut(..image.build_id_length as usize).unwrap_or_default();
     memory.fill(image.build_id, build_id)?;
     let file = build_id.is_empty().then(|| sys::status(libc::AT_FDCWD, path.as_c_str()).ok());
-    let modified_unix_ns = file.flatten().map_or(0, |file| {
-        sys::nanos(libc::timespec { tv_sec: file.st_mtime, tv_nsec: file.st_mtime_nsec })
-    });
+    let modified_unix_ns = file.flatten().map_or(0, sys::modified_unix_ns);
 
     let identity = [path.as_bytes(), build_id, &modified_unix_ns.to_le_bytes()];
     let Some(id) = sampler.channel.catalog().intern_module(identity) else {
@@ -60,7 +58,8 @@ fn find_path(loaded: &Loaded, name: &[u8], path: &mut Text) {
         return;
     }
     if name.is_empty() {
-        follow(c"/proc/thread-self/exe");
+        // Emulators know only the first name, and only the second outlasts the main thread.
+        follow(c"/proc/self/exe").or_else(|| follow(c"/proc/thread-self/exe"));
     } else if follow(c"/proc/thread-self/cwd").is_some() {
         path.push(b"/");
     }

@@ -5,8 +5,10 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Memory;
 use super::image::Image;
+use super::isa::Isa;
 use crate::arch::PAGE;
 
+const WORD: u64 = Isa::HOST.word_bytes();
 const DT_DEBUG: u64 = 21;
 const DT_FLAGS_1: u64 = 0x6fff_fffb;
 const NEVER_UNLOADED: u64 = 8;
@@ -17,10 +19,12 @@ const MAX_LINKS: usize = 8192;
 
 /// Offsets in `struct link_map`.
 mod link {
+    use super::WORD;
+
     pub const BIAS: u64 = 0;
-    pub const NAME: u64 = 8;
-    pub const DYNAMIC: u64 = 16;
-    pub const NEXT: u64 = 24;
+    pub const NAME: u64 = WORD;
+    pub const DYNAMIC: u64 = 2 * WORD;
+    pub const NEXT: u64 = 3 * WORD;
 }
 
 /// What is learnt of the process before the first sample. 0 stands for none.
@@ -117,17 +121,25 @@ fn program(memory: &mut impl Memory) -> Option<Image> {
 
 /// The object's first address and its link map.
 fn ask_glibc(function: u64, address: u64) -> Option<(u64, u64)> {
-    type FindObject = unsafe extern "C" fn(*const c_void, *mut [u64; 16]) -> c_int;
-    let mut found = [0; 16];
-    // SAFETY: `learn` was promised this function. It is async-signal-safe, and fills 12 words.
+    #[repr(C)]
+    #[derive(Default)]
+    struct Found {
+        flags: u64,
+        start: usize,
+        end: usize,
+        link_map: usize,
+        rest: [u64; 12],
+    }
+    type FindObject = unsafe extern "C" fn(*const c_void, *mut Found) -> c_int;
+    let mut found = Found::default();
+    // SAFETY: `learn` was promised this function. It is async-signal-safe, and fills at most that.
     let status = unsafe {
         core::mem::transmute::<usize, FindObject>(function as usize)(
             address as *const _,
             &mut found,
         )
     };
-    let [_flags, start, _end, link_map, ..] = found;
-    (status == 0).then_some((start, link_map))
+    (status == 0).then_some((found.start as u64, found.link_map as u64))
 }
 
 /// Calls `visit` with each link map and its bias, in the order of loading, until it returns false.
@@ -137,13 +149,13 @@ fn each_link<M: Memory>(
     mut visit: impl FnMut(&mut M, u64, u64) -> bool,
 ) -> Option<()> {
     let debug = program.dynamic_value(memory, DT_DEBUG)?;
-    let mut link_map = memory.word(debug.wrapping_add(8))?;
+    let mut link_map = Isa::HOST.word(memory, debug.wrapping_add(WORD))?;
     for _ in 0..MAX_LINKS {
-        let bias = memory.word(link_map.wrapping_add(link::BIAS))?;
+        let bias = Isa::HOST.word(memory, link_map.wrapping_add(link::BIAS))?;
         if !visit(memory, link_map, bias) {
             break;
         }
-        link_map = memory.word(link_map.wrapping_add(link::NEXT))?;
+        link_map = Isa::HOST.word(memory, link_map.wrapping_add(link::NEXT))?;
     }
     Some(())
 }
@@ -157,7 +169,7 @@ fn search_links(memory: &mut impl Memory, program: &Image, address: u64) -> Opti
     each_link(memory, program, |memory, link_map, bias| {
         if bias <= address {
             by_bias = by_bias.max(Some((bias, link_map)));
-            let dynamic = memory.word(link_map.wrapping_add(link::DYNAMIC)).unwrap_or(0);
+            let dynamic = Isa::HOST.word(memory, link_map.wrapping_add(link::DYNAMIC)).unwrap_or(0);
             if dynamic > address && by_dynamic.is_none_or(|(nearest, _, _)| dynamic < nearest) {
                 by_dynamic = Some((dynamic, bias, link_map));
             }
@@ -201,7 +213,9 @@ impl Loaded {
         let name = match self.origin {
             Origin::Program => return Some(b""),
             Origin::Vdso => return Some(b"[vdso]"),
-            Origin::Library { link_map } => memory.word(link_map.wrapping_add(link::NAME))?,
+            Origin::Library { link_map } => {
+                Isa::HOST.word(memory, link_map.wrapping_add(link::NAME))?
+            }
         };
         let mut length = 0;
         for byte in buffer.iter_mut() {

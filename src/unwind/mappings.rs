@@ -32,7 +32,8 @@ pub struct Mapping {
     end: u64,
     /// See [`NativeFrame::addend`].
     pub addend: u64,
-    pub eh_frame_header: u64,
+    /// See [`Image::unwind_table`](super::Image::unwind_table).
+    pub unwind_table: u64,
     /// Where to look to tell that the module is still there, and what is to be seen.
     witness: u64,
     fingerprint: u64,
@@ -59,7 +60,7 @@ fn tag_of(index: usize, version: u64) -> Tag {
 fn read(index: usize) -> Option<Mapping> {
     let entry = ENTRIES.get(index)?;
     let version = entry.version.load(Acquire);
-    let [start, end, addend, eh_frame_header, witness, fingerprint] =
+    let [start, end, addend, unwind_table, witness, fingerprint] =
         entry.fields.each_ref().map(|field| field.load(Relaxed));
     fence(Acquire);
     let is_whole = version.is_multiple_of(2) && entry.version.load(Relaxed) == version;
@@ -69,7 +70,7 @@ fn read(index: usize) -> Option<Mapping> {
         start,
         end,
         addend,
-        eh_frame_header,
+        unwind_table,
         witness,
         fingerprint,
     })
@@ -102,7 +103,7 @@ impl Mapping {
         start: 0,
         end: 0,
         addend: 0,
-        eh_frame_header: 0,
+        unwind_table: 0,
         witness: PERMANENT,
         fingerprint: 0,
     };
@@ -139,11 +140,11 @@ impl Mapping {
         };
         let module = announce(sampler, memory, &loaded);
         let addend = module.map_or(0, |module| NativeFrame::addend(module, image.bias));
-        let (start, end, eh_frame_header) = (image.start, image.end, image.eh_frame_header);
-        let fields = [start, end, addend, eh_frame_header, witness, fingerprint];
+        let (start, end, unwind_table) = (image.start, image.end, image.unwind_table());
+        let fields = [start, end, addend, unwind_table, witness, fingerprint];
         let tag =
             (0..CAPACITY).find_map(|_| write(ADDED.fetch_add(1, Relaxed) % CAPACITY, fields))?;
-        Some(Self { tag, start, end, addend, eh_frame_header, witness, fingerprint })
+        Some(Self { tag, start, end, addend, unwind_table, witness, fingerprint })
     }
 
     /// Whether the module is still there. If it is not, the entry goes.
@@ -174,6 +175,6 @@ impl Mapping {
 #[inline(never)]
 fn describe(memory: &mut impl Memory, loaded: &Loaded) -> Option<u64> {
     let image = &loaded.image;
-    let layout = image.start ^ image.end.rotate_left(21) ^ image.eh_frame_header.rotate_left(42);
+    let layout = image.start ^ image.end.rotate_left(21) ^ image.unwind_table().rotate_left(42);
     Some(hash_bytes(layout, loaded.name(memory, &mut [0; PATH_BYTES])?))
 }

@@ -9,6 +9,7 @@ mod guess;
 pub mod hotspot;
 mod identify;
 mod image;
+mod interrupted_arm;
 pub mod isa;
 pub mod loader;
 mod mappings;

@@ -8,7 +8,7 @@ use core::ops::Range;
 use stackbeat_format::{HOTSPOT_TRACER, Outcome};
 
 use super::cache::TaggedRule;
-use super::cfi::{Registers, Row};
+use super::cfi::{Exidx, Registers, Row};
 use super::hotspot::Hotspot;
 use super::hotspot::layout::Layout;
 use super::isa::Isa;
@@ -42,7 +42,8 @@ pub fn walk_own(
     thread: &Thread,
     words: &mut [u64],
 ) -> (usize, Outcome) {
-    let by_frame_pointers = sampler.settings().has(Settings::FRAME_POINTERS);
+    let by_frame_pointers =
+        Isa::HOST != Isa::Arm && sampler.settings().has(Settings::FRAME_POINTERS);
     let method = if by_frame_pointers { Method::FramePointers } else { Method::CachedRules };
     let memory = OwnMemory::at(first_frame(context).sp, &thread.stack);
     // Many threads are sampled just once or twice, and are not worth a page.
@@ -90,9 +91,10 @@ fn plain_caller(frame: Frame, rule: Rule, stack: &Range<u64>) -> Option<Frame> {
     let sp = base.wrapping_add(rule.cfa_offset());
     let saved = |below: u64| {
         let address = sp.wrapping_sub(below);
-        (below != 0 && stack.contains(&address)).then(|| guarded_load(address))?
+        (below != 0 && stack.contains(&address)).then(|| Isa::HOST.slot(address, guarded_load))?
     };
-    (sp > frame.sp && sp.is_multiple_of(8)).then_some(())?;
+    (sp > frame.sp && sp.is_multiple_of(Isa::HOST.word_bytes())).then_some(())?;
+    (frame.is_return || Isa::HOST != Isa::Arm).then_some(())?;
     let pc = Isa::HOST.code_address(saved(rule.return_address_below_cfa())?);
     let fp = match rule.frame_pointer_below_cfa() {
         0 => frame.fp,
@@ -239,8 +241,11 @@ impl Space for OwnSpace<'_> {
 
     fn row_at(&mut self, address: u64) -> Option<Row> {
         self.enter_module(address);
-        let header = self.mapping.holds(address).then_some(self.mapping.eh_frame_header)?;
-        Row::find(&mut self.as_memory(), header, address)
+        let table = self.mapping.holds(address).then_some(self.mapping.unwind_table)?;
+        match Isa::HOST {
+            Isa::Arm => Exidx(table).row(&mut self.as_memory(), address),
+            _ => Row::find(&mut self.as_memory(), table, address),
+        }
     }
 
     #[inline]

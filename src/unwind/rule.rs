@@ -4,7 +4,8 @@ use super::Memory;
 use super::cfi::{Row, Saved};
 use super::isa::Isa;
 
-const WORD: i64 = 8;
+/// Distances are kept in this unit. A row of another machine's that it does not divide is general.
+const WORD: u64 = Isa::HOST.word_bytes();
 const BELOW_BITS: u32 = 10;
 const CFA_BITS: u32 = 17;
 
@@ -31,7 +32,8 @@ impl Rule {
     pub const NO_CFI: Self = Self(Kind::NoCfi as u64);
     pub const GENERAL: Self = Self(Kind::General as u64);
     /// The frame pointer points at its saved value, and the return address is above that.
-    pub const FRAME_RECORD: Self = Self::new(Kind::FromFramePointer, 2, 1, 2);
+    pub const FRAME_RECORD: Self =
+        Self::new(Kind::FromFramePointer, 16 / WORD, 8 / WORD, 16 / WORD);
     pub const IN_LINK_REGISTER: Self = Self::new(Kind::FromStackPointer, 0, 0, 0);
 
     const fn new(kind: Kind, cfa: u64, return_address: u64, frame_pointer: u64) -> Self {
@@ -42,13 +44,14 @@ impl Rule {
 
     /// For code that has only pushed `bytes` below its return address.
     pub const fn frameless(bytes: u64) -> Self {
-        Self::new(Kind::FromStackPointer, bytes / 8 + 1, 1, 0)
+        Self::new(Kind::FromStackPointer, (bytes + 8) / WORD, 8 / WORD, 0)
     }
 
     /// The rule at `address`, which has that row or none.
     pub fn learn(isa: Isa, memory: &mut impl Memory, address: u64, row: Option<&Row>) -> Self {
         match row {
             _ if isa.is_signal_return(memory, address) => Self::GENERAL,
+            _ if isa.is_outermost_call(memory, address) => Self(Kind::Root as u64),
             Some(row) if row.return_address() == Saved::Undefined => Self(Kind::Root as u64),
             Some(row) => Self::simple(isa, row).map_or(Self::GENERAL, |rule| {
                 isa.rule_at_edge(memory, address, row, rule).unwrap_or(rule)
@@ -86,8 +89,8 @@ impl Rule {
         frame_pointer: i64,
     ) -> Option<Self> {
         let words = |bytes: i64, bits: u32| {
-            (bytes % WORD == 0 && (0..1 << bits).contains(&(bytes / WORD)))
-                .then_some(bytes as u64 / 8)
+            let bytes = bytes as u64;
+            (bytes.is_multiple_of(WORD) && bytes / WORD < 1 << bits).then_some(bytes / WORD)
         };
         let (cfa, return_address) = (words(cfa, CFA_BITS)?, words(return_address, BELOW_BITS)?);
         Some(Self::new(kind, cfa, return_address, words(frame_pointer, BELOW_BITS)?))
@@ -128,18 +131,18 @@ impl Rule {
 
     #[inline]
     pub fn cfa_offset(self) -> u64 {
-        (self.0 >> (3 + 2 * BELOW_BITS) & ((1 << CFA_BITS) - 1)) * 8
+        (self.0 >> (3 + 2 * BELOW_BITS) & ((1 << CFA_BITS) - 1)) * WORD
     }
 
     /// 0 if it is in the link register.
     #[inline]
     pub fn return_address_below_cfa(self) -> u64 {
-        (self.0 >> (3 + BELOW_BITS) & ((1 << BELOW_BITS) - 1)) * 8
+        (self.0 >> (3 + BELOW_BITS) & ((1 << BELOW_BITS) - 1)) * WORD
     }
 
     /// 0 if the frame pointer is unchanged.
     #[inline]
     pub fn frame_pointer_below_cfa(self) -> u64 {
-        (self.0 >> 3 & ((1 << BELOW_BITS) - 1)) * 8
+        (self.0 >> 3 & ((1 << BELOW_BITS) - 1)) * WORD
     }
 }

@@ -4,6 +4,7 @@
 //! So a candidate counts only if the code agrees, and in doubt the stack is cut.
 
 use super::cfi::{Registers, Row, Saved};
+use super::isa::Isa;
 use super::rule::Kind;
 use super::space::{Frame, Space};
 use super::walk::Walk;
@@ -21,6 +22,10 @@ impl<S: Space> Walk<'_, S> {
     /// Fills in what `row` needs and `registers` lack, if that can be found.
     pub(super) fn recover_registers(&mut self, frame: Frame, row: &Row, registers: &mut Registers) {
         let isa = self.space.isa();
+        // Its frames have no record to look for, and `interrupted_arm` finds its link register.
+        if isa == Isa::Arm {
+            return;
+        }
         let (frame_pointer, link) = (isa.frame_pointer(), isa.link_register());
         let needs_frame_pointer = row.cfa.register == frame_pointer as u64
             && row.cfa.expression.is_none()
@@ -39,10 +44,11 @@ impl<S: Space> Walk<'_, S> {
     }
 
     /// Where a direct call went, past any PLT entry.
-    fn callee_before(&mut self, return_address: u64) -> Option<u64> {
+    pub(super) fn callee_before(&mut self, return_address: u64) -> Option<u64> {
         let isa = self.space.isa();
         let target = isa.direct_call_target(self.space, return_address)?;
-        isa.jump_stub_slot(self.space, target).map_or(Some(target), |slot| self.space.word(slot))
+        isa.jump_stub_slot(self.space, target)
+            .map_or(Some(target), |slot| isa.word(self.space, slot))
     }
 
     /// `None` at the stack's end, and 0 for a word that is no return address.

@@ -5,8 +5,9 @@
 
 use stackbeat_format::Outcome;
 
-use super::cfi::{Failure, Registers};
+use super::cfi::{Failure, Registers, Saved};
 use super::hotspot::{self, Scratch};
+use super::isa::Isa;
 use super::rule::{Kind, Rule};
 use super::space::{Frame, Space};
 
@@ -113,7 +114,11 @@ impl<S: Space> Walk<'_, S> {
             let Some(word) = words.get_mut(count) else { break };
             *word = self.space.word_for(frame);
             count += 1;
+            let is_arm = self.space.isa() == Isa::Arm;
             let caller = match rule.kind() {
+                _ if is_arm && !frame.is_return => {
+                    self.leave_interrupted_arm(frame, rule, method, word)
+                }
                 Kind::FromStackPointer | Kind::FromFramePointer
                     if method != Method::AllRegisters =>
                 {
@@ -144,6 +149,9 @@ impl<S: Space> Walk<'_, S> {
                 && (caller.pc, caller.fp) == (0, 0)
                 && rule.kind() != Kind::NoCfi
             {
+                return (count, End::Root);
+            }
+            if is_arm && caller.is_return && caller.pc == 0 {
                 return (count, End::Root);
             }
             came_by_frame_pointer = rule.kind() == Kind::NoCfi && caller.fp != frame.fp;
@@ -190,7 +198,7 @@ impl<S: Space> Walk<'_, S> {
 
     /// If the frame is an interpreter's, its method replaces its `word`.
     #[cold]
-    fn follow_row(
+    pub(super) fn follow_row(
         &mut self,
         frame: Frame,
         rule: Rule,
@@ -206,6 +214,10 @@ impl<S: Space> Walk<'_, S> {
         let mut row = self.space.row_at(address).ok_or(End::Broken)?;
         if !frame.is_return {
             rule.correct(isa, &mut row);
+        }
+        // Arm's assembler gives this row to code whose author described nothing.
+        if isa == Isa::Arm && frame.is_return && row.return_address() == Saved::Unchanged {
+            return Err(End::Broken);
         }
         let mut callee = self.registers_of(frame);
         if S::MAY_LACK_REGISTERS {
@@ -226,7 +238,7 @@ impl<S: Space> Walk<'_, S> {
         Ok(self.track(caller, !row.is_signal_frame))
     }
 
-    fn track(&mut self, registers: Registers, is_return: bool) -> Frame {
+    pub(super) fn track(&mut self, registers: Registers, is_return: bool) -> Frame {
         let mut frame = registers.frame(self.space.isa(), is_return);
         frame.pc = self.space.code_address(frame.pc);
         self.tracked = Some(((frame.sp, frame.pc), registers));

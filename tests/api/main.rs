@@ -4,6 +4,8 @@
 
 #[macro_use]
 mod support;
+#[cfg(target_arch = "arm")]
+mod arm;
 mod buffers;
 mod clocks;
 mod on_demand;

@@ -11,9 +11,9 @@ static CALLS: AtomicU32 = AtomicU32::new(0);
 static FLAG: AtomicBool = AtomicBool::new(false);
 
 fn read_unmapped_memory() {
-    #[cfg(target_arch = "aarch64")]
+    #[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
     unsafe {
-        std::arch::asm!("ldr {0}, [{0}]", inout(reg) 8_u64 => _)
+        std::arch::asm!("ldr {0}, [{0}]", inout(reg) 8_usize => _)
     };
     #[cfg(target_arch = "x86_64")]
     unsafe {

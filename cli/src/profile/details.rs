@@ -94,6 +94,7 @@ fn system_call_name(number: u32, arch: &str) -> String {
     let name = match arch {
         "x86_64" => syscalls::x86_64::Sysno::new(number as usize).map(|call| call.name()),
         "aarch64" => syscalls::aarch64::Sysno::new(number as usize).map(|call| call.name()),
+        "arm" => syscalls::arm::Sysno::new(number as usize).map(|call| call.name()),
         _ => None,
     };
     name.map_or_else(|| format!("system call {number}"), Into::into)

@@ -18,6 +18,7 @@ pub fn stubs(file: &ElfFile, table: &SymbolTable) -> Vec<(Range<u64>, Vec<u8>)> 
     let jumps = match object.architecture() {
         Architecture::X86_64 => x86_64_jumps,
         Architecture::Aarch64 => aarch64_jumps,
+        Architecture::Arm => arm_jumps,
         _ => return Vec::new(),
     };
     let relocations: FxHashMap<u64, Relocation> =
@@ -78,4 +79,28 @@ fn aarch64_jumps(base: u64, code: &[u8]) -> Vec<Jump> {
         Some((address(first)..address(last + 1), slot))
     };
     (0..words.len()).filter_map(jump).collect()
+}
+
+/// A stub adds to `pc` in two or three steps, as `add ip, …`, and then does `ldr pc, [ip, #offset]!`.
+fn arm_jumps(base: u64, code: &[u8]) -> Vec<Jump> {
+    const ADD_IP_PC: u32 = 0xe28f_c000;
+    const ADD_IP_IP: u32 = 0xe28c_c000;
+    const LOAD_PC_FROM_IP: u32 = 0xe5bc_f000;
+    let (mut jumps, mut stub) = (Vec::new(), None);
+    for (address, &word) in (base..).step_by(4).zip(code.as_chunks().0) {
+        let word = u32::from_le_bytes(word);
+        let constant = (word & 0xff).rotate_right((word >> 8 & 15) * 2);
+        stub = match (word & !0xfff, stub) {
+            (ADD_IP_PC, _) => {
+                Some((address, (address as u32).wrapping_add(8).wrapping_add(constant)))
+            }
+            (ADD_IP_IP, Some((start, slot))) => Some((start, slot.wrapping_add(constant))),
+            (LOAD_PC_FROM_IP, Some((start, slot))) => {
+                jumps.push((start..address + 4, slot.wrapping_add(word & 0xfff).into()));
+                None
+            }
+            _ => None,
+        };
+    }
+    jumps
 }

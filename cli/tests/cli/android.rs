@@ -1,4 +1,4 @@
-//! Symbols of the files that Android has: arm64 libraries, APKs, and ART's compiled code.
+//! Symbols of the files that Android has: Arm libraries, APKs, and ART's compiled code.
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -68,6 +68,34 @@ fn arm64_code_has_its_functions_and_stubs_and_no_mapping_symbols() {
         record(&folder, "libgame.so", &[".plt", "hidden", "exported"]);
         assert_eq!(folder.folded("t.sbt"), ["exported;hidden;puts@plt 1000"], "{flags}");
     }
+}
+
+#[test]
+fn thumb_code_has_its_functions_from_their_first_byte_and_its_stubs() {
+    let folder = Folder::new();
+    folder.write(
+        "game.s",
+        ".syntax unified; .thumb
+         .globl exported; .type exported, %function; .size exported, 16
+         exported: bl hidden; bl puts; .fill 4, 2, 0xbf00
+         .type hidden, %function; .size hidden, 16
+         hidden: .fill 8, 2, 0xbf00\n",
+    );
+    folder.run(
+        "llvm-mc -triple armv7-linux-androideabi -filetype obj game.s -o game.o
+         ld.lld -shared --build-id game.o -o libgame.so",
+    );
+    record(&folder, "libgame.so", &[".plt", "hidden", "exported"]);
+    assert_eq!(folder.folded("t.sbt"), ["exported;hidden;puts@plt 1000"]);
+
+    let bytes = folder.read("libgame.so");
+    let file = object::File::parse(&*bytes).unwrap();
+    let mut recording = Recording::cpu();
+    recording.module.path = folder.path("libgame.so").as_os_str().as_bytes().into();
+    recording.module.build_id = file.build_id().unwrap().unwrap().into();
+    recording.native(&[file.symbol_by_name("hidden").unwrap().address() - 1]);
+    recording.save(&folder, "t.sbt");
+    assert_eq!(folder.folded("t.sbt"), ["hidden 1000"]);
 }
 
 #[test]

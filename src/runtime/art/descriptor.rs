@@ -10,9 +10,6 @@ use crate::runtime::outside::tables::elf::{Reader, field};
 
 const MAX_ENTRIES: usize = 1 << 16;
 const MAX_ATTEMPTS: usize = 8;
-/// Where the descriptor points at the newest entry. An entry starts with its pointer to the next.
-const HEAD: u64 = 16;
-const ENTRY_SEQLOCK: u64 = 40;
 /// Android's allocator keeps a tag in a pointer's top byte.
 const ADDRESS_MASK: u64 = u64::MAX >> 8;
 
@@ -29,6 +26,8 @@ pub struct Entry {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct State {
+    /// 4 on 32-bit Arm, or else 8.
+    pointer_bytes: usize,
     has_entry_seqlocks: bool,
     seqlock: u64,
 }
@@ -50,9 +49,21 @@ fn number(read: Reader, address: u64, length: usize) -> Option<u64> {
 }
 
 impl State {
+    /// Where the descriptor points at the newest entry.
+    fn head(self, descriptor: Descriptor) -> u64 {
+        descriptor.0 + 8 + self.pointer_bytes as u64
+    }
+
+    /// An entry starts with pointers to the next, to the one before, and to its file. The file's
+    /// size follows at this offset, then the time, and then the seqlock.
+    fn size_offset(self) -> usize {
+        (3 * self.pointer_bytes).next_multiple_of(8)
+    }
+
     /// 0 where entries have none.
     fn entry_seqlock(self, read: Reader, entry: u64) -> Option<u64> {
-        if self.has_entry_seqlocks { number(read, entry + ENTRY_SEQLOCK, 4) } else { Some(0) }
+        let place = entry + self.size_offset() as u64 + 16;
+        if self.has_entry_seqlocks { number(read, place, 4) } else { Some(0) }
     }
 
     /// Appends the entries from the head, up to one that `entries` has. `None` after a race.
@@ -60,13 +71,15 @@ impl State {
         let known = entries.len();
         let (mut link, mut earlier, mut landmark) = (head, None::<Entry>, 0);
         for step in 1..MAX_ENTRIES {
-            let address = number(read, link, 8)?;
+            let address = number(read, link, self.pointer_bytes)?;
             let mut entry = None;
             if address != 0 {
                 let (seqlock, mut bytes) = (self.entry_seqlock(read, address)?, [0; 40]);
-                read_in_order(read, address, &mut bytes)?;
+                read_in_order(read, address, &mut bytes[..self.size_offset() + 16])?;
                 (seqlock % 2 == 0 && address != landmark).then_some(())?;
-                let [file, file_bytes, time_ns] = [16, 24, 32].map(|at| field(&bytes, at, 8));
+                let file = field(&bytes, 2 * self.pointer_bytes, self.pointer_bytes);
+                let [file_bytes, time_ns] =
+                    [0, 8].map(|at| field(&bytes, self.size_offset() + at, 8));
                 entry = Some(Entry {
                     address,
                     seqlock,
@@ -77,7 +90,7 @@ impl State {
             }
             // What was read holds if the link stayed, and the entries at its two ends lived on.
             if self.has_entry_seqlocks {
-                (number(read, link, 8)? == address).then_some(())?;
+                (number(read, link, self.pointer_bytes)? == address).then_some(())?;
                 for end in [earlier, entry].iter().flatten() {
                     (self.entry_seqlock(read, end.address)? == end.seqlock).then_some(())?;
                 }
@@ -101,12 +114,16 @@ impl Descriptor {
     pub fn state(self, read: Reader) -> Option<State> {
         let mut bytes = [0; 48];
         read_in_order(read, self.0, &mut bytes)?;
-        let has_entry_seqlocks = match (field(&bytes, 0, 4), &bytes[24..32]) {
-            (1, b"Android1") => false,
-            (1, b"Android2") => true,
-            _ => return None,
-        };
-        Some(State { has_entry_seqlocks, seqlock: field(&bytes, 44, 4) })
+        // The magic follows two pointers, so its place tells their size.
+        [8, 4].into_iter().find_map(|pointer_bytes| {
+            let magic = 8 + 2 * pointer_bytes;
+            let has_entry_seqlocks = match (field(&bytes, 0, 4), &bytes[magic..magic + 8]) {
+                (1, b"Android1") => false,
+                (1, b"Android2") => true,
+                _ => return None,
+            };
+            Some(State { pointer_bytes, has_entry_seqlocks, seqlock: field(&bytes, magic + 20, 4) })
+        })
     }
 
     /// The entries, and the state in which the list is known to be just so. `None` if the list is
@@ -114,13 +131,13 @@ impl Descriptor {
     pub fn entries(self, read: Reader) -> Option<(Vec<Entry>, Option<State>)> {
         for _ in 0..MAX_ATTEMPTS {
             let (state, mut entries) = (self.state(read)?, Vec::new());
-            if state.follow(read, self.0 + HEAD, &mut entries).is_some() {
+            if state.follow(read, state.head(self), &mut entries).is_some() {
                 if state.seqlock % 2 == 0 && self.state(read) == Some(state) {
                     return Some((entries, Some(state)));
                 }
                 // ART packs old entries into a new one at the head, which was read too early.
                 if state.has_entry_seqlocks
-                    && state.follow(read, self.0 + HEAD, &mut entries).is_some()
+                    && state.follow(read, state.head(self), &mut entries).is_some()
                 {
                     return Some((entries, None));
                 }

@@ -8,13 +8,13 @@ use std::path::Path;
 
 use crate::sys::clock::now_ns;
 use crate::sys::signal_set::SignalSet;
-use crate::sys::{self, Errno};
+use crate::sys::{self, Errno, widths};
 
 /// A lock that belongs to one opening of a file, and so lasts as long as a mapping of it.
 pub const LOCK_FOR_OPENING: c_int = 37;
 
-const WHOLE_FILE: libc::flock =
-    libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+const WHOLE_FILE: widths::FileLock =
+    widths::FileLock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
 
 pub fn busy() -> io::Error {
     io::Error::other("another recording is writing to it")
@@ -22,14 +22,14 @@ pub fn busy() -> io::Error {
 
 /// Locks a regular file by that `fcntl` command, and returns whether another holds it.
 pub fn is_refused_lock(descriptor: c_int, command: c_int) -> bool {
-    let is_regular =
-        sys::status(descriptor, c"").is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG);
+    let is_regular = sys::status(descriptor, c"")
+        .is_ok_and(|file| file.st_mode as libc::mode_t & libc::S_IFMT == libc::S_IFREG);
     let whole = WHOLE_FILE;
     let arguments = [descriptor as usize, command as usize, &raw const whole as usize];
     // SAFETY: the kernel only reads the structure.
     is_regular
         && matches!(
-            unsafe { sys::call(libc::SYS_fcntl, arguments) },
+            unsafe { sys::call(widths::FCNTL, arguments) },
             Err(Errno(libc::EAGAIN | libc::EACCES))
         )
 }
@@ -98,7 +98,7 @@ pub fn complain_on_standard_error(failure: &str) {
 /// mapping would kill the host once the disk is full.
 pub fn reserve(file: &File, bytes: usize) -> io::Result<()> {
     let descriptor = file.as_raw_fd();
-    let arguments = [descriptor as usize, 0, 0, bytes];
+    let arguments = widths::reserve_arguments(descriptor as usize, bytes);
     // SAFETY: it takes no pointer.
     match unharmed(&mut || unsafe { sys::call(libc::SYS_fallocate, arguments) }.map(drop)) {
         Err(Errno(libc::EOPNOTSUPP | libc::ENOSYS)) => {
@@ -120,7 +120,7 @@ pub fn is_being_recorded(path: &Path) -> bool {
     let Some(Ok(file)) = regular else { return false };
     let arguments = [file.as_raw_fd() as usize, ASK_FOR_OPENING, &raw mut lock as usize];
     // SAFETY: the kernel reads and writes just that structure.
-    unsafe { sys::call(libc::SYS_fcntl, arguments) }.is_ok() && lock.l_type == WHOLE_FILE.l_type
+    unsafe { sys::call(widths::FCNTL, arguments) }.is_ok() && lock.l_type == WHOLE_FILE.l_type
 }
 
 /// An earlier file is replaced only by a whole one.

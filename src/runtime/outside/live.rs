@@ -35,6 +35,8 @@ impl ThisProcess {
 
 impl Source for ThisProcess {
     fn read(&mut self, _: &Maps, address: u64, block: &mut [u8; BLOCK_BYTES]) -> Option<()> {
+        // On a 32-bit machine, a longer address would wrap around.
+        usize::try_from(address).ok()?;
         if self.kernel_copies {
             let (to, from) =
                 ([block.as_mut_ptr() as usize, BLOCK_BYTES], [address as usize, BLOCK_BYTES]);

@@ -167,7 +167,7 @@ impl Space for Overlay<'_> {
         if self.tables.art.is_none() {
             return Ok(None);
         }
-        let pc = row.dex_pc(&mut self.as_memory(), known)?;
+        let pc = row.dex_pc(self.isa(), &mut self.as_memory(), known)?;
         Ok(pc.and_then(|pc| self.tables.interpreted(self.target, self.audience.0, pc)))
     }
 

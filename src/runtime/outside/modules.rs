@@ -146,11 +146,16 @@ fn find_program(target: &mut Target) -> Option<Image> {
 /// The file's image and path.
 fn mapped_file_at(target: &mut Target, address: u64) -> Option<(Image, Vec<u8>)> {
     let (code, regions) = (target.maps.at(address)?, target.maps.up_to(address));
-    let mut path = code.path.clone();
+    let (mut path, code_start) = (code.path.clone(), code.addresses.start);
     let same_file = regions.iter().rev().take(MOST_SEGMENTS).filter(|region| region.path == path);
     let starts: Vec<_> = same_file.map(|it| (it.addresses.start, it.file_offset)).collect();
     let (image, file_offset) = starts.into_iter().find_map(|(start, file_offset)| {
-        Some((Image::at(target, start).filter(|image| image.holds(address))?, file_offset))
+        // In a small file, a later segment can share its first page with the header.
+        let is_first = |image: &Image| start != code_start || address < image.first_segment_end;
+        Some((
+            Image::at(target, start).filter(|it| it.holds(address) && is_first(it))?,
+            file_offset,
+        ))
     })?;
     if file_offset != 0 {
         path.extend(place_in_archive(target, &image).unwrap_or_default());
@@ -168,9 +173,7 @@ fn announce(
     target.fill(image.build_id, &mut build_id)?;
     let file =
         build_id.is_empty().then(|| sys::status(libc::AT_FDCWD, &CString::new(&*path).ok()?).ok());
-    let modified_unix_ns = file.flatten().map_or(0, |file| {
-        sys::nanos(libc::timespec { tv_sec: file.st_mtime, tv_nsec: file.st_mtime_nsec })
-    });
+    let modified_unix_ns = file.flatten().map_or(0, sys::modified_unix_ns);
     let id = channel.catalog().intern_module([&path, &build_id, &modified_unix_ns.to_le_bytes()]);
     let numbers = |id: u32| [id.into(), image.start, image.end, image.bias];
     match id {

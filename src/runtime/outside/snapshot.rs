@@ -21,7 +21,7 @@ use crate::unwind::isa::Isa;
 
 #[derive(Clone)]
 pub struct Snapshot {
-    pub is_arm64: bool,
+    pub isa: Isa,
     /// By their DWARF numbers.
     pub registers: Vec<Option<u64>>,
     /// As in `/proc`. Memory that is not in `parts` comes from the files that it names.
@@ -88,10 +88,12 @@ impl Snapshot {
         let mut settings = Settings::new(1);
         settings.tracers = 1 << tracer;
         let channel = Channel::create(geometry, settings, None)?;
-        let isa = if self.is_arm64 { Isa::Aarch64 } else { Isa::X86_64 };
+        let isa = self.isa;
         let mut outside = Outside::new(1, isa, Box::new(self.clone()));
         let highest = outside.target.maps.0.last().map_or(0, |region| region.addresses.end);
-        outside.target.code_mask = u64::MAX >> highest.max(1).leading_zeros();
+        if isa != Isa::Arm {
+            outside.target.code_mask = u64::MAX >> highest.max(1).leading_zeros();
+        }
 
         let mut registers = Registers::all(&[]);
         for (number, value) in self.registers.iter().enumerate() {

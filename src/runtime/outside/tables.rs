@@ -228,6 +228,12 @@ impl Tables {
         let memory = &mut (target as &mut dyn Memory);
         let mut row =
             Row::find(memory, header, address).or_else(|| Row::scan(memory, header, address));
+        // Arm's own tables spare us unpacking a file. But assembly, of which ART has much, is
+        // described only in `.debug_frame`, while they say that it has no frame.
+        let by_exidx = self.module().and_then(|module| module.image.exidx.row(memory, address));
+        let is_art =
+            self.module().is_some_and(|it| files::file_name(&it.path).starts_with(b"libart"));
+        row = row.or(by_exidx.filter(|row| !is_art && row.return_address() != Saved::Unchanged));
         if row.is_none() {
             let linked = address.wrapping_sub(bias);
             let mut read = |info: &mut DebugInfo| {
@@ -242,6 +248,7 @@ impl Tables {
             let outcome = self.debug_info(target).map(|info| read(info?));
             facts.is_damaged =
                 outcome.map_or(is_java, |outcome: Result<_, Damaged>| outcome.is_err());
+            row = row.or(by_exidx);
         }
         // ART's code keeps no frame pointer, so a guess would skip frames; a general rule with no row
         // ends the walk. And only a general rule has its dex pc looked for.

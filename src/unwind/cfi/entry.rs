@@ -7,6 +7,8 @@ use crate::unwind::cursor::{Cursor, OMITTED};
 
 /// Four signed bytes, relative to the header: the only table that linkers write.
 const TABLE_ENCODING: u8 = 0x3b;
+/// Four unsigned bytes, which are the address itself.
+const FOUR_BYTES: u8 = 0x03;
 
 /// What the entries of many functions share: a CIE.
 #[derive(Default)]
@@ -60,15 +62,18 @@ impl Entry {
     }
 }
 
-/// `debug_frame` is the start of that section, if the entry is in it.
+/// `debug_frame` is the start of that section and the size of its addresses, if the entry is in it.
 #[inline(never)]
-pub fn read(memory: &mut impl Memory, at: u64, debug_frame: Option<u64>) -> Option<Entry> {
+pub fn read(memory: &mut impl Memory, at: u64, debug_frame: Option<(u64, u64)>) -> Option<Entry> {
     let mut cursor = Cursor::new(memory, at);
     let end = record_end(&mut cursor)?;
     let (here, distance) = (cursor.at, cursor.unsigned(4)?);
-    let common_at = debug_frame.map_or(here.wrapping_sub(distance), |at| at.wrapping_add(distance));
-    let common = read_common(Cursor::new(cursor.memory, common_at))?;
-    let first_address = cursor.pointer(common.pointer_encoding)?;
+    let common_at =
+        debug_frame.map_or(here.wrapping_sub(distance), |(at, _)| at.wrapping_add(distance));
+    let address_bytes = debug_frame.map_or(8, |(_, bytes)| bytes);
+    let common = read_common(Cursor::new(cursor.memory, common_at), address_bytes)?;
+    // An address of Thumb code may have its lowest bit set.
+    let first_address = cursor.pointer(common.pointer_encoding)? & !u64::from(address_bytes == 4);
     let code_bytes = cursor.encoded_number(common.pointer_encoding)?;
     if common.has_augmentation_data {
         cursor.block()?;
@@ -104,7 +109,7 @@ fn record_end(cursor: &mut Cursor<impl Memory>) -> Option<u64> {
     (1..=LONGEST).contains(&length).then(|| cursor.at.wrapping_add(length))
 }
 
-fn read_common(mut cursor: Cursor<impl Memory>) -> Option<Common> {
+fn read_common(mut cursor: Cursor<impl Memory>, address_bytes: u64) -> Option<Common> {
     let end = record_end(&mut cursor)?;
     // The two sections mark it differently.
     let (0 | 0xffff_ffff, version @ (1 | 3 | 4)) = (cursor.unsigned(4)?, cursor.u8()?) else {
@@ -118,13 +123,14 @@ fn read_common(mut cursor: Cursor<impl Memory>) -> Option<Common> {
         }
     }
     // The sizes of an address and of a segment selector.
-    if version == 4 && (cursor.u8()?, cursor.u8()?) != (8, 0) {
+    if version == 4 && (cursor.u8()?, cursor.u8()?) != (address_bytes as u8, 0) {
         return None;
     }
     let mut common = Common {
         code_factor: cursor.uleb()?,
         data_factor: cursor.sleb()?,
         return_column: if version == 1 { cursor.u8()?.into() } else { cursor.uleb()? },
+        pointer_encoding: if address_bytes == 4 { FOUR_BYTES } else { 0 },
         ..Common::default()
     };
     match augmentation {

@@ -3,6 +3,7 @@
 use super::{Failure, Registers};
 use crate::unwind::Memory;
 use crate::unwind::cursor::Cursor;
+use crate::unwind::isa::Isa;
 
 /// Expressions can loop.
 const MAX_STEPS: usize = 256;
@@ -77,6 +78,7 @@ impl Stack {
 
 /// `block` is the address of the expression's length. A register's rule starts with the `cfa`.
 pub fn evaluate(
+    isa: Isa,
     memory: &mut impl Memory,
     block: u64,
     registers: &Registers,
@@ -89,7 +91,8 @@ pub fn evaluate(
     cfa.and_then(|cfa| stack.push(cfa));
     for _ in 0..MAX_STEPS {
         if cursor.at >= end {
-            return stack.pop().ok_or(Failure::Unreadable);
+            let word_mask = u64::MAX >> (64 - 8 * isa.word_bytes());
+            return stack.pop().map(|value| value & word_mask).ok_or(Failure::Unreadable);
         }
         let operation = cursor.u8().ok_or(Failure::Unreadable)?;
         let register = match operation {
@@ -102,14 +105,19 @@ pub fn evaluate(
                 let base = registers.get(register)?;
                 cursor.sleb().and_then(|offset| stack.push(base.wrapping_add_signed(offset)))
             }
-            None => step(operation, &mut cursor, &mut stack),
+            None => step(isa, operation, &mut cursor, &mut stack),
         };
         done.ok_or(Failure::Unreadable)?;
     }
     Err(Failure::Unreadable)
 }
 
-fn step(operation: u8, cursor: &mut Cursor<impl Memory>, stack: &mut Stack) -> Option<()> {
+fn step(
+    isa: Isa,
+    operation: u8,
+    cursor: &mut Cursor<impl Memory>,
+    stack: &mut Stack,
+) -> Option<()> {
     let value = match operation {
         op::NOP => return Some(()),
         op::DROP => return stack.pop().map(drop),
@@ -142,7 +150,7 @@ fn step(operation: u8, cursor: &mut Cursor<impl Memory>, stack: &mut Stack) -> O
             stack.push(third)?;
             second
         }
-        op::DEREF => cursor.memory.word(stack.pop()?)?,
+        op::DEREF => isa.word(cursor.memory, stack.pop()?)?,
         op::DEREF_SIZE => {
             let bytes = cursor.u8()?.min(8);
             Cursor::new(cursor.memory, stack.pop()?).unsigned(bytes.into())?

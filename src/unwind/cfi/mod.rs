@@ -4,6 +4,7 @@
 //! this interpreter in the tests.
 
 mod entry;
+mod exidx;
 mod expression;
 #[cfg(test)]
 mod oracle;
@@ -12,6 +13,7 @@ mod program;
 use super::Memory;
 use super::isa::{Isa, REGISTER_COUNT};
 use super::space::Frame;
+pub use exidx::Exidx;
 
 /// How to find the canonical frame address: the caller's stack pointer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,6 +47,8 @@ pub struct Row {
     pub function: u64,
     /// The caller was interrupted, and made no call.
     pub is_signal_frame: bool,
+    /// It comes from 32-bit Arm's own tables, which say nothing of other instructions.
+    pub holds_only_at_calls: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,11 +123,11 @@ impl Row {
     /// `None` is for a damaged entry, and the inner for one that does not hold the address.
     pub fn in_debug_frame(
         memory: &mut impl Memory,
-        section: u64,
+        (section, address_bytes): (u64, u64),
         entry: u64,
         address: u64,
     ) -> Option<Option<Self>> {
-        let entry = entry::read(memory, entry, Some(section))?;
+        let entry = entry::read(memory, entry, Some((section, address_bytes)))?;
         if entry.holds(address) {
             program::row_at(memory, &entry, address).map(Some)
         } else {
@@ -146,6 +150,7 @@ impl Row {
     /// of a scratch register, by an expression that first pushes and drops the constant `DEX1`.
     pub fn dex_pc(
         &self,
+        isa: Isa,
         memory: &mut impl Memory,
         callee: &Registers,
     ) -> Result<Option<u64>, Failure> {
@@ -154,7 +159,7 @@ impl Row {
             if let Saved::IsExpression(block) = *saved
                 && memory.bytes(block.wrapping_add(1)) == Some(*b"\x0cDEX1\x13")
             {
-                return expression::evaluate(memory, block, callee, None).map(Some);
+                return expression::evaluate(isa, memory, block, callee, None).map(Some);
             }
         }
         Ok(None)
@@ -173,7 +178,7 @@ impl Row {
         callee: &Registers,
     ) -> Result<Registers, Failure> {
         let cfa = match self.cfa.expression {
-            Some(block) => expression::evaluate(memory, block, callee, None)?,
+            Some(block) => expression::evaluate(isa, memory, block, callee, None)?,
             None => callee.get(self.cfa.register)?.wrapping_add_signed(self.cfa.offset),
         };
         let mut caller = Registers::NONE;
@@ -184,15 +189,16 @@ impl Row {
                 Saved::Unchanged | Saved::Undefined => Err(Failure::Unreadable),
                 Saved::InRegister(other) => callee.get(other),
                 Saved::Is(offset) => Ok(cfa.wrapping_add_signed(offset)),
-                Saved::At(offset) => {
-                    memory.stack_word(cfa.wrapping_add_signed(offset)).ok_or(Failure::Unreadable)
-                }
+                Saved::At(offset) => isa
+                    .stack_word(memory, cfa.wrapping_add_signed(offset))
+                    .ok_or(Failure::Unreadable),
                 Saved::IsExpression(block) => {
-                    expression::evaluate(memory, block, callee, Some(cfa))
+                    expression::evaluate(isa, memory, block, callee, Some(cfa))
                 }
                 Saved::AtExpression(block) => {
-                    expression::evaluate(memory, block, callee, Some(cfa))
-                        .and_then(|address| memory.stack_word(address).ok_or(Failure::Unreadable))
+                    expression::evaluate(isa, memory, block, callee, Some(cfa)).and_then(
+                        |address| isa.stack_word(memory, address).ok_or(Failure::Unreadable),
+                    )
                 }
             };
             let is_vital = number == isa.stack_pointer() || number as u64 == self.return_column;

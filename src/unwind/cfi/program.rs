@@ -62,6 +62,7 @@ pub fn row_at(memory: &mut impl Memory, entry: &Entry, address: u64) -> Option<R
         return_column: entry.common.return_column,
         function: entry.first_address,
         is_signal_frame: entry.common.is_signal_frame,
+        holds_only_at_calls: false,
     };
     let mut machine = Machine {
         entry,

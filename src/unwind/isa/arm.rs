@@ -3,10 +3,14 @@
 //! Code is in one of two encodings, Arm or Thumb. A stored address of Thumb code has its lowest bit
 //! set, and a frame's has not. Compilers agree on no frame record, so none is ever followed.
 
+mod decode;
+pub mod run_ahead;
+
 use super::Isa;
 use crate::unwind::Memory;
 use crate::unwind::cfi::{Registers, Row};
 use crate::unwind::rule::Rule;
+use decode::{ALWAYS, decode};
 
 /// That of Thumb code, which most is. A row that needs Arm code's r11 has a general rule.
 pub const FRAME_POINTER: usize = 7;
@@ -106,6 +110,27 @@ pub fn jump_stub_slot(memory: &mut impl Memory, address: u64) -> Option<u64> {
         }
     }
     None
+}
+
+/// Whether the function runs into `pc` at once, as libc's wrapper of a system call does.
+pub fn leads_straight_to(memory: &mut impl Memory, function: u64, pc: u64) -> bool {
+    const LONGEST_WRAPPER: u64 = 64;
+    let mut at = function;
+    while (1..=LONGEST_WRAPPER).contains(&pc.wrapping_sub(at & !1)) {
+        match decode(memory, at as u32) {
+            Some(it) if it.condition != ALWAYS || it.effect.goes_on() => at += u64::from(it.bytes),
+            _ => return false,
+        }
+    }
+    at & !1 == pc
+}
+
+/// bionic's roots have 0 for a return address. But with older start-up code the main thread keeps
+/// that of the linker, whose table does not mark a root: `mov r0, sp; bl`, and then a jump to r0.
+pub fn is_outermost_call(memory: &mut impl Memory, last_byte: u64) -> bool {
+    let after = last_byte.wrapping_add(1);
+    matches!(arm_word(memory, after), Some(0xe12f_ff10 | 0xe1a0_f000))
+        && arm_word(memory, after.wrapping_sub(8)) == Some(0xe1a0_000d)
 }
 
 pub fn rule_without_record(_: &mut impl Memory, _pc: u64) -> Option<Rule> {

@@ -2,7 +2,7 @@
 //! come from another machine.
 
 mod aarch64;
-mod arm;
+pub(super) mod arm;
 mod x86_64;
 
 use super::Memory;
@@ -186,7 +186,13 @@ impl Isa {
         }
     }
 
-    /// In such code: the registers that the signal interrupted.
+    /// Whether the call whose last byte is at `address` starts a thread, though no CFI says so.
+    #[inline]
+    pub fn is_outermost_call(self, memory: &mut impl Memory, address: u64) -> bool {
+        self == Self::Arm && arm::is_outermost_call(memory, address)
+    }
+
+    /// In code that returns from a handler: the registers that the signal interrupted.
     pub fn interrupted_registers(
         self,
         memory: &mut impl Memory,

@@ -4,13 +4,14 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use super::elf::{self, Reader, SYMBOL_BYTES, Sections, field};
+use super::elf::{self, Class, Reader, Sections, field};
 use super::xz::Contents;
 use crate::unwind::Memory;
 use crate::unwind::cfi::Row;
 
 const MAX_FUNCTIONS: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 4096;
+const LONGEST_SYMBOL: usize = 24;
 
 /// Sorted. Each is the low half of a function's address, above the place of its record. The record
 /// itself has the last word on whether it describes an address.
@@ -66,7 +67,8 @@ impl DebugInfo {
 
     /// The first symbol is always a blank.
     pub fn has_several_symbols(&self) -> bool {
-        self.sections.symtab.end - self.sections.symtab.start > 2 * SYMBOL_BYTES
+        self.sections.symtab.end - self.sections.symtab.start
+            > 2 * self.sections.class.symbol_bytes() as u64
     }
 
     #[inline(never)]
@@ -84,7 +86,7 @@ impl DebugInfo {
 
     pub fn row(&mut self, address: u64) -> Result<Option<Row>, Damaged> {
         let Some(entry) = self.search(Table::Frames, address)? else { return Ok(None) };
-        let section = self.sections.debug_frame.start;
+        let section = (self.sections.debug_frame.start, self.sections.class.word_bytes() as u64);
         Row::in_debug_frame(&mut self.memory(), section, entry, address).ok_or(Damaged)
     }
 
@@ -94,10 +96,11 @@ impl DebugInfo {
 
     fn place_of_name(&mut self, address: u64) -> Result<Option<u64>, Damaged> {
         let Some(place) = self.search(Table::Symbols, address)? else { return Ok(None) };
-        let mut symbol = [0; SYMBOL_BYTES as usize];
-        self.contents.read(place, &mut symbol).ok_or(Damaged)?;
-        let holds = address.wrapping_sub(field(&symbol, 8, 8)) < field(&symbol, 16, 8);
-        Ok(holds.then(|| self.sections.strtab.start + field(&symbol, 0, 4)))
+        let record = &mut [0; LONGEST_SYMBOL][..self.sections.class.symbol_bytes()];
+        self.contents.read(place, record).ok_or(Damaged)?;
+        let symbol = self.sections.class.symbol(record);
+        let holds = address.wrapping_sub(symbol.address) < symbol.bytes;
+        Ok(holds.then(|| self.sections.strtab.start + symbol.name))
     }
 
     /// The name of the function that holds the address.
@@ -121,7 +124,7 @@ impl DebugInfo {
         };
         let index = index.get_or_insert_with(|| {
             let mut index = Vec::new();
-            if table.list(&mut self.contents, section, &mut index).is_none() {
+            if table.list(self.sections.class, &mut self.contents, section, &mut index).is_none() {
                 (self.is_damaged, index) = (true, Vec::new());
             }
             sorted(index)
@@ -141,31 +144,34 @@ enum Table {
 }
 
 impl Table {
-    /// Both kinds of record have their function's address at the same place.
     fn list(
         self,
+        class: Class,
         contents: &mut Contents,
         section: &Range<u64>,
         index: &mut Vec<u64>,
     ) -> Option<()> {
         const COMMON_ENTRY: u64 = 0xffff_ffff;
-        const FUNCTION: u8 = 2;
-        let (mut at, mut buffer) = (section.start, [0; SYMBOL_BYTES as usize]);
+        let (mut at, mut buffer) = (section.start, [0; LONGEST_SYMBOL]);
         let record = match self {
-            Self::Frames => &mut buffer[..16],
-            Self::Symbols => &mut buffer[..],
+            Self::Frames => &mut buffer[..8 + class.word_bytes()],
+            Self::Symbols => &mut buffer[..class.symbol_bytes()],
         };
         while at + record.len() as u64 <= section.end {
             contents.read(at, record)?;
-            let (bytes, is_function) = match self {
-                Self::Frames => (4 + field(record, 0, 4), field(record, 4, 4) != COMMON_ENTRY),
+            let (bytes, is_function, address) = match self {
+                Self::Frames => {
+                    let address = field(record, 8, 8) & !u64::from(class == Class::Elf32);
+                    (4 + field(record, 0, 4), field(record, 4, 4) != COMMON_ENTRY, address)
+                }
                 Self::Symbols => {
-                    (SYMBOL_BYTES, record[4] & 0xf == FUNCTION && field(record, 16, 8) != 0)
+                    let symbol = class.symbol(record);
+                    (record.len() as u64, symbol.is_function && symbol.bytes != 0, symbol.address)
                 }
             };
             // A linker leaves 0 for a function that it has dropped.
-            if is_function && field(record, 8, 8) != 0 {
-                index.push(field(record, 8, 4) << 32 | (at - section.start));
+            if is_function && address != 0 {
+                index.push(address << 32 | (at - section.start));
             }
             at += bytes;
             (index.len() <= MAX_FUNCTIONS && at <= section.end).then_some(())?;

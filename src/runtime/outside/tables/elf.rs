@@ -1,21 +1,66 @@
-//! The sections of a 64-bit ELF file: on disk, packed, or in the process's memory.
+//! The sections of an ELF file of either class: on disk, packed, or in the process's memory.
 
 use std::ops::Range;
 
 /// Fills the buffer from an offset or address, as things are at this moment.
 pub type Reader<'a> = &'a mut dyn FnMut(u64, &mut [u8]) -> Option<()>;
 
-pub const SYMBOL_BYTES: u64 = 24;
-const SECTION_HEADER_BYTES: usize = 64;
 const MAX_SECTIONS: u64 = 1024;
 /// The most that is copied out of one file.
 const MAX_COPIED_BYTES: u64 = 16 << 20;
 /// No real file is longer, and sums of offsets stay far from overflow.
 const MAX_OFFSET: u64 = 1 << 40;
 
+/// The size of a file's addresses, on which the layout of its tables depends.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Class {
+    Elf32,
+    #[default]
+    Elf64,
+}
+
+pub struct Symbol {
+    /// An offset in the table of strings.
+    pub name: u64,
+    pub address: u64,
+    pub bytes: u64,
+    pub is_function: bool,
+    is_defined: bool,
+}
+
+impl Class {
+    pub fn word_bytes(self) -> usize {
+        if self == Self::Elf32 { 4 } else { 8 }
+    }
+
+    pub fn symbol_bytes(self) -> usize {
+        8 + 2 * self.word_bytes()
+    }
+
+    /// The word that follows `bytes` of fields of fixed size, and then that many other words.
+    fn word(self, record: &[u8], bytes: usize, words: usize) -> u64 {
+        field(record, bytes + words * self.word_bytes(), self.word_bytes())
+    }
+
+    pub fn symbol(self, record: &[u8]) -> Symbol {
+        const FUNCTION: u64 = 2;
+        let (address_at, kind_at) = if self == Self::Elf32 { (4, 12) } else { (8, 4) };
+        let is_function = field(record, kind_at, 1) & 0xf == FUNCTION;
+        let thumb_bit = u64::from(is_function && self == Self::Elf32);
+        Symbol {
+            name: field(record, 0, 4),
+            address: self.word(record, address_at, 0) & !thumb_bit,
+            bytes: self.word(record, address_at, 1),
+            is_function,
+            is_defined: field(record, kind_at + 2, 2) != 0,
+        }
+    }
+}
+
 /// The offsets of the sections that unwinding needs. One that is absent is empty.
 #[derive(Clone, Default)]
 pub struct Sections {
+    pub class: Class,
     /// The addresses of `.text`, which has no bytes in a file that only describes code.
     pub code: Range<u64>,
     pub debug_frame: Range<u64>,
@@ -39,8 +84,8 @@ pub fn copy(read: Reader, range: &Range<u64>) -> Option<Vec<u8>> {
     read(range.start, &mut bytes).map(|()| bytes)
 }
 
-fn offsets(section: &[u8]) -> Option<Range<u64>> {
-    let (start, bytes) = (field(section, 24, 8), field(section, 32, 8));
+fn offsets(class: Class, section: &[u8]) -> Option<Range<u64>> {
+    let (start, bytes) = (class.word(section, 8, 2), class.word(section, 8, 3));
     (start | bytes < MAX_OFFSET).then(|| start..start + bytes)
 }
 
@@ -55,23 +100,29 @@ impl Sections {
         const NO_BITS: u64 = 8;
         const IS_COMPRESSED: u64 = 0x800;
         let header = copy(read, &(0..64))?;
-        let (start, count) = (field(&header, 40, 8), field(&header, 60, 2));
-        let is_sound = header.starts_with(b"\x7fELF\x02\x01") && count <= MAX_SECTIONS;
-        (is_sound && start < MAX_OFFSET).then_some(())?;
-        let mut found = Self::default();
+        let class = match header.first_chunk()? {
+            b"\x7fELF\x01\x01" => Class::Elf32,
+            b"\x7fELF\x02\x01" => Class::Elf64,
+            _ => return None,
+        };
+        let (count_at, header_bytes) = (36 + 3 * class.word_bytes(), 16 + 6 * class.word_bytes());
+        let (start, count) = (class.word(&header, 24, 2), field(&header, count_at, 2));
+        (count <= MAX_SECTIONS && start < MAX_OFFSET).then_some(())?;
+        let mut found = Self { class, ..Self::default() };
         if count == 0 {
             return Some(found);
         }
-        let table = copy(read, &(start..start + count * SECTION_HEADER_BYTES as u64))?;
-        let sections = table.chunks_exact(SECTION_HEADER_BYTES);
-        let names = copy(read, &offsets(sections.clone().nth(field(&header, 62, 2) as usize)?)?)?;
+        let table = copy(read, &(start..start + count * header_bytes as u64))?;
+        let sections = table.chunks_exact(header_bytes);
+        let names = sections.clone().nth(field(&header, count_at + 2, 2) as usize)?;
+        let names = copy(read, &offsets(class, names)?)?;
         for section in sections {
             let is = |name: &str| is_named(&names, field(section, 0, 4), name.as_bytes());
             if is(".text") {
-                let address = field(section, 16, 8);
-                found.code = address..address.checked_add(field(section, 32, 8))?;
+                let address = class.word(section, 8, 1);
+                found.code = address..address.checked_add(class.word(section, 8, 3))?;
             }
-            if field(section, 4, 4) == NO_BITS || field(section, 8, 8) & IS_COMPRESSED != 0 {
+            if field(section, 4, 4) == NO_BITS || class.word(section, 8, 0) & IS_COMPRESSED != 0 {
                 continue;
             }
             let wanted = &mut [
@@ -83,7 +134,7 @@ impl Sections {
                 (".dynstr", &mut found.dynstr),
             ];
             if let Some((_, range)) = wanted.iter_mut().find(|(name, _)| is(name)) {
-                **range = offsets(section)?;
+                **range = offsets(class, section)?;
             }
         }
         Some(found)
@@ -92,9 +143,8 @@ impl Sections {
     /// The address, as linked, of a symbol that the file exports.
     pub fn export(&self, read: Reader, name: &str) -> Option<u64> {
         let (symbols, strings) = (copy(read, &self.dynsym)?, copy(read, &self.dynstr)?);
-        let symbol = symbols.chunks_exact(SYMBOL_BYTES as usize).find(|symbol| {
-            is_named(&strings, field(symbol, 0, 4), name.as_bytes()) && field(symbol, 6, 2) != 0
-        })?;
-        Some(field(symbol, 8, 8))
+        let records = symbols.chunks_exact(self.class.symbol_bytes());
+        let is_wanted = |it: &Symbol| it.is_defined && is_named(&strings, it.name, name.as_bytes());
+        Some(records.map(|record| self.class.symbol(record)).find(is_wanted)?.address)
     }
 }

@@ -1,0 +1,129 @@
+//! The state of an interrupted thread.
+
+use core::ffi::{c_long, c_void};
+
+use super::guarded;
+use crate::sys;
+use crate::sys::signal_set::SignalSet;
+
+/// Bits of the status register: that the code is Thumb, and what is left of an `it` block.
+const THUMB: u32 = 1 << 5;
+const IF_THEN: u32 = 0x0600_fc00;
+
+/// Places among the registers.
+const SYSTEM_CALL: usize = 7;
+const SP: usize = 13;
+const PC: usize = 15;
+const STATUS: usize = 16;
+
+/// The calls that wait, and that the kernel starts again after a signal.
+const RESTARTED_CALLS: [c_long; 17] = [
+    libc::SYS_futex,
+    libc::SYS_read,
+    libc::SYS_readv,
+    libc::SYS_write,
+    libc::SYS_writev,
+    libc::SYS_ioctl,
+    libc::SYS_flock,
+    libc::SYS_fcntl64,
+    libc::SYS_accept,
+    libc::SYS_accept4,
+    libc::SYS_connect,
+    libc::SYS_recvfrom,
+    libc::SYS_recvmsg,
+    libc::SYS_sendto,
+    libc::SYS_sendmsg,
+    libc::SYS_wait4,
+    libc::SYS_waitid,
+];
+
+/// The start of the kernel's `ucontext`.
+#[repr(C)]
+pub struct Context {
+    flags: u32,
+    link: usize,
+    stack: libc::stack_t,
+    trap: [u32; 3],
+    registers: [u32; 17],
+    fault_address: u32,
+    /// The signals that the interrupted code had blocked.
+    pub blocked: SignalSet,
+}
+
+const _: () = assert!(core::mem::offset_of!(Context, blocked) == 104);
+
+impl Context {
+    /// # Safety
+    /// `raw` must be a running handler's third argument, with no other reference to it in use.
+    #[inline]
+    pub unsafe fn from_raw<'a>(raw: *mut c_void) -> &'a mut Self {
+        // SAFETY: the kernel's structure starts with these fields, at a multiple of 8.
+        unsafe { &mut *raw.cast() }
+    }
+
+    /// r0 to r15, which is the order of their DWARF numbers, and the status register.
+    #[inline]
+    pub(crate) fn registers(&self) -> [u64; 17] {
+        self.registers.map(u64::from)
+    }
+
+    /// How much of the alternate stack lies below `address`, if that is on it.
+    #[inline]
+    pub(crate) fn alternate_stack_below(&self, address: usize) -> Option<usize> {
+        let room = address.wrapping_sub(self.stack.ss_sp as usize);
+        (room < self.stack.ss_size).then_some(room)
+    }
+
+    /// Whether `svc 0` is that many instructions before the next. No register tells of a system
+    /// call, so ask this only once they look like one's. `None` if the code cannot be read.
+    #[cold]
+    fn is_system_call(&self, back: u32) -> Option<bool> {
+        let is_thumb = self.registers[STATUS] & THUMB != 0;
+        let address =
+            u64::from(self.registers[PC].wrapping_sub(back * if is_thumb { 2 } else { 4 }));
+        let word =
+            sys::is_readable(address & !7).then(|| guarded::guarded_load(address & !7))??;
+        let code = word >> ((address & 6) * 8);
+        Some(if is_thumb { code as u16 == 0xdf00 } else { code as u32 == 0xef00_0000 })
+    }
+
+    /// If the thread may just have unblocked signals: the address of the set that it passed.
+    /// The result has replaced the operation, so this holds for any change of the mask.
+    pub(crate) fn just_unblocked(&self) -> Option<u64> {
+        let [result, set, _, set_bytes, ..] = self.registers;
+        let matches = self.registers[SYSTEM_CALL] == libc::SYS_rt_sigprocmask as u32
+            && (result, set_bytes) == (0, size_of::<SignalSet>() as u32)
+            && set != 0
+            && self.is_system_call(1) != Some(false);
+        matches.then_some(set.into())
+    }
+
+    /// Whether a signal has ended a system call early, or made the kernel restart it. A thread
+    /// that was about to make a call that waits looks the same as the latter.
+    pub(crate) fn is_woken_from_syscall(&self) -> bool {
+        (self.registers[0] as i32 == -libc::EINTR && self.is_system_call(1) != Some(false))
+            || (RESTARTED_CALLS.contains(&(self.registers[SYSTEM_CALL] as c_long))
+                && self.is_system_call(0) == Some(true))
+    }
+
+    /// If the fault is a guarded load's, makes that load fail and returns true.
+    pub(crate) fn fail_guarded_load(&mut self) -> bool {
+        let load = guarded::load as *const () as u32 & !1;
+        let is_guarded = self.registers[PC] == load;
+        if is_guarded {
+            self.registers[PC] = load.wrapping_add(4);
+            self.registers[2] = 0;
+        }
+        is_guarded
+    }
+
+    /// Makes the thread go on as if the guarded call that stored `resume` had returned false.
+    pub(crate) fn abandon_guarded_call(&mut self, resume: u64) {
+        // The fault may be in code of the other encoding, and in the middle of an `it` block.
+        let function = guarded::abandon_call as *const () as u32;
+        self.registers[SP] = resume as u32;
+        self.registers[PC] = function & !1;
+        self.registers[STATUS] &= !(THUMB | IF_THEN);
+        self.registers[STATUS] |= (function & 1) * THUMB;
+    }
+}

@@ -1,0 +1,31 @@
+//! 32-bit Arm. The assembly here is valid both as Arm and as Thumb code.
+
+mod context;
+mod guarded;
+mod primitives;
+
+pub use context::Context;
+pub use guarded::{guarded_call, guarded_load};
+pub use primitives::{call_on_stack, syscall, thread_pointer};
+
+/// The architecture's name in a trace.
+pub const NAME: &str = "arm";
+/// The smallest unit in which memory is mapped and protected.
+pub const PAGE: u64 = 4096;
+/// An arm64 kernel may run the program.
+pub const LARGEST_PAGE: u64 = 64 << 10;
+/// How far below the stack pointer a function may keep data.
+pub const RED_ZONE: u64 = 0;
+/// What the vDSO calls `clock_gettime`.
+pub const VDSO_CLOCK: &[u8] = b"__vdso_clock_gettime\0";
+
+/// Pointers have no tags here, so this and the next two have nothing to do.
+#[inline]
+pub fn untagged(address: u64) -> u64 {
+    address
+}
+
+pub fn learn_processor() {}
+
+#[inline]
+pub fn suspend_tag_checks() {}

@@ -1,0 +1,179 @@
+//! Steps out of interrupted code on 32-bit Arm, where unwind tables cannot be taken at their word.
+
+use super::Memory;
+use super::cfi::{Registers, Row, Saved};
+use super::isa::Isa;
+use super::isa::arm::run_ahead::{Arrival, RunAhead};
+use super::isa::arm::{self, FRAME_POINTER, PROGRAM_COUNTER, STACK_POINTER};
+use super::rule::{Kind, Rule};
+use super::space::{Frame, Space};
+use super::walk::{End, Method, Walk};
+
+const ISA: Isa = Isa::Arm;
+
+/// The stack as running ahead has left it.
+struct OnPaper<'a>(&'a RunAhead, &'a mut dyn Memory);
+
+impl Memory for OnPaper<'_> {
+    fn aligned_word(&mut self, address: u64) -> Option<u64> {
+        self.1.aligned_word(address)
+    }
+
+    fn stack_word(&mut self, address: u64) -> Option<u64> {
+        // The other half may lie below the stack's copy. If it is needed, it is no return address.
+        let [low, high] = [0, 4].map(|at| self.0.slot(&mut self.1, address.wrapping_add(at)));
+        low.or(high).map(|_| high.unwrap_or(u64::MAX) << 32 | low.unwrap_or(0xffff_ffff))
+    }
+}
+
+impl<S: Space> Walk<'_, S> {
+    /// `rule` is that of the frame's own address.
+    #[inline(never)]
+    pub(super) fn leave_interrupted_arm(
+        &mut self,
+        frame: Frame,
+        rule: Rule,
+        method: Method,
+        word: &mut u64,
+    ) -> Result<Frame, End> {
+        // An interpreter's CFI is written by hand for every instruction, and names the bytecode.
+        let has_expression = |row: Row| {
+            row.cfa.expression.is_some()
+                || row.registers.iter().any(|saved| matches!(saved, Saved::IsExpression(_)))
+        };
+        if rule == Rule::GENERAL
+            && (ISA.is_signal_return(self.space, frame.pc)
+                || self.space.row_at(frame.pc).is_some_and(has_expression))
+        {
+            return self.follow_row(frame, rule, method, word);
+        }
+        let registers = self.registers_of(frame);
+        let caller = self.run_ahead(frame, &registers, method).or_else(|| {
+            // No return or call is near, so this is no epilogue. DWARF tells of the rest.
+            let row = self.space.row_at(frame.pc).filter(|row| !row.holds_only_at_calls)?;
+            let caller = row.apply(ISA, &mut self.space.as_memory(), &registers).ok()?;
+            self.is_plausible(frame, &caller).then_some(caller)
+        });
+        caller.map(|caller| self.track(caller, true)).ok_or(End::Broken)
+    }
+
+    fn run_ahead(&mut self, frame: Frame, first: &Registers, method: Method) -> Option<Registers> {
+        let link = first.get(14).ok();
+        // A call through a null pointer has faulted, and the host's handler is running.
+        if frame.pc == 0 {
+            let mut caller = *first;
+            caller.set(PROGRAM_COUNTER, link?);
+            return Some(caller).filter(|caller| self.is_plausible(frame, caller));
+        }
+        let mut ahead = RunAhead::from(&mut self.space.as_memory(), frame.pc, first);
+        let mut last_resort = None;
+        while let Some(arrival) = ahead.next(&mut self.space.as_memory()) {
+            let caller = match arrival {
+                Arrival::Caller(caller) if S::MAY_LACK_REGISTERS && link.is_none() => {
+                    self.with_lost_link(frame, caller)
+                }
+                Arrival::Caller(caller) => Some(caller),
+                Arrival::Call(address, callee) => self.leave_call(&ahead, address, &callee, method),
+                Arrival::Jump(address, caller) => {
+                    if self.space.rule_at(address) == Rule::IN_LINK_REGISTER {
+                        last_resort = last_resort.or(Some(caller));
+                    }
+                    None
+                }
+            };
+            if let Some(caller) = caller.filter(|caller| self.is_plausible(frame, caller)) {
+                return Some(caller);
+            }
+        }
+        last_resort.filter(|caller| self.is_plausible(frame, caller))
+    }
+
+    /// The caller of the function that makes the call at `address`.
+    fn leave_call(
+        &mut self,
+        ahead: &RunAhead,
+        address: u64,
+        callee: &Registers,
+        method: Method,
+    ) -> Option<Registers> {
+        let rule = self.space.rule_at(address);
+        let base = match rule.kind() {
+            Kind::NoCfi | Kind::Root => return None,
+            Kind::FromStackPointer if method == Method::CachedRules => STACK_POINTER,
+            Kind::FromFramePointer if method == Method::CachedRules => FRAME_POINTER,
+            _ => {
+                let row = self.space.row_at(address)?;
+                return row.apply(ISA, &mut OnPaper(ahead, self.space), callee).ok();
+            }
+        };
+        let sp = callee.get(base as u64).ok()?.wrapping_add(rule.cfa_offset());
+        let mut saved = |below| match below {
+            0 => None,
+            _ => ahead.slot(&mut self.space.as_memory(), sp.wrapping_sub(below)),
+        };
+        let pc = saved(rule.return_address_below_cfa())?;
+        let fp = match rule.frame_pointer_below_cfa() {
+            0 => callee.get(FRAME_POINTER as u64).ok(),
+            below => saved(below),
+        };
+        Some(Registers::of(
+            ISA,
+            Frame { pc, sp, fp: fp.unwrap_or(Frame::UNKNOWN), is_return: true },
+        ))
+    }
+
+    /// A thread's first function has 0 for its return address, and a handler has a trampoline.
+    fn is_plausible(&mut self, frame: Frame, caller: &Registers) -> bool {
+        let [Ok(pc), Ok(sp)] = [PROGRAM_COUNTER, STACK_POINTER].map(|it| caller.get(it as u64))
+        else {
+            return false;
+        };
+        let memory = &mut self.space.as_memory();
+        sp >= frame.sp
+            && (pc == 0
+                || arm::is_return_address(memory, pc)
+                || ISA.is_signal_return(memory, pc & !1))
+    }
+
+    /// The kernel does not tell a blocked thread's link register, and libc's system calls do not save
+    /// it. The caller left only its own return address, which names its function. That must hold a
+    /// call of the blocked code, and have a frame of just this size. In doubt the stack is cut.
+    fn with_lost_link(&mut self, leaf: Frame, mut caller: Registers) -> Option<Registers> {
+        /// How far the caller is searched: words of its frame, and then halfwords of its code.
+        const LONGEST_CALLER: u64 = 2048;
+        if caller.get(PROGRAM_COUNTER as u64).is_ok() {
+            return Some(caller);
+        }
+        let sp = caller.get(STACK_POINTER as u64).ok()?;
+        for slot in (0..LONGEST_CALLER).map(|words| sp.wrapping_add(words * 4)) {
+            let outer = ISA.stack_word(self.space, slot)?;
+            if !arm::is_return_address(self.space, outer) {
+                continue;
+            }
+            let Some(function) = self.callee_before(outer & !1) else { continue };
+            let start = function & !1;
+            for link in (2..LONGEST_CALLER).map(|halves| start.wrapping_add(halves * 2)) {
+                let callee = self.callee_before(link);
+                if !callee.is_some_and(|callee| arm::leads_straight_to(self.space, callee, leaf.pc))
+                {
+                    continue;
+                }
+                let Some(row) = self.space.row_at(link - 1).filter(|row| row.function <= start)
+                else {
+                    break;
+                };
+                let base = match row.cfa.register as usize {
+                    STACK_POINTER => Ok(sp),
+                    register => caller.get(register as u64),
+                };
+                if let (Ok(base), Saved::At(below_cfa)) = (base, row.return_address())
+                    && base.wrapping_add_signed(row.cfa.offset.wrapping_add(below_cfa)) == slot
+                {
+                    caller.set(PROGRAM_COUNTER, link | function & 1);
+                    return Some(caller);
+                }
+            }
+        }
+        None
+    }
+}
