@@ -1,4 +1,4 @@
-.PHONY: build java android dist demo demo-benchmark test test-install lint bench soak
+.PHONY: build java android dist demo demo-android demo-benchmark test test-install lint bench soak
 
 build:
 	@scripts/setup.sh
@@ -16,6 +16,10 @@ dist: java android
 demo: build
 	target/release/stackbeat record -o target/demo.sbt -- /usr/bin/python3 tests/workloads/busy.py
 	target/release/stackbeat report target/demo.sbt
+
+demo-android: java
+	@scripts/setup-art.sh --runtimes
+	android/art/demo/run.sh target/demo-android.sbt
 
 demo-benchmark: java
 	java -cp target/release/stackbeat.jar java/benchmark/TextBenchmarks.java target/benchmark

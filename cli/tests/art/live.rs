@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use crate::support::{Folder, Outcome};
 
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../android/art");
+pub const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../android/art");
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/art/programs");
 
 pub const VERSIONS: [u32; 2] = [11, 14];
@@ -92,8 +92,7 @@ impl Launch {
 
     /// The line of bash that [`run`](Self::run) runs, for an app that may fail or is to be killed.
     pub fn command(&self, folder: &Folder, main: &str) -> String {
-        // A first build takes longer than the deadline of a run.
-        script("runtime.sh", &[&self.version.to_string()]);
+        build_runtime(self.version);
         // The app may run as another user.
         std::fs::set_permissions(folder.path(""), Permissions::from_mode(0o777)).unwrap();
         let options = self.options.join("' '");
@@ -105,6 +104,11 @@ impl fmt::Display for Launch {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.options.join(" "))
     }
+}
+
+/// A first build takes longer than the deadline of a run, so it comes before.
+pub fn build_runtime(version: u32) {
+    script("runtime.sh", &[&version.to_string()]);
 }
 
 /// Returns the path that the script prints.

@@ -6,6 +6,8 @@
 mod support;
 
 mod adopting;
+mod benchmark;
+mod demo;
 mod live;
 mod stand_in;
 mod threads;
