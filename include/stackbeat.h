@@ -101,7 +101,7 @@ typedef struct stackbeat_config {
   uint8_t wall_mode;
   // Must be zero.
   uint8_t reserved[2];
-  // The most that is copied of one stack, from 1 KiB to 1 MiB. Default 64 KiB.
+  // The most that is copied of one stack, from 1 KiB to 1 MiB. Default 1 MiB.
   uint32_t copy_bytes;
 } stackbeat_config;
 

@@ -59,7 +59,7 @@ pub struct stackbeat_config {
     pub wall_mode: u8,
     /// Must be zero.
     pub reserved: [u8; 2],
-    /// The most that is copied of one stack, from 1 KiB to 1 MiB. Default 64 KiB.
+    /// The most that is copied of one stack, from 1 KiB to 1 MiB. Default 1 MiB.
     pub copy_bytes: u32,
 }
 
@@ -80,7 +80,7 @@ const DEFAULTS: stackbeat_config = stackbeat_config {
     lend_logger_thread: false,
     wall_mode: STACKBEAT_WALL_QUIET,
     reserved: [0; 2],
-    copy_bytes: 64 << 10,
+    copy_bytes: 1 << 20,
 };
 
 /// The size in the first release.

@@ -8,6 +8,7 @@ pub mod catalog;
 pub mod pace;
 pub mod payload;
 pub mod settings;
+pub mod urgency;
 pub mod watch;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -23,6 +24,7 @@ use catalog::Catalog;
 use pace::Pace;
 use payload::{Header, JumpBuffer, Notice, Payload};
 use settings::{MAX_DEPTH, MAX_SLOTS, Settings};
+use urgency::Urgency;
 use watch::Watches;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"SBchan01");
@@ -32,6 +34,10 @@ const MIN_WORDS: usize = 8;
 /// Processes whose ids are this far apart share a place in the list of readable ones.
 const READABLE_PLACES: usize = 4096;
 const MAX_TEXT_BYTES: usize = 1 << 20;
+/// A slot's room for a copy holds nearly any stack. A deeper one goes on in further slots.
+const USUAL_COPY_BYTES: usize = 64 << 10;
+/// Slots have more room if the pool could otherwise not hold this many of the longest copies.
+const FEWEST_LONG_COPIES: usize = 16;
 
 /// The size of the pool, and of each slot.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +46,7 @@ pub struct Geometry {
     pub slots: usize,
     pub depth: usize,
     pub text_bytes: usize,
-    /// How much of a stack is copied.
+    /// The most that is copied of one stack.
     pub copy_bytes: usize,
 }
 
@@ -55,7 +61,9 @@ impl Geometry {
     }
 
     fn copy_words(&self) -> usize {
-        if self.copy_bytes == 0 { 0 } else { PREFIX_WORDS + self.copy_bytes / 8 }
+        let share = self.copy_bytes * FEWEST_LONG_COPIES / self.slots.max(1);
+        let room = share.max(USUAL_COPY_BYTES).min(self.copy_bytes);
+        if room == 0 { 0 } else { PREFIX_WORDS + room / 8 }
     }
 
     /// The copies lie after all slots, and cost nothing unless they are used.
@@ -94,6 +102,7 @@ struct Shared {
     last_process: AtomicU32,
     last_thread: AtomicU64,
     pace: Pace,
+    urgency: Urgency,
     losses: [AtomicU64; Loss::ALL.len()],
     states: [AtomicU64; MAX_SLOTS],
     /// The ids of the processes whose memory the recorder has opened.
@@ -164,6 +173,11 @@ impl Channel {
     #[inline]
     pub(crate) fn depth(&self) -> usize {
         self.geometry.depth
+    }
+
+    #[inline]
+    pub(crate) fn copy_bytes(&self) -> usize {
+        self.geometry.copy_bytes
     }
 
     #[inline]
@@ -252,6 +266,11 @@ impl Channel {
         if self.slots().post_if_needed() {
             self.wake();
         }
+    }
+
+    #[inline]
+    pub(crate) fn urgency(&self) -> &Urgency {
+        &self.shared().urgency
     }
 
     pub fn wake_logger(&self) {

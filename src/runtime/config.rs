@@ -63,7 +63,7 @@ impl Default for Builder {
             settings,
             depth: 512,
             slots: 256,
-            copy_bytes: 64 << 10,
+            copy_bytes: MAX_COPY_BYTES,
             detect_interval: Duration::from_millis(100),
             discover_threads: false,
             lend_logger_thread: false,
@@ -118,7 +118,7 @@ impl Builder {
             .flag(Settings::COPY, unwind == Unwind::Copy)
     }
 
-    /// The most that is copied of one stack, from 1 KiB to 1 MiB. The default is 64 KiB.
+    /// The most that is copied of one stack, from 1 KiB to 1 MiB. The default is 1 MiB.
     pub fn copy_bytes(self, copy_bytes: usize) -> Self {
         Self { copy_bytes, ..self }
     }

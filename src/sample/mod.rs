@@ -7,7 +7,9 @@ pub mod tracer;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use stackbeat_format::{Clock, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER, ThreadState};
+use stackbeat_format::{
+    ART_TRACER, Clock, Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER, ThreadState,
+};
 
 use crate::arch::Context;
 use crate::channel::payload::{Header, JavaFrame, Purpose, StateCode};
@@ -84,7 +86,11 @@ pub fn take(sampler: &Sampler, sample: &Sample) {
         }
         Some((claim, outcome, _)) => {
             claim.publish(outcome);
-            sampler.channel.wake_logger_if_needed();
+            match settings.traces(ART_TRACER) && sampler.channel.urgency().holds_at(sample.time_ns)
+            {
+                true => sampler.channel.wake_logger(),
+                false => sampler.channel.wake_logger_if_needed(),
+            }
         }
         None => {}
     }
@@ -121,10 +127,7 @@ fn trace<'a>(
         _ => settings.copies() && channel.is_readable(header.process),
     };
     let outcome = if header.tracer == NATIVE_TRACER && copies {
-        // SAFETY: the slot is ours.
-        let room = unsafe { channel.copy(claim.index()) };
-        let count = stack_copy::take(sample.context, &sample.thread.stack, room);
-        payload.header.copied_words = count as u32;
+        stack_copy::take(channel, (&claim, payload.header), sample.context, &sample.thread.stack);
         Some(Outcome::Empty)
     } else if header.tracer == NATIVE_TRACER {
         let (mut count, outcome) =

@@ -1,6 +1,11 @@
 //! Copies an interrupted thread's registers and the live part of its stack, to be unwound elsewhere.
 
+use stackbeat_format::Outcome;
+
 use crate::arch::{self, Context};
+use crate::channel::Channel;
+use crate::channel::payload::Header;
+use crate::slots::{Claim, Owner};
 use crate::unwind::isa::{Isa, REGISTER_COUNT};
 use crate::unwind::{KnownStack, Memory, OwnMemory, loader};
 
@@ -13,11 +18,18 @@ pub const PREFIX_WORDS: usize = REGISTER_COUNT + 1;
 /// The entry point's frame can reach a little past the first stack pointer.
 const ENTRY_FRAME_BYTES: u64 = 64;
 
-/// Returns how much of `room` it filled.
+/// Copies into the slot, and what does not fit into further ones, which it links in after it.
 #[inline(never)]
-pub fn take(context: &Context, known: &KnownStack, room: &mut [u64]) -> usize {
+pub fn take(
+    channel: &Channel,
+    (claim, header): (&Claim, &mut Header),
+    context: &Context,
+    known: &KnownStack,
+) {
+    // SAFETY: the claim makes the slot ours, and nothing else refers to its room.
+    let room = unsafe { channel.copy(claim.index()) };
     let Some(([saved @ .., first], stack)) = room.split_first_chunk_mut::<PREFIX_WORDS>() else {
-        return 0;
+        return;
     };
     let registers = context.registers();
     saved.iter_mut().zip(registers).for_each(|(to, from)| *to = from);
@@ -30,11 +42,30 @@ pub fn take(context: &Context, known: &KnownStack, room: &mut [u64]) -> usize {
     // In an epilogue, the CFI still points at registers that have been popped.
     let below = sp.wrapping_sub(arch::RED_ZONE);
     *first = if memory.stack_word(below).is_some() { below } else { sp };
-    let words = (*first..top).step_by(8).map_while(|address| memory.stack_word(address));
-    let count = stack.iter_mut().zip(words).map(|(to, from)| *to = from).count();
+    let end = top.min(first.wrapping_add(channel.copy_bytes() as u64));
+    let mut next = *first;
+    let mut fill = |room: &mut [u64]| {
+        let words = (next..end).step_by(8).map_while(|address| memory.stack_word(address));
+        let count = room.iter_mut().zip(words).map(|(to, from)| *to = from).count();
+        next = next.wrapping_add(8 * count as u64);
+        (count as u32, count == room.len() && next < end)
+    };
+    let (count, mut has_more) = fill(stack);
+    header.copied_words = PREFIX_WORDS as u32 + count;
+
+    let mut last = header;
+    while has_more && let Some((more, payload)) = channel.claim(Owner::new(last.process, last.tid))
+    {
+        // SAFETY: likewise.
+        let (copied_words, is_unfinished) = fill(unsafe { channel.copy(more.index()) });
+        *payload.header = Header { copied_words, ..*last };
+        last.next = more.index() as u32 + 1;
+        // The logger comes to it only through the first slot, which is published later.
+        more.hold(Outcome::Empty);
+        (last, has_more) = (payload.header, is_unfinished);
+    }
     // Past the top lies memory that may be unmapped while the thread lives.
-    if top.wrapping_sub(*first) / 8 == count as u64 {
+    if top.wrapping_sub(next) < 8 {
         memory.remember(known);
     }
-    PREFIX_WORDS + count
 }

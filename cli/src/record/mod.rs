@@ -80,7 +80,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "quiet")]
     wall: Wall,
     /// With `--unwind copy`: the most that is copied of one stack, from 1024 to 1048576
-    #[arg(long, value_name = "BYTES", default_value_t = 64 << 10)]
+    #[arg(long, value_name = "BYTES", default_value_t = MAX_COPY_BYTES)]
     copy_bytes: usize,
     /// Sample CPU time in user mode with perf events, which can fire between ticks, where allowed
     #[arg(long)]

@@ -34,6 +34,17 @@ impl App {
         Self(script("app.sh", sources).into())
     }
 
+    /// Adds the other app's own code as a further dex file. The result lives in the folder.
+    pub fn with_dex_of(&self, other: &Self, folder: &Folder) -> Self {
+        let (ours, theirs) = (self.jar(), other.jar());
+        folder.run(&format!(
+            "unzip -p '{}' classes.dex >classes3.dex; cp '{}' app.jar; zip -q app.jar classes3.dex",
+            theirs.display(),
+            ours.display()
+        ));
+        Self(folder.path(""))
+    }
+
     /// For a class loader of the test's own.
     pub fn jar(&self) -> PathBuf {
         self.0.join("app.jar")

@@ -1,11 +1,10 @@
-//! The ART tracer, through the C API, in a process that has what ART has and with the real
-//! `libart.so`. `scripts/setup-art.sh` installs what they need.
+//! What no live ART here can show: the lists of Android 10, and lists that are torn or damaged. A
+//! process stands in that has what ART publishes for debuggers, and no stack maps.
 
 use std::sync::LazyLock;
 
-use crate::support::{Folder, assert_holds, weight_of};
+use crate::support::{Folder, weight_of};
 
-const REAL_ART: &str = "/usr/lib/x86_64-linux-gnu/android/libart.so.0";
 /// The stand-in's native frames, and the Java frames between those and its JIT code.
 const OUTER: &str = "run_app;plain_entry;plain_inner";
 const JAVA: &str = "com.example.Feed.load;com.example.Screen$Row.draw;com.example.Feed.parse";
@@ -95,18 +94,10 @@ fn whole_stack() -> String {
 }
 
 #[test]
-fn compiled_interpreted_and_jit_frames_form_one_stack() {
-    let app = App::new();
-    for version in [1, 2] {
-        let run = app.stand_in(version, "steady");
-        run.shows(&[&whole_stack()]).is_whole();
-        run.check(run.unreadable == 0, "nothing is damaged");
-        let lines = app.folder.run("stackbeat report trace.sbt --format callgrind").stdout;
-        assert_holds(&lines, "com/example/Feed.java");
-        for (method, line) in [("load", 12), ("parse", 47)] {
-            assert_holds(&lines, &format!("com.example.Feed.{method}\ncalls=1 {line}\n"));
-        }
-    }
+fn the_older_kind_of_list_gives_one_stack_too() {
+    let run = App::new().stand_in(1, "steady");
+    run.shows(&[&whole_stack()]).is_whole();
+    run.check(run.unreadable == 0, "nothing is damaged");
 }
 
 #[test]
@@ -159,37 +150,4 @@ fn damage_costs_a_frame_its_name_and_is_counted() {
     run.shows(&["[truncated];base.odex+0x"])
         .has(&["Feed.parse;com.example.Hot.sum"])
         .counts_damage();
-}
-
-#[test]
-fn the_real_libart_lists_a_dex_file_and_tells_its_dex_pc() {
-    let app = App::new();
-    // The entry has no symbol. It is the one function whose CFI has the dex pc in rbx.
-    let entry = app.folder.run(&format!(
-        "readelf --debug-dump=frames {REAL_ART} |
-         awk -F '[=.]' '/ FDE / {{ start = $3 }} /const4u: 827868484.*rbx/ {{ print start }}'"
-    ));
-    let (entry, call) = (entry.stdout.trim(), &app.calls[1]);
-    let needed = "/usr/lib/x86_64-linux-gnu/android/lib{base,log,backtrace,ziparchive,sigchain,\
-                  nativebridge,nativeloader}.so.0 libz.so.1 liblz4.so.1";
-    let run = app.run(&format!("./real_art {REAL_ART} {entry} {call} {needed}"));
-    run.shows(&[";main;com.example.Feed.parse;body;spin"]).is_whole();
-    run.check(run.unreadable == 0, "nothing is damaged");
-}
-
-/// It needs `make java` first.
-#[test]
-fn tracer_java_chooses_it_where_arts_lists_have_a_known_version() {
-    let folder = Folder::new();
-    let jar = r#"export CLASSPATH="$(dirname "$(command -v stackbeat)")/stackbeat.jar:.""#;
-    folder.run(&format!(
-        r#"{jar}; javac -Xlint:all -Werror -d . "$TESTS/art/programs/Choice.java"
-           cc -shared -fPIC "$TESTS/art/programs/runtime.c" -o libart.so
-           mkdir later; sed s/Android2/Android3/g libart.so >later/libart.so"#
-    ));
-    for (library, unwind) in [("./libart.so", "copy"), ("later/libart.so", "auto")] {
-        folder.run(&format!("{jar}; LD_PRELOAD={library} java Choice"));
-        let trace = stackbeat_format::read::Trace::read(&*folder.read("trace.sbt")).unwrap();
-        assert_eq!(trace.session.unwind, unwind, "with {library}");
-    }
 }

@@ -34,7 +34,6 @@ __attribute__((constructor)) static void start(void) {
     config.wall_clock = true;
     config.wall_mode = STACKBEAT_WALL_TIMERS;
     if (getenv("COPIES")) config.unwind = STACKBEAT_UNWIND_COPY;
-    config.copy_bytes = 128 << 10; /* One frame of Python's start-up is larger than the default. */
     config.signal = SIGURG;
     if (stackbeat_start(&config)) abort();
 }

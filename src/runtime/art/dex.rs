@@ -1,5 +1,5 @@
-//! Names the method and line of a bytecode address, from a dex file where the runtime has mapped it:
-//! in an APK, a vdex file or anonymous memory.
+//! Names a method and its line, from a dex file where the runtime has mapped it: in an APK, a vdex
+//! file or anonymous memory. An interpreter gives the address of bytecode, and compiled code an index.
 
 use std::ops::Range;
 
@@ -41,6 +41,17 @@ pub struct Dex {
     is_compact: bool,
     /// Sorted. Each is a code item's offset, above the 16-bit indices of its class and method.
     index: Vec<u64>,
+    /// Sorted. Each is the index of a class's type, above the 16-bit index of its definition.
+    classes: Vec<u64>,
+}
+
+/// A method at one of its instructions.
+pub struct Running {
+    pub method: Method,
+    /// How many registers its bytecode has, where that is plain to read.
+    pub registers: Option<u32>,
+    /// The class and name of the method that the instruction calls.
+    pub calls: Option<Method>,
 }
 
 #[inline(never)]
@@ -69,11 +80,12 @@ impl Dex {
             _ => return None,
         };
         let is_compact = magic[0] == b'c';
-        Some(Self { header, tables, data: data..data + bytes, is_compact, index: Vec::new() })
+        let (index, classes) = Default::default();
+        Some(Self { header, tables, data: data..data + bytes, is_compact, index, classes })
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.index.capacity() * 8
+        (self.index.capacity() + self.classes.capacity()) * 8
     }
 
     /// Lists the methods, unless that is done. `None` if the file is damaged.
@@ -81,31 +93,119 @@ impl Dex {
         if !self.index.is_empty() {
             return Some(());
         }
-        let mut index = Vec::new();
-        let mut members = 0;
-        for class in 0..self.length(memory, header::CLASSES).filter(|&n| n <= MAX_ITEMS)? {
-            let definition = self.item(memory, header::CLASSES, class, 32)?;
-            let offset = number(memory, definition + 24, 4)?;
-            if offset == 0 {
-                continue;
-            }
-            let cursor = &mut Cursor::new(memory, self.in_data(offset)?);
-            let fields = uleb(cursor)? + uleb(cursor)?;
-            let (direct, others) = (uleb(cursor)?, uleb(cursor)?);
-            members += fields + direct + others;
-            (members <= 2 * MAX_ITEMS).then_some(())?;
-            (0..2 * fields).try_for_each(|_| uleb(cursor).map(drop))?;
-            let mut method = 0;
-            for position in 0..direct + others {
-                // Each of the two lists holds differences.
-                method = uleb(cursor)? + if position == direct { 0 } else { method };
-                let (_access, code) = (uleb(cursor)?, uleb(cursor)?);
-                if code != 0 && method < MAX_ITEMS {
+        let (mut index, mut members) = (Vec::new(), 0);
+        for class in 0..self.class_count(memory)? {
+            members += self.visit_methods(memory, class, &mut |method, code| {
+                if code != 0 {
                     index.push(code << 32 | class << 16 | method);
                 }
-            }
+            })?;
+            (members <= 2 * MAX_ITEMS).then_some(())?;
         }
         self.index = sorted(index);
+        Some(())
+    }
+
+    fn class_count(&self, memory: &mut impl Memory) -> Option<u64> {
+        self.length(memory, header::CLASSES).filter(|&count| count <= MAX_ITEMS)
+    }
+
+    /// Gives each method's index and the offset of its code, or 0. Returns the number of members.
+    fn visit_methods(
+        &self,
+        memory: &mut impl Memory,
+        class: u64,
+        visit: &mut dyn FnMut(u64, u64),
+    ) -> Option<u64> {
+        let definition = self.item(memory, header::CLASSES, class, 32)?;
+        let offset = number(memory, definition + 24, 4)?;
+        if offset == 0 {
+            return Some(0);
+        }
+        let cursor = &mut Cursor::new(memory, self.in_data(offset)?);
+        let fields = uleb(cursor)? + uleb(cursor)?;
+        let (direct, others) = (uleb(cursor)?, uleb(cursor)?);
+        let members = Some(fields + direct + others).filter(|&count| count <= 2 * MAX_ITEMS)?;
+        (0..2 * fields).try_for_each(|_| uleb(cursor).map(drop))?;
+        let mut method = 0;
+        for position in 0..direct + others {
+            // Each of the two lists holds differences.
+            method = uleb(cursor)? + if position == direct { 0 } else { method };
+            let (_access, code) = (uleb(cursor)?, uleb(cursor)?);
+            if method < MAX_ITEMS {
+                visit(method, code);
+            }
+        }
+        Some(members)
+    }
+
+    /// The index of the definition of the method's class, if that is in this file.
+    fn class_of(&mut self, memory: &mut impl Memory, method: u64) -> Option<u64> {
+        if self.classes.is_empty() {
+            let keys = (0..self.class_count(memory)?).map(|class| {
+                let definition = self.item(memory, header::CLASSES, class, 32)?;
+                Some(number(memory, definition, 4)? << 16 | class)
+            });
+            self.classes = sorted(keys.collect::<Option<_>>()?);
+        }
+        let id = self.item(memory, header::METHODS, method, 8)?;
+        let owner = number(memory, id, 2)?;
+        let key = self.classes.get(self.classes.partition_point(|key| key >> 16 < owner))?;
+        (key >> 16 == owner).then_some(key & 0xffff)
+    }
+
+    /// `None` if the file does not define that method, or the method has no such instruction.
+    pub fn running(
+        &mut self,
+        memory: &mut impl Memory,
+        index: u32,
+        dex_pc: Option<u32>,
+    ) -> Option<Running> {
+        const HAS_MORE_REGISTERS: u64 = 3;
+        let (index, mut found) = (u64::from(index), None);
+        let class = self.class_of(memory, index)?;
+        self.visit_methods(memory, class, &mut |method, code| {
+            found = found.or((method == index).then_some(code));
+        })?;
+        let (code, mut method) = (found?, self.describe(memory, class, index)?);
+        if code == 0 {
+            return dex_pc.is_none().then_some(Running { method, registers: None, calls: None });
+        }
+        let (item, mut calls) = (self.in_data(code)?, None);
+        let (sizes, flags) = (number(memory, item, 2)?, number(memory, item + 2, 2)?);
+        let registers = match self.is_compact {
+            true => (flags & HAS_MORE_REGISTERS == 0).then_some((sizes >> 12) + (sizes >> 8 & 0xf)),
+            false => Some(sizes),
+        };
+        if let Some(unit) = dex_pc.map(u64::from) {
+            let bytecode = self.bytecode(memory, item)?;
+            let instruction = Some(bytecode.start + 2 * unit).filter(|at| bytecode.contains(at))?;
+            self.add_line(memory, &mut method, (code, index), unit)?;
+            // The five kinds of `invoke`, each also with a range of registers.
+            if let 0x6e..=0x72 | 0x74..=0x78 = memory.byte(instruction)? {
+                let callee = number(memory, instruction + 2, 2)?;
+                calls = self.name(memory, callee);
+            }
+        }
+        Some(Running { method, registers: registers.map(|count| count as u32), calls })
+    }
+
+    /// `code` is the offset of the method's code item, and `index` the method's.
+    fn add_line(
+        &self,
+        memory: &mut impl Memory,
+        method: &mut Method,
+        (code, index): (u64, u64),
+        unit: u64,
+    ) -> Option<()> {
+        let program = self.line_program(memory, code, index)?;
+        if program != 0 {
+            method.line = line_at(Cursor::new(memory, self.in_data(program)?), unit)?;
+        }
+        // ART's own stack traces do this, and R8's mappings count on it.
+        if method.line == 0 {
+            (method.line, method.file) = (unit as u32, Vec::new());
+        }
         Some(())
     }
 
@@ -115,6 +215,7 @@ impl Dex {
         &self,
         memory: &mut impl Memory,
         pc: u64,
+        tells_line: bool,
         found: &mut Option<Method>,
     ) -> Option<()> {
         let offset = pc.checked_sub(self.data.start)?;
@@ -126,17 +227,9 @@ impl Dex {
         }
         for key in earlier.iter().rev().take_while(|&key| key >> 32 == code) {
             let mut method = self.describe(memory, key >> 16 & 0xffff, key & 0xffff)?;
-            // The switch interpreter always reports a method's start, which says nothing of the line.
-            if pc > bytecode.start {
-                let program = self.line_program(memory, code, key & 0xffff)?;
+            if tells_line {
                 let unit = (pc - bytecode.start) / 2;
-                if program != 0 {
-                    method.line = line_at(Cursor::new(memory, self.in_data(program)?), unit)?;
-                }
-                // ART's own stack traces do this, and R8's mappings count on it.
-                if method.line == 0 {
-                    (method.line, method.file) = (unit as u32, Vec::new());
-                }
+                self.add_line(memory, &mut method, (code, key & 0xffff), unit)?;
             }
             Method::merge(found, method);
         }
@@ -170,20 +263,24 @@ impl Dex {
         Some(start..start + 2 * units).filter(|range| range.end <= self.data.end)
     }
 
-    fn describe(&self, memory: &mut impl Memory, class: u64, method: u64) -> Option<Method> {
+    /// The class and name of any method that the file refers to. An array's class has no name here.
+    fn name(&self, memory: &mut impl Memory, method: u64) -> Option<Method> {
         let id = self.item(memory, header::METHODS, method, 8)?;
         let (owner, name) = (number(memory, id, 2)?, number(memory, id + 4, 4)?);
         let owner = self.item(memory, header::TYPES, owner, 4)?;
         let descriptor = number(memory, owner, 4)?;
-        let mut descriptor = self.string(memory, descriptor)?;
-        (descriptor.pop()? == b';' && descriptor.first() == Some(&b'L')).then_some(())?;
-        descriptor.remove(0);
+        let descriptor = self.string(memory, descriptor)?;
+        let class = descriptor.strip_prefix(b"L")?.strip_suffix(b";")?.into();
+        Some(Method { class, name: self.string(memory, name)?, ..Method::default() })
+    }
+
+    fn describe(&self, memory: &mut impl Memory, class: u64, method: u64) -> Option<Method> {
         let definition = self.item(memory, header::CLASSES, class, 32)?;
         let file = match number(memory, definition + 16, 4)? {
             NO_INDEX => Vec::new(),
             file => self.string(memory, file)?,
         };
-        Some(Method { class: descriptor, name: self.string(memory, name)?, file, line: 0 })
+        Some(Method { file, ..self.name(memory, method)? })
     }
 
     #[inline(never)]

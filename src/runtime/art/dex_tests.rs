@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use super::Method;
-use super::dex::Dex;
+use super::dex::{Dex, Running};
 use crate::runtime::outside::tables::elf::field;
 use crate::runtime::outside::tables::tests::{output_of, random_numbers};
 use crate::runtime::outside::tables::xz::Contents;
@@ -131,7 +131,7 @@ fn compacted(dex: &[u8]) -> Vec<u8> {
 fn name(memory: &mut Contents, dex: &mut Dex, pc: u64) -> Option<Method> {
     let mut found = None;
     dex.prepare(memory)?;
-    dex.find(memory, pc, &mut found)?;
+    dex.find(memory, pc, true, &mut found)?;
     found
 }
 
@@ -143,14 +143,24 @@ fn agrees_with_dexdump(dumped: &[Dumped], file: &[u8], header: u64, first_byteco
     for Dumped { method, code, units, lines } in dumped {
         let start = ADDRESS + *code as u64 + first_bytecode;
         assert_eq!(name(memory, dex, start - 2), None, "a code item's header is no bytecode");
+        let is_this =
+            |it: Running| (&it.method.class, &it.method.name) == (&method.class, &method.name);
+        let index = (0..36).find(|&index| dex.running(memory, index, None).is_some_and(is_this));
+        let index = index.expect("the method has an index");
+        assert!(dex.running(memory, index, Some(1 << 20)).is_none(), "no method is that long");
         for &unit in units {
             let (line, file) = match lines.iter().rfind(|line| line.0 <= unit) {
-                _ if unit == 0 => (0, method.file.clone()),
                 Some(&(_, line)) => (line, method.file.clone()),
                 None => (unit as u32, Vec::new()),
             };
             let expected =
                 Method { class: method.class.clone(), name: method.name.clone(), file, line };
+            let running = dex.running(memory, index, Some(unit as u32)).unwrap();
+            assert_eq!(
+                (&running.method, running.registers),
+                (&expected, Some(3)),
+                "at unit {unit}"
+            );
             assert_eq!(name(memory, dex, start + 2 * unit), Some(expected), "at unit {unit}");
         }
     }

@@ -11,6 +11,7 @@ use crate::unwind::Memory;
 
 /// The zygote adds to the list without touching this process's seqlock.
 const REREAD_AFTER_NS: u64 = 500_000_000;
+const MAX_RETIRED: usize = 16;
 
 pub enum File {
     Damaged,
@@ -31,10 +32,14 @@ pub struct List {
     pub descriptor: Descriptor,
     /// Empty while the list cannot be read.
     pub files: Vec<Listed>,
+    /// The last few that had been read when they left the list, the oldest first.
+    retired: Vec<Listed>,
     /// Holds all that any file has ever covered.
     pub span: Range<u64>,
     /// The list could not be read, or what some entry covers.
     pub is_damaged: bool,
+    /// How often entries have come or gone.
+    pub changes: u64,
     /// The state in which the list is just `files`.
     state: Option<State>,
     checked_ns: u64,
@@ -87,6 +92,7 @@ impl List {
             let listed = match old.iter().rposition(|listed| listed.entry == *entry) {
                 Some(place) => old.remove(place),
                 None => {
+                    self.changes += 1;
                     let (covers, file) = inspect(target, entry).unwrap_or((0..0, File::Damaged));
                     Listed { entry: *entry, covers, file }
                 }
@@ -100,6 +106,21 @@ impl List {
             }
             self.files.push(listed);
         }
+        self.changes += old.len() as u64;
+        self.retired.extend(old.into_iter().filter(|listed| matches!(listed.file, File::Code(_))));
+        self.retired.drain(..self.retired.len().saturating_sub(MAX_RETIRED));
+    }
+
+    /// The name that the code at the address had, by an entry from before that time.
+    pub fn retired_symbol(&mut self, address: u64, time_ns: u64) -> Option<Vec<u8>> {
+        let is_candidate =
+            |it: &&mut Listed| it.entry.time_ns <= time_ns && it.covers.contains(&address);
+        self.retired.iter_mut().rev().filter(is_candidate).find_map(|listed| {
+            match &mut listed.file {
+                File::Code(info) => info.symbol(address).ok()?,
+                _ => None,
+            }
+        })
     }
 
     /// Whether what has been read of the entry's file holds. If not, the next update looks again.
@@ -119,12 +140,12 @@ impl List {
             File::Dex(dex) => dex.held_bytes(),
             _ => 0,
         };
-        self.files.iter().map(held).sum()
+        self.files.iter().chain(&self.retired).map(held).sum()
     }
 
     /// Drops all that can be read again.
     #[inline(never)]
     pub fn release(&mut self) {
-        (self.files, self.checked_ns, self.state) = (Vec::new(), 0, None);
+        (self.files, self.retired, self.checked_ns, self.state) = Default::default();
     }
 }

@@ -3,6 +3,9 @@
 use crate::channel::Channel;
 use crate::channel::payload::JavaFrame;
 
+/// How ART marks the symbol of code that several methods share.
+const SHARED_CODE: &[u8] = b"[DEDUPED]";
+
 #[derive(Default)]
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct Method {
@@ -14,9 +17,18 @@ pub struct Method {
 }
 
 impl Method {
+    /// Stands for a method that is known to be there, and not by name.
+    pub fn unnamed() -> Self {
+        Self { name: b"[unnamed Java method]".into(), ..Self::default() }
+    }
+
     /// A symbol is `a.B.c`, with full debug information `void a.B.c(int)`, or the name of a stub.
     #[inline(never)]
     pub fn from_symbol(mut symbol: &[u8]) -> Self {
+        // Older releases keep the name of whichever method came first. Newer ones begin with the mark.
+        if symbol.ends_with(SHARED_CODE) {
+            symbol = SHARED_CODE;
+        }
         if let Some(parenthesis) = symbol.iter().position(|&byte| byte == b'(') {
             let after_type = symbol[..parenthesis].iter().rposition(|&byte| byte == b' ');
             symbol = &symbol[after_type.map_or(0, |space| space + 1)..parenthesis];

@@ -1,29 +1,50 @@
 //! The ART tracer's view of Android's runtime: its JIT code and its dex files.
 //!
-//! It uses only what ART publishes for debuggers. `descriptor` reads the two lists, `list` keeps our
-//! copies of them, and `dex` names bytecode. `outside::tables` turns all that into frames.
+//! `descriptor` reads the two lists that ART publishes for debuggers, `list` keeps our copies of them,
+//! and `dex` names bytecode. `compiled` reads a frame of machine code through ART's stack maps, on the
+//! releases that `version` knows. `outside::tables` asks for all this, and `stack` puts it together.
 
+mod art_method;
+mod bit_table;
+mod code_info;
+#[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
+mod code_info_tests;
+mod compiled;
 mod descriptor;
 mod dex;
 #[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
 mod dex_tests;
+mod inlining;
 mod list;
 mod method;
+mod position;
+mod quick_frame;
+pub mod stack;
+mod version;
 
 use std::ops::Range;
 
+use super::outside::ThreadImage;
 use super::outside::live::ThisProcess;
 use super::outside::maps::Region;
 use super::outside::tables::debug_info::{Damaged, DebugInfo};
 use super::outside::tables::elf::{Reader, Sections};
 use super::outside::tables::files;
 use super::outside::target::Target;
+use crate::channel::Channel;
+use crate::sys::clock::now_ns;
 use crate::unwind::isa::Isa;
+use crate::unwind::space::Frame;
 use crate::unwind::{Image, Memory};
+use compiled::CompiledFrames;
+pub use compiled::{CompiledFrame, Origin};
 use descriptor::{Descriptor, Entry};
 use dex::Dex;
+use inlining::DexFiles;
 use list::{File, List};
 pub use method::Method;
+pub use quick_frame::invoke_stub_exit;
+use version::OatVersion;
 
 const SEARCH_AGAIN_AFTER_NS: u64 = 500_000_000;
 /// How often a search starts again because the entry that it found has gone.
@@ -31,10 +52,15 @@ const MAX_ATTEMPTS: usize = 4;
 
 #[derive(Default)]
 pub struct Art {
-    has_library: bool,
+    /// Where `libart.so` lies. Empty until it is found.
+    library: Range<u64>,
+    /// `None` while no oat file has been found.
+    version: Option<OatVersion>,
     next_search_ns: u64,
     code: List,
     dex: List,
+    dex_changes_told: u64,
+    compiled: CompiledFrames,
     /// When the stack was taken that is being walked.
     time_ns: u64,
 }
@@ -71,12 +97,28 @@ fn inspect_dex(target: &mut Target, entry: &Entry) -> Option<(Range<u64>, File)>
     Some((dex.data.clone(), File::Dex(dex)))
 }
 
-/// Whether this process runs an ART whose lists can be read, as all do from Android 9.
+/// Whether this process runs an ART whose Java stacks the ART tracer can follow: by the stack maps, or
+/// else by debug info. Android 9 gives a release app none for its JIT code.
 pub fn has_art() -> bool {
+    const ANDROID_10: u32 = 170;
     let (mut art, source) = (Art::default(), Box::new(ThisProcess::open()));
     let target = &mut Target::new(Isa::HOST, source);
-    art.find_descriptors(target);
-    art.code.has_known_version(target) && art.dex.has_known_version(target)
+    art.begin_walk(target, 0);
+    art.code.has_known_version(target)
+        && art.dex.has_known_version(target)
+        && art.version.is_some_and(|version| {
+            version.layout().is_some() || (version.0 >= ANDROID_10 && has_all_debug_info(target))
+        })
+}
+
+/// Whether each oat file that holds code describes it.
+fn has_all_debug_info(target: &mut Target) -> bool {
+    version::oat_files(target).into_iter().all(|start| {
+        let sections = files::open(target, start).and_then(|mut read| Sections::read(&mut read));
+        sections.is_none_or(|it| {
+            it.code.is_empty() || !it.gnu_debugdata.is_empty() || !it.debug_frame.is_empty()
+        })
+    })
 }
 
 /// Android 9 lists no JIT code in an app that is not debuggable, so only this tells whose it is.
@@ -88,11 +130,61 @@ pub fn is_jit_cache(region: &Region) -> bool {
 
 impl Art {
     pub fn begin_walk(&mut self, target: &mut Target, time_ns: u64) {
-        self.time_ns = time_ns;
-        if !self.has_library && time_ns >= self.next_search_ns {
-            self.next_search_ns = time_ns + SEARCH_AGAIN_AFTER_NS;
-            self.find_descriptors(target);
+        // A thread that stands still has no time of its own.
+        self.time_ns = time_ns.min(now_ns());
+        if self.version.is_none() && self.time_ns >= self.next_search_ns {
+            self.next_search_ns = self.time_ns + SEARCH_AGAIN_AFTER_NS;
+            if !self.has_library() {
+                self.find_descriptors(target);
+            }
+            self.version = self.has_library().then(|| OatVersion::of_process(target)).flatten();
         }
+    }
+
+    fn has_library(&self) -> bool {
+        !self.library.is_empty()
+    }
+
+    /// Whether the address is in ART's own native code.
+    pub fn is_runtime(&self, address: u64) -> bool {
+        self.library.contains(&address)
+    }
+
+    /// If dex files have come or gone since the last call: a word that will change when the next one
+    /// comes, and its value now.
+    pub fn take_dex_change(&mut self, target: &mut Target) -> Option<(u64, u64)> {
+        self.has_library().then_some(())?;
+        self.dex.update(target, self.time_ns, false, inspect_dex);
+        let is_news =
+            std::mem::replace(&mut self.dex_changes_told, self.dex.changes) != self.dex.changes;
+        // The list's head follows two 4-byte numbers and a pointer.
+        let head = is_news.then(|| (self.dex.descriptor.0 + 8 + target.isa.word_bytes()) & !7)?;
+        Some((head, target.aligned_word(head)?))
+    }
+
+    /// Whether the JIT describes its code for debuggers.
+    pub fn lists_jit_code(&self) -> bool {
+        !self.code.span.is_empty()
+    }
+
+    pub fn can_follow_jit_code(&self) -> bool {
+        self.lists_jit_code() || self.version.and_then(OatVersion::layout).is_some()
+    }
+
+    /// It is an error, which names the oat version, if this ART's stack maps cannot be read.
+    #[inline(never)]
+    pub fn compiled_frame(
+        &mut self,
+        target: &mut Target,
+        channel: &Channel,
+        place: (&ThreadImage, Frame),
+        origin: &Origin,
+    ) -> Result<CompiledFrame, Option<u32>> {
+        let layout = self.version.ok_or(None).and_then(|it| it.layout().ok_or(Some(it.0)))?;
+        self.dex.update(target, self.time_ns, false, inspect_dex);
+        let (list, time_ns) = (&mut self.dex, self.time_ns);
+        let dex = &mut DexFiles { list, target, layout, time_ns, newest_ns: 0 };
+        Ok(self.compiled.describe(dex, channel, place, origin))
     }
 
     /// Linker namespaces keep `dlsym` from the library, so this reads its file.
@@ -108,7 +200,7 @@ impl Art {
                     .take_while(|region| region.addresses.start < image.end)
                     .any(|region| region.is_executable && region.path == target.maps.0[place].path)
             {
-                self.has_library = true;
+                self.library = image.start..image.end;
                 let read = &mut files::open(target, start)?;
                 let sections = Sections::read(read)?;
                 let lists = [
@@ -133,7 +225,7 @@ impl Art {
         address: u64,
         is_unknown: bool,
     ) -> Result<Option<JitCode>, Damaged> {
-        if !self.has_library {
+        if !self.has_library() {
             return Ok(None);
         }
         let list = &mut self.code;
@@ -145,10 +237,18 @@ impl Art {
             let mut has_gone = false;
             for place in 0..list.files.len() {
                 let covers = list.files[place].covers.clone();
+                let entry = list.files[place].entry;
                 if !covers.contains(&address) {
                     continue;
                 }
-                let entry = list.files[place].entry;
+                // A younger entry may be of old code that ART has packed, but as well of new code.
+                let earlier_name = match entry.time_ns > self.time_ns {
+                    true => Some(list.retired_symbol(address, self.time_ns)),
+                    false => None,
+                };
+                if earlier_name == Some(None) {
+                    continue;
+                }
                 if matches!(list.files[place].file, File::UnreadCode) {
                     let info = with_file(target, &entry, |read| DebugInfo::read(read, true));
                     if !list.still_holds(target, &entry) {
@@ -158,13 +258,10 @@ impl Art {
                     list.files[place].file =
                         info.map_or(File::Damaged, |info| File::Code(info.into()));
                 }
-                // An entry that is younger than the stack is of old code that ART has packed, or of
-                // one new method in the place of the one that ran. Packed entries have gaps.
+                // Packed entries have gaps.
                 if let File::Code(info) = &mut list.files[place].file
-                    && match info.has_several_symbols() {
-                        true => info.describes(address),
-                        false => entry.time_ns <= self.time_ns,
-                    }
+                    && (!info.has_several_symbols() || info.describes(address))
+                    && earlier_name.is_none_or(|name| info.symbol(address).ok() == Some(name))
                 {
                     return Ok(Some(JitCode { place, covers, id: entry.time_ns }));
                 }
@@ -185,14 +282,19 @@ impl Art {
 
     /// What tells the dex file that holds the bytecode from all others.
     pub fn dex_id(&mut self, target: &mut Target, pc: u64) -> Option<u64> {
-        self.has_library.then_some(())?;
+        self.has_library().then_some(())?;
         self.dex.update(target, self.time_ns, false, inspect_dex);
         let listed = self.dex.files.iter().find(|listed| listed.covers.contains(&pc))?;
         Some(listed.entry.time_ns).filter(|&listed_ns| listed_ns <= self.time_ns)
     }
 
     /// The method that holds the bytecode. Call after [`dex_id`](Self::dex_id).
-    pub fn interpreted(&mut self, target: &mut Target, pc: u64) -> Option<Method> {
+    pub fn interpreted(
+        &mut self,
+        target: &mut Target,
+        pc: u64,
+        tells_line: bool,
+    ) -> Option<Method> {
         let mut found = None;
         for place in 0..self.dex.files.len() {
             let listed = &mut self.dex.files[place];
@@ -204,7 +306,7 @@ impl Art {
                 listed.file = File::Damaged;
                 continue;
             }
-            dex.find(memory, pc, &mut found)?;
+            dex.find(memory, pc, tells_line, &mut found)?;
             self.dex.still_holds(target, &entry).then_some(())?;
         }
         found

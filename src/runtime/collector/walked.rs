@@ -1,6 +1,6 @@
 //! A sample that has left its slots.
 
-use stackbeat_format::Outcome;
+use stackbeat_format::{NATIVE_TRACER, Outcome};
 
 use crate::channel::Channel;
 use crate::channel::catalog::hash_bytes;
@@ -40,7 +40,7 @@ pub struct Walked(pub(super) Vec<(Taken, Outcome)>);
 impl Walked {
     /// The sample that starts at `index`.
     pub(super) fn take(channel: &Channel, index: usize, state: SlotState) -> Self {
-        let mut slots = Vec::new();
+        let mut slots: Vec<(Taken, Outcome)> = Vec::new();
         let mut next = Some((index, state));
         while let Some((index, SlotState::Ready(outcome) | SlotState::Held(outcome))) = next
             && let Some(slot) = Taken::of(channel, index)
@@ -48,7 +48,13 @@ impl Walked {
             let following = (slot.header.next as usize).checked_sub(1);
             next = following.and_then(|index| Some((index, channel.slots().state(index)?)));
             next = next.filter(|(_, state)| matches!(state, SlotState::Held(_)));
-            slots.push((slot, outcome));
+            match slots.last_mut() {
+                // A deep stack's copy goes on in it.
+                Some((first, _)) if slot.header.tracer == NATIVE_TRACER => {
+                    first.copy.extend(slot.copy);
+                }
+                _ => slots.push((slot, outcome)),
+            }
         }
         Self(slots)
     }

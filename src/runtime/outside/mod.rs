@@ -8,8 +8,9 @@ pub mod snapshot;
 pub mod tables;
 pub mod target;
 
-use stackbeat_format::{ART_TRACER, Loss, Outcome};
+use stackbeat_format::{ART_TRACER, Loss, NATIVE_TRACER, Outcome};
 
+use super::art::stack::{self, WALKED_PER_KEPT, Walked};
 use crate::channel::Channel;
 use crate::unwind::Memory;
 use crate::unwind::cfi::{Failure, Registers, Row};
@@ -33,6 +34,28 @@ pub struct ThreadImage<'a> {
     pub copy: Option<(u64, &'a [u64])>,
 }
 
+impl ThreadImage<'_> {
+    fn copied_word(&self, address: u64) -> Option<u64> {
+        let (start, copy) = self.copy?;
+        copy.get((address.checked_sub(start)? / 8) as usize).copied()
+    }
+
+    /// The pointer that the stack held there.
+    pub fn slot(&self, target: &mut Target, address: u64) -> Option<u64> {
+        target.isa.slot(address, |address| match self.copy {
+            _ if !address.is_multiple_of(8) => None,
+            Some(_) => self.copied_word(address),
+            None => target.aligned_word(address),
+        })
+    }
+
+    /// A register that callees need not keep is known only in the innermost frame.
+    pub fn register_in(&self, frame: Frame, isa: Isa, register: u64) -> Option<u64> {
+        let first = self.registers.frame(isa, false);
+        ((first.pc, first.sp) == (frame.pc, frame.sp)).then(|| self.registers.get(register).ok())?
+    }
+}
+
 /// The unwinder of one process.
 pub struct Outside {
     /// The process's id in the channel.
@@ -43,12 +66,21 @@ pub struct Outside {
     pub jvm: Option<Layout>,
     /// The stack pointer with which the process began, or 0.
     pub first_stack_pointer: u64,
+    /// One word for each frame of the machine's stack, with no inlined methods.
+    pub keeps_machine_frames: bool,
 }
 
 impl Outside {
     pub fn new(process: u32, isa: Isa, source: Box<dyn Source>) -> Self {
         let (target, tables) = (Target::new(isa, source), Tables::new());
-        Self { process, target, tables, jvm: None, first_stack_pointer: 0 }
+        Self {
+            process,
+            target,
+            tables,
+            jvm: None,
+            first_stack_pointer: 0,
+            keeps_machine_frames: false,
+        }
     }
 
     /// Fills `words` from the innermost frame, and returns how many there are. Modules and methods
@@ -59,7 +91,7 @@ impl Outside {
         thread: &ThreadImage,
         words: &mut [u64],
     ) -> (usize, Outcome) {
-        let Self { process, target, tables, jvm, first_stack_pointer } = self;
+        let Self { process, target, tables, jvm, first_stack_pointer, keeps_machine_frames } = self;
         target.forget_blocks();
         if channel.settings().traces(ART_TRACER) {
             tables.art.get_or_insert_default();
@@ -73,13 +105,29 @@ impl Outside {
             jvm: jvm.as_ref(),
             first_stack_pointer: *first_stack_pointer,
             ran_past_copy: false,
+            walked: Vec::new(),
         };
-        let (count, outcome) = walk(&mut space, Method::CachedRules, words);
+        let (count, outcome) = match space.tables.art {
+            None => walk(&mut space, Method::CachedRules, words),
+            Some(_) => {
+                let mut places = vec![0; words.len() * WALKED_PER_KEPT];
+                let (count, outcome) = walk(&mut space, Method::CachedRules, &mut places);
+                let frames = places[..count].iter().filter_map(|&at| space.walked.get(at as usize));
+                match keeps_machine_frames {
+                    true => (stack::machine_frames(frames, words), outcome),
+                    false => {
+                        let keeps_native = channel.settings().traces(NATIVE_TRACER);
+                        stack::assemble(&Vec::from_iter(frames), outcome, keeps_native, words)
+                    }
+                }
+            }
+        };
         match outcome {
             Outcome::Truncated if space.ran_past_copy => _ = channel.count(Loss::CopyOverflows),
             Outcome::StackOverflow => _ = channel.count(Loss::StackOverflows),
             _ => {}
         }
+        tables.report_java(target, channel, *process);
         if tables.has_met_damage {
             channel.count(Loss::UnreadableRuntimeData);
         }
@@ -97,31 +145,34 @@ struct Overlay<'a> {
     jvm: Option<&'a Layout>,
     first_stack_pointer: u64,
     ran_past_copy: bool,
+    /// With ART, a word is an index in here. A frame can stand for several methods, or for none.
+    walked: Vec<Walked>,
 }
 
 impl Overlay<'_> {
-    fn copied_word(&self, address: u64) -> Option<u64> {
-        let (start, copy) = self.thread.copy?;
-        copy.get((address.checked_sub(start)? / 8) as usize).copied()
+    /// Returns the word that stands for the frame.
+    fn keep(&mut self, frame: Walked) -> u64 {
+        self.walked.push(frame);
+        self.walked.len() as u64 - 1
     }
 }
 
 impl Memory for Overlay<'_> {
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
-        self.copied_word(address).or_else(|| self.tables.aligned_word(self.target, address))
+        self.thread.copied_word(address).or_else(|| self.tables.aligned_word(self.target, address))
     }
 
     /// Past the copy the thread has moved on, and its stack would give another moment's frames.
     fn stack_word(&mut self, address: u64) -> Option<u64> {
         address.is_multiple_of(8).then_some(())?;
         let Some((start, _)) = self.thread.copy else { return self.target.aligned_word(address) };
-        let word = self.copied_word(address);
+        let word = self.thread.copied_word(address);
         self.ran_past_copy = word.is_none() && address.wrapping_sub(start) < 1 << 26;
         word
     }
 
     fn is_on_stack(&self, address: u64) -> bool {
-        self.copied_word(address).is_some()
+        self.thread.copied_word(address).is_some()
             || address.wrapping_sub(self.first_frame().sp) < ASSUMED_STACK_BYTES
     }
 }
@@ -160,7 +211,11 @@ impl Space for Overlay<'_> {
     }
 
     fn word_for(&mut self, frame: Frame) -> u64 {
-        self.tables.word_for(self.target, self.audience.0, frame)
+        if self.tables.art.is_none() {
+            return self.tables.word_for(self.target, self.audience.0, frame);
+        }
+        let walked = self.tables.frame_in_art(self.target, self.audience.0, self.thread, frame);
+        self.keep(walked)
     }
 
     fn interpreted_frame(&mut self, row: &Row, known: &Registers) -> Result<Option<u64>, Failure> {
@@ -168,7 +223,8 @@ impl Space for Overlay<'_> {
             return Ok(None);
         }
         let pc = row.dex_pc(self.isa(), &mut self.as_memory(), known)?;
-        Ok(pc.and_then(|pc| self.tables.interpreted(self.target, self.audience.0, pc)))
+        let word = pc.and_then(|pc| self.tables.interpreted(self.target, self.audience.0, row, pc));
+        Ok(word.map(|word| self.keep(Walked::Plain(word))))
     }
 
     fn code_address(&self, stored: u64) -> u64 {
@@ -184,6 +240,6 @@ impl Space for Overlay<'_> {
         Self: 'j,
     {
         let (channel, process) = self.audience;
-        Some(Hotspot { layout: self.jvm?, channel, process })
+        Some(Hotspot { layout: self.jvm.filter(|_| self.tables.art.is_none())?, channel, process })
     }
 }

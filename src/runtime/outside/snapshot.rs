@@ -90,6 +90,7 @@ impl Snapshot {
         let channel = Channel::create(geometry, settings, None)?;
         let isa = self.isa;
         let mut outside = Outside::new(1, isa, Box::new(self.clone()));
+        outside.keeps_machine_frames = true;
         let highest = outside.target.maps.0.last().map_or(0, |region| region.addresses.end);
         if isa != Isa::Arm {
             outside.target.code_mask = u64::MAX >> highest.max(1).leading_zeros();

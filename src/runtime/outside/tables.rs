@@ -7,6 +7,7 @@ mod cache;
 pub mod debug_info;
 pub mod elf;
 pub mod files;
+mod java;
 #[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
 pub mod tests;
 pub mod xz;
@@ -56,6 +57,7 @@ pub struct Tables {
     may_have_grown: bool,
     /// A frame of this walk has lost its name or its caller to data that could not be read.
     pub has_met_damage: bool,
+    pub java: java::Findings,
 }
 
 impl Tables {
@@ -70,6 +72,7 @@ impl Tables {
             time_ns: 0,
             may_have_grown: false,
             has_met_damage: false,
+            java: java::Findings::default(),
         }
     }
 
@@ -100,7 +103,7 @@ impl Tables {
     pub fn holds(&self, address: u64) -> bool {
         match &self.code {
             Code::Jit(code) => code.covers.contains(&address),
-            Code::Unreadable => address == self.address,
+            Code::Unreadable | Code::LostJit => address == self.address,
             _ => self.module().is_some_and(|module| module.image.holds(address)),
         }
     }
@@ -120,7 +123,9 @@ impl Tables {
             Err(Damaged) => Some(Code::LostJit),
         };
         // Finding that no module holds an address is slow, so the JIT's list comes first.
-        self.code = jit_code(target, false)
+        let is_in_jit_cache = follows_art && target.maps.at(address).is_some_and(art::is_jit_cache);
+        self.code = jit_code(target, is_in_jit_cache)
+            .or(is_in_jit_cache.then_some(Code::LostJit))
             .or_else(|| {
                 self.modules.find(target, audience, (address, self.time_ns)).map(Code::Module)
             })
@@ -140,7 +145,7 @@ impl Tables {
     /// At the current address.
     pub fn row(&mut self, target: &mut Target, channel: &Channel) -> Option<Row> {
         let facts = self.facts(target, channel);
-        self.cache.row(&facts)
+        self.cache.row(&facts).or_else(|| self.java.row_at(self.address))
     }
 
     /// At the current address.
@@ -170,15 +175,26 @@ impl Tables {
         self.debug_info(target)?.ok()?.memory().aligned_word(address - DEBUG_INFO_WINDOW)
     }
 
-    /// The frame of the method whose bytecode is at `pc`. With no name, it is a place in a file.
-    pub fn interpreted(&mut self, target: &mut Target, channel: &Channel, pc: u64) -> Option<u64> {
+    /// The frame of the method whose bytecode is at `pc`, by the interpreter's row. With no name, it
+    /// is a place in a file.
+    pub fn interpreted(
+        &mut self,
+        target: &mut Target,
+        channel: &Channel,
+        row: &Row,
+        pc: u64,
+    ) -> Option<u64> {
+        // The switch interpreter always gives a method's start. Only its entry has so small a frame.
+        let tells_line = row.cfa.expression.is_some() || row.cfa.offset > 16;
+        let key = pc | u64::from(tells_line);
         let art = self.art.as_mut()?;
         if let Some(owner) = art.dex_id(target, pc).map(|id| id | LISTED_BY_ART) {
-            let facts = self.cache.get(owner, pc).unwrap_or_else(|| {
+            let facts = self.cache.get(owner, key).unwrap_or_else(|| {
                 self.may_have_grown = true;
                 let mut facts = Facts::NONE;
-                facts.java_frame = art.interpreted(target, pc).map_or(0, |it| it.frame(channel));
-                self.cache.put(owner, pc, facts, None)
+                facts.java_frame =
+                    art.interpreted(target, pc, tells_line).map_or(0, |it| it.frame(channel));
+                self.cache.put(owner, key, facts, None)
             });
             if facts.java_frame != 0 {
                 return Some(facts.java_frame);
@@ -206,6 +222,8 @@ impl Tables {
         let owner = match (&self.code, self.module()) {
             (_, Some(module)) => module.serial.into(),
             (Code::Jit(code), _) => code.id | LISTED_BY_ART,
+            // With no row, a general rule ends the walk.
+            (Code::LostJit, _) => return Facts::LOST,
             // Generated code may change at any time.
             _ => return self.learn(target, channel).0,
         };
@@ -223,7 +241,7 @@ impl Tables {
             Some(module) => {
                 (module.image.eh_frame_header, module.image.bias, files::is_compiled_java(module))
             }
-            None => (0, 0, matches!(self.code, Code::Jit(_) | Code::LostJit)),
+            None => (0, 0, matches!(self.code, Code::Jit(_))),
         };
         let memory = &mut (target as &mut dyn Memory);
         let mut row =
@@ -234,6 +252,9 @@ impl Tables {
         let is_art =
             self.module().is_some_and(|it| files::file_name(&it.path).starts_with(b"libart"));
         row = row.or(by_exidx.filter(|row| !is_art && row.return_address() != Saved::Unchanged));
+        if self.art.as_ref().is_some_and(|art| art.is_runtime(address)) {
+            row = art::invoke_stub_exit(target, address).or(row);
+        }
         if row.is_none() {
             let linked = address.wrapping_sub(bias);
             let mut read = |info: &mut DebugInfo| {

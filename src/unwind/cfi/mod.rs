@@ -159,6 +159,17 @@ impl Row {
             if let Saved::IsExpression(block) = *saved
                 && memory.bytes(block.wrapping_add(1)) == Some(*b"\x0cDEX1\x13")
             {
+                // It goes on to read one register. Unless the frame has saved that, as in an
+                // epilogue, the value is the caller's.
+                let is_callers = match memory.bytes(block.wrapping_add(7)) {
+                    Some([0x92, register]) => {
+                        self.registers.get(usize::from(register)) == Some(&Saved::Unchanged)
+                    }
+                    _ => false,
+                };
+                if is_callers {
+                    return Ok(None);
+                }
                 return expression::evaluate(isa, memory, block, callee, None).map(Some);
             }
         }

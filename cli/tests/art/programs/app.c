@@ -64,11 +64,11 @@ __attribute__((noipa)) static void run_app(void) {
     plain_entry(steps);
 }
 
-/* Compiles another method into the place of the last. */
+/* Compiles another method into the place of the last, and packs it at once. */
 __attribute__((noipa)) static void run_as(const char *name) {
     withdraw(hot);
     methods[0].name = name;
-    hot = publish(methods, 1);
+    hot = publish(methods, 1 + FILLERS);
     run_app();
 }
 

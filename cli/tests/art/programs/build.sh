@@ -22,4 +22,3 @@ pack libplain.so
 compile -shared -fPIC "$here/runtime.c" -o libart.so
 compile -fPIC "$here/app.c" "$here/jit.c" -o app -L. -L"$1" -Wl,-rpath,"$1:\$ORIGIN" \
     -lart -lplain -l:base.odex -lstackbeat -llzma -ldl
-compile "$here/real_art.c" -o real_art -L"$1" -Wl,-rpath,"$1" -lstackbeat -ldl

@@ -10,7 +10,7 @@ public final class ProfilerBuilder {
     long intervalNs = 10_000_000;
     int detectMs = 100;
     int depth = 512;
-    int copyBytes = 64 << 10;
+    int copyBytes = 1 << 20;
     /** Lists, as {@link Native} takes them. */
     String files = "";
     String rings = "";
@@ -133,7 +133,7 @@ public final class ProfilerBuilder {
     }
 
     /**
-     * Sets the most that is copied of one stack. The default is 64 KiB.
+     * Sets the most that is copied of one stack. The default is 1 MiB.
      *
      * @param bytes from 1,024 to 1,048,576
      * @return this

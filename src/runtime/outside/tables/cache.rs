@@ -21,6 +21,7 @@ pub struct Facts {
 impl Facts {
     pub const NONE: Self =
         Self { rule: Rule::NO_CFI, java_frame: 0, is_damaged: false, row: 0, function: 0 };
+    pub const LOST: Self = Self { rule: Rule::GENERAL, is_damaged: true, ..Self::NONE };
 }
 
 pub struct Cache {
@@ -63,6 +64,12 @@ impl Cache {
         self.slots[slot_of(address)] =
             [address, owner, facts.rule.0, facts.java_frame, facts.function, rest];
         facts
+    }
+
+    /// Where the function starts, and how far the CFA lies above the stack pointer.
+    pub fn function_and_frame_bytes(&self, facts: &Facts) -> Option<(u64, u64)> {
+        let row = self.rows.get((facts.row as usize).checked_sub(1)?)?;
+        Some((facts.function, row.cfa.offset as u64))
     }
 
     pub fn row(&self, facts: &Facts) -> Option<Row> {

@@ -6,8 +6,8 @@ use super::debug_info::{Damaged, DebugInfo};
 use super::elf::Reader;
 use crate::runtime::outside::modules::Module;
 use crate::runtime::outside::target::Target;
-use crate::sys::Descriptor;
-use crate::unwind::Memory;
+use crate::sys::{self, Descriptor};
+use crate::unwind::{Image, Memory};
 
 /// Opens the ELF file whose header is mapped at the address, which may be inside an APK. `None` if
 /// another file has taken its name.
@@ -19,29 +19,51 @@ pub fn open(
     let start = region.file_offset + (header - region.addresses.start);
     let path = CString::new(&*region.path).ok()?;
     let file = Descriptor::open(libc::AT_FDCWD, &path, libc::O_RDONLY | libc::O_NONBLOCK).ok()?;
+    // ART renames an oat file away when it compiles a new one, whose first bytes may be the same.
+    let is_same_file = region.inode == 0 || sys::status(file.0, c"").ok()?.st_ino == region.inode;
     let read = move |offset, bytes: &mut [u8]| {
         (file.read_at(start + offset, bytes).ok()? == bytes.len()).then_some(())
     };
     let (mut mapped, mut stored) = ([0; 64], [0; 64]);
     target.fill(header, &mut mapped)?;
     read(0, &mut stored)?;
-    (mapped == stored).then_some(read)
+    (mapped == stored && (is_same_file || has_build_id(target, header, &read))).then_some(read)
+}
+
+/// Whether the file has the mapped one's build id. Some file systems give a file two inode numbers.
+fn has_build_id(
+    target: &mut Target,
+    header: u64,
+    read: &dyn Fn(u64, &mut [u8]) -> Option<()>,
+) -> bool {
+    let (mut mapped, mut stored) = ([0; 8], [0; 8]);
+    Image::at(target, header).is_some_and(|image| {
+        image.build_id_length >= 8
+            && target.fill(image.build_id, &mut mapped).is_some()
+            && read(image.build_id.wrapping_sub(header), &mut stored).is_some()
+            && mapped == stored
+    })
 }
 
 pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
-/// Whether ART compiled the module from Java. In its cache folder such files end in `.dex`.
+/// Whether ART compiled the module from Java.
 pub fn is_compiled_java(module: &Module) -> bool {
-    let mut extensions = file_name(&module.path).split(|&byte| byte == b'.').skip(1);
+    module.image.eh_frame_header == 0 && has_oat_name(&module.path)
+}
+
+/// In ART's cache folder such files end in `.dex`.
+pub fn has_oat_name(path: &[u8]) -> bool {
+    let mut extensions = file_name(path).split(|&byte| byte == b'.').skip(1);
     let is_of_art = |text: &[u8]| {
         matches!(
             text,
             [b'o', b'a', b't', ..] | [b'o', b'd', b'e', b'x', ..] | [b'd', b'e', b'x', ..]
         )
     };
-    module.image.eh_frame_header == 0 && extensions.any(is_of_art)
+    extensions.any(is_of_art)
 }
 
 /// `None` if the file cannot be opened.

@@ -1,0 +1,78 @@
+//! What is wrong with ART's data costs only the names in it, and is counted.
+
+use std::sync::LazyLock;
+
+use crate::live::{App, Mode, VERSIONS};
+use crate::profile::Profile;
+use crate::support::Folder;
+
+static MISHAPS: LazyLock<App> = LazyLock::new(|| App::build(&["Mishaps.java", "CpuTime.java"]));
+
+impl Profile {
+    /// Every stack in `burn` is this one, and is whole.
+    #[track_caller]
+    fn burns_in(&self, stack: &str) {
+        let (right, all) = (self.holding(stack).count(), self.holding("Mishaps.burn;").count());
+        self.check(all >= 20 && right == all, &format!("a stack is not {stack}"));
+        self.is_whole();
+    }
+}
+
+#[test]
+fn an_unknown_oat_version_costs_inlined_methods_and_says_so() {
+    let launch = MISHAPS.on(14, Mode::Aot);
+    let profile = Profile::of(&launch, &Folder::new(), "Mishaps version");
+    profile.burns_in("Mishaps.main;Mishaps.outer;Mishaps.burn;");
+    profile.check(profile.has_note("oat version 999"), "no note names the version");
+}
+
+#[test]
+fn with_no_debug_info_either_the_portable_tracer_takes_over_and_says_so() {
+    let launch = MISHAPS.on(14, Mode::Aot).without_mini_debug_info();
+    let profile = Profile::of(&launch, &Folder::new(), "Mishaps version");
+    let has_stack =
+        profile.holding("Mishaps.main;Mishaps.outer;Mishaps.inlined;Mishaps.burn;").count() > 0;
+    profile.check(has_stack, "there is no Java stack");
+    profile.check(profile.has_note("safepoints"), "no note names the tracer");
+}
+
+#[test]
+fn a_damaged_stack_map_costs_its_inlined_methods_and_is_counted() {
+    for version in VERSIONS {
+        let main = format!("Mishaps stack-map {version}");
+        let profile = Profile::of(&MISHAPS.on(version, Mode::Aot), &Folder::new(), &main);
+        profile.burns_in("Mishaps.runWithDamagedStackMaps;Mishaps.outer;Mishaps.burn;");
+        let is_counted = profile.unreadable() >= profile.holding("Mishaps.burn;").count();
+        profile.check(is_counted, "the damage is not counted");
+    }
+}
+
+#[test]
+fn a_recompiled_odex_costs_nothing() {
+    for version in VERSIONS {
+        let (launch, folder) = (MISHAPS.on(version, Mode::Aot), Folder::new());
+        launch.clone().dex2oat_option("--inline-max-code-units=0").run(&folder, "Mishaps none");
+        folder.run("cp installed/oat/x86_64/app.odex new.odex");
+        let profile = Profile::of(&launch, &folder, "Mishaps recompiled");
+        profile.burns_in("Mishaps.main;Mishaps.outer;Mishaps.inlined;Mishaps.burn;");
+    }
+}
+
+#[test]
+fn a_dropped_class_loader_gives_no_wrong_name_and_its_loss_is_counted() {
+    for launch in MISHAPS.everywhere() {
+        let profile = Profile::of(&launch.release(), &Folder::new(), "Mishaps loaders");
+        let in_plugin = |turn, class| {
+            profile
+                .holding(&format!("{turn}Turn;Mishaps.runPlugin;Mishaps${class}.applyAsLong;"))
+                .count()
+        };
+        profile.check(in_plugin("even", "Odd") + in_plugin("odd", "Even") == 0, "a name is wrong");
+        profile.check(
+            in_plugin("even", "Even").min(in_plugin("odd", "Odd")) >= 60,
+            "few names are left",
+        );
+        profile.check(profile.cut() <= profile.unreadable(), "a cut stack is not counted");
+        profile.is_whole();
+    }
+}

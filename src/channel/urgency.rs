@@ -1,0 +1,34 @@
+//! When a copied stack must be unwound at once, before the code that it was in can vanish. A wake-up
+//! costs more than a sample, so this holds only while a runtime is loading or discarding code.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::arch::guarded_load;
+
+/// Zero at first.
+#[repr(C)]
+pub struct Urgency {
+    until_ns: AtomicU64,
+    /// A word of the runtime that changes when it loads code, or 0, and its value as last seen.
+    watched: AtomicU64,
+    seen: AtomicU64,
+}
+
+impl Urgency {
+    pub fn extend_to(&self, time_ns: u64) {
+        self.until_ns.fetch_max(time_ns, Relaxed);
+    }
+
+    /// The address must be a multiple of 8, in a library that stays loaded.
+    pub fn watch(&self, address: u64, value: u64) {
+        self.seen.store(value, Relaxed);
+        self.watched.store(address, Relaxed);
+    }
+
+    #[inline]
+    pub fn holds_at(&self, time_ns: u64) -> bool {
+        let (address, seen) = (self.watched.load(Relaxed), self.seen.load(Relaxed));
+        time_ns < self.until_ns.load(Relaxed)
+            || (address != 0 && guarded_load(address & !7).is_some_and(|word| word != seen))
+    }
+}
