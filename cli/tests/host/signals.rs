@@ -85,6 +85,13 @@ fn handler_chain_libsigchain_lets_no_sample_land_on_a_reporters_stack() {
 }
 
 #[test]
+fn a_thread_that_meets_no_tick_is_not_said_to_block_the_signal() {
+    let host = Host::new("between_ticks.c");
+    let notes = host.run(Front::Embedded, DEFAULT, "").info()["notes"].to_string();
+    assert!(!notes.contains("blocked"), "{notes}");
+}
+
+#[test]
 fn handler_chain_a_later_reporter_sees_no_bad_frame() {
     Host::new("bad_frames.c").survives("reporter");
 }
