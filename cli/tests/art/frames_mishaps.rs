@@ -24,6 +24,8 @@ fn an_unknown_oat_version_costs_inlined_methods_and_says_so() {
     let profile = Profile::of(&launch, &Folder::new(), "Mishaps version");
     profile.burns_in("Mishaps.main;Mishaps.outer;Mishaps.burn;");
     profile.check(profile.has_note("oat version 999"), "no note names the version");
+    let is_counted = profile.unreadable() >= profile.holding("Mishaps.burn;").count();
+    profile.check(is_counted, "the loss is not counted");
 }
 
 #[test]

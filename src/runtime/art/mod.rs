@@ -121,9 +121,10 @@ fn has_all_debug_info(target: &mut Target) -> bool {
     })
 }
 
-/// Android 9 lists no JIT code in an app that is not debuggable, so only this tells whose it is.
+/// ART lists no JIT code unless it makes mini debug info, so only this tells whose it is.
 pub fn is_jit_cache(region: &Region) -> bool {
-    let has = |name: &&[u8]| region.path.windows(name.len()).any(|part| part == *name);
+    let has =
+        |name: &&[u8]| files::file_name(&region.path).windows(name.len()).any(|part| part == *name);
     let names: [&[u8]; 3] = [b"jit-code-cache", b"jit-cache", b"jit-zygote-cache"];
     region.is_executable && names.iter().any(has)
 }
@@ -160,6 +161,10 @@ impl Art {
         // The list's head follows two 4-byte numbers and a pointer.
         let head = is_news.then(|| (self.dex.descriptor.0 + 8 + target.isa.word_bytes()) & !7)?;
         Some((head, target.aligned_word(head)?))
+    }
+
+    pub fn has_loaded_code_since_sample(&self) -> bool {
+        self.dex.files.first().is_some_and(|newest| newest.entry.time_ns > self.time_ns)
     }
 
     /// Whether the JIT describes its code for debuggers.

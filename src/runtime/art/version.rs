@@ -41,7 +41,7 @@ impl OatVersion {
             195..=199 => (MethodHeader::FlaggedOffset, 8, false),
             // Android 13 and 14.
             225..=238 => (MethodHeader::FlaggedOffset, 8, true),
-            // From Android 14's second quarterly release to Android 16.
+            // From Android 14's second quarterly release to AOSP's main branch of March 2025.
             239..=259 => (MethodHeader::Offset, 8, true),
             _ => return None,
         };

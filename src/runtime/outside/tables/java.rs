@@ -91,20 +91,20 @@ impl Tables {
         let (art, origin) =
             (self.art.as_mut()?, Origin { owner, is_jit: image_start.is_none(), data, cfi });
         let found = art.compiled_frame(target, channel, (thread, frame), &origin);
-        let found = found.inspect_err(|&version| {
-            self.java.note = self.java.note.take().or_else(|| version.map(unknown_version_note));
-        });
+        if let Err(Some(version)) = found {
+            self.java.note.get_or_insert_with(|| unknown_version_note(version));
+            self.has_met_damage = true;
+        }
         let found = found.ok()?;
 
-        let has_symbol = JavaFrame::parts(facts.java_frame).is_some();
+        // An oat file that came after the sample may lie where another did.
+        let has_symbol = JavaFrame::parts(facts.java_frame).is_some()
+            && (origin.is_jit || !art.has_loaded_code_since_sample());
         self.java.row = found.row.map(|row| (self.address, row));
         if found.is_trampoline {
-            let name = Method { name: b"[ART trampoline]".into(), ..Method::default() };
-            return Some(Walked::Runtime(if has_symbol {
-                facts.java_frame
-            } else {
-                name.frame(channel)
-            }));
+            let stand_in = || Method { name: b"[ART trampoline]".into(), ..Method::default() };
+            let word = if has_symbol { facts.java_frame } else { stand_in().frame(channel) };
+            return Some(Walked::Runtime(word));
         }
         if found.row.is_some()
             && !found.has_vanished
