@@ -5,6 +5,7 @@
 mod cache;
 pub mod cfi;
 mod cursor;
+mod generic_jni;
 mod guess;
 pub mod hotspot;
 mod identify;

@@ -21,6 +21,9 @@ const CALL_ALIGNMENT: u64 = 16;
 impl<S: Space> Walk<'_, S> {
     /// Fills in what `row` needs and `registers` lack, if that can be found.
     pub(super) fn recover_registers(&mut self, frame: Frame, row: &Row, registers: &mut Registers) {
+        if self.recover_jni_frame(frame, row, registers) {
+            return;
+        }
         let isa = self.space.isa();
         // Its frames have no record to look for, and `interrupted_arm` finds its link register.
         if isa == Isa::Arm {
