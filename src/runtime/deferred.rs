@@ -207,6 +207,8 @@ fn add_none(channel: &Channel, payload: Payload, outcome: Outcome) -> Outcome {
 fn add_unknown(channel: &Channel, payload: Payload, outcome: Outcome) -> Outcome {
     channel.count(Loss::UnknownJavaStacks);
     let unknown = JavaFrame::intern(channel, [b"", b"[unknown Java stack]", b""], 0);
+    // With no Java frames to take their place, the frames of a whole native stack stay.
+    let outcome = if outcome == Outcome::Complete { Outcome::Truncated } else { outcome };
     match add_frames(channel, payload, outcome, &[unknown]) {
         Outcome::Complete => Outcome::Truncated,
         cut => cut,

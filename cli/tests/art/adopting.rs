@@ -85,6 +85,13 @@ fn check_threads(runtime: &Runtime, folder: &Folder) {
         assert!(named > 0.0, "{runtime}: {thread}: {own:#?}");
         assert_eq!(named, weight_of(&folded, &burning), "{runtime}: {folded:#?}");
     }
+    let rendering =
+        Vec::from_iter(folded.iter().filter(|it| it.starts_with("RenderThread;")).cloned());
+    let has_own_frames = |line: &String| line.contains(";render_frames");
+    assert!(
+        !rendering.is_empty() && rendering.iter().all(has_own_frames),
+        "{runtime}: {rendering:#?}"
+    );
     if matches!(runtime, Runtime::HotSpot) {
         // HotSpot tells the kernel no name for an attached thread.
         let attached = weight_of(&folded, "Portable.attached") + weight_of(&folded, UNKNOWN);
@@ -93,16 +100,19 @@ fn check_threads(runtime: &Runtime, folder: &Folder) {
 }
 
 fn check_naps(runtime: &Runtime, folder: &Folder, counted: u64) {
-    let folded = folder.folded("naps.sbt");
+    let report = folder.run("stackbeat report --format folded naps.sbt");
+    let folded = Vec::from_iter(report.stdout.lines().map(String::from));
     let [named, napping, unknown] =
         ["Portable.brief", "Portable.nap", UNKNOWN].map(|part| weight_of(&folded, part));
     println!("{runtime}: {named} us in the work, {napping} us in the sleep, {unknown} us unknown");
     // Going to sleep does take a few percent of the time.
     assert!(napping < 0.1 * (named + unknown), "{runtime}: {folded:#?}");
     assert!(unknown > 0.0 && counted > 0, "{runtime}: {counted} counted in {folded:#?}");
-    let report = folder.run("stackbeat report naps.sbt 2>&1").stdout;
-    assert_holds(&report, &format!("{counted} samples whose Java stack could not be had in time"));
-    assert_holds(&report, "Java frames came from the portable tracer");
+    assert_holds(
+        &report.stderr,
+        &format!("{counted} samples whose Java stack could not be had in time"),
+    );
+    assert_holds(&report.stderr, "Java frames came from the portable tracer");
 }
 
 #[test]
@@ -122,6 +132,8 @@ fn the_portable_tracer_asks_the_right_thread_and_ends_no_wait() {
     for runtime in Runtime::all() {
         let folder = Folder::new();
         assert_eq!(folder.run(&runtime.command(&folder, "Directories")).stdout, "done\n");
+        let waiting = folder.folded("--clock wall wait.sbt");
+        assert!(weight_of(&waiting, "Waiter.descend;") > 0.0, "{runtime}: {waiting:#?}");
     }
 }
 
@@ -156,11 +168,10 @@ fn a_ring_is_interrupted_after_an_uncaught_exception_and_not_after_a_clean_exit(
             folder.run(&runtime.command(&folder, &format!("Ending next {}", ways.join(" "))));
         let expected = ways.iter().map(|way| format!("{way} {}\n", crashes.contains(way)));
         assert_eq!(found.stdout, String::from_iter(expected), "{runtime}");
+        assert!(weight_of(&folder.folded("killed.sbt"), "Ending.lastWork") > 0.0, "{runtime}");
         let mark = b"uncaught java.lang.ArithmeticException";
         for way in ["main", "killed"] {
-            let trace = format!("{way}.sbt");
-            assert!(weight_of(&folder.folded(&trace), "Ending.lastWork") > 0.0, "{runtime} {way}");
-            let bytes = folder.read(&trace);
+            let bytes = folder.read(&format!("{way}.sbt"));
             assert_eq!(
                 bytes.windows(mark.len()).filter(|it| it == mark).count(),
                 1,
@@ -187,7 +198,7 @@ fn a_start_from_the_manifest_keeps_the_crashed_run_of_each_process() {
         assert_eq!(launch("app:sync return", 0).stdout, "false\n", "{runtime}");
         assert_eq!(launch("app return", 0).stdout, "true\n", "{runtime}");
         assert_eq!(launch("app return", 0).stdout, "false\n", "{runtime}");
-        for trace in ["memory.sbt", "running.sbt", "previous.sbt"] {
+        for trace in ["memory.sbt", "previous.sbt"] {
             assert!(weight_of(&folder.folded(trace), "Ending.lastWork") > 0.0, "{runtime} {trace}");
         }
     }

@@ -1,6 +1,8 @@
 package dev.stackbeat;
 
 import java.nio.charset.StandardCharsets;
+import java.util.HashSet;
+import java.util.Set;
 import java.util.concurrent.locks.LockSupport;
 
 /**
@@ -10,8 +12,11 @@ import java.util.concurrent.locks.LockSupport;
  */
 final class PortableTracer implements Runnable {
     private static final long LEAST_FREE_HEAP_BYTES = 2 << 20;
+    private static final int MOST_NATIVE_THREADS = 1024;
 
     private final Thread helper = new Thread(this, "stackbeat-java");
+    /** Threads whose last answer was empty, such as RenderThread. Their samples lose nothing by a late one. */
+    private final Set<Integer> nativeOnly = new HashSet<>();
     private volatile boolean stopping;
     private boolean hasWarned;
 
@@ -72,19 +77,24 @@ final class PortableTracer implements Runnable {
     }
 
     /** Returns false if the thread gave no stack. The checks on both sides of the question must be quick. */
-    private static boolean ask(ThreadDirectory.Entry thread, int tid) throws ReflectiveOperationException {
-        long askedNs = Native.prepareQuestion(tid);
+    private boolean ask(ThreadDirectory.Entry thread, int tid) throws ReflectiveOperationException {
+        boolean wasNative = nativeOnly.remove(tid);
+        long askedNs = wasNative ? Native.now() : Native.prepareQuestion(tid);
         if (askedNs == 0) {
             return true;
         }
         StackTraceElement[] stack = thread.takeStack();
-        if (stack == null) {
+        if (stack == null || wasNative && stack.length > 0) {
             return false;
         }
-        if (!Native.checkAnswer(tid, askedNs, stack.length == 0 || stack[0].isNativeMethod())) {
+        if (stack.length == 0) {
+            if (nativeOnly.size() >= MOST_NATIVE_THREADS) {
+                nativeOnly.clear();
+            }
+            nativeOnly.add(tid);
+        } else if (!Native.checkAnswer(tid, askedNs, stack[0].isNativeMethod())) {
             return true;
-        }
-        if (!thread.isStillRight()) {
+        } else if (!thread.isStillRight()) {
             return false;
         }
         Native.completeSamples(tid, askedNs, encode(stack));

@@ -8,10 +8,8 @@ import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.WeakHashMap;
 
 /**
@@ -22,13 +20,14 @@ import java.util.WeakHashMap;
 final class ThreadsByName extends ThreadDirectory {
     /** The kernel keeps this many bytes of a name. */
     private static final int NAME_BYTES = 15;
-    private static final long RETRY_NS = 1_000_000_000;
+    private static final long SHORTEST_PAUSE_NS = 10_000_000;
+    private static final long LONGEST_PAUSE_NS = 2_000_000_000;
+    private static final int MOST_MISSES = 1024;
     private static final Map<Thread, Integer> CERTAIN = Collections.synchronizedMap(new WeakHashMap<Thread, Integer>());
 
     private final int pid = Native.processId();
     private final Map<Integer, Thread> byTid = new HashMap<>();
-    private final Set<Integer> notFound = new HashSet<>();
-    private long retryAtNs = System.nanoTime();
+    private final Map<Integer, Miss> misses = new HashMap<>();
 
     /** Returns its tid. */
     static int enterCurrentThread() {
@@ -61,18 +60,31 @@ final class ThreadsByName extends ThreadDirectory {
         if (thread != null && thread.isAlive()) {
             return thread;
         }
-        if (System.nanoTime() - retryAtNs > 0) {
-            retryAtNs = System.nanoTime() + RETRY_NS;
-            notFound.clear();
+        // A new thread, or a namesake of one, may be found a moment later. A native thread never is.
+        Miss miss = misses.get(tid);
+        if (miss != null && System.nanoTime() - miss.atNs < miss.pauseNs) {
+            return null;
         }
-        if (!notFound.contains(tid)) {
-            byTid.remove(tid);
-            refresh();
-            if (!byTid.containsKey(tid)) {
-                notFound.add(tid);
+        refresh();
+        if (byTid.containsKey(tid)) {
+            misses.remove(tid);
+        } else {
+            if (misses.size() >= MOST_MISSES) {
+                misses.clear();
             }
+            misses.put(tid, new Miss(miss == null ? SHORTEST_PAUSE_NS : Math.min(4 * miss.pauseNs, LONGEST_PAUSE_NS)));
         }
         return byTid.get(tid);
+    }
+
+    /** A search that failed, and how long the next one waits. */
+    private static final class Miss {
+        final long atNs = System.nanoTime();
+        final long pauseNs;
+
+        Miss(long pauseNs) {
+            this.pauseNs = pauseNs;
+        }
     }
 
     private void refresh() {

@@ -102,12 +102,28 @@ public class Directories {
         return ThreadsByName.kernelName(tid).equals("detached");
     }
 
+    /** Where the kernel hides a wait's native frames, the Java ones are still there. */
+    static void checkWaitIsSampled(Waiter waiter) throws Exception {
+        int tracers = SamplingProfiler.TRACER_JAVA_PORTABLE | SamplingProfiler.TRACER_NATIVE;
+        SamplingProfiler.addToWhitelist(waiter.tid);
+        try (ProfilingSession session =
+                SamplingProfiler.builder().tracers(tracers).wallClock(true).file(new java.io.File("wait.sbt")).start()) {
+            ThreadStack stack = session.sampleThread(waiter.tid, 60_000);
+            Host.check(stack.isBlocked() && stack.toString().contains("Waiter.descend"), stack);
+            for (long enough = SamplingProfiler.getCounters().getSamples() + 10;
+                    SamplingProfiler.getCounters().getSamples() < enough; session.flush()) {
+                Thread.sleep(10);
+            }
+        }
+    }
+
     public static void main(String[] args) throws Exception {
         NativeLibrary.require();
         if (Platform.IS_ART) Host.nameProcess();
         Waiter[] named = {
             started("OkHttp api.example.com"), started("OkHttp www.example.com"), started("com.example.Task@1f2e3d4c"),
             started("a-long-name-with-no-dot"), started("exactly.fifteen"), started("größer.als.fünfzehn"),
+            started("a-namesake-thread-1"), started("a-namesake-thread-2"),
         };
         ThreadDirectory byName = new ThreadsByName();
         checkMainIsFoundBy(byName, Host.tid());
@@ -131,6 +147,7 @@ public class Directories {
             checkReusedIdIsNoticed(true);
             for (Waiter waiter : others) waiter.release();
         }
+        checkWaitIsSampled(named[0]);
         for (Waiter waiter : named) waiter.release();
         System.out.println("done");
     }

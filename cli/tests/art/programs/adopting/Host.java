@@ -12,6 +12,9 @@ final class Host {
 
     static native void startAttached(String name, Runnable body);
 
+    /** Returns when a thread that is attached, but calls no Java, has worked in bursts. */
+    static native void runNativeAttached();
+
     static native long cpuNs();
 
     static native int tid();

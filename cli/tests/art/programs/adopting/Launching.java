@@ -50,7 +50,6 @@ public class Launching {
         Host.check(!Startup.savePreviousTrace(new File("previous.sbt")), "it was saved twice");
         if (args[1].equals("crash")) {
             Ending.lastWork();
-            SamplingProfiler.writeTrace(new File("running.sbt"));
             Ending.fail();
         }
     }

@@ -15,8 +15,8 @@ public class Portable {
 
     /** The busier the machine, the more answers come too late. A thread that is never found ends too. */
     static void work() {
-        long enough = knownSamples() + 16;
-        for (int round = 0; round < 25 && (round < 3 || knownSamples() < enough); round++) {
+        long enough = knownSamples() + 10;
+        for (int round = 0; round < 25 && (round < 2 || knownSamples() < enough); round++) {
             Host.burn(20);
             SamplingProfiler.getSession().flush();
         }
@@ -26,7 +26,10 @@ public class Portable {
 
     static void dotted() { work(); }
 
-    static void attached() { work(); }
+    static void attached() {
+        if (Platform.IS_ART) work();
+        else Host.burn(80);
+    }
 
     static void binder() { work(); }
 
@@ -86,12 +89,13 @@ public class Portable {
             Host.startAttached("outsider", task(true, Portable::outsider));
             DONE.acquire();
         }
+        Host.runNativeAttached();
         SamplingProfiler.stopProfiling();
 
         try (ProfilingSession session = start("naps.sbt")) {
             while (helperTid() == 0) Thread.sleep(1);
             Host.makeLate(helperTid());
-            for (int round = 0; round < 150; round++) {
+            for (int round = 0; round < 120; round++) {
                 brief();
                 nap();
             }

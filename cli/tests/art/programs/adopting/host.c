@@ -45,6 +45,31 @@ JNIEXPORT jlong JNICALL Java_dev_stackbeat_Host_cpuNs(void) {
     return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
+__attribute__((noipa)) static void render(void) {
+    for (jlong end = Java_dev_stackbeat_Host_cpuNs() + 1500000; Java_dev_stackbeat_Host_cpuNs() < end;) {}
+}
+
+static void *render_frames(void *argument) {
+    JavaVM *vm = argument;
+    JavaVMAttachArgs options = {JNI_VERSION_1_6, "RenderThread", NULL};
+    JNIEnv *env;
+    if ((*vm)->AttachCurrentThread(vm, (void **)&env, &options) != JNI_OK) abort();
+    prctl(PR_SET_NAME, options.name);
+    for (int frame = 0; frame < 60; frame++) {
+        render();
+        usleep(500);
+    }
+    (*vm)->DetachCurrentThread(vm);
+    return NULL;
+}
+
+JNIEXPORT void JNICALL Java_dev_stackbeat_Host_runNativeAttached(JNIEnv *env) {
+    JavaVM *vm;
+    pthread_t thread;
+    (*env)->GetJavaVM(env, &vm);
+    if (pthread_create(&thread, NULL, render_frames, vm) != 0 || pthread_join(thread, NULL) != 0) abort();
+}
+
 JNIEXPORT jint JNICALL Java_dev_stackbeat_Host_tid(void) { return gettid(); }
 
 JNIEXPORT void JNICALL Java_dev_stackbeat_Host_nameProcess(void) { prctl(PR_SET_NAME, "com.example.app"); }
