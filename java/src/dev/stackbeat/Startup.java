@@ -9,7 +9,8 @@ import java.util.Map;
  * manifest entry for {@code dev.stackbeat.android.StartupProvider} calls {@link #start}.
  */
 public final class Startup {
-    private static final String OPTIONS = "rateHz, clock, tracers, ringMiB, keepSeconds and budgetPercent";
+    private static final String OPTIONS =
+            "rateHz, clock, tracers, ringMiB, keepSeconds, budgetPercent and followNewThreads";
 
     /** Guarded by the class's lock. */
     private static File previousRing;
@@ -27,8 +28,8 @@ public final class Startup {
      *
      * @param folder for two ring files, of this run and the one before; made if it is missing
      * @param process a name that tells this process from others that use the folder
-     * @param options {@code rateHz}, {@code clock}, {@code tracers}, {@code ringMiB}, {@code keepSeconds}
-     *     and {@code budgetPercent}, as numbers or text
+     * @param options {@code rateHz}, {@code clock}, {@code tracers}, {@code ringMiB}, {@code keepSeconds},
+     *     {@code budgetPercent} and {@code followNewThreads}, as values or as text
      * @return whether it has started, which it does not with a bad option
      */
     public static synchronized boolean start(File folder, String process, Map<String, ?> options) {
@@ -97,6 +98,11 @@ public final class Startup {
                 budgetPercent = value.matches("\\d*\\.?\\d+(E-?\\d+)?") ? Double.parseDouble(value) : 0;
                 Arguments.check(budgetPercent > 0 && budgetPercent <= 100,
                         "budgetPercent must be above 0 and at most 100, not \"" + value + '"');
+                break;
+            case "followNewThreads":
+                Arguments.check(value.matches("true|false"),
+                        "followNewThreads must be true or false, not \"" + value + '"');
+                builder.followNewThreads(value.equals("true"));
                 break;
             default:
                 throw new IllegalArgumentException('"' + name + "\" is no option; the options are " + OPTIONS);

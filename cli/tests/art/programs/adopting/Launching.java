@@ -24,9 +24,13 @@ public class Launching {
         refuses("clock", true, "clock must be cpu, wall or both");
         refuses("tracers", "", "tracers must be java, native or both");
         refuses("budgetPercent", "NaN", "budgetPercent must be above 0");
+        refuses("followNewThreads", "no", "followNewThreads must be true or false");
         Host.check(!FOLDER.exists(), "a bad option touched the rings");
 
-        Host.check(Startup.start(new File("/proc/nowhere"), "app", new HashMap<String, Object>()), "no fallback");
+        Host.check(Startup.start(new File("/proc/nowhere"), "app", Collections.singletonMap("followNewThreads", false)),
+                "no fallback");
+        String notes = SamplingProfiler.getSession().getNotes().toString();
+        Host.check(notes.contains("turned off") == Platform.IS_ART, notes);
         Ending.lastWork();
         SamplingProfiler.writeTrace(new File("memory.sbt"));
     }
