@@ -111,8 +111,16 @@ fn matches(frame: &SnapshotFrame, address: u64, expected: &str) -> Option<bool> 
         _ => 0,
     };
     let wanted = u64::from_str_radix(digits, 16).ok()?;
-    let is_java = file.contains(".oat") || file.contains(".odex");
-    let has_name = !is_java || rest.join(" ").starts_with(&format!("({}+", frame.name));
+    // With full debug information, a method's symbol has its types too.
+    let symbol = rest.join(" ");
+    let is_named = symbol.starts_with(&format!("({}+", frame.name))
+        || symbol.starts_with(&format!("({})", frame.name))
+        || symbol.contains(&format!(" {}(", frame.name));
+    // Past the JIT's code a Java frame has only its name.
+    if frame.path.is_empty() && !frame.name.is_empty() {
+        return Some(is_named);
+    }
+    let has_name = is_named || !(file.contains(".oat") || file.contains(".odex"));
     let is_there = address == wanted || address.checked_sub(start) == Some(wanted);
     Some(is_there && file_name(file) == file_name(&frame.path) && has_name)
 }

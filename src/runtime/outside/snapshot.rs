@@ -70,8 +70,13 @@ impl Snapshot {
         // A Java frame has no address, so it takes a walk without them to tell it.
         let (native, _) = self.walk(NATIVE_TRACER)?;
         let (mixed, outcome) = self.walk(ART_TRACER)?;
-        let mut frames = Vec::new();
-        for (native, mixed) in native.into_iter().zip(mixed) {
+        let (mut frames, mut native) = (Vec::new(), native.into_iter());
+        for mixed in mixed {
+            // Only the walk with Java frames gets through the JIT's code.
+            let Some(native) = native.next() else {
+                frames.push(mixed);
+                continue;
+            };
             if mixed.address == 0 && !mixed.name.is_empty() {
                 frames.push(SnapshotFrame { name: mixed.name, ..native });
             } else if mixed.path == native.path {

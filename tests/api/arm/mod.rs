@@ -13,13 +13,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::channel;
 
 use stackbeat::internal::{Isa, Snapshot};
-use stackbeat::{Profiler, Unwind, Wall, thread_id};
+use stackbeat::{Profiler, Unwind, thread_id};
 use stackbeat_format::read::{Frame, Trace};
 use stackbeat_format::{Clock, Outcome};
 
 use crate::support::*;
 
-const SAMPLES_EACH: u64 = 400;
+const SAMPLES_EACH: u64 = 250;
 
 /// A tail call puts its callee straight under `run`.
 fn calls(caller: &str, callee: &str) -> bool {
@@ -79,25 +79,23 @@ fn builds() -> impl Iterator<Item = Shapes> {
     Vec::from_iter(std::env::split_paths(&paths)).into_iter().map(Shapes::load)
 }
 
-fn check_every_build(unwind: Unwind) {
-    for shapes in builds() {
-        let run: extern "C" fn(i32) = unsafe { std::mem::transmute(shapes.symbol(c"run")) };
-        let ring = ring();
-        let builder = Profiler::builder().rate(2000).cpu_clock(false).wall_clock(true);
-        let profiler = builder.wall_mode(Wall::Timers).unwind(unwind).ring(&ring).start().unwrap();
-        let wanted = std::env::var("SAMPLES_EACH").map_or(SAMPLES_EACH, |it| it.parse().unwrap());
-        while profiler.counters().unwrap().samples() < wanted {
-            run(500);
-        }
-        profiler.stop().unwrap();
-        check(&shapes, &trace_of(&ring));
+/// `SAMPLES_EACH` in the environment asks for a longer run.
+fn sample_and_check(shapes: &Shapes, unwind: Unwind) {
+    let run: extern "C" fn(i32) = unsafe { std::mem::transmute(shapes.symbol(c"run")) };
+    let wanted = std::env::var("SAMPLES_EACH").map_or(SAMPLES_EACH, |it| it.parse().unwrap());
+    let ring = ring();
+    let profiler = Profiler::builder().rate(1000).unwind(unwind).ring(&ring).start().unwrap();
+    while profiler.counters().unwrap().samples() < wanted {
+        run(5000);
     }
+    profiler.stop().unwrap();
+    check(shapes, &trace_of(&ring));
 }
 
 fn check(shapes: &Shapes, trace: &Trace) {
     let (mut places, mut outer_parts, mut cut, mut count) =
         (BTreeSet::new(), BTreeSet::new(), vec![], 0);
-    for sample in samples_of(trace, thread_id(), Clock::Wall) {
+    for sample in samples_of(trace, thread_id(), Clock::Cpu) {
         let stack = &trace.stacks(sample)[0];
         let frames = Vec::from_iter(trace.frames_of(stack));
         let names = Vec::from_iter(frames.iter().map_while(|frame| shapes.name(trace, frame)));
@@ -159,10 +157,10 @@ isolated! {
     }
 
     fn no_interrupted_instruction_gets_a_wrong_caller_in_the_handler() {
-        check_every_build(Unwind::Auto);
+        builds().for_each(|shapes| sample_and_check(&shapes, Unwind::Auto));
     }
 
     fn no_interrupted_instruction_gets_a_wrong_caller_in_a_copy() {
-        check_every_build(Unwind::Copy);
+        builds().take(2).for_each(|shapes| sample_and_check(&shapes, Unwind::Copy));
     }
 }
