@@ -8,6 +8,8 @@ source android/toolchain.sh
 target=armv7-unknown-linux-gnueabihf
 out=$cross_folder/$target/release
 use_arm_toolchain
+# More optimisation would take longer than the tests do.
+export CARGO_PROFILE_RELEASE_OPT_LEVEL=1
 build_with_api_tests "$target" stackbeat
 
 # The NDK's compiler and the other one, in both encodings, with and without frame pointers and stubs.
@@ -17,11 +19,14 @@ builds=(
     "$clang -mthumb -O2 -fno-omit-frame-pointer" "$clang -mthumb -Oz -fomit-frame-pointer -Wl,-Bsymbolic"
     "$clang -marm -O2 -fno-omit-frame-pointer" "$gcc -mthumb -O2 -Wl,-Bsymbolic" "$gcc -marm -O2" "$gcc -mthumb -O0"
 )
+shapes=(-Wall -Wextra -Werror -shared -fPIC tests/api/arm/shapes.c)
 export SHAPES=
 for number in "${!builds[@]}"; do
-    ${builds[number]} -Wall -Wextra -Werror -shared -fPIC -funwind-tables tests/api/arm/shapes.c -o "$out/libshapes$number.so"
+    ${builds[number]} "${shapes[@]}" -funwind-tables -o "$out/libshapes$number.so"
     SHAPES+=${SHAPES:+:}$out/libshapes$number.so
 done
+export SHAPES_WITH_DEBUG_FRAME=$out/libshapes-dwarf.so
+$clang -mthumb -O2 -g -fno-unwind-tables "${shapes[@]}" -o "$SHAPES_WITH_DEBUG_FRAME"
 
 export EMULATOR="qemu-arm-static -L /usr/arm-linux-gnueabihf"
 # Of a blocked thread the kernel shows the emulator's registers, so those stacks need a real kernel.

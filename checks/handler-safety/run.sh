@@ -17,6 +17,8 @@ if [[ -n $target ]]; then
 fi
 
 allowed='__errno|__errno_location|bcmp|memcmp|memcpy|memmove|memset|strlen'
+# 32-bit Arm's unwind tables name the routines that an exception would call.
+[[ $target != armv7-* ]] || allowed+='|rust_eh_personality|__aeabi_unwind_cpp_pr[01]'
 
 # Prints the symbols that the handlers of the tree at $1 need and may not have.
 forbidden_symbols() {

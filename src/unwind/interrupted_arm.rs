@@ -10,6 +10,7 @@ use super::space::{Frame, Space};
 use super::walk::{End, Method, Walk};
 
 const ISA: Isa = Isa::Arm;
+const LINK_REGISTER: u64 = 14;
 
 /// The stack as running ahead has left it.
 struct OnPaper<'a>(&'a RunAhead, &'a mut dyn Memory);
@@ -48,17 +49,12 @@ impl<S: Space> Walk<'_, S> {
             return self.follow_row(frame, rule, method, word);
         }
         let registers = self.registers_of(frame);
-        let caller = self.run_ahead(frame, &registers, method).or_else(|| {
-            // No return or call is near, so this is no epilogue. DWARF tells of the rest.
-            let row = self.space.row_at(frame.pc).filter(|row| !row.holds_only_at_calls)?;
-            let caller = row.apply(ISA, &mut self.space.as_memory(), &registers).ok()?;
-            self.is_plausible(frame, &caller).then_some(caller)
-        });
+        let caller = self.run_ahead(frame, &registers, method);
         caller.map(|caller| self.track(caller, true)).ok_or(End::Broken)
     }
 
     fn run_ahead(&mut self, frame: Frame, first: &Registers, method: Method) -> Option<Registers> {
-        let link = first.get(14).ok();
+        let link = first.get(LINK_REGISTER).ok();
         // A call through a null pointer has faulted, and the host's handler is running.
         if frame.pc == 0 {
             let mut caller = *first;
@@ -85,7 +81,28 @@ impl<S: Space> Walk<'_, S> {
                 return Some(caller);
             }
         }
-        last_resort.filter(|caller| self.is_plausible(frame, caller))
+        let caller = last_resort.or_else(|| self.by_own_row(frame, first, ahead.has_only_circled));
+        caller.filter(|caller| self.is_plausible(frame, caller))
+    }
+
+    /// For code from which no return or call can be reached, as in an endless loop or before a
+    /// computed jump. That is no epilogue, but it may come before its function's prologue.
+    fn by_own_row(&mut self, frame: Frame, callee: &Registers, is_loop: bool) -> Option<Registers> {
+        let row = self.space.row_at(frame.pc)?;
+        let caller = row.apply(ISA, &mut self.space.as_memory(), callee).ok()?;
+        if !row.holds_only_at_calls {
+            return Some(caller);
+        }
+        // Assembly that was never described has this row too, and computed jumps are common in it.
+        if row.return_address() == Saved::Unchanged {
+            return is_loop.then_some(caller);
+        }
+        // Before the prologue, the link register would hold a return address that is not yet saved.
+        let link = callee.get(LINK_REGISTER).ok()?;
+        let is_past_prologue = caller.get(PROGRAM_COUNTER as u64) == Ok(link)
+            || !arm::is_return_address(self.space, link)
+            || self.space.row_at(link & !1).is_some_and(|it| it.function == row.function);
+        is_past_prologue.then_some(caller)
     }
 
     /// The caller of the function that makes the call at `address`.

@@ -158,3 +158,29 @@ impl Descriptor {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_list_of_a_32_bit_process_is_read() {
+        let words = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes()));
+        let memory = [
+            // The descriptor, with its head at 48.
+            [words(&[1, 0, 0, 48]), b"Android2".into(), words(&[0, 48, 40, 6, 9, 0])].concat(),
+            // The next and the one before, the file, padding, its size, the time, and the seqlock.
+            words(&[88, 0, 0xf000_0000, !0, 700, 0, 5, 1, 2, !0]),
+            words(&[0, 48, 0x1000, !0, 800, 0, 4, 0, 4, !0]),
+        ]
+        .concat();
+        let read = &mut |address: u64, bytes: &mut [u8]| {
+            bytes.copy_from_slice(memory.get(address as usize..)?.get(..bytes.len())?);
+            Some(())
+        };
+        let (entries, state) = Descriptor(0).entries(read).unwrap();
+        let found = Vec::from_iter(entries.iter().map(|it| (it.file, it.file_bytes, it.time_ns)));
+        assert_eq!(found, [(0xf000_0000, 700, (1 << 32) + 5), (0x1000, 800, 4)]);
+        assert_eq!(state.map(|state| state.seqlock), Some(6));
+    }
+}

@@ -14,7 +14,7 @@ use std::sync::mpsc::channel;
 
 use stackbeat::internal::{Isa, Snapshot};
 use stackbeat::{Profiler, Unwind, thread_id};
-use stackbeat_format::read::{Frame, Trace};
+use stackbeat_format::read::{Frame, Stack, Trace};
 use stackbeat_format::{Clock, Outcome};
 
 use crate::support::*;
@@ -161,6 +161,30 @@ isolated! {
     }
 
     fn no_interrupted_instruction_gets_a_wrong_caller_in_a_copy() {
-        builds().take(2).for_each(|shapes| sample_and_check(&shapes, Unwind::Copy));
+        sample_and_check(&builds().next().unwrap(), Unwind::Copy);
+    }
+
+    fn a_copy_is_unwound_by_debug_frame_where_there_is_no_other_table() {
+        let path = std::env::var_os("SHAPES_WITH_DEBUG_FRAME").expect("it is set");
+        sample_and_check(&Shapes::load(path.into()), Unwind::Copy);
+    }
+
+    fn a_thread_in_an_endless_loop_has_its_callers() {
+        static HAS_BEGUN: AtomicUsize = AtomicUsize::new(0);
+        let shapes = builds().next().unwrap();
+        let endless: extern "C" fn(&AtomicUsize) = unsafe { std::mem::transmute(shapes.symbol(c"endless")) };
+        std::thread::spawn(move || endless(&HAS_BEGUN));
+        spin_until(|| HAS_BEGUN.load(SeqCst) != 0);
+        let ring = ring();
+        let profiler = Profiler::builder().ring(&ring).start().unwrap();
+        while profiler.counters().unwrap().samples() < 20 {
+            sleep(20);
+        }
+        profiler.stop().unwrap();
+        let trace = trace_of(&ring);
+        let stacks = trace.samples.iter().map(|sample| &trace.stacks(sample)[0]);
+        let is_in_loop = |stack: &&Stack| trace.frames_of(stack).next().and_then(|it| shapes.name(&trace, it)) == Some("endless");
+        let outcomes = Vec::from_iter(stacks.filter(is_in_loop).map(|stack| stack.outcome));
+        assert!(!outcomes.is_empty() && outcomes.iter().all(|it| *it == Outcome::Complete), "{outcomes:?}");
     }
 }

@@ -113,3 +113,9 @@ APART void wait_below(void *stack_pointer) {
     wait_inside(stack_pointer);
     sink = 0;
 }
+
+/* No way leads out of its loop, so only the table can tell of its frame. */
+APART void endless(volatile int *has_begun) {
+    volatile int words[9];
+    for (*has_begun = words[0] = leaf(0) | 1;;) words[1] = words[0];
+}

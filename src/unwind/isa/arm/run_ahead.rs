@@ -59,6 +59,13 @@ pub enum Arrival {
     Jump(u64, Registers),
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never kept")]
+enum End {
+    Arrived(Arrival),
+    Circled,
+    Lost,
+}
+
 pub struct RunAhead {
     way: Way,
     forks: [Way; MAX_FORKS],
@@ -68,6 +75,8 @@ pub struct RunAhead {
     targets: [u32; MAX_BRANCH_TARGETS],
     target_count: usize,
     instructions: u32,
+    /// Every way so far has only come back to where another had been.
+    pub has_only_circled: bool,
 }
 
 impl Way {
@@ -146,6 +155,7 @@ impl RunAhead {
             targets: [0; MAX_BRANCH_TARGETS],
             target_count: 0,
             instructions: 0,
+            has_only_circled: true,
         }
     }
 
@@ -154,10 +164,14 @@ impl RunAhead {
         loop {
             self.fork_count = self.fork_count.checked_sub(1)?;
             self.way = *self.forks.get(self.fork_count)?;
-            while let Some(arrival) = self.step(memory) {
-                if arrival.is_some() {
-                    return arrival;
+            let end = loop {
+                if let Err(end) = self.step(memory) {
+                    break end;
                 }
+            };
+            self.has_only_circled &= matches!(end, End::Circled);
+            if let End::Arrived(arrival) = end {
+                return Some(arrival);
             }
         }
     }
@@ -178,12 +192,12 @@ impl RunAhead {
         }
     }
 
-    /// Runs one instruction. `None` if the way leads nowhere.
-    fn step(&mut self, memory: &mut impl Memory) -> Option<Option<Arrival>> {
+    /// Runs one instruction.
+    fn step(&mut self, memory: &mut impl Memory) -> Result<(), End> {
         self.instructions += 1;
-        (self.instructions <= MAX_INSTRUCTIONS).then_some(())?;
-        let (before, pc) = (self.way, self.way.get(PC)?);
-        let instruction = decode(memory, pc)?;
+        (self.instructions <= MAX_INSTRUCTIONS).then_some(()).ok_or(End::Lost)?;
+        let (before, pc) = (self.way, self.way.get(PC).ok_or(End::Lost)?);
+        let instruction = decode(memory, pc).ok_or(End::Lost)?;
         let next = pc.wrapping_add(instruction.bytes);
         let block = before.block;
         let condition = if block & 15 == 0 { instruction.condition } else { (block >> 4).into() };
@@ -197,15 +211,15 @@ impl RunAhead {
             (Effect::Branches(target), EITHER_WAY) => {
                 self.way.flags = !0;
                 self.fork_to(target, !0);
-                return Some(None);
+                return Ok(());
             }
             (_, ALWAYS) => self.way.flags = !0,
-            _ if runs_at == 0 => return Some(None),
+            _ if runs_at == 0 => return Ok(()),
             // Going straight on is the shortest way out of a loop.
             (Effect::Branches(target), _) if skipped_at != 0 => {
                 self.way.flags = skipped_at;
                 self.fork_to(target, runs_at);
-                return Some(None);
+                return Ok(());
             }
             // Such a change only makes a value unknown, which suits both cases.
             (Effect::Changes(changed), _) if changed >> SP == 0 => {}
@@ -218,16 +232,20 @@ impl RunAhead {
         self.apply(memory, instruction.effect, pc, next)
     }
 
-    /// `None` if some way has been there.
-    fn visit(&mut self, target: u32) -> Option<()> {
-        self.targets.iter().take(self.target_count).all(|&it| it != target).then_some(())?;
-        *self.targets.get_mut(self.target_count)? = target;
+    fn visit(&mut self, target: u32) -> Result<(), End> {
+        self.targets
+            .iter()
+            .take(self.target_count)
+            .all(|&it| it != target)
+            .then_some(())
+            .ok_or(End::Circled)?;
+        *self.targets.get_mut(self.target_count).ok_or(End::Lost)? = target;
         self.target_count += 1;
-        Some(())
+        Ok(())
     }
 
     fn fork_to(&mut self, target: u32, flags: u16) {
-        if self.fork_count < MAX_FORKS && self.visit(target).is_some() {
+        if self.fork_count < MAX_FORKS && self.visit(target).is_ok() {
             let mut way = Way { flags, ..self.way };
             way.set(PC, Some(target));
             self.fork(way);
@@ -240,7 +258,7 @@ impl RunAhead {
         effect: Effect,
         pc: u32,
         next: u32,
-    ) -> Option<Option<Arrival>> {
+    ) -> Result<(), End> {
         let way = &mut self.way;
         match effect {
             Effect::Changes(changed) => way.known &= !changed,
@@ -248,9 +266,9 @@ impl RunAhead {
                 way.set(to, way.get(from).map(|value| value.wrapping_add(constant)));
             }
             Effect::Transfers { is_load, mut registers, offset, step } => {
-                self.transfer(memory, is_load, registers, offset, step)?;
+                self.transfer(memory, is_load, registers, offset, step).ok_or(End::Lost)?;
                 if is_load && registers.any(|register| register == PC) {
-                    return Some(Some(Arrival::Caller(self.way.registers(PC))));
+                    return Err(End::Arrived(Arrival::Caller(self.way.registers(PC))));
                 }
             }
             Effect::StartsBlock(operand) => way.block = operand as u8,
@@ -261,23 +279,25 @@ impl RunAhead {
             Effect::Calls => {
                 way.set(LR, None);
                 let last_byte = (next & !1).wrapping_sub(1);
-                return Some(Some(Arrival::Call(last_byte.into(), way.registers(PC))));
+                return Err(End::Arrived(Arrival::Call(last_byte.into(), way.registers(PC))));
             }
             Effect::LeavesStub | Effect::JumpsTo(LR) => {
-                return Some(Some(Arrival::Caller(way.registers(LR))));
+                return Err(End::Arrived(Arrival::Caller(way.registers(LR))));
             }
             Effect::JumpsTo(_) if way.has_left_frame => {
-                return Some(Some(Arrival::Caller(way.registers(LR))));
+                return Err(End::Arrived(Arrival::Caller(way.registers(LR))));
             }
             Effect::JumpsTo(register) => match way.get(register) {
                 // Old Thumb code returns in this way, and following it would skip a frame.
-                Some(target) if is_return_address(memory, target.into()) => return None,
+                Some(target) if is_return_address(memory, target.into()) => return Err(End::Lost),
                 Some(target) => return self.apply(memory, Effect::Branches(target), pc, next),
-                None => return Some(Some(Arrival::Jump((pc & !1).into(), way.registers(LR)))),
+                None => {
+                    return Err(End::Arrived(Arrival::Jump((pc & !1).into(), way.registers(LR))));
+                }
             },
-            Effect::Ends => return None,
+            Effect::Ends => return Err(End::Lost),
         }
-        Some(None)
+        Ok(())
     }
 
     fn transfer(
