@@ -31,6 +31,6 @@ $clang -mthumb -O2 -g -fno-unwind-tables "${shapes[@]}" -o "$SHAPES_WITH_DEBUG_F
 export EMULATOR="qemu-arm-static -L /usr/arm-linux-gnueabihf"
 # Of a blocked thread the kernel shows the emulator's registers, so those stacks need a real kernel.
 # And unlike bionic, this glibc has no unwind tables for its allocator and its clock.
-$EMULATOR "$out/api-tests" --skip on_demand --skip whole_in_libc --skip arm::
+$EMULATOR "$out/api-tests" --skip on_demand --skip whole_in_libc --skip no_interrupted
 # Otherwise signals land only where a block of instructions begins.
-QEMU_SINGLESTEP=1 QEMU_ONE_INSN_PER_TB=1 $EMULATOR "$out/api-tests" arm::
+QEMU_SINGLESTEP=1 QEMU_ONE_INSN_PER_TB=1 $EMULATOR "$out/api-tests" no_interrupted

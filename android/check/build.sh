@@ -16,10 +16,10 @@ rm -rf "$out"
 mkdir -p "$out"
 
 for library in libc libdl liblog libm; do
-    awk -v wanted="[$library]" -v extra="[$library-$architecture]" '
+    awk -v wanted="[$library]" '
         /^#/ { next }
         /^\[/ { section = $1; next }
-        section == wanted || section == extra { for (i = 1; i <= NF; i++) print ".globl " $i "\n.type " $i ", %function\n" $i ": nop" }' "$here/symbols.txt" |
+        section == wanted { for (i = 1; i <= NF; i++) print ".globl " $i "\n.type " $i ", %function\n" $i ": nop" }' "$here/symbols.txt" |
         "$tools-gcc" -x assembler - -shared -nostdlib -Wl,-soname,$library.so,-z,noexecstack -o "$out/$library.so"
 done
 

@@ -64,15 +64,16 @@ impl<S: Space> Walk<'_, S> {
         let mut ahead = RunAhead::from(&mut self.space.as_memory(), frame.pc, first);
         let mut last_resort = None;
         while let Some(arrival) = ahead.next(&mut self.space.as_memory()) {
+            let there = ahead.registers();
             let caller = match arrival {
-                Arrival::Caller(caller) if S::MAY_LACK_REGISTERS && link.is_none() => {
-                    self.with_lost_link(frame, caller)
+                Arrival::Caller if S::MAY_LACK_REGISTERS && link.is_none() => {
+                    self.with_lost_link(frame, there)
                 }
-                Arrival::Caller(caller) => Some(caller),
-                Arrival::Call(address, callee) => self.leave_call(&ahead, address, &callee, method),
-                Arrival::Jump(address, caller) => {
+                Arrival::Caller => Some(there),
+                Arrival::Call(address) => self.leave_call(&ahead, address, &there, method),
+                Arrival::Jump(address) => {
                     if self.space.rule_at(address) == Rule::IN_LINK_REGISTER {
-                        last_resort = last_resort.or(Some(caller));
+                        last_resort = last_resort.or(Some(there));
                     }
                     None
                 }

@@ -164,7 +164,7 @@ isolated! {
         sample_and_check(&builds().next().unwrap(), Unwind::Copy);
     }
 
-    fn a_copy_is_unwound_by_debug_frame_where_there_is_no_other_table() {
+    fn no_interrupted_instruction_gets_a_wrong_caller_by_debug_frame_alone() {
         let path = std::env::var_os("SHAPES_WITH_DEBUG_FRAME").expect("it is set");
         sample_and_check(&Shapes::load(path.into()), Unwind::Copy);
     }

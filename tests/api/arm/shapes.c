@@ -94,14 +94,14 @@ APART void run(int turns) {
 
 /* As bionic's system calls are: it saves no register on the stack. It tells its stack pointer, and pauses. */
 __attribute__((visibility("hidden"))) void system_call(void *stack_pointer);
-__asm__(".pushsection .text.system_call, \"ax\"\n.arm\n.balign 4\n"
-        ".globl system_call\n.hidden system_call\n.type system_call, %function\n"
-        "system_call: .fnstart\nstr sp, [r0]\nmov ip, r7\nmov r7, #29\nsvc 0\n"
-        ".globl after_system_call\nafter_system_call: mov r7, ip\nbx lr\n.fnend\n.popsection\n"
 #ifdef __thumb__
-        ".thumb\n"
+#define ENCODING ".thumb\n.thumb_func\n"
+#else
+#define ENCODING ".arm\n"
 #endif
-);
+__asm__(".syntax unified\n.text\n.balign 4\n.type system_call, %function\n" ENCODING
+        "system_call: .fnstart\nstr sp, [r0]\nmov ip, r7\nmovs r7, #29\nsvc 0\n"
+        ".globl after_system_call\nafter_system_call: mov r7, ip\nbx lr\n.fnend\n");
 
 __attribute__((visibility("protected"))) APART void wait_inside(void *stack_pointer) {
     volatile int words[9] = {0};

@@ -51,15 +51,14 @@ struct Way {
 
 /// Where a way has led.
 pub enum Arrival {
-    /// To the caller, which has these registers.
-    Caller(Registers),
+    Caller,
     /// To a call whose last byte is at the address.
-    Call(u64, Registers),
-    /// To a jump at the address, which is a tail call if its function has no frame.
-    Jump(u64, Registers),
+    Call(u64),
+    /// To a jump at the address, which is a tail call if its function has no frame. The
+    /// registers are as if it were.
+    Jump(u64),
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never kept")]
 enum End {
     Arrived(Arrival),
     Circled,
@@ -96,15 +95,10 @@ impl Way {
         self.known = self.known & !(1 << register) | u32::from(value.is_some()) << register;
     }
 
-    /// With the program counter taken from that register.
-    fn registers(&self, pc: u32) -> Registers {
-        let mut registers = Registers::all(&[]);
-        for number in 0..=PC {
-            if let Some(value) = self.get(if number == PC { pc } else { number }) {
-                registers.set(number as usize, value.into());
-            }
-        }
-        registers
+    /// Goes where the link register leads.
+    fn leave(&mut self, arrival: Arrival) -> Result<(), End> {
+        self.set(PC, self.get(LR));
+        Err(End::Arrived(arrival))
     }
 }
 
@@ -174,6 +168,15 @@ impl RunAhead {
                 return Some(arrival);
             }
         }
+    }
+
+    /// Those that are known at the end of the last way.
+    pub fn registers(&self) -> Registers {
+        let mut registers = Registers::all(&[]);
+        for number in 0..=PC {
+            self.way.get(number).inspect(|&value| registers.set(number as usize, value.into()));
+        }
+        registers
     }
 
     /// A slot of the stack, as the last way has left it.
@@ -268,7 +271,7 @@ impl RunAhead {
             Effect::Transfers { is_load, mut registers, offset, step } => {
                 self.transfer(memory, is_load, registers, offset, step).ok_or(End::Lost)?;
                 if is_load && registers.any(|register| register == PC) {
-                    return Err(End::Arrived(Arrival::Caller(self.way.registers(PC))));
+                    return Err(End::Arrived(Arrival::Caller));
                 }
             }
             Effect::StartsBlock(operand) => way.block = operand as u8,
@@ -279,20 +282,20 @@ impl RunAhead {
             Effect::Calls => {
                 way.set(LR, None);
                 let last_byte = (next & !1).wrapping_sub(1);
-                return Err(End::Arrived(Arrival::Call(last_byte.into(), way.registers(PC))));
+                return Err(End::Arrived(Arrival::Call(last_byte.into())));
             }
             Effect::LeavesStub | Effect::JumpsTo(LR) => {
-                return Err(End::Arrived(Arrival::Caller(way.registers(LR))));
+                return way.leave(Arrival::Caller);
             }
             Effect::JumpsTo(_) if way.has_left_frame => {
-                return Err(End::Arrived(Arrival::Caller(way.registers(LR))));
+                return way.leave(Arrival::Caller);
             }
             Effect::JumpsTo(register) => match way.get(register) {
                 // Old Thumb code returns in this way, and following it would skip a frame.
                 Some(target) if is_return_address(memory, target.into()) => return Err(End::Lost),
                 Some(target) => return self.apply(memory, Effect::Branches(target), pc, next),
                 None => {
-                    return Err(End::Arrived(Arrival::Jump((pc & !1).into(), way.registers(LR))));
+                    return way.leave(Arrival::Jump((pc & !1).into()));
                 }
             },
             Effect::Ends => return Err(End::Lost),
