@@ -220,7 +220,9 @@ impl Watchdog {
                     && (!record.has_ended || time_ns < record.seen_ns);
                 record.unit.tid == tid && is_within && !record.looks.is_empty()
             });
-            owner.map(|record| record.stacks.push(stack));
+            if let Some(record) = owner {
+                record.stacks.push(stack);
+            }
         }
     }
 
