@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use profiler::{Builder, Profiler, Tracers, Unwind, Wall};
 
-use crate::growing::{check_size, check_unset, read_options};
+use crate::growing::{check_size, check_unset, first_size, read_options};
 use crate::status::{Failure, guarded, path_from, stackbeat_status};
 use crate::tracers::STACKBEAT_TRACER_NATIVE;
 
@@ -84,7 +84,7 @@ const DEFAULTS: stackbeat_config = stackbeat_config {
 };
 
 /// The size in the first release.
-const SMALLEST_SIZE: usize = 56;
+const SMALLEST_SIZE: usize = first_size::<stackbeat_config>(48, 56);
 const NAME: &str = "stackbeat_config";
 
 /// Fills in the defaults. Pass sizeof *config as the size.

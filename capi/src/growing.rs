@@ -7,6 +7,13 @@ use crate::status::Failure;
 
 const LARGEST_SIZE: usize = 4096;
 
+/// The size of a structure in the first release, from those with 32-bit and 64-bit pointers.
+pub const fn first_size<T>(narrow: usize, wide: usize) -> usize {
+    let size = if cfg!(target_pointer_width = "32") { narrow } else { wide };
+    assert!(size <= size_of::<T>());
+    size
+}
+
 /// `smallest` is the size in the first release.
 pub fn check_size(size: usize, name: &str, smallest: usize) -> Result<(), Failure> {
     let message = || format!("{size} is not the size of a {name}; set it with sizeof");

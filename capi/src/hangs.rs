@@ -7,7 +7,7 @@ use profiler::{Hang, HangCapture};
 
 use crate::buffers::{give, stackbeat_buffer};
 use crate::control::with_profiler;
-use crate::growing::{UserData, milliseconds, read_options};
+use crate::growing::{UserData, first_size, milliseconds, read_options};
 use crate::status::{guarded, path_named, stackbeat_status, terminated};
 
 /// A unit of work that outlasted its deadline. It is valid during the callback, and grows only at
@@ -62,7 +62,9 @@ pub unsafe extern "C" fn stackbeat_attach_hang_capture(
     // SAFETY: each pointer is null or valid, zero is valid in each field, and the callback is given
     // its own data.
     guarded(|| unsafe {
-        let options = read_options(options, "stackbeat_hang_capture", 64, std::mem::zeroed())?;
+        let smallest = const { first_size::<stackbeat_hang_capture>(48, 64) };
+        let options =
+            read_options(options, "stackbeat_hang_capture", smallest, std::mem::zeroed())?;
         let mut capture = HangCapture::new(path_named(options.folder, "folder")?);
         capture = milliseconds(options.history_ms).fold(capture, HangCapture::history);
         capture = milliseconds(options.max_wait_ms).fold(capture, HangCapture::max_wait);

@@ -6,7 +6,7 @@ use profiler::Rotation;
 
 use crate::buffers::{give, stackbeat_buffer};
 use crate::control::with_profiler;
-use crate::growing::{UserData, milliseconds, read_options};
+use crate::growing::{UserData, first_size, milliseconds, read_options};
 use crate::status::{guarded, path_named, stackbeat_status, terminated};
 
 /// Zero it, set `size` and `folder`, and then what you need: 0 is the default. It grows only at its
@@ -41,7 +41,8 @@ pub unsafe extern "C" fn stackbeat_attach_rotation(
     // SAFETY: each pointer is null or valid, zero is valid in each field, and the callback is given
     // its own data.
     guarded(|| unsafe {
-        let options = read_options(options, "stackbeat_rotation", 56, std::mem::zeroed())?;
+        let smallest = const { first_size::<stackbeat_rotation>(40, 56) };
+        let options = read_options(options, "stackbeat_rotation", smallest, std::mem::zeroed())?;
         let mut rotation = Rotation::new(path_named(options.folder, "folder")?);
         rotation = milliseconds(options.period_ms).fold(rotation, Rotation::period);
         rotation = milliseconds(options.max_age_ms).fold(rotation, Rotation::max_age);
