@@ -8,7 +8,7 @@ mod sigchain;
 mod vdso;
 
 use core::ffi::{CStr, c_int, c_void};
-use core::ptr::{null, null_mut};
+use core::ptr::null;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -190,7 +190,7 @@ pub fn sampler(channel: Channel) -> Sampler {
 pub(crate) fn symbol(name: &CStr) -> *mut c_void {
     // SAFETY: the name is terminated. A failure leaves no message for the host's `dlerror`.
     unsafe {
-        let address = libc::dlsym(null_mut(), name.as_ptr());
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
         if address.is_null() {
             libc::dlerror();
         }
