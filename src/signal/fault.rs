@@ -65,7 +65,7 @@ fn is_previous_in_front(signal: c_int) -> bool {
 }
 
 fn recover(context: &mut Context) -> bool {
-    context.fail_guarded_load()
+    context.fail_guarded_access()
         || newest_tracer_call().map(|resume| context.abandon_guarded_call(resume)).is_some()
 }
 

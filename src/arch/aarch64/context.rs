@@ -107,12 +107,13 @@ impl Context {
                 && is_system_call(self.registers[PC]) == Some(true))
     }
 
-    /// If the fault is a guarded load's, makes that load fail and returns true.
-    pub(crate) fn fail_guarded_load(&mut self) -> bool {
-        let load = guarded::load as *const () as u64;
-        let is_guarded = self.registers[PC] == load;
+    /// If the fault is a guarded load's or store's, makes that fail and returns true.
+    pub(crate) fn fail_guarded_access(&mut self) -> bool {
+        let (load, store) = (guarded::load as *const (), guarded::store as *const ());
+        let pc = self.registers[PC];
+        let is_guarded = pc == load as u64 || pc == store as u64;
         if is_guarded {
-            self.registers[PC] = load.wrapping_add(INSTRUCTION_BYTES);
+            self.registers[PC] = pc.wrapping_add(INSTRUCTION_BYTES);
             self.registers[1] = 0;
         }
         is_guarded

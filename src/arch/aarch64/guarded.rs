@@ -1,4 +1,4 @@
-//! Loads and calls that survive a memory fault, with the help of the fault handler.
+//! Loads, stores and calls that survive a memory fault, with the help of the fault handler.
 
 use core::arch::{asm, naked_asm};
 use core::ffi::c_void;
@@ -24,6 +24,22 @@ pub fn guarded_load(address: u64) -> Option<u64> {
         );
     }
     (loaded != 0).then_some(value)
+}
+
+/// The fault handler treats it as it does `load`, and so clears `stored`.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn store(address: *mut usize, stored: usize, value: usize) -> usize {
+    naked_asm!(".cfi_startproc", "str x2, [x0]", "mov x0, x1", "ret", ".cfi_endproc")
+}
+
+/// Writes a pointer in one step. A fault gives false, provided that it reaches our fault handler.
+///
+/// # Safety
+/// The address must be aligned, and its word ours to change.
+#[cfg(feature = "std")]
+pub unsafe fn guarded_store(address: *mut usize, value: usize) -> bool {
+    // SAFETY: the caller vouches for the word, and `store` writes no other.
+    unsafe { store(address, 1, value) != 0 }
 }
 
 /// Stores or loads what a callee must keep, above the frame record. x18 is Android's pointer into

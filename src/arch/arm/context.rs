@@ -106,12 +106,13 @@ impl Context {
                 && self.is_system_call(0) == Some(true))
     }
 
-    /// If the fault is a guarded load's, makes that load fail and returns true.
-    pub(crate) fn fail_guarded_load(&mut self) -> bool {
-        let load = guarded::load as *const () as u32 & !1;
-        let is_guarded = self.registers[PC] == load;
+    /// If the fault is a guarded load's or store's, makes that fail and returns true.
+    pub(crate) fn fail_guarded_access(&mut self) -> bool {
+        let (load, store) = (guarded::load as *const (), guarded::store as *const ());
+        let pc = self.registers[PC];
+        let is_guarded = pc == load as u32 & !1 || pc == store as u32 & !1;
         if is_guarded {
-            self.registers[PC] = load.wrapping_add(4);
+            self.registers[PC] = pc.wrapping_add(4);
             self.registers[2] = 0;
         }
         is_guarded

@@ -1,9 +1,9 @@
-//! Loads and calls that survive a memory fault, with the help of the fault handler.
+//! Loads, stores and calls that survive a memory fault, with the help of the fault handler.
 
 use core::arch::{asm, naked_asm};
 use core::ffi::c_void;
 
-/// The length of the one instruction in `load`.
+/// The length of the instruction that can fault, in `load` and in `store`.
 pub(super) const LOAD_BYTES: u64 = 3;
 
 /// The fault handler knows this address. It skips the instruction and clears `edx`.
@@ -26,6 +26,22 @@ pub fn guarded_load(address: u64) -> Option<u64> {
         );
     }
     (loaded != 0).then_some(value)
+}
+
+/// The fault handler treats it as it does `load`, and so clears `stored`.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn store(address: *mut usize, value: usize, stored: usize) -> usize {
+    naked_asm!(".cfi_startproc", "mov [rdi], rsi", "mov eax, edx", "ret", ".cfi_endproc")
+}
+
+/// Writes a pointer in one step. A fault gives false, provided that it reaches our fault handler.
+///
+/// # Safety
+/// The address must be aligned, and its word ours to change.
+#[cfg(feature = "std")]
+pub unsafe fn guarded_store(address: *mut usize, value: usize) -> bool {
+    // SAFETY: the caller vouches for the word, and `store` writes no other.
+    unsafe { store(address, value, 1) != 0 }
 }
 
 /// Calls `function(argument)`, and returns false if it was abandoned after a fault.

@@ -9,8 +9,9 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
+use crate::arch::guarded_store;
 use crate::sys::{self, Errno};
 use crate::unwind::loader;
 
@@ -181,14 +182,48 @@ impl Library<'_> {
         {
             return Err(Refusal::Protected);
         }
-        // SAFETY: the page is in a segment of data, and ends with the access that it had.
+        // SAFETY: the page is in a segment of data, and ends with the access that it had. Both
+        // functions take the same arguments, so callers of the slot may meet either.
         unsafe {
-            protect(slot, libc::PROT_READ | libc::PROT_WRITE).map_err(|_| Refusal::Protected)?;
-            let swapped = slot.compare_exchange(old, new, SeqCst, Relaxed);
+            if !was_writable {
+                protect(slot, libc::PROT_READ | libc::PROT_WRITE)
+                    .map_err(|_| Refusal::Protected)?;
+            }
+            // A hooking library may protect the page again at any moment.
+            let is_stored = slot.load(Relaxed) == old && guarded_store(slot.as_ptr(), new);
             if !was_writable {
                 let _ = protect(slot, libc::PROT_READ);
             }
-            swapped.map(drop).map_err(|_| Refusal::NoImport)
+            is_stored.then_some(()).ok_or(Refusal::Protected)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Profiler;
+    use crate::arch::guarded_store;
+
+    #[test]
+    fn a_store_to_a_protected_page_fails_and_does_no_harm() {
+        static READ_ONLY: usize = 7;
+        if std::env::var_os("IN_CHILD").is_none() {
+            let mut child = std::process::Command::new("timeout");
+            child
+                .arg("60")
+                .arg(std::env::current_exe().unwrap())
+                .arg("a_store_to_a_protected_page");
+            let output = child.env("IN_CHILD", "1").output().unwrap();
+            return assert!(
+                String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"),
+                "{output:?}"
+            );
+        }
+        let _has_fault_handler = Profiler::builder().start().unwrap();
+        let mut writable = 7;
+        // SAFETY: one word is ours, and the other cannot change.
+        let stored = [&raw mut writable, (&raw const READ_ONLY).cast_mut()]
+            .map(|word| unsafe { guarded_store(word, 8) });
+        assert_eq!((stored, writable), ([true, false], 8));
     }
 }
