@@ -17,6 +17,8 @@ pub const MAX_COPY_BYTES: usize = 1 << 20;
 pub const PREFIX_WORDS: usize = REGISTER_COUNT + 1;
 /// The entry point's frame can reach a little past the first stack pointer.
 const ENTRY_FRAME_BYTES: u64 = 64;
+/// Twice what threads usually get.
+const LARGEST_STACK: u64 = 16 << 20;
 
 /// Copies into the slot, and what does not fit into further ones, which it links in after it.
 #[inline(never)]
@@ -42,7 +44,13 @@ pub fn take(
     // In an epilogue, the CFI still points at registers that have been popped.
     let below = sp.wrapping_sub(arch::RED_ZONE);
     *first = if memory.stack_word(below).is_some() { below } else { sp };
-    let end = top.min(first.wrapping_add(channel.copy_bytes() as u64));
+    // So far from any top lies a coroutine's stack, and the copy would run on through the heap.
+    let is_foreign = top != u64::MAX && top.wrapping_sub(sp) > LARGEST_STACK;
+    let limit = match channel.copy_bytes() {
+        MAX_COPY_BYTES if is_foreign => size_of_val(stack),
+        limit => limit,
+    };
+    let end = top.min(first.wrapping_add(limit as u64));
     let mut next = *first;
     let mut fill = |room: &mut [u64]| {
         let words = (next..end).step_by(8).map_while(|address| memory.stack_word(address));
