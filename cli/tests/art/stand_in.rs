@@ -151,3 +151,14 @@ fn damage_costs_a_frame_its_name_and_is_counted() {
         .has(&["Feed.parse;com.example.Hot.sum"])
         .counts_damage();
 }
+
+#[test]
+fn an_interpreted_method_with_no_name_keeps_its_place_among_java_frames() {
+    let app = App::new();
+    app.folder.run(&format!("JAVA_ONLY=1 ./app 2 bad-dex {}", app.calls.join(" ")));
+    let stacks = app.folder.folded("trace.sbt");
+    let unnamed = "[unnamed Java method]";
+    let whole = format!("{unnamed};com.example.Screen$Row.draw;{unnamed};com.example.Hot.sum");
+    let (right, all) = (weight_of(&stacks, &whole), weight_of(&stacks, "Hot.sum"));
+    assert!(all > 0.0 && right == all, "{stacks:#?}");
+}

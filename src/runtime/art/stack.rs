@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use stackbeat_format::Outcome;
 
+use super::Method;
 use super::compiled::Site;
+use crate::channel::Channel;
 use crate::channel::payload::JavaFrame;
 
 /// An interpreter takes several native frames for each method, so a walk may meet this many times
@@ -18,14 +20,22 @@ pub enum Walked {
     /// Native code of ART's own.
     Runtime(u64),
     Compiled(Arc<Site>),
+    /// A method that is known to be there, and not by name.
+    Unnamed(u64),
 }
 
 impl Walked {
+    pub fn unnamed(channel: &Channel) -> Self {
+        Self::Unnamed(Method::unnamed().frame(channel))
+    }
+
     /// The innermost first.
     fn words(&self) -> &[u64] {
         match self {
             Self::Compiled(site) => &site.frames,
-            Self::Plain(word) | Self::Runtime(word) => std::slice::from_ref(word),
+            Self::Plain(word) | Self::Runtime(word) | Self::Unnamed(word) => {
+                std::slice::from_ref(word)
+            }
         }
     }
 
@@ -33,7 +43,7 @@ impl Walked {
         match self {
             Self::Plain(word) => JavaFrame::parts(*word).is_some(),
             Self::Runtime(_) => false,
-            Self::Compiled(_) => true,
+            Self::Compiled(_) | Self::Unnamed(_) => true,
         }
     }
 }

@@ -113,6 +113,8 @@ impl Outside {
                 let mut places = vec![0; words.len() * WALKED_PER_KEPT];
                 let (count, outcome) = walk(&mut space, Method::CachedRules, &mut places);
                 let frames = places[..count].iter().filter_map(|&at| space.walked.get(at as usize));
+                space.tables.has_met_damage |=
+                    frames.clone().any(|it| matches!(it, Walked::Unnamed(_)));
                 match keeps_machine_frames {
                     true => (stack::machine_frames(frames, words), outcome),
                     false => {
@@ -222,9 +224,18 @@ impl Space for Overlay<'_> {
         if self.tables.art.is_none() {
             return Ok(None);
         }
-        let pc = row.dex_pc(self.isa(), &mut self.as_memory(), known)?;
-        let word = pc.and_then(|pc| self.tables.interpreted(self.target, self.audience.0, row, pc));
-        Ok(word.map(|word| self.keep(Walked::Plain(word))))
+        let channel = self.audience.0;
+        let word = match row.dex_pc(self.isa(), &mut self.as_memory(), known) {
+            Ok(None) => return Ok(None),
+            Ok(Some(pc)) => self.tables.interpreted(self.target, channel, row, pc),
+            Err(failure) => {
+                // The walk may start again with all registers. If not, this is the frame.
+                self.walked.pop();
+                self.keep(Walked::unnamed(channel));
+                return Err(failure);
+            }
+        };
+        Ok(Some(self.keep(word.map_or_else(|| Walked::unnamed(channel), Walked::Plain))))
     }
 
     fn code_address(&self, stored: u64) -> u64 {

@@ -91,7 +91,7 @@ impl Snapshot {
     fn walk(&self, tracer: u8) -> io::Result<(Vec<SnapshotFrame>, Outcome)> {
         let geometry = Geometry { slots: 256, depth: 1, text_bytes: 0, copy_bytes: 0 };
         let mut settings = Settings::new(1);
-        settings.tracers = 1 << tracer;
+        settings.tracers |= 1 << tracer;
         let channel = Channel::create(geometry, settings, None)?;
         let isa = self.isa;
         let mut outside = Outside::new(1, isa, Box::new(self.clone()));

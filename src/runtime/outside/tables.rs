@@ -12,6 +12,8 @@ mod java;
 pub mod tests;
 pub mod xz;
 
+use stackbeat_format::NATIVE_TRACER;
+
 use super::maps::Region;
 use super::modules::{Audience, Module, Modules};
 use super::target::Target;
@@ -201,6 +203,8 @@ impl Tables {
             }
         }
         self.has_met_damage = true;
+        // A place in a file is a native frame, which may be unwanted.
+        channel.settings().traces(NATIVE_TRACER).then_some(())?;
         if target.maps.at(pc).is_none() {
             target.reread_maps();
         }

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <stackbeat.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,7 +13,7 @@ static void start_profiler(void) {
     stackbeat_config_init(&config, sizeof config);
     config.rate_hz = 1000;
     config.path = "trace.sbt";
-    config.tracers = STACKBEAT_TRACER_NATIVE | STACKBEAT_TRACER_ART;
+    config.tracers = STACKBEAT_TRACER_ART | (getenv("JAVA_ONLY") ? 0 : STACKBEAT_TRACER_NATIVE);
     stackbeat_status status = stackbeat_start(&config);
     assert(status == STACKBEAT_OK);
 }

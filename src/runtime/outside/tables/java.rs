@@ -122,7 +122,7 @@ impl Tables {
         Some(match found.site {
             Some(site) => Walked::Compiled(site),
             None if has_symbol => Walked::Plain(facts.java_frame),
-            None => Walked::Plain(Method::unnamed().frame(channel)),
+            None => Walked::unnamed(channel),
         })
     }
 
