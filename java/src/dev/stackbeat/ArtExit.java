@@ -16,9 +16,16 @@ final class ArtExit {
         isWatching = true;
         try {
             Runtime.getRuntime().addShutdownHook(new Thread(HOOK_NAME) {
+                /** The thread that exits calls this. */
+                @Override
+                public void start() {
+                    Crashes.checkCurrentThread();
+                    super.start();
+                }
+
                 @Override
                 public void run() {
-                    onSystemExit();
+                    SamplingProfiler.stopProfiling();
                 }
             });
         } catch (IllegalStateException isExiting) {
@@ -36,16 +43,6 @@ final class ArtExit {
             waiter.setDaemon(false);
             waiter.start();
         }
-    }
-
-    /** The thread that exits waits for the hooks. Asking only waiting threads never waits for one to stop. */
-    private static void onSystemExit() {
-        for (Thread thread : ThreadDirectory.threadsInGroups()) {
-            if (thread.getState() == Thread.State.WAITING && !thread.getName().equals(ThreadDirectory.ART_COLLECTOR)) {
-                Crashes.checkThread(thread);
-            }
-        }
-        SamplingProfiler.stopProfiling();
     }
 
     private static void outlive(Thread main) {

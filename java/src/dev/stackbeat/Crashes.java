@@ -12,7 +12,7 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
     private static final Runnable AT_VM_DEATH = new Runnable() {
         @Override
         public void run() {
-            checkThread(Thread.currentThread());
+            checkCurrentThread();
         }
     };
 
@@ -49,16 +49,16 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
     }
 
     /** For a thread that stops profiling or exits, which it may do in a handler that is not behind ours. */
-    static void checkThread(Thread thread) {
-        if (isWatching && isDying(thread)) {
+    static void checkCurrentThread() {
+        if (isWatching && isDying()) {
             update(0, true);
         }
     }
 
     /** The runtime calls a handler on an empty stack. A library that calls one itself goes on afterwards. */
-    private static boolean isDying(Thread thread) {
+    private static boolean isDying() {
         try {
-            StackTraceElement[] stack = thread.getStackTrace();
+            StackTraceElement[] stack = Thread.currentThread().getStackTrace();
             String root = stack.length == 0 ? "" : stack[stack.length - 1].getMethodName();
             return root.equals("dispatchUncaughtException") || root.equals("uncaughtException");
         } catch (OutOfMemoryError likelyTheCause) {
@@ -92,12 +92,13 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
                 thrown.printStackTrace(System.err);
             }
         } finally {
-            update(-1, endsTheProgram(Thread.currentThread()));
+            update(-1, endsTheProgram());
         }
     }
 
-    private static boolean endsTheProgram(Thread thread) {
-        return isDying(thread) && (thread == main || !thread.isDaemon() && ArtExit.findOtherUserThread() == null);
+    private static boolean endsTheProgram() {
+        Thread thread = Thread.currentThread();
+        return isDying() && (thread == main || !thread.isDaemon() && ArtExit.findOtherUserThread() == null);
     }
 
     /** Android's handler kills the process, which would lose the last samples. */

@@ -212,7 +212,7 @@ public final class ProfilingSession implements AutoCloseable {
     void detach(long buffer) throws IOException {
         synchronized (LOCK) {
             if (current == this) {
-                Crashes.checkThread(Thread.currentThread());
+                Crashes.checkCurrentThread();
                 Native.detach(buffer);
             }
         }
@@ -266,7 +266,7 @@ public final class ProfilingSession implements AutoCloseable {
                 return;
             }
             current = null;
-            Crashes.checkThread(Thread.currentThread());
+            Crashes.checkCurrentThread();
             if (portableTracer != null) {
                 portableTracer.stop();
             }

@@ -35,9 +35,9 @@ public class Portable {
 
     static void outsider() { work(); }
 
-    static void brief() { Host.burn(1.5); }
+    static void brief() { Host.burn(1); }
 
-    static void nap() throws InterruptedException { Thread.sleep(2); }
+    static void nap() throws InterruptedException { Thread.sleep(10); }
 
     static ProfilingSession start(String file) throws IOException {
         int tracers = SamplingProfiler.TRACER_JAVA_PORTABLE | SamplingProfiler.TRACER_NATIVE;
