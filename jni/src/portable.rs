@@ -14,6 +14,11 @@ natives! { env;
         list(env, deferrals()?.wait(TIMEOUT_NS).iter().map(u32::to_string))
     }
 
+    c"askForShortSlices" c"()V" fn ask_for_short_slices() -> () {
+        shorten_time_slice();
+        Ok(())
+    }
+
     c"interruptWait" c"()V" fn interrupt_wait() -> () {
         deferrals()?.interrupt();
         Ok(())
@@ -60,6 +65,41 @@ natives! { env;
 
 fn deferrals() -> Result<Deferrals, Error> {
     with_profiler(|profiler: &Profiler| Ok(Deferrals::of(profiler)))
+}
+
+/// A thread that wakes on a busy CPU waits out the slice of the one that is running, which is longer
+/// than many a burst of work. From Linux 6.12 it need not, if its own slices are shorter. That takes
+/// no privilege and gives it no more CPU time. Older kernels refuse the call or ignore the length.
+fn shorten_time_slice() {
+    /// The kernel's `sched_attr`.
+    #[derive(Default)]
+    #[repr(C)]
+    struct Attributes {
+        size: u32,
+        policy: u32,
+        flags: u64,
+        nice: i32,
+        priority: u32,
+        runtime_ns: u64,
+        deadline_and_period: [u64; 2],
+    }
+    const KEEP_POLICY: u64 = 8;
+    // SAFETY: the first two calls take no pointer, and the kernel only reads the structure.
+    unsafe {
+        // Android's filter allows the call. Another may kill the process for it, as systemd's can.
+        let may_be_filtered = sys::call(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize]) != Ok(0);
+        if may_be_filtered && !cfg!(target_os = "android") {
+            return;
+        }
+        let attributes = Attributes {
+            size: size_of::<Attributes>() as u32,
+            flags: KEEP_POLICY,
+            nice: libc::getpriority(libc::PRIO_PROCESS, 0),
+            runtime_ns: 100_000,
+            ..Attributes::default()
+        };
+        let _ = sys::call(libc::SYS_sched_setattr, [0, &raw const attributes as usize, 0]);
+    }
 }
 
 /// Through the kernel, since the memory may have been freed. The main thread may have ended, so the

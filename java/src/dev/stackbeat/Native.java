@@ -71,6 +71,9 @@ final class Native {
     /** The threads whose samples wait for Java frames. It sleeps a while if there are none. */
     static native byte[] awaitSamples();
 
+    /** Lets the calling thread run as soon as it is woken, where the kernel can. */
+    static native void askForShortSlices();
+
     static native void interruptWait();
 
     /** Gives up the samples that the thread has left behind. Returns the time, or 0 if none remains. */

@@ -33,6 +33,7 @@ final class PortableTracer implements Runnable {
 
     @Override
     public void run() {
+        Native.askForShortSlices();
         ThreadDirectory threads = null;
         while (!stopping) {
             try {
