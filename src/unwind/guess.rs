@@ -20,7 +20,10 @@ impl<S: Space> Walk<'_, S> {
     ) -> Result<Frame, End> {
         // Compilers for it agree on no frame record.
         if self.space.isa() == Isa::Arm {
-            return Err(if self.space.is_entry_frame(frame.sp) { End::Root } else { End::Broken });
+            return match self.space.is_entry_frame(frame.sp) {
+                true => Err(End::Root),
+                false => self.leave_undescribed_arm(frame).ok_or(End::Broken),
+            };
         }
         if !frame.is_return
             && let Some(caller) = self.caller_without_record(frame)?

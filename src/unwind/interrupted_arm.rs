@@ -1,4 +1,4 @@
-//! Steps out of interrupted code on 32-bit Arm, where unwind tables cannot be taken at their word.
+//! Steps out of 32-bit Arm code for which no table holds: code that was interrupted, or has none.
 
 use super::Memory;
 use super::cfi::{Registers, Row, Saved};
@@ -51,6 +51,22 @@ impl<S: Space> Walk<'_, S> {
         let registers = self.registers_of(frame);
         let caller = self.run_ahead(frame, &registers, method);
         caller.map(|caller| self.track(caller, true)).ok_or(End::Broken)
+    }
+
+    /// For a call from code with no table, which must return right after it. The helpers for 64-bit
+    /// division are such code. Further off, the call may be one that never returns, before data.
+    #[inline(never)]
+    pub(super) fn leave_undescribed_arm(&mut self, frame: Frame) -> Option<Frame> {
+        let callee = self.registers_of(frame);
+        let memory = &mut self.space.as_memory();
+        let stored =
+            [frame.pc | 1, frame.pc].into_iter().find(|&it| arm::is_return_address(memory, it))?;
+        let mut ahead = RunAhead::after_call(stored, &callee);
+        matches!(ahead.next(memory)?, Arrival::Caller).then_some(())?;
+        let caller = ahead.registers();
+        let is_sound =
+            self.is_plausible(frame, &caller) && caller.get(PROGRAM_COUNTER as u64) != Ok(0);
+        is_sound.then(|| self.track(caller, true))
     }
 
     fn run_ahead(&mut self, frame: Frame, first: &Registers, method: Method) -> Option<Registers> {

@@ -16,7 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 fn is_in(stack: &ThreadStack, function: *const ()) -> bool {
     let mut program: libc::Dl_info = unsafe { std::mem::zeroed() };
     unsafe { libc::dladdr(function.cast(), &mut program) };
-    let start = function as u64 - program.dli_fbase as u64;
+    // The address of Thumb code has its lowest bit set.
+    let start = (function as u64 & !1) - program.dli_fbase as u64;
     stack.frames.iter().any(|frame| {
         matches!(frame, StackFrame::Native { module: Some(module), address, .. }
             if module.file_name() == std::env::current_exe().unwrap().file_name()

@@ -109,7 +109,8 @@ fn check(shapes: &Shapes, trace: &Trace) {
             outer_parts.insert(format!("{:x?}", &frames[names.len()..]));
         } else {
             assert_eq!(frames.len(), 1, "a stack is cut at once or never: {story}");
-            cut.push(story);
+            // Nothing tells of that function's frame until its call has begun.
+            cut.extend((outermost != "undescribed").then_some(story));
         }
     }
     println!("{:?}: {count} samples at {} places, {} cut", shapes.path, places.len(), cut.len());

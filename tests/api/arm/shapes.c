@@ -8,6 +8,12 @@
 #define APART __attribute__((noipa))
 #endif
 
+#ifdef __thumb__
+#define ENCODING ".thumb\n.thumb_func\n"
+#else
+#define ENCODING ".arm\n"
+#endif
+
 static volatile int sink;
 
 APART int leaf(int x) { return x * 3 + sink; }
@@ -83,22 +89,23 @@ APART int choice(int x) {
     }
 }
 
+/* Like the helpers for 64-bit division, it has no table. */
+int undescribed(int x);
+__asm__(".syntax unified\n.text\n.balign 4\n.globl undescribed\n.type undescribed, %function\n" ENCODING
+        "undescribed: .fnstart\n.cantunwind\npush {r4, r5, r6, lr}\nbl leaf\npop {r4, r5, r6, pc}\n"
+        ".fnend\n.size undescribed, . - undescribed\n");
+
 APART void run(int turns) {
     for (int x = 0; x < turns; x++) {
         unsigned sum = tail_call(x) ^ indirect_tail_call(x) ^ sometimes_tail_call(x) ^ large_frame(x);
         sum ^= growing_frame(x) ^ aligned_frame(x) ^ floats(x) ^ variadic(2, x, x);
-        sink = (sum ^ crowded_leaf(x) ^ choice(x)) & 0xff;
+        sink = (sum ^ crowded_leaf(x) ^ choice(x) ^ undescribed(x)) & 0xff;
     }
     sink = 0;
 }
 
 /* As bionic's system calls are: it saves no register on the stack. It tells its stack pointer, and pauses. */
 __attribute__((visibility("hidden"))) void system_call(void *stack_pointer);
-#ifdef __thumb__
-#define ENCODING ".thumb\n.thumb_func\n"
-#else
-#define ENCODING ".arm\n"
-#endif
 __asm__(".syntax unified\n.text\n.balign 4\n.type system_call, %function\n" ENCODING
         "system_call: .fnstart\nstr sp, [r0]\nmov ip, r7\nmovs r7, #29\nsvc 0\n"
         ".globl after_system_call\nafter_system_call: mov r7, ip\nbx lr\n.fnend\n");

@@ -18,6 +18,7 @@ const PC: u32 = 15;
 const KEPT_FOR_CALLER: u32 = 0x4ff0;
 /// These bound the work for one sample.
 const MAX_INSTRUCTIONS: u32 = 4096;
+const LONGEST_EPILOGUE: u32 = 12;
 const MAX_BRANCH_TARGETS: usize = 128;
 const MAX_FORKS: usize = 32;
 const MAX_STORES: usize = 40;
@@ -73,12 +74,20 @@ pub struct RunAhead {
     stores: [(u32, Option<u32>); MAX_STORES],
     targets: [u32; MAX_BRANCH_TARGETS],
     target_count: usize,
-    instructions: u32,
+    instructions_left: u32,
     /// Every way so far has only come back to where another had been.
     pub has_only_circled: bool,
 }
 
 impl Way {
+    fn with(registers: &Registers) -> Self {
+        let mut way = Self { unsaved: KEPT_FOR_CALLER, flags: !0, ..Self::default() };
+        for number in 0..PC {
+            way.set(number, registers.get(number.into()).ok().map(|value| value as u32));
+        }
+        way
+    }
+
     fn get(&self, register: u32) -> Option<u32> {
         (self.known >> (register & 15) & 1 == 1).then_some(self.values[register as usize & 15])
     }
@@ -125,10 +134,7 @@ fn has_just_popped_link(memory: &mut impl Memory, pc: u32) -> bool {
 
 impl RunAhead {
     pub fn from(memory: &mut impl Memory, pc: u64, registers: &Registers) -> Self {
-        let mut way = Way { unsaved: KEPT_FOR_CALLER, flags: !0, ..Way::default() };
-        for number in 0..PC {
-            way.set(number, registers.get(number.into()).ok().map(|value| value as u32));
-        }
+        let mut way = Way::with(registers);
         let is_thumb = match registers.get(STATUS as u64) {
             Ok(status) => {
                 way.flags = 1 << (status >> 28 & 15);
@@ -141,6 +147,18 @@ impl RunAhead {
         way.set(PC, Some(pc));
         way.has_left_frame = has_just_popped_link(memory, pc);
         way.has_loaded_link = way.has_left_frame;
+        Self::new(way, MAX_INSTRUCTIONS)
+    }
+
+    /// Goes only a short way from a return address, which has its Thumb bit.
+    pub fn after_call(stored: u64, registers: &Registers) -> Self {
+        let mut way = Way::with(registers);
+        way.known &= KEPT_FOR_CALLER & !(1 << LR) | 1 << SP;
+        way.set(PC, Some(stored as u32));
+        Self::new(way, LONGEST_EPILOGUE)
+    }
+
+    fn new(way: Way, instructions_left: u32) -> Self {
         Self {
             way,
             forks: [way; MAX_FORKS],
@@ -148,7 +166,7 @@ impl RunAhead {
             stores: [(0, None); MAX_STORES],
             targets: [0; MAX_BRANCH_TARGETS],
             target_count: 0,
-            instructions: 0,
+            instructions_left,
             has_only_circled: true,
         }
     }
@@ -197,8 +215,7 @@ impl RunAhead {
 
     /// Runs one instruction.
     fn step(&mut self, memory: &mut impl Memory) -> Result<(), End> {
-        self.instructions += 1;
-        (self.instructions <= MAX_INSTRUCTIONS).then_some(()).ok_or(End::Lost)?;
+        self.instructions_left = self.instructions_left.checked_sub(1).ok_or(End::Lost)?;
         let (before, pc) = (self.way, self.way.get(PC).ok_or(End::Lost)?);
         let instruction = decode(memory, pc).ok_or(End::Lost)?;
         let next = pc.wrapping_add(instruction.bytes);
