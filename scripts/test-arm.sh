@@ -32,5 +32,6 @@ export EMULATOR="qemu-arm-static -L /usr/arm-linux-gnueabihf"
 # Of a blocked thread the kernel shows the emulator's registers, so those stacks need a real kernel.
 # And unlike bionic, this glibc has no unwind tables for its allocator and its clock.
 $EMULATOR "$out/api-tests" --skip on_demand --skip whole_in_libc --skip no_interrupted
+$EMULATOR "$out/api-tests" on_demand::a_running_thread
 # Otherwise signals land only where a block of instructions begins.
 QEMU_SINGLESTEP=1 QEMU_ONE_INSN_PER_TB=1 $EMULATOR "$out/api-tests" no_interrupted
