@@ -1,6 +1,5 @@
 //! Steps through code that has no CFI.
 
-use super::isa::Isa;
 use super::rule::{Kind, Rule};
 use super::space::{Frame, Space};
 use super::walk::{End, Walk};
@@ -19,7 +18,7 @@ impl<S: Space> Walk<'_, S> {
         ignores_cfi: bool,
     ) -> Result<Frame, End> {
         // Compilers for it agree on no frame record.
-        if self.space.isa() == Isa::Arm {
+        if self.space.isa().is_arm() {
             return match self.space.is_entry_frame(frame.sp) {
                 true => Err(End::Root),
                 false => self.leave_undescribed_arm(frame).ok_or(End::Broken),

@@ -4,7 +4,6 @@
 //! So a candidate counts only if the code agrees, and in doubt the stack is cut.
 
 use super::cfi::{Registers, Row, Saved};
-use super::isa::Isa;
 use super::rule::Kind;
 use super::space::{Frame, Space};
 use super::walk::Walk;
@@ -26,7 +25,7 @@ impl<S: Space> Walk<'_, S> {
         }
         let isa = self.space.isa();
         // Its frames have no record to look for, and `interrupted_arm` finds its link register.
-        if isa == Isa::Arm {
+        if isa.is_arm() {
             return;
         }
         let (frame_pointer, link) = (isa.frame_pointer(), isa.link_register());

@@ -7,7 +7,6 @@ use stackbeat_format::Outcome;
 
 use super::cfi::{Failure, Registers, Saved};
 use super::hotspot::{self, Scratch};
-use super::isa::Isa;
 use super::rule::{Kind, Rule};
 use super::space::{Frame, Space};
 
@@ -114,7 +113,7 @@ impl<S: Space> Walk<'_, S> {
             let Some(word) = words.get_mut(count) else { break };
             *word = self.space.word_for(frame);
             count += 1;
-            let is_arm = self.space.isa() == Isa::Arm;
+            let is_arm = self.space.isa().is_arm();
             let caller = match rule.kind() {
                 _ if is_arm && !frame.is_return => {
                     self.leave_interrupted_arm(frame, rule, method, word)
@@ -216,7 +215,7 @@ impl<S: Space> Walk<'_, S> {
             rule.correct(isa, &mut row);
         }
         // Arm's assembler gives this row to code whose author described nothing.
-        if isa == Isa::Arm && frame.is_return && row.return_address() == Saved::Unchanged {
+        if isa.is_arm() && frame.is_return && row.return_address() == Saved::Unchanged {
             return Err(End::Broken);
         }
         let mut callee = self.registers_of(frame);

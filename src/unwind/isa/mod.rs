@@ -47,6 +47,12 @@ impl Isa {
         Self::X86_64
     };
 
+    /// No 64-bit app walks such a stack, so this leaves the code for that out of its library.
+    #[inline]
+    pub const fn is_arm(self) -> bool {
+        !cfg!(all(target_os = "android", target_pointer_width = "64")) && matches!(self, Self::Arm)
+    }
+
     /// The size of a register, a pointer, and a slot of a frame.
     #[inline]
     pub const fn word_bytes(self) -> u64 {
