@@ -9,6 +9,7 @@ package dev.stackbeat;
  */
 final class Crashes implements Thread.UncaughtExceptionHandler {
     private static final int LONGEST_MARKER_CHARS = 80;
+    private static final long LONGEST_FLUSH_MS = 200;
     private static final Runnable AT_VM_DEATH = new Runnable() {
         @Override
         public void run() {
@@ -23,7 +24,6 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
     private static boolean isFatal;
     private static Throwable lastMarked;
 
-    /** Null for the runtime's own report. */
     private final Thread.UncaughtExceptionHandler next;
 
     private Crashes(Thread.UncaughtExceptionHandler next) {
@@ -37,7 +37,11 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
         isWatching = true;
         Native.runAtVmDeath(AT_VM_DEATH);
         try {
-            Thread.setDefaultUncaughtExceptionHandler(new Crashes(Thread.getDefaultUncaughtExceptionHandler()));
+            // Android always has one. Elsewhere a reporter may install itself only if it finds none.
+            Thread.UncaughtExceptionHandler programs = Thread.getDefaultUncaughtExceptionHandler();
+            if (programs != null) {
+                Thread.setDefaultUncaughtExceptionHandler(new Crashes(programs));
+            }
             // The program may yet replace the default with a handler that passes nothing on.
             main = Platform.findMainThread();
             if (main != null) {
@@ -77,20 +81,13 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
     @SuppressWarnings({"deprecation", "removal"})
     public void uncaughtException(Thread thread, Throwable thrown) {
         if (thrown instanceof ThreadDeath) {
-            if (next != null) {
-                next.uncaughtException(thread, thrown);
-            }
+            next.uncaughtException(thread, thrown);
             return;
         }
         update(1, false);
         markAndFlush(thrown);
         try {
-            if (next != null) {
-                next.uncaughtException(thread, thrown);
-            } else {
-                System.err.print("Exception in thread \"" + thread.getName() + "\" ");
-                thrown.printStackTrace(System.err);
-            }
+            next.uncaughtException(thread, thrown);
         } finally {
             update(-1, endsTheProgram());
         }
@@ -98,7 +95,22 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
 
     private static boolean endsTheProgram() {
         Thread thread = Thread.currentThread();
-        return isDying() && (thread == main || !thread.isDaemon() && ArtExit.findOtherUserThread() == null);
+        try {
+            return isDying() && (thread == main || !thread.isDaemon() && !hasOtherUserThread());
+        } catch (OutOfMemoryError cannotTell) {
+            return false;
+        }
+    }
+
+    /** Whether another thread of the program's keeps the process alive. */
+    private static boolean hasOtherUserThread() {
+        for (Thread thread : ThreadDirectory.threadsInGroups()) {
+            boolean onlyWaits = thread.getName().equals("DestroyJavaVM");
+            if (thread != Thread.currentThread() && thread.isAlive() && !thread.isDaemon() && !onlyWaits) {
+                return true;
+            }
+        }
+        return false;
     }
 
     /** Android's handler kills the process, which would lose the last samples. */
@@ -112,8 +124,23 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
         try {
             String name = "uncaught " + thrown.getClass().getName();
             Marker.mark(name.substring(0, Math.min(name.length(), LONGEST_MARKER_CHARS)));
-            Native.flush();
-        } catch (IllegalStateException | OutOfMemoryError offOrOutOfMemory) {
+            // Storage that has stalled must not keep the exception from the program's handler.
+            Thread flusher = new Thread("stackbeat-flush") {
+                @Override
+                public void run() {
+                    try {
+                        Native.flush();
+                    } catch (Throwable offOrOutOfMemory) {
+                        return;
+                    }
+                }
+            };
+            flusher.setDaemon(true);
+            flusher.start();
+            flusher.join(LONGEST_FLUSH_MS);
+        } catch (InterruptedException meantForTheProgram) {
+            Thread.currentThread().interrupt();
+        } catch (Throwable anyFailureOfOurs) {
             return;
         }
     }

@@ -15,11 +15,6 @@ final class Platform {
         }
     }
 
-    /** An app, unlike a program that a shell started on ART, has a main looper. */
-    static boolean isApp() {
-        return callAndroid("android.os.Looper", "getMainLooper") != null;
-    }
-
     static boolean isMainThread(Thread thread) {
         ThreadGroup group = thread.getThreadGroup();
         return thread.getName().equals("main") && group != null && group.getName().equals("main");

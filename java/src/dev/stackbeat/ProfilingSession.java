@@ -42,7 +42,6 @@ public final class ProfilingSession implements AutoCloseable {
                 current.portableTracer = PortableTracer.start();
             }
             applyNextWhitelist();
-            ArtExit.watch();
             return current;
         }
     }

@@ -29,6 +29,16 @@ public class Ending {
         Thread.setDefaultUncaughtExceptionHandler((thread, thrown) -> handler.run());
     }
 
+    static void report(Thread thread, Throwable thrown) {
+        System.err.print("Exception in thread \"" + thread.getName() + "\" ");
+        thrown.printStackTrace();
+    }
+
+    /** Only HotSpot tells a library of its exit. */
+    static void stopOnArt() {
+        if (Platform.IS_ART) SamplingProfiler.stopProfiling();
+    }
+
     static void nextLaunch(String[] ways) throws IOException {
         for (int i = 1; i < ways.length; i++) {
             try (TraceRing ring = new TraceRing(new File(ways[i] + ".ring"), BYTES)) {
@@ -46,19 +56,29 @@ public class Ending {
         }
         // As Android's does, from before any of the app's code.
         if (way.equals("killed")) replaceHandler(Host::kill);
+        if (way.equals("last")) Thread.setDefaultUncaughtExceptionHandler(Ending::report);
+        boolean hadHandler = Thread.getDefaultUncaughtExceptionHandler() != null;
         TraceRing ring = new TraceRing(new File(way + ".ring"), BYTES);
+        Host.check(hadHandler == (Thread.getDefaultUncaughtExceptionHandler() != null), "a handler appeared");
         ProfilingSession session = SamplingProfiler.builder().rateHz(250).ring(ring).start();
         lastWork();
         Thread main = Thread.currentThread();
         switch (way) {
             case "return":
+                stopOnArt();
                 break;
             case "exit":
+                // The program's own hook still has its session.
+                Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+                    session.flush();
+                    stopOnArt();
+                }));
                 System.exit(0);
                 break;
             case "survived":
                 failOnWorker();
                 main.getUncaughtExceptionHandler().uncaughtException(main, new ArithmeticException("only reported"));
+                stopOnArt();
                 break;
             case "main":
                 fail();
