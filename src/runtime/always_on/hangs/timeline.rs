@@ -43,7 +43,12 @@ fn stack_of(look: &Look, next_wait_ns: u64, stamps: &[Stamp]) -> Option<usize> {
             .map(|_| next);
     }
     let is_running = |&index: &usize| stamps[index].1 == ThreadState::Running;
-    if stamps.get(next).is_some_and(|&(time_ns, _)| time_ns < next_wait_ns) {
+    // Where the kernel shows no state, a late answer may have come after a wait.
+    let latest_ns = match look.state {
+        ThreadState::Running => next_wait_ns,
+        _ => next_wait_ns.min(look.time_ns + RECENT_NS),
+    };
+    if stamps.get(next).is_some_and(|&(time_ns, _)| time_ns < latest_ns) {
         return Some(next).filter(is_running);
     }
     (0..next)
@@ -121,6 +126,15 @@ mod tests {
         assert_eq!(
             divided(110, &looks, &[(10, BLOCKED), (103, Running)]),
             [(10, Running, None), (90, BLOCKED, Some(0)), (10, Running, Some(1))]
+        );
+    }
+
+    #[test]
+    fn time_in_an_unknown_state_never_goes_to_a_much_later_answer() {
+        let looks = [0, 95, 190].map(|ms| (Unknown, [ms, ms, ms + 95]));
+        assert_eq!(
+            divided(250, &looks, &[(193, Running)]),
+            [(190, Unknown, None), (60, Unknown, Some(0))]
         );
     }
 
