@@ -186,7 +186,13 @@ impl<S: Space> Walk<'_, S> {
             }
             let Some(function) = self.callee_before(outer & !1) else { continue };
             let start = function & !1;
+            let mut prologues = 0;
             for link in (2..LONGEST_CALLER).map(|halves| start.wrapping_add(halves * 2)) {
+                // Neighbours with the same frame share an entry, so only this shows the next one.
+                prologues += u32::from(arm::pushes_link(self.space, (link - 4) | function & 1));
+                if prologues > 1 {
+                    break;
+                }
                 let callee = self.callee_before(link);
                 if !callee.is_some_and(|callee| arm::leads_straight_to(self.space, callee, leaf.pc))
                 {

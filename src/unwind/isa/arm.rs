@@ -125,6 +125,19 @@ pub fn leads_straight_to(memory: &mut impl Memory, function: u64, pc: u64) -> bo
     at & !1 == pc
 }
 
+/// Whether the instruction pushes the link register, as a function does once. The address has the
+/// Thumb bit.
+pub fn pushes_link(memory: &mut impl Memory, address: u64) -> bool {
+    const LINK: u32 = 14;
+    address % 4 != 2
+        && decode(memory, address as u32).is_some_and(|it| match it.effect {
+            decode::Effect::Transfers { is_load: false, mut registers, step: 1.., .. } => {
+                registers.any(|register| register == LINK)
+            }
+            _ => false,
+        })
+}
+
 /// bionic's roots have 0 for a return address. But with older start-up code the main thread keeps
 /// that of the linker, whose table does not mark a root: `mov r0, sp; bl`, and then a jump to r0.
 pub fn is_outermost_call(memory: &mut impl Memory, last_byte: u64) -> bool {
