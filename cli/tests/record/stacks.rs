@@ -29,7 +29,8 @@ fn distro_programs_have_whole_stacks() {
         folder.run(&format!("stackbeat record --unwind {unwind} -- {program} >/dev/null"));
         let trace = read_trace(&folder, "stackbeat.sbt");
         let folded = folder.folded("stackbeat.sbt");
-        let roots = ["_start;", "clone3;", "__libc_start_main;"];
+        // A sample can be in the entry point itself.
+        let roots = ["_start;", "_start ", "clone3;", "__libc_start_main;"];
         let cut = weight_of(&folded, "[truncated]") / weight_of(&folded, "");
         let rooted =
             folded.iter().filter(|line| roots.iter().any(|root| line.contains(root))).cloned();
@@ -62,8 +63,9 @@ fn compare_with_libgcc(folder: &Folder, command: &str) -> Trace {
         let [ours, theirs] = trace.stacks(sample) else { panic!("{command}: {sample:?}") };
         let addresses =
             [ours, theirs].map(|stack| Vec::from_iter(trace.frames_of(stack).map(address)));
-        // libgcc stops at the first frame with no CFI, where we go on.
-        if theirs.outcome == Outcome::Truncated {
+        // libgcc stops at the first frame with no CFI, where we go on. It faults where the CFI is
+        // wrong, as in OpenSSL's `bn_gather5`.
+        if matches!(theirs.outcome, Outcome::Truncated | Outcome::Faulted) {
             assert!(addresses[0].starts_with(&addresses[1]), "{command}: {addresses:x?}");
         } else {
             assert_eq!(addresses[0], addresses[1], "{command}: {:x?}", trace.mappings);
