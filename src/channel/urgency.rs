@@ -8,6 +8,7 @@ use crate::arch::guarded_load;
 /// Zero at first.
 #[repr(C)]
 pub struct Urgency {
+    /// 0 until the logger has first looked at the runtime, which is urgent too.
     until_ns: AtomicU64,
     /// A word of the runtime that changes when it loads code, or 0, and its value as last seen.
     watched: AtomicU64,
@@ -28,7 +29,7 @@ impl Urgency {
     #[inline]
     pub fn holds_at(&self, time_ns: u64) -> bool {
         let (address, seen) = (self.watched.load(Relaxed), self.seen.load(Relaxed));
-        time_ns < self.until_ns.load(Relaxed)
+        !(1..=time_ns).contains(&self.until_ns.load(Relaxed))
             || (address != 0 && guarded_load(address & !7).is_some_and(|word| word != seen))
     }
 }

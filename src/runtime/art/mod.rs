@@ -163,8 +163,13 @@ impl Art {
         Some((head, target.aligned_word(head)?))
     }
 
+    /// When ART last listed a dex file.
+    pub fn newest_dex_ns(&self) -> u64 {
+        self.dex.files.first().map_or(0, |newest| newest.entry.time_ns)
+    }
+
     pub fn has_loaded_code_since_sample(&self) -> bool {
-        self.dex.files.first().is_some_and(|newest| newest.entry.time_ns > self.time_ns)
+        self.newest_dex_ns() > self.time_ns
     }
 
     /// Whether the JIT describes its code for debuggers.

@@ -11,7 +11,7 @@ use crate::sys::clock::now_ns;
 use crate::unwind::cfi::Row;
 use crate::unwind::space::Frame;
 
-/// A process that has just loaded or discarded code may well discard some within this time.
+/// A process that has just loaded a dex file, or lost JIT code, may well drop code within this time.
 const URGENT_FOR_NS: u64 = 3_000_000_000;
 
 const NO_DEBUG_INFO_NOTE: &str =
@@ -23,7 +23,6 @@ pub struct Findings {
     row: Option<(u64, Row)>,
     /// This walk has met a frame whose JIT code was gone.
     has_met_vanished: bool,
-    has_seen_dex_files: bool,
     /// Once it is known, what the reader is to be told.
     note: Option<String>,
     is_noted: bool,
@@ -129,18 +128,18 @@ impl Tables {
     /// Call after each walk.
     pub fn report_java(&mut self, target: &mut Target, channel: &Channel, process: u32) {
         let Some(art) = &mut self.art else { return };
-        let mut is_changing =
-            std::mem::take(&mut self.java.has_met_vanished) && art.can_follow_jit_code();
+        let mut changed_ns = 0;
+        if std::mem::take(&mut self.java.has_met_vanished) && art.can_follow_jit_code() {
+            changed_ns = now_ns();
+        }
         if let Some((address, value)) = art.take_dex_change(target) {
             // Only our own handlers could watch it.
             if channel.settings().recorder == 0 {
                 channel.urgency().watch(address, value);
             }
-            is_changing |= std::mem::replace(&mut self.java.has_seen_dex_files, true);
+            changed_ns = changed_ns.max(art.newest_dex_ns().min(now_ns()));
         }
-        if is_changing {
-            channel.urgency().extend_to(now_ns() + URGENT_FOR_NS);
-        }
+        channel.urgency().extend_to(changed_ns.saturating_add(URGENT_FOR_NS));
         if let Some(note) = self.java.note.as_ref().filter(|_| !self.java.is_noted) {
             self.java.is_noted = channel.post(process, Notice::Note, &[0], note.as_bytes());
         }
