@@ -42,14 +42,17 @@ fn shares_are_within_a_point_with_inlined_methods_and_shared_code() {
         let true_total: f64 = parts.iter().map(|(_, ns)| ns).sum();
         let total = profile.weight_ns("Frames.main;Frames.shares;Frames.run;") as f64;
         profile.check((total / true_total - 1.0).abs() < 0.02, "the total is off");
+        let mut worst = 0.0_f64;
         for (stack, ns) in parts {
             let share = 100.0 * profile.weight_ns(stack) as f64 / total;
             let truth = 100.0 * ns / true_total;
+            worst = worst.max((share - truth).abs());
             profile.check(
                 (share - truth).abs() <= 1.0,
                 &format!("{stack} has {share}%, not {truth}%"),
             );
         }
+        println!("{launch}: the worst share is off by {worst:.2} points");
         profile.is_whole();
         let is_doubled = |it: &Sample| it.frames.windows(2).any(|pair| pair[0].0 == pair[1].0);
         profile.check(!profile.holding("Frames.run;").any(is_doubled), "a frame is doubled");
@@ -171,10 +174,14 @@ fn jit_churn_gives_no_wrong_chain() {
     std::fs::write(&source, churn_source(600)).unwrap();
     let app = App::build(&[&source, "CpuTime.java"]);
     for version in VERSIONS {
-        // A small cache makes ART reuse addresses all the time.
-        let launch = app.on(version, Mode::Jit).release().vm_option("-Xjitthreshold:200");
-        let launch = launch.vm_option("-Xjitinitialsize:64K").vm_option("-Xjitmaxsize:128K");
-        for launch in [launch.clone(), launch.without_mini_debug_info()] {
+        // The usual cache grows and is collected. A small one is soon full, and its code unlisted.
+        let usual = app.on(version, Mode::Jit).release();
+        let small = usual.clone().vm_option("-Xjitthreshold:200").vm_option("-Xjitinitialsize:64K");
+        let caches = [(usual, false), (small.vm_option("-Xjitmaxsize:128K"), true)];
+        let launches = caches.into_iter().flat_map(|(launch, is_small)| {
+            [(launch.clone(), is_small), (launch.without_mini_debug_info(), is_small)]
+        });
+        for (launch, is_small) in launches {
             let profile = Profile::of(&launch, &Folder::new(), "Churn 2500");
             let mut right = 0;
             for sample in profile.samples.iter().filter(|it| it.stack.contains("Churn.")) {
@@ -199,7 +206,10 @@ fn jit_churn_gives_no_wrong_chain() {
             }
             profile
                 .check(right * 10 >= profile.samples.len() * 8, "few stacks have the whole chain");
-            profile.is_whole();
+            // One collection can free the code of many samples that are waiting.
+            if is_small {
+                profile.is_whole();
+            }
         }
     }
 }

@@ -97,6 +97,7 @@ impl Profile {
     #[track_caller]
     pub fn is_whole(&self) {
         let (cut, all) = (self.cut(), self.samples.len());
+        println!("{}: {cut} of {all} stacks are cut", self.title);
         self.check(all >= 20 && cut * 200 <= all, &format!("{cut} of {all} stacks are cut"));
     }
 }
