@@ -37,6 +37,9 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
         isWatching = true;
         Native.runAtVmDeath(AT_VM_DEATH);
         try {
+            if (Platform.IS_ART) {
+                watchExit();
+            }
             // Android always has one. Elsewhere a reporter may install itself only if it finds none.
             Thread.UncaughtExceptionHandler programs = Thread.getDefaultUncaughtExceptionHandler();
             if (programs != null) {
@@ -49,6 +52,20 @@ final class Crashes implements Thread.UncaughtExceptionHandler {
             }
         } catch (SecurityException refused) {
             Platform.warn("a ring may not show an uncaught exception: " + refused.getMessage());
+        }
+    }
+
+    /** ART announces no exit, but the thread that exits starts each hook. This one then has no work left. */
+    private static void watchExit() {
+        try {
+            Runtime.getRuntime().addShutdownHook(new Thread("stackbeat-hook") {
+                @Override
+                public void start() {
+                    checkCurrentThread();
+                }
+            });
+        } catch (IllegalStateException isExiting) {
+            checkCurrentThread();
         }
     }
 

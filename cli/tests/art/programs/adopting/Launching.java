@@ -56,5 +56,6 @@ public class Launching {
             Ending.lastWork();
             Ending.fail();
         }
+        Ending.stopOnArt();
     }
 }
