@@ -177,11 +177,8 @@ fn jit_churn_gives_no_wrong_chain() {
         // The usual cache grows and is collected. A small one is soon full, and its code unlisted.
         let usual = app.on(version, Mode::Jit).release();
         let small = usual.clone().vm_option("-Xjitthreshold:200").vm_option("-Xjitinitialsize:64K");
-        let caches = [(usual, false), (small.vm_option("-Xjitmaxsize:128K"), true)];
-        let launches = caches.into_iter().flat_map(|(launch, is_small)| {
-            [(launch.clone(), is_small), (launch.without_mini_debug_info(), is_small)]
-        });
-        for (launch, is_small) in launches {
+        let caches = [usual, small.vm_option("-Xjitmaxsize:128K")].into_iter();
+        for launch in caches.flat_map(|it| [it.clone(), it.without_mini_debug_info()]) {
             let profile = Profile::of(&launch, &Folder::new(), "Churn 2500");
             let mut right = 0;
             for sample in profile.samples.iter().filter(|it| it.stack.contains("Churn.")) {
@@ -206,10 +203,7 @@ fn jit_churn_gives_no_wrong_chain() {
             }
             profile
                 .check(right * 10 >= profile.samples.len() * 8, "few stacks have the whole chain");
-            // One collection can free the code of many samples that are waiting.
-            if is_small {
-                profile.is_whole();
-            }
+            profile.is_whole();
         }
     }
 }

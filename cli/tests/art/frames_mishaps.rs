@@ -74,7 +74,8 @@ fn a_dropped_class_loader_gives_no_wrong_name_and_its_loss_is_counted() {
             in_plugin("even", "Even").min(in_plugin("odd", "Odd")) >= 60,
             "few names are left",
         );
-        profile.check(profile.cut() <= profile.unreadable(), "a cut stack is not counted");
+        let is_counted = profile.holding("[unnamed").count() <= profile.unreadable();
+        profile.check(is_counted, "a lost name is not counted");
         profile.is_whole();
     }
 }

@@ -92,6 +92,8 @@ pub struct CompiledFrames {
     dex_changes: u64,
     /// The JIT code that was last named, the newest last, and for each its `ArtMethod`.
     recent: VecDeque<(CodeInfo, u64)>,
+    /// New code was met that serves only to take over a running loop. ART frees that first.
+    pub has_met_passing_code: bool,
 }
 
 impl CompiledFrames {
@@ -233,6 +235,7 @@ impl CompiledFrames {
         {
             self.recent.drain(..self.recent.len().saturating_sub(MAX_RECENT - 1));
             self.recent.push_back((code, candidate.address));
+            self.has_met_passing_code |= site.has_taken_over;
         }
         // The collector may have been moving a class, so a failure need not last.
         if !site.is_damaged {

@@ -163,6 +163,11 @@ impl Art {
         Some((head, target.aligned_word(head)?))
     }
 
+    /// Whether, since the last call, JIT code was met that is likely to be freed soon.
+    pub fn take_passing_code(&mut self) -> bool {
+        std::mem::take(&mut self.compiled.has_met_passing_code)
+    }
+
     /// When ART last listed a dex file.
     pub fn newest_dex_ns(&self) -> u64 {
         self.dex.files.first().map_or(0, |newest| newest.entry.time_ns)

@@ -11,7 +11,7 @@ use crate::sys::clock::now_ns;
 use crate::unwind::cfi::Row;
 use crate::unwind::space::Frame;
 
-/// A process that has just loaded a dex file, or lost JIT code, may well drop code within this time.
+/// A process that has just loaded a dex file, or made or lost passing code, may drop code within this time.
 const URGENT_FOR_NS: u64 = 3_000_000_000;
 
 const NO_DEBUG_INFO_NOTE: &str =
@@ -129,7 +129,8 @@ impl Tables {
     pub fn report_java(&mut self, target: &mut Target, channel: &Channel, process: u32) {
         let Some(art) = &mut self.art else { return };
         let mut changed_ns = 0;
-        if std::mem::take(&mut self.java.has_met_vanished) && art.can_follow_jit_code() {
+        let has_lost = std::mem::take(&mut self.java.has_met_vanished) && art.can_follow_jit_code();
+        if art.take_passing_code() || has_lost {
             changed_ns = now_ns();
         }
         if let Some((address, value)) = art.take_dex_change(target) {
