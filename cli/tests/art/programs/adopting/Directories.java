@@ -85,8 +85,8 @@ public class Directories {
         Host.check(stack.contains("Directories.main"), stack);
     }
 
-    /** ART gives the lowest free id to the next thread. */
-    static void checkReusedIdIsNoticed(boolean leavesGroup) throws Exception {
+    /** ART gives the lowest free id to the next thread. Returns the heir, whose id must stay taken meanwhile. */
+    static Waiter checkReusedIdIsNoticed(boolean leavesGroup) throws Exception {
         Waiter first = attached("pool", leavesGroup);
         ThreadDirectory.Entry entry = new ArtThreads().find(first.tid);
         first.release();
@@ -95,7 +95,7 @@ public class Directories {
         Waiter heir = started("heir");
         Host.check(Arrays.toString(entry.takeStack()).contains("Thread.run"), "the id was not reused");
         Host.check(!entry.isStillRight(), "another thread's stack passes");
-        heir.release();
+        return heir;
     }
 
     static boolean hasDetached(int tid) {
@@ -143,8 +143,8 @@ public class Directories {
                 }
             }
             Host.check(collectors == 1, "there is no collector");
-            checkReusedIdIsNoticed(false);
-            checkReusedIdIsNoticed(true);
+            Waiter[] heirs = {checkReusedIdIsNoticed(false), checkReusedIdIsNoticed(true)};
+            for (Waiter waiter : heirs) waiter.release();
             for (Waiter waiter : others) waiter.release();
         }
         checkWaitIsSampled(named[0]);
