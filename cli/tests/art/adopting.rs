@@ -87,11 +87,9 @@ fn check_threads(runtime: &Runtime, folder: &Folder) {
     }
     let rendering =
         Vec::from_iter(folded.iter().filter(|it| it.starts_with("RenderThread;")).cloned());
-    let has_own_frames = |line: &String| line.contains(";render_frames");
-    assert!(
-        !rendering.is_empty() && rendering.iter().all(has_own_frames),
-        "{runtime}: {rendering:#?}"
-    );
+    // Attaching and detaching run Java code, so a sample there may have an unknown Java stack.
+    let (own, all) = (weight_of(&rendering, ";render_frames"), weight_of(&rendering, ""));
+    assert!(own > 0.8 * all, "{runtime}: {rendering:#?}");
     if matches!(runtime, Runtime::HotSpot) {
         // HotSpot tells the kernel no name for an attached thread.
         let attached = weight_of(&folded, "Portable.attached") + weight_of(&folded, UNKNOWN);

@@ -4,10 +4,8 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.IdentityHashMap;
 import java.util.Map;
-import java.util.Set;
 
 /**
  * ART's threads, by the small id that ART gives each. Its debugger interface takes a stack by that
@@ -23,6 +21,8 @@ final class ArtThreads extends ThreadDirectory {
     private static final int LISTING_SHARE = 20;
     private static final long MOST_CREDIT_NS = 20_000_000;
     private static final long LISTING_LIFE_NS = 1_000_000_000;
+    private static final long SOONEST_RELISTING_NS = 10_000_000;
+    private static final int MOST_MISSING_THREADS = 1024;
 
     private final Field nativePeer = Thread.class.getDeclaredField("nativePeer");
     private final Method getStackTraceById;
@@ -35,9 +35,8 @@ final class ArtThreads extends ThreadDirectory {
     /** The latest listing: the id of every thread, by its tid. */
     private Map<Integer, Integer> listed;
     private long listedAtNs;
-    /** Threads that have run only native code, as far as is known. They get no listing of their own. */
-    private final Set<Integer> notListed = new HashSet<>();
-    private long forgottenAtNs = System.nanoTime();
+    /** When each thread that has run only native code, as far as is known, was first missing from a listing. */
+    private final Map<Integer, Long> missingSinceNs = new HashMap<>();
     /** The CPU time that listings may still take. */
     private long creditNs = MOST_CREDIT_NS;
     private long creditedAtNs = System.nanoTime();
@@ -76,19 +75,23 @@ final class ArtThreads extends ThreadDirectory {
     }
 
     private Entry findOutsider(int tid) throws ReflectiveOperationException {
-        boolean hasExpired = System.nanoTime() - listedAtNs > LISTING_LIFE_NS;
-        if (System.nanoTime() - forgottenAtNs > LISTING_LIFE_NS) {
-            forgottenAtNs = System.nanoTime();
-            notListed.clear();
-        }
-        if (hasExpired || !listed.containsKey(tid) && !notListed.contains(tid)) {
+        long ageNs = System.nanoTime() - listedAtNs;
+        // A new thread may be about to attach. The longer it has not, the more seldom that is checked.
+        Long sinceNs = missingSinceNs.get(tid);
+        boolean isDue = sinceNs == null || ageNs > SOONEST_RELISTING_NS + listedAtNs - sinceNs;
+        if (ageNs > LISTING_LIFE_NS || !listed.containsKey(tid) && isDue) {
             if (!canAffordListing()) {
                 return null;
             }
             list();
         }
         if (!listed.containsKey(tid)) {
-            notListed.add(tid);
+            if (sinceNs == null) {
+                if (missingSinceNs.size() >= MOST_MISSING_THREADS) {
+                    missingSinceNs.clear();
+                }
+                missingSinceNs.put(tid, listedAtNs);
+            }
             return null;
         }
         return new Outsider(tid, listed.get(tid));

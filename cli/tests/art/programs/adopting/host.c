@@ -15,10 +15,16 @@ struct attachment {
     char *name;
 };
 
+JNIEXPORT jlong JNICALL Java_dev_stackbeat_Host_cpuNs(void);
+
 static void *run_attached(void *argument) {
     struct attachment *it = argument;
     JavaVMAttachArgs options = {JNI_VERSION_1_6, it->name, NULL};
     JNIEnv *env;
+    // Its first samples come before the runtime knows it.
+    while (Java_dev_stackbeat_Host_cpuNs() < 12000000) {
+        for (volatile int i = 0; i < 100000; i++) {}
+    }
     if ((*it->vm)->AttachCurrentThread(it->vm, (void **)&env, &options) != JNI_OK) abort();
     (*env)->CallVoidMethod(env, it->body, (*env)->GetMethodID(env, (*env)->GetObjectClass(env, it->body), "run", "()V"));
     if ((*env)->ExceptionCheck(env)) abort();
