@@ -1,7 +1,6 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use stackbeat::{Error, Loss, Profiler, Ring, TraceResult, Tracers};
-use stackbeat_format::Outcome;
 
 use crate::support::*;
 
@@ -42,7 +41,7 @@ isolated! {
             assert!(!trace.mappings.is_empty() && trace.processes.len() == 1);
             for sample in &trace.samples {
                 let [native, script] = trace.stacks(sample) else { panic!("{sample:?}") };
-                assert_eq!(native.outcome, Outcome::Complete);
+                assert!(is_whole(&trace, native), "{:x?}", Vec::from_iter(trace.frames_of(native)));
                 assert!(trace.frames_of(native).all(|frame| frame.symbol_key().is_some()));
                 assert_eq!(labels(&trace, script), ["Script.run"]);
             }

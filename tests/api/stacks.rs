@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use stackbeat::Profiler;
-use stackbeat_format::Outcome;
-use stackbeat_format::read::{Frame, Trace};
+use stackbeat_format::read::Trace;
 
 use crate::support::*;
 
@@ -22,14 +21,8 @@ fn whole_stacks_of(work: impl FnOnce()) -> Trace {
 
     let trace = trace_of(&ring);
     let stacks = trace.samples.iter().flat_map(|sample| trace.stacks(sample));
-    let cut = stacks.filter(|stack| stack.outcome != Outcome::Complete);
-    let mut cut = Vec::from_iter(cut.map(|stack| Vec::from_iter(trace.frames_of(stack))));
-    // 32-bit Arm's glibc, which only stands in for bionic, has no tables for its allocator and clock.
-    if cfg!(all(target_arch = "arm", target_env = "gnu")) {
-        let path = |frame: &Frame| Some(&trace.modules[&frame.symbol_key()?.0].path);
-        let is_in_libc = |frame| path(frame).is_some_and(|path| path.ends_with(b"/libc.so.6"));
-        cut.retain(|frames| !frames.iter().copied().all(is_in_libc));
-    }
+    let cut = stacks.filter(|stack| !is_whole(&trace, stack));
+    let cut = Vec::from_iter(cut.map(|stack| Vec::from_iter(trace.frames_of(stack))));
     // On x86_64, the CFI of Android 9 and older leaves out epilogues.
     let one_in = if cfg!(all(target_os = "android", target_arch = "x86_64")) { 10 } else { 50 };
     assert!(cut.len() * one_in <= trace.samples.len(), "{cut:x?}\n{:?}", trace.modules);

@@ -3,8 +3,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use stackbeat::{Frames, Profiler, Ring, TraceResult, Tracer, Tracers};
-use stackbeat_format::Clock;
 use stackbeat_format::read::{Frame, Sample, Stack, Trace};
+use stackbeat_format::{Clock, Outcome};
 
 /// Defines tests that each run in a child process, in an empty folder and under a deadline.
 macro_rules! isolated {
@@ -42,6 +42,17 @@ fn thread_cpu() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Whether the stack reaches its root wherever there are tables to follow. 32-bit Arm's glibc, which
+/// only stands in for bionic, has none for its allocator and its clock.
+pub fn is_whole(trace: &Trace, stack: &Stack) -> bool {
+    let path = |frame: &Frame| Some(&trace.modules[&frame.symbol_key()?.0].path);
+    let is_in_libc = |frame| path(frame).is_some_and(|path| path.ends_with(b"/libc.so.6"));
+    stack.outcome == Outcome::Complete
+        || cfg!(all(target_arch = "arm", target_env = "gnu"))
+            && stack.leaf.is_some()
+            && trace.frames_of(stack).all(is_in_libc)
 }
 
 pub fn spin_until(is_done: impl Fn() -> bool) {

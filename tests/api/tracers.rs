@@ -45,7 +45,7 @@ isolated! {
             foreign_stacks(&trace).into_iter().partition(|stack| stack.outcome == Outcome::Faulted);
         assert_eq!(Vec::from_iter(faulted.iter().map(|stack| labels(&trace, stack))), [["1"]]);
         assert!(whole.len() >= 9 && whole.iter().all(|stack| labels(&trace, stack) == ["1", "2"]));
-        let is_joined = |sample| matches!(trace.stacks(sample), [native, _] if native.outcome == Outcome::Complete);
+        let is_joined = |sample| matches!(trace.stacks(sample), [native, _] if is_whole(&trace, native));
         assert!(trace.samples.iter().all(is_joined));
     }
 
