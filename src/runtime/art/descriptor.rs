@@ -49,11 +49,6 @@ fn number(read: Reader, address: u64, length: usize) -> Option<u64> {
 }
 
 impl State {
-    /// Where the descriptor points at the newest entry.
-    fn head(self, descriptor: Descriptor) -> u64 {
-        descriptor.0 + 8 + self.pointer_bytes as u64
-    }
-
     /// An entry starts with pointers to the next, to the one before, and to its file. The file's
     /// size follows at this offset, then the time, and then the seqlock.
     fn size_offset(self) -> usize {
@@ -110,6 +105,11 @@ impl State {
 }
 
 impl Descriptor {
+    /// Where it points at the newest entry, after two 4-byte numbers and a pointer.
+    pub fn head(self, pointer_bytes: u64) -> u64 {
+        self.0 + 8 + pointer_bytes
+    }
+
     /// `None` if the version is unknown.
     pub fn state(self, read: Reader) -> Option<State> {
         let mut bytes = [0; 48];
@@ -131,14 +131,13 @@ impl Descriptor {
     pub fn entries(self, read: Reader) -> Option<(Vec<Entry>, Option<State>)> {
         for _ in 0..MAX_ATTEMPTS {
             let (state, mut entries) = (self.state(read)?, Vec::new());
-            if state.follow(read, state.head(self), &mut entries).is_some() {
+            let head = self.head(state.pointer_bytes as u64);
+            if state.follow(read, head, &mut entries).is_some() {
                 if state.seqlock % 2 == 0 && self.state(read) == Some(state) {
                     return Some((entries, Some(state)));
                 }
                 // ART packs old entries into a new one at the head, which was read too early.
-                if state.has_entry_seqlocks
-                    && state.follow(read, state.head(self), &mut entries).is_some()
-                {
+                if state.has_entry_seqlocks && state.follow(read, head, &mut entries).is_some() {
                     return Some((entries, None));
                 }
             }

@@ -158,8 +158,7 @@ impl Art {
         self.dex.update(target, self.time_ns, false, inspect_dex);
         let is_news =
             std::mem::replace(&mut self.dex_changes_told, self.dex.changes) != self.dex.changes;
-        // The list's head follows two 4-byte numbers and a pointer.
-        let head = is_news.then(|| (self.dex.descriptor.0 + 8 + target.isa.word_bytes()) & !7)?;
+        let head = is_news.then(|| self.dex.descriptor.head(target.isa.word_bytes()) & !7)?;
         Some((head, target.aligned_word(head)?))
     }
 
@@ -206,9 +205,9 @@ impl Art {
     fn find_descriptors(&mut self, target: &mut Target) -> Option<()> {
         for place in 0..target.maps.0.len() {
             let region = &target.maps.0[place];
-            let (name, start) = (files::file_name(&region.path), region.addresses.start);
+            let start = region.addresses.start;
             // A crash reporter may have mapped the whole file as data, so the image must hold code.
-            if (name.starts_with(b"libart.so") || name.starts_with(b"libartd.so"))
+            if files::is_art_library(&region.path)
                 && let Some(image) = Image::at(target, start)
                 && target.maps.0[place..]
                     .iter()

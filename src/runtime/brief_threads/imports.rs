@@ -12,6 +12,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::guarded_store;
+use crate::runtime::outside::tables::files::is_art_library;
 use crate::sys::{self, Errno};
 use crate::unwind::loader;
 
@@ -120,8 +121,8 @@ impl Library<'_> {
         unsafe { libc::dl_iterate_phdr(Some(call::<F>), (&raw mut visit).cast()) };
     }
 
-    pub fn file_name(&self) -> &[u8] {
-        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    pub fn is_art(&self) -> bool {
+        is_art_library(self.path)
     }
 
     fn segments(&self, kind: u32) -> impl Iterator<Item = (&Segment, Range<usize>)> {

@@ -54,10 +54,7 @@ static PENDING: [Pending; 1024] =
 /// Whether the address lies in ART's library.
 pub fn is_in_art(address: usize) -> bool {
     let mut is_art = false;
-    Library::each(|library| {
-        let is_named = |start: &[u8]| library.file_name().starts_with(start);
-        is_art |= library.holds(address) && (is_named(b"libart.so") || is_named(b"libartd.so"));
-    });
+    Library::each(|library| is_art |= library.holds(address) && library.is_art());
     is_art
 }
 

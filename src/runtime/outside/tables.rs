@@ -253,8 +253,7 @@ impl Tables {
         // Arm's own tables spare us unpacking a file. But assembly, of which ART has much, is
         // described only in `.debug_frame`, while they say that it has no frame.
         let by_exidx = self.module().and_then(|module| module.image.exidx.row(memory, address));
-        let is_art =
-            self.module().is_some_and(|it| files::file_name(&it.path).starts_with(b"libart"));
+        let is_art = self.module().is_some_and(|it| files::is_art_library(&it.path));
         row = row.or(by_exidx.filter(|row| !is_art && row.return_address() != Saved::Unchanged));
         if self.art.as_ref().is_some_and(|art| art.is_runtime(address)) {
             row = art::invoke_stub_exit(target, address).or(row);

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use crate::runtime::outside::live::ThisProcess;
+use crate::runtime::outside::tables::files::is_art_library;
 use crate::runtime::outside::target::Source;
 use crate::sys::clock::now_ns;
 use crate::sys::signal_set::SignalSet;
@@ -36,9 +37,7 @@ const FORKING: u32 = 2;
 /// Whether ART of any version is loaded.
 pub fn runs_art() -> bool {
     let maps = ThisProcess::open().maps().unwrap_or_default();
-    let mut names =
-        maps.0.iter().filter_map(|region| region.path.rsplit(|&byte| byte == b'/').next());
-    names.any(|name| name.starts_with(b"libart.so") || name.starts_with(b"libartd.so"))
+    maps.0.iter().any(|region| is_art_library(&region.path))
 }
 
 fn is_apps_uid(uid: u32) -> bool {

@@ -49,6 +49,12 @@ pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
+/// Whether the path names ART's runtime, in its release or its debug build.
+pub fn is_art_library(path: &[u8]) -> bool {
+    let name = file_name(path);
+    name.starts_with(b"libart.so") || name.starts_with(b"libartd.so")
+}
+
 /// Whether ART compiled the module from Java.
 pub fn is_compiled_java(module: &Module) -> bool {
     module.image.eh_frame_header == 0 && has_oat_name(&module.path)
