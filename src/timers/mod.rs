@@ -38,8 +38,8 @@ const NEWBORN_TICKS: u8 = 8;
 pub enum Start {
     /// At a random moment of the first interval.
     Running,
-    /// On each of its first ticks, weighted as a tick. Most threads that end within an interval
-    /// would otherwise go unseen, and all would lose the time after their last tick.
+    /// On each of its first ticks, weighted as the kernel charged it. Most threads that end within an
+    /// interval would otherwise go unseen, and all would lose the time after their last tick.
     Newborn,
 }
 
@@ -235,15 +235,20 @@ impl Sampler {
     fn newborn_timer_fired(&self, timers: &ThreadTimers, ticks_left: u8) -> u64 {
         const THIS_THREAD: u32 = 0;
         timers.newborn_ticks_left.store(ticks_left, Relaxed);
-        // A long system call can take several ticks, and gives one signal.
-        let ticked_ns = sys::read_clock(tick_clock(THIS_THREAD)).unwrap_or(0);
-        let weight_ns = ticked_ns.saturating_sub(timers.cpu_from_ns.swap(ticked_ns, Relaxed));
+        // A long system call can take several ticks, and gives one signal. And a tick is worth less
+        // when a hypervisor or an interrupt has taken some of it.
+        let read_ticks = || sys::read_clock(tick_clock(THIS_THREAD)).unwrap_or(0);
+        let ticked_ns = read_ticks();
+        let charged_ns = ticked_ns.saturating_sub(timers.cpu_from_ns.swap(ticked_ns, Relaxed));
+        // On a `nohz_full` CPU this clock runs between ticks too. There only a whole tick makes up
+        // for the time after the thread's last one.
+        let is_part_of_a_tick = charged_ns < self.tick_ns && read_ticks() != ticked_ns;
         let _ = match ticks_left {
             0 => sys::read_clock(thread_clock(THIS_THREAD))
                 .and_then(|used_ns| self.arm_cpu_timer(timers, used_ns)),
             _ => timers.cpu.fire_soon(self.settings().interval_ns),
         };
-        weight_ns.max(self.tick_ns)
+        if is_part_of_a_tick { self.tick_ns } else { charged_ns }
     }
 
     /// An event's period is fixed, so it is the interval times (20 + φ) / (21 + φ). No simple

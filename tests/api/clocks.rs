@@ -43,6 +43,24 @@ fn change_whitelist(mode: Wall) {
     assert_eq!(sampled_now(), [false, false]);
 }
 
+/// Runs for three ticks, and returns its tid and what the kernel's ticks had charged it when it took
+/// its last signal.
+fn run_briefly() -> (u32, u64) {
+    const OWN_TICK_CLOCK: libc::clockid_t = -4;
+    let charged = || read_clock(OWN_TICK_CLOCK);
+    stackbeat::register_thread();
+    for _ in 0..3 {
+        let before = charged();
+        spin_until(|| charged() > before);
+    }
+    unsafe {
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+    }
+    (thread_id(), charged().as_nanos() as u64)
+}
+
 isolated! {
     fn a_sleeping_thread_has_wall_samples_and_no_cpu_samples() {
         let (ring, (tid, _asleep)) = (ring(), sleeper());
@@ -92,6 +110,25 @@ isolated! {
         let trace = trace_of(&ring);
         let late = trace.threads.values().find(|thread| thread.name == b"late").unwrap();
         assert!(milliseconds(&samples_of(&trace, late.tid, Clock::Cpu)) >= 150);
+    }
+
+    fn a_new_threads_ticks_weigh_no_more_than_the_kernel_charged() {
+        let ring = ring();
+        let profiler = Profiler::builder().rate(1).ring(&ring).start().unwrap();
+        let threads = [(); 100].map(|()| std::thread::spawn(run_briefly).join().unwrap());
+        profiler.stop().unwrap();
+
+        let trace = trace_of(&ring);
+        let (mut all_found_ns, mut all_charged_ns) = (0, 0);
+        for (tid, charged_ns) in threads {
+            // Later samples stand for an interval.
+            let ticks = samples_of(&trace, tid, Clock::Cpu).into_iter().take(8);
+            let found_ns: u64 = ticks.map(|sample| sample.weight_ns).sum();
+            assert!(found_ns <= charged_ns, "{found_ns} of {charged_ns} ns");
+            all_found_ns += found_ns;
+            all_charged_ns += charged_ns;
+        }
+        assert!(all_found_ns > all_charged_ns / 4 * 3, "{all_found_ns} of {all_charged_ns} ns");
     }
 
     fn intervals_vary() {

@@ -38,10 +38,14 @@ pub fn isolate(path: &str, test: fn()) {
     assert!(output.status.success() && text.contains("1 passed"), "{}\n{text}", output.status);
 }
 
-fn thread_cpu() -> Duration {
+pub fn read_clock(clock: libc::clockid_t) -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    assert_eq!(unsafe { libc::clock_gettime(clock, &mut time) }, 0);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+fn thread_cpu() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
 /// Whether the stack reaches its root wherever there are tables to follow. 32-bit Arm's glibc, which
