@@ -136,8 +136,11 @@ const scenarios = {
       return pageIsDark;
     };
     assert.equal(await isDark(), false);
+    const canvas = await page.$("#flame");
+    const light = await canvas.evaluate((it) => it.toDataURL());
     await page.emulateMedia({ colorScheme: "dark" });
-    await page.evaluate(() => new Promise(requestAnimationFrame));
+    // The styles change at once, but the page may hear of it only some frames later.
+    await page.waitForFunction(([it, old]) => it.toDataURL() !== old, [canvas, light]);
     assert.equal(await isDark(), true);
     await page.click("#theme");
     assert.equal(await isDark(), false);
