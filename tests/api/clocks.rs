@@ -53,11 +53,7 @@ fn run_briefly() -> (u32, u64) {
         let before = charged();
         spin_until(|| charged() > before);
     }
-    unsafe {
-        let mut all = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
-    }
+    block_all_signals();
     (thread_id(), charged().as_nanos() as u64)
 }
 

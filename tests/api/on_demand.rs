@@ -8,7 +8,7 @@ use std::time::Duration;
 use stackbeat::{Error, Loss, Profiler, StackFrame, ThreadStack, ThreadState, thread_id};
 use stackbeat_format::Clock;
 
-use crate::support::{ring, samples_of, sleep, spin_until, trace_of};
+use crate::support::{block_all_signals, ring, samples_of, sleep, spin_until, trace_of};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -103,9 +103,7 @@ isolated! {
         }
         let all = scope(|scope| {
             scope.spawn(|| {
-                let mut all = unsafe { std::mem::zeroed() };
-                unsafe { libc::sigfillset(&mut all) };
-                unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut()) };
+                block_all_signals();
                 deaf.store(thread_id(), SeqCst);
                 spins(&is_done);
             });

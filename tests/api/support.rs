@@ -81,6 +81,15 @@ pub fn spin_for_samples(profiler: &Profiler, count: u64) {
     spin_until(|| samples() >= wanted);
 }
 
+pub fn block_all_signals() {
+    // SAFETY: zero is a valid set, and both calls only use the one on this stack.
+    unsafe {
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+    }
+}
+
 pub fn sleep(milliseconds: u64) {
     std::thread::sleep(Duration::from_millis(milliseconds));
 }
