@@ -85,11 +85,26 @@ impl Collector {
         let samples: Vec<_> =
             slots.survey().filter(|slot| matches!(slot.2, SlotState::Ready(_))).collect();
         let found = self.log_notices(channel, sink) || !samples.is_empty();
-        if found && channel.settings().copies() {
+        if found {
+            let take = |(index, _, state)| Walked::take(channel, index, state);
+            self.log_samples(channel, sink, &mut samples.into_iter().map(take));
+        }
+        self.log_calls(channel, sink);
+        self.log_losses(channel, sink);
+        found
+    }
+
+    /// The notices that came before them must have been logged.
+    fn log_samples(
+        &mut self,
+        channel: &Channel,
+        sink: &mut dyn Sink,
+        samples: &mut dyn Iterator<Item = Walked>,
+    ) {
+        if channel.settings().copies() {
             self.open_new_processes(channel, sink);
         }
-        for (index, _, state) in samples {
-            let mut sample = Walked::take(channel, index, state);
+        for mut sample in samples {
             self.unwind_copy(channel, &mut sample);
             if sample.header().purpose == Purpose::Hang as u8 {
                 self.held.push(sample);
@@ -100,13 +115,10 @@ impl Collector {
                 self.waits.push(sample);
             }
         }
-        if found && channel.settings().copies() {
+        if channel.settings().copies() {
             // Unwinding posts the modules that it meets.
             self.log_notices(channel, sink);
         }
-        self.log_calls(channel, sink);
-        self.log_losses(channel, sink);
-        found
     }
 
     /// Returns whether there were any.
