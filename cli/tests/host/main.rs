@@ -7,13 +7,19 @@ mod accuracy;
 mod behaviour;
 mod distro;
 mod durability;
+mod elapsed;
+mod files;
 mod harness;
+mod memory;
 mod oddities;
 mod outside;
+mod secrets;
 mod signals;
 mod stacks;
 #[allow(dead_code, reason = "it is shared with the tests of the reports")]
 #[path = "../cli/support.rs"]
 mod support;
 mod survival;
+mod transparency;
 mod trees;
+mod trust;

@@ -1,0 +1,1 @@
+//! Outputs that would replace other files, and traces whose file goes away.

@@ -1,0 +1,1 @@
+//! Hosts that run out of memory, or lock it.

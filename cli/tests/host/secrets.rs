@@ -1,0 +1,1 @@
+//! What a trace tells of a command line.

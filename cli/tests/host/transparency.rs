@@ -1,0 +1,1 @@
+//! `record` between a command and its shell or container.

@@ -1,0 +1,1 @@
+//! Processes that write over their channel, or lie through it.
