@@ -35,6 +35,8 @@ impl Settings {
     pub const COPY: u32 = 16;
     /// Only together with `WALL`.
     pub const QUIET: u32 = 32;
+    /// A process is recorded with its arguments, and not only its name.
+    pub const ARGUMENTS: u32 = 64;
 
     /// CPU time and native stacks, on SIGPROF.
     pub const fn new(interval_ns: u64) -> Self {
