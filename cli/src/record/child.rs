@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use stackbeat::internal::{Channel, SignalSet};
+use stackbeat::internal::SignalSet;
 
 use super::witness::Witness;
 
@@ -68,8 +68,8 @@ pub struct Ending {
 }
 
 impl Child {
-    /// Wakes the channel's logger when the command ends.
-    pub fn spawn(command: &[OsString], channel: Arc<Channel>) -> io::Result<Self> {
+    /// Calls `wake` when the command ends.
+    pub fn spawn(command: &[OsString], wake: impl Fn() + Send + 'static) -> io::Result<Self> {
         let watched = RELAYED.into_iter().fold(SignalSet::of(SIGCHLD), SignalSet::with);
         let mask = watched.apply(libc::SIG_BLOCK);
         let mut process = Command::new(&command[0]);
@@ -84,7 +84,7 @@ impl Child {
         let witness = Witness::start();
         let pid = Arc::new(Mutex::new(Some(process.spawn()?.id() as libc::pid_t)));
         let shared = Arc::clone(&pid);
-        std::thread::Builder::new().spawn(move || relay(watched, &shared, &channel, witness))?;
+        std::thread::Builder::new().spawn(move || relay(watched, &shared, wake, witness))?;
         Ok(Self { pid })
     }
 
@@ -126,7 +126,7 @@ impl Child {
 fn relay(
     watched: SignalSet,
     child: &Mutex<Option<libc::pid_t>>,
-    channel: &Channel,
+    wake: impl Fn(),
     mut witness: Witness,
 ) {
     loop {
@@ -137,7 +137,7 @@ fn relay(
         };
         let child = child.lock().unwrap_or_else(PoisonError::into_inner);
         match *child {
-            _ if signal == SIGCHLD => channel.wake_logger(),
+            _ if signal == SIGCHLD => wake(),
             Some(pid) if signal > 0 && !has_reached(pid, &info, &mut witness) => {
                 // SAFETY: it takes no pointer, and the lock keeps the child from being reaped.
                 unsafe { libc::kill(pid, signal) };

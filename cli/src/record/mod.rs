@@ -88,6 +88,9 @@ pub struct Args {
     /// Also count and time every call, in code built with -finstrument-functions
     #[arg(long)]
     instrument: bool,
+    /// Also record each program's arguments, which can hold secrets
+    #[arg(long)]
+    arguments: bool,
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -109,6 +112,7 @@ impl Args {
             return Err(Error::CopySize(self.copy_bytes).into());
         }
         settings.set(Settings::PRECISE, self.precise);
+        settings.set(Settings::ARGUMENTS, self.arguments);
         settings.set(Settings::FRAME_POINTERS, self.unwind == Unwind::Fp);
         settings.tracers |= 1 << stackbeat_format::HOTSPOT_TRACER;
         settings.recorder = std::process::id();
@@ -136,7 +140,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => delivery.preload_in_children(),
     }
 
-    let mut child = match Child::spawn(&args.command, delivery.channel.clone()) {
+    let channel = delivery.channel.clone();
+    let mut child = match Child::spawn(&args.command, move || channel.wake_logger()) {
         Ok(child) => child,
         Err(cause) => {
             tell(&format!("cannot run {name}: {cause}"));
