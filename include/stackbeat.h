@@ -54,6 +54,7 @@
 typedef struct stackbeat_frames stackbeat_frames;
 
 // A set of up to 16 labels. Up to 8,192 distinct sets can be held or applied at once.
+// Labels beyond that are dropped and counted.
 typedef struct stackbeat_labels stackbeat_labels;
 
 // Keeps the newest part of a trace, in memory or in a mapped file.
@@ -99,8 +100,10 @@ typedef struct stackbeat_config {
   bool lend_logger_thread;
   // How the wall clock samples. Default STACKBEAT_WALL_QUIET.
   uint8_t wall_mode;
+  // Records the process's arguments, which may hold secrets, beside its name. Default false.
+  bool arguments;
   // Must be zero.
-  uint8_t reserved[2];
+  uint8_t reserved[1];
   // The most that is copied of one stack, from 1 KiB to 1 MiB. Default 1 MiB.
   uint32_t copy_bytes;
 } stackbeat_config;
@@ -142,7 +145,8 @@ typedef struct stackbeat_hang_capture {
   void *user_data;
 } stackbeat_hang_capture;
 
-// A key of 1 to 64 bytes, and a value of up to 256.
+// A key is cut at 64 bytes and a value at 256, between UTF-8 characters. A label with an empty key,
+// or with a null, is dropped. Both count as "dropped_labels", and neither is an error.
 typedef struct stackbeat_label {
   // Copied.
   const char *key;
@@ -385,14 +389,15 @@ void stackbeat_labels_apply(const struct stackbeat_labels *labels);
 void stackbeat_labels_free(struct stackbeat_labels *labels);
 
 // Sets one label of the calling thread, and keeps its others. A set is the quicker way to switch
-// between known values.
+// between known values. The limits are those of stackbeat_label, and a null value also removes the
+// old one.
 stackbeat_status stackbeat_set_label(const char *key, const char *value);
 
-// Removes one label of the calling thread, if it has it.
+// Removes one label of the calling thread, if it has it. The key may be null.
 stackbeat_status stackbeat_remove_label(const char *key);
 
-// Marks this moment on the calling thread, with a name of 1 to 256 bytes. It does nothing while
-// profiling is off.
+// Marks this moment on the calling thread. It does nothing while profiling is off. A name is cut at
+// 256 bytes, and a marker with a null or empty one is dropped. Both count as "dropped_markers".
 stackbeat_status stackbeat_mark(const char *name);
 
 // The start of a span: the nanoseconds on CLOCK_MONOTONIC.

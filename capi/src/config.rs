@@ -57,8 +57,10 @@ pub struct stackbeat_config {
     pub lend_logger_thread: bool,
     /// How the wall clock samples. Default STACKBEAT_WALL_QUIET.
     pub wall_mode: u8,
+    /// Records the process's arguments, which may hold secrets, beside its name. Default false.
+    pub arguments: bool,
     /// Must be zero.
-    pub reserved: [u8; 2],
+    pub reserved: [u8; 1],
     /// The most that is copied of one stack, from 1 KiB to 1 MiB. Default 1 MiB.
     pub copy_bytes: u32,
 }
@@ -79,7 +81,8 @@ const DEFAULTS: stackbeat_config = stackbeat_config {
     discover_threads: false,
     lend_logger_thread: false,
     wall_mode: STACKBEAT_WALL_QUIET,
-    reserved: [0; 2],
+    arguments: false,
+    reserved: [0],
     copy_bytes: 1 << 20,
 };
 
@@ -137,6 +140,7 @@ pub unsafe fn builder_from(given: *const stackbeat_config) -> Result<Builder, Fa
         .wall_clock(config.wall_clock)
         .precise(config.precise)
         .discover_threads(config.discover_threads)
+        .arguments(config.arguments)
         .lend_logger_thread(config.lend_logger_thread);
     // SAFETY: the path is null or terminated.
     Ok(match unsafe { path_from(config.path) } {

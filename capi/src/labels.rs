@@ -1,14 +1,15 @@
-//! Labels and markers.
+//! Labels and markers. Their text is the data of the host's requests, so none of it is refused.
 
 use std::ffi::c_char;
 
 use profiler::Labels;
-use profiler::internal::mark_since;
 use profiler::internal::sys::now_ns;
+use profiler::internal::{count_dropped_labels, mark_since};
 
 use crate::status::{Failure, guarded, stackbeat_status, text_from};
 
-/// A key of 1 to 64 bytes, and a value of up to 256.
+/// A key is cut at 64 bytes and a value at 256, between UTF-8 characters. A label with an empty key,
+/// or with a null, is dropped. Both count as "dropped_labels", and neither is an error.
 #[repr(C)]
 pub struct stackbeat_label {
     /// Copied.
@@ -18,7 +19,14 @@ pub struct stackbeat_label {
 }
 
 /// A set of up to 16 labels. Up to 8,192 distinct sets can be held or applied at once.
+/// Labels beyond that are dropped and counted.
 pub struct stackbeat_labels(Labels);
+
+/// `text` must be null, which gives nothing, or terminated.
+unsafe fn text_or_empty<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller vouches for it.
+    unsafe { text_from(text, "") }.unwrap_or_default()
+}
 
 /// `room` must be null or writable.
 unsafe fn give(labels: Labels, room: *mut *mut stackbeat_labels) -> Result<(), Failure> {
@@ -42,7 +50,11 @@ pub unsafe extern "C" fn stackbeat_labels_new(
         }
         let mut texts = Vec::new();
         for pair in (0..count).map(|index| &*pairs.add(index)) {
-            texts.push((text_from(pair.key, "key")?, text_from(pair.value, "value")?));
+            if pair.value.is_null() {
+                count_dropped_labels(1);
+            } else {
+                texts.push((text_or_empty(pair.key), text_or_empty(pair.value)));
+            }
         }
         give(Labels::new(texts)?, labels)
     })
@@ -78,7 +90,8 @@ pub unsafe extern "C" fn stackbeat_labels_free(labels: *mut stackbeat_labels) {
 }
 
 /// Sets one label of the calling thread, and keeps its others. A set is the quicker way to switch
-/// between known values.
+/// between known values. The limits are those of stackbeat_label, and a null value also removes the
+/// old one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_set_label(
     key: *const c_char,
@@ -86,23 +99,27 @@ pub unsafe extern "C" fn stackbeat_set_label(
 ) -> stackbeat_status {
     // SAFETY: each pointer is null or terminated.
     guarded(|| unsafe {
-        Ok(profiler::set_label(text_from(key, "key")?, text_from(value, "value")?)?)
+        if value.is_null() {
+            count_dropped_labels(1);
+            return Ok(profiler::remove_label(text_or_empty(key))?);
+        }
+        Ok(profiler::set_label(text_or_empty(key), text_or_empty(value))?)
     })
 }
 
-/// Removes one label of the calling thread, if it has it.
+/// Removes one label of the calling thread, if it has it. The key may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_remove_label(key: *const c_char) -> stackbeat_status {
     // SAFETY: the pointer is null or terminated.
-    guarded(|| Ok(profiler::remove_label(unsafe { text_from(key, "key") }?)?))
+    guarded(|| Ok(profiler::remove_label(unsafe { text_or_empty(key) })?))
 }
 
-/// Marks this moment on the calling thread, with a name of 1 to 256 bytes. It does nothing while
-/// profiling is off.
+/// Marks this moment on the calling thread. It does nothing while profiling is off. A name is cut at
+/// 256 bytes, and a marker with a null or empty one is dropped. Both count as "dropped_markers".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_mark(name: *const c_char) -> stackbeat_status {
     // SAFETY: the pointer is null or terminated.
-    guarded(|| Ok(profiler::mark(unsafe { text_from(name, "name") }?)?))
+    guarded(|| Ok(profiler::mark(unsafe { text_or_empty(name) })?))
 }
 
 /// The start of a span: the nanoseconds on CLOCK_MONOTONIC.
@@ -114,6 +131,9 @@ pub extern "C" fn stackbeat_span_begin() -> u64 {
 /// Like stackbeat_mark, for the span from `start` until now.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_span_end(name: *const c_char, start: u64) -> stackbeat_status {
-    // SAFETY: the pointer is null or terminated.
-    guarded(|| Ok(mark_since(unsafe { text_from(name, "name") }?, Some(start))?))
+    guarded(|| {
+        // SAFETY: the pointer is null or terminated.
+        mark_since(unsafe { text_or_empty(name) }, Some(start));
+        Ok(())
+    })
 }

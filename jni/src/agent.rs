@@ -14,7 +14,7 @@ use crate::profiling::{self, HOTSPOT};
 use crate::vm::Vm;
 
 const USAGE: &str = "the options are file=PATH, rate=HZ, clock=cpu|wall|both, wall=timers|quiet, \
-                     unwind=auto|fp|copy and precise, joined by commas";
+                     unwind=auto|fp|copy, precise and arguments, joined by commas";
 
 static AT_VM_INIT: OnceLock<Builder> = OnceLock::new();
 
@@ -45,6 +45,7 @@ fn parse(options: &[u8], when: Arrival) -> Result<Builder, String> {
             ("unwind", "fp") => builder = builder.unwind(Unwind::FramePointers),
             ("unwind", "copy") => builder = builder.unwind(Unwind::Copy),
             ("precise", "") => builder = builder.precise(true),
+            ("arguments", "") => builder = builder.arguments(true),
             _ => return Err(format!("{text:?} is no option of the agent; {USAGE}")),
         }
     }

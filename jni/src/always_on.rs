@@ -1,8 +1,8 @@
 //! The natives for leaving the profiler on: labels, markers, rotation, hangs and the budget.
 
 use jni_sys::{jint, jlong};
-use stackbeat::internal::mark_since;
 use stackbeat::internal::sys::now_ns;
+use stackbeat::internal::{count_dropped_labels, mark_since};
 use stackbeat::{HangCapture, Labels, Rotation};
 
 use crate::env::Object;
@@ -44,13 +44,19 @@ natives! { env;
         Ok(stackbeat::remove_label(unsafe { env.bytes(key) })?)
     }
 
+    c"countDroppedLabel" c"()V" fn count_dropped_label() -> () {
+        count_dropped_labels(1);
+        Ok(())
+    }
+
     c"now" c"()J" fn now() -> jlong {
         Ok(now_ns() as jlong)
     }
 
     c"mark" c"([BJ)V" fn mark(name: Object, start_ns: jlong) -> () {
         // SAFETY: the signature says that it is a byte array.
-        Ok(mark_since(&unsafe { env.bytes(name) }, start_ns.try_into().ok())?)
+        mark_since(&unsafe { env.bytes(name) }, start_ns.try_into().ok());
+        Ok(())
     }
 
     c"setOverheadBudget" c"(D)V" fn set_overhead_budget(percent: f64) -> () {

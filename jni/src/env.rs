@@ -46,7 +46,6 @@ impl From<Error> for Exception {
             AlreadyRunning
             | NotRunning
             | RingInUse
-            | TooManyLabelSets
             | InCallback
             | HangCaptureAttached
             | LoggerTaken

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use jni_sys::{JNI_ERR, JNI_VERSION_1_6, JNINativeMethod, JavaVM, jint, jlong};
 use stackbeat::internal::{PerProcess, SharedProfiler};
-use stackbeat::{BufferId, Loss, Profiler, Ring, Tracers, Unwind, Wall};
+use stackbeat::{BufferId, Error, Loss, Profiler, Ring, Tracers, Unwind, Wall};
 
 use crate::env::{Env, Exception, Object};
-use crate::profiling::{self, with_profiler};
+use crate::profiling::{self, unless_stopped, with_profiler};
 use crate::vm::Vm;
 use crate::{always_on, crashes, portable, stacks};
 
@@ -22,6 +22,7 @@ const PRECISE: jint = 4;
 const LEND_LOGGER_THREAD: jint = 8;
 const COPY: jint = 16;
 const QUIET: jint = 32;
+const ARGUMENTS: jint = 64;
 const LEAVE_IMPORTS: jint = 256;
 
 /// Java holds numbers and not pointers, so that a closed ring is an error and not a crash.
@@ -115,6 +116,7 @@ natives! { env;
             .cpu_clock(flags & CPU != 0)
             .wall_clock(flags & WALL != 0)
             .precise(flags & PRECISE != 0)
+            .arguments(flags & ARGUMENTS != 0)
             .lend_logger_thread(flags & LEND_LOGGER_THREAD != 0);
         // SAFETY: the signature says that both are byte arrays.
         let (files, rings) = unsafe { (env.bytes(files), env.bytes(rings)) };
@@ -135,11 +137,16 @@ natives! { env;
 
     c"setWhitelisted" c"(IZ)V" fn set_whitelisted(tid: jint, is_listed: bool) -> () {
         let change = if is_listed { Profiler::add_to_whitelist } else { Profiler::remove_from_whitelist };
-        Ok(with_profiler(|profiler| change(profiler, tid as u32))?)
+        Ok(unless_stopped(with_profiler(|profiler| match change(profiler, tid as u32) {
+            Err(refusal @ Error::System { .. }) => {
+                profiler.note(&format!("a thread on the whitelist is not sampled: {refusal}"))
+            }
+            outcome => outcome,
+        }))?)
     }
 
     c"resetNames" c"()V" fn reset_names() -> () {
-        Ok(with_profiler(Profiler::reset_framework_names)?)
+        Ok(unless_stopped(with_profiler(Profiler::reset_framework_names))?)
     }
 
     c"flush" c"()V" fn flush() -> () {

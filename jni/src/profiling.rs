@@ -45,12 +45,17 @@ pub fn with_profiler<T>(action: impl FnOnce(&Profiler) -> Result<T, Error>) -> R
     SharedProfiler::with(action)
 }
 
-/// Does nothing if profiling is off.
-pub fn stop() -> Result<(), Error> {
-    match SharedProfiler::stop() {
+/// Sampling can end behind Java's back: by a call from C, or for a full disk.
+pub fn unless_stopped(result: Result<(), Error>) -> Result<(), Error> {
+    match result {
         Err(Error::NotRunning) => Ok(()),
         result => result,
     }
+}
+
+/// Does nothing if profiling is off.
+pub fn stop() -> Result<(), Error> {
+    unless_stopped(SharedProfiler::stop())
 }
 
 pub fn stop_at_exit() {

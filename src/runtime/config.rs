@@ -164,6 +164,12 @@ impl Builder {
         Self { discover_threads: on, ..self }
     }
 
+    /// Records the process's arguments, which may hold secrets. Off by default, when a trace has only
+    /// the program's name.
+    pub fn arguments(self, on: bool) -> Self {
+        self.flag(Settings::ARGUMENTS, on)
+    }
+
     /// Starts no thread. One of the host's must then [run the logger loop](Profiler::logger_loop).
     pub fn lend_logger_thread(self, on: bool) -> Self {
         Self { lend_logger_thread: on, ..self }

@@ -25,6 +25,7 @@ mod own_thread;
 mod per_process;
 #[warn(missing_docs)]
 mod profiler;
+mod program_name;
 mod schedule;
 mod session;
 mod shared;

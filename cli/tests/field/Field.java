@@ -1,4 +1,5 @@
 import dev.stackbeat.Attachment;
+import dev.stackbeat.HangCapture;
 import dev.stackbeat.Labels;
 import dev.stackbeat.Marker;
 import dev.stackbeat.ProfilingSession;
@@ -45,14 +46,19 @@ public class Field {
             return;
         }
         refuses(IOException.class, "another recording", () -> new TraceRing(new File("ring"), 1 << 20));
-        refuses("needs a value", () -> Labels.of("screen"));
-        refuses("label's key", () -> Labels.set("", "v"));
-        refuses("NUL", () -> Labels.set("k", "\0"));
-        refuses("marker's name", () -> Marker.span(""));
-        Labels home = Labels.of("screen", "home", "user", "ann");
+        String tooLong = "x".repeat(1000);
+        Labels.of("screen").close();
+        Labels.of((String[]) null).close();
+        Labels.set(null, "v");
+        Labels.set(tooLong, tooLong);
+        Labels.set("\0", "\0");
+        Labels.remove(null);
+        Marker.span(null).close();
+        HangCapture.beginWork(-5);
+        HangCapture.endWork();
+        Labels home = Labels.of("screen", "home", "user", "ann", "null", null);
         home.apply();
         home.close();
-        refuses("closed", home::apply);
 
         session = SamplingProfiler.builder().cpuClock(false).wallClock(true).quietWall(false).ring(ring).start();
         refuses("above 0%", () -> session.setOverheadBudget(0));
@@ -61,12 +67,15 @@ public class Field {
         beSampled();
         Labels saved = Labels.current();
         Labels.set("screen", "cart");
-        Labels.remove("user");
+        Labels.set("user", null);
         beSampled();
-        Labels.clear();
+        home.apply();
         beSampled();
         saved.apply();
         beSampled();
+        Marker.mark(null);
+        Marker.span("").close();
+        Marker.mark(tooLong);
         Marker.mark("tap");
         frame.close();
         ring.writeTo(new File("dump.sbt"));

@@ -26,15 +26,19 @@ static void on_ready(void *files, const char *path) {
 }
 
 int main(void) {
-    stackbeat_label pairs[] = {{"screen", "home"}, {"user", "ann"}, {"null", NULL}};
+    stackbeat_label pairs[] = {{"screen", "home"}, {"user", "ann"}, {"null", NULL}, {NULL, "null"}};
     stackbeat_labels *home, *saved;
     FAILS(stackbeat_labels_new(NULL, 1, &home), ARGUMENT, "`pairs`");
-    FAILS(stackbeat_labels_new(pairs, 3, &home), ARGUMENT, "`value`");
     FAILS(stackbeat_labels_new(pairs, 2, NULL), ARGUMENT, "`labels`");
-    FAILS(stackbeat_set_label("", "v"), ARGUMENT, "label's key");
-    FAILS(stackbeat_mark(NULL), ARGUMENT, "`name`");
+    char too_long[1000] = {0};
+    memset(too_long, 'x', sizeof too_long - 1);
+    MUST(stackbeat_set_label("", "v"));
+    MUST(stackbeat_set_label(NULL, "v"));
+    MUST(stackbeat_set_label(too_long, too_long));
+    MUST(stackbeat_remove_label(NULL));
+    MUST(stackbeat_mark(NULL));
     FAILS(stackbeat_set_overhead_budget(1), NOT_RUNNING, "not on");
-    MUST(stackbeat_labels_new(pairs, 2, &home));
+    MUST(stackbeat_labels_new(pairs, 4, &home));
     stackbeat_labels_apply(home);
     stackbeat_labels_free(home);
     stackbeat_labels_free(NULL);
@@ -58,12 +62,15 @@ int main(void) {
     be_sampled();
     MUST(stackbeat_labels_current(&saved));
     MUST(stackbeat_set_label("screen", "cart"));
-    MUST(stackbeat_remove_label("user"));
+    MUST(stackbeat_set_label("user", NULL));
     be_sampled();
     stackbeat_labels_apply(NULL);
     be_sampled();
     stackbeat_labels_apply(saved);
     be_sampled();
+    MUST(stackbeat_mark(NULL));
+    MUST(stackbeat_span_end("", start));
+    MUST(stackbeat_mark(too_long));
     MUST(stackbeat_mark("tap"));
     MUST(stackbeat_span_end("frame", start));
     MUST(stackbeat_dump(ring, "dump.sbt"));

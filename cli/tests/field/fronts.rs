@@ -24,7 +24,13 @@ fn check_results(folder: &Folder, printed: &str) {
     labels.retain(|labels| labels != "screen=cart,user=ann");
     assert_eq!(labels, ["screen=home,user=ann", "screen=cart", "", "screen=home,user=ann"]);
     let markers = trace.markers.iter().map(|(_, marker)| (&marker.name[..], marker.is_span));
-    assert_eq!(Vec::from_iter(markers), [(&b"tap"[..], false), (b"frame", true)]);
+    assert_eq!(
+        Vec::from_iter(markers),
+        [(&[b'x'; 256][..], false), (b"tap", false), (b"frame", true)]
+    );
+    let report = folder.run("stackbeat report dump.sbt 2>&1").stdout;
+    assert_holds(&report, " 6 labels ");
+    assert_holds(&report, " 3 markers ");
 }
 
 #[test]

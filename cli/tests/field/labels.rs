@@ -9,7 +9,7 @@ use stackbeat_format::Clock;
 use stackbeat_format::read::{Sample, Trace};
 
 use crate::support::*;
-use crate::{assert_refused, assert_succeeds, forked, is_soak, quick};
+use crate::{assert_succeeds, forked, is_soak, quick};
 
 /// As `key=value,key=value`.
 fn labels_of(trace: &Trace, sample: &Sample) -> String {
@@ -139,20 +139,68 @@ isolated! {
         assert!(checked > 0 && sequence(&trace).last().unwrap() == "kept=yes");
     }
 
-    fn labels_past_the_limits_are_refused_and_change_nothing() {
-        (0..16).for_each(|key| set_label(key.to_string(), [b'v'; 256]).unwrap());
-        assert_refused(set_label("more", ""), "number of labels must be from 0 to 16, not 17");
-        assert_refused(set_label("", "v"), "key must be from 1 to 64, not 0");
-        assert_refused(set_label([b'k'; 65], "v"), "not 65");
-        assert_refused(Labels::new([("k", [b'v'; 257])]), "value must be from 0 to 256");
-        let make = |value: usize| Labels::new([("k", value.to_string())]);
-        let mut held = Vec::from_iter((0..).map_while(|value| make(value).ok()));
-        assert_eq!(held.len(), 8191);
-        assert_refused(make(9000), "8192 sets of labels are in use");
-        held.pop();
-        make(9000).unwrap();
-        assert_refused(mark(""), "marker's name");
-        assert_refused(Span::begin([b'n'; 257]), "not 257");
+    fn labels_past_the_limits_are_cut_or_dropped_and_counted_even_before_the_start() {
+        let (long_key, long_value) = ("k".repeat(63) + "é", "v".repeat(253) + "🥁");
+        set_label(&long_key, &long_value).unwrap();
+        set_label("", "nameless").unwrap();
+        let crowd = Labels::new((10..28).map(|key| (key.to_string(), ""))).unwrap();
+        let (ring, profiler) = (ring(), quick().start().unwrap());
+        profiler.attach_ring(&ring).unwrap();
+        be_sampled(&profiler);
+        remove_label(&long_key).unwrap();
+        set_label("k".repeat(64), "é".repeat(128)).unwrap();
+        be_sampled(&profiler);
+        crowd.apply();
+        set_label("more", "").unwrap();
+        be_sampled(&profiler);
+        profiler.stop().unwrap();
+
+        let trace = trace_of(&ring);
+        let mut labels = sequence(&trace);
+        labels.retain(|labels| !labels.is_empty());
+        let expected = [
+            format!("{}={}", &long_key[..63], &long_value[..253]),
+            format!("{}={}", "k".repeat(64), "é".repeat(128)),
+            Vec::from_iter((10..26).map(|key| format!("{key}="))).join(","),
+        ];
+        assert_eq!(labels, expected);
+        assert_eq!(trace.lost[&Loss::DroppedLabels], 5);
+    }
+
+    fn with_no_room_for_a_set_a_label_is_dropped_and_its_old_value_goes_too() {
+        let screen = Labels::new([("screen", "home")]).unwrap();
+        screen.apply();
+        set_label("request", "old").unwrap();
+        let make = |value: usize| Labels::new([("k", value.to_string())]).unwrap();
+        let held = Vec::from_iter((0..8190).map(make));
+        let unheld = make(9000);
+        set_label("request", "new").unwrap();
+        let ring = ring();
+        let profiler = quick().ring(&ring).start().unwrap();
+        be_sampled(&profiler);
+        unheld.apply();
+        be_sampled(&profiler);
+        drop(held);
+        make(9001).apply();
+        be_sampled(&profiler);
+        assert_eq!(profiler.stop().unwrap().lost(Loss::DroppedLabels), 2);
+        assert_eq!(sequence(&trace_of(&ring)), ["screen=home", "", "k=9001"]);
+    }
+
+    fn a_marker_with_a_long_name_is_cut_and_one_with_none_is_dropped_and_both_are_counted() {
+        let long = "n".repeat(254) + "€ and more";
+        mark(&long).unwrap();
+        let (ring, span) = (ring(), Span::begin(&long).unwrap());
+        let profiler = Profiler::builder().ring(&ring).start().unwrap();
+        drop((span, Span::begin("").unwrap()));
+        for name in [&[0x80; 300][..], &[b'n'; 256], b""] {
+            mark(name).unwrap();
+        }
+        profiler.stop().unwrap();
+        let trace = trace_of(&ring);
+        let lengths = trace.markers.iter().map(|(_, marker)| marker.name.len());
+        assert_eq!(Vec::from_iter(lengths), [254, 256, 256]);
+        assert_eq!(trace.lost[&Loss::DroppedMarkers], 4);
     }
 
     fn markers_keep_their_thread_and_times_and_a_flood_is_counted() {

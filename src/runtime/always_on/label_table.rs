@@ -12,7 +12,7 @@ use stackbeat_format::{LabelSet, Loss};
 use crate::channel::Channel;
 use crate::channel::catalog::hash_bytes;
 use crate::labels::{self, DRAINS, MAX_LABEL_SETS, SAMPLED_AT};
-use crate::runtime::{Error, lock};
+use crate::runtime::lock;
 
 /// A sample has reached the logger after this many of its passes.
 const DRAINS_IN_FLIGHT: u32 = 4;
@@ -92,25 +92,26 @@ impl Table {
     }
 
     /// The set's id, which is 0 for the empty one. Hold or apply it before unlocking the table.
-    pub fn intern(&mut self, pairs: Pairs) -> Result<u64, Error> {
+    /// `None` if every place is in use.
+    pub fn intern(&mut self, pairs: Pairs) -> Option<u64> {
         if pairs.is_empty() {
-            return Ok(0);
+            return Some(0);
         }
         let texts = pairs.iter().flat_map(|(key, value)| [key, value]);
         let hash = texts.fold(1, |hash, text| hash_bytes(hash, text).rotate_left(7) ^ 1);
         if let Some(&id) = self.ids_by_hash.get(&hash)
             && self.stored(id).is_some_and(|stored| stored.set.pairs == pairs)
         {
-            return Ok(id);
+            return Some(id);
         }
-        let place = self.free_place().ok_or(Error::TooManyLabelSets)?;
+        let place = self.free_place()?;
         let id = (LAST_SERIAL.fetch_add(1, Relaxed) + 1) * MAX_LABEL_SETS as u64 + place as u64;
         let mut set = LabelSet::default();
         (set.id, set.pairs) = (id, pairs);
         SAMPLED_AT[place].store(DRAINS.load(Relaxed).wrapping_sub(DRAINS_IN_FLIGHT), Relaxed);
         self.places[place] = Some(Stored { set: Arc::new(set), hash, holds: 0 });
         self.ids_by_hash.insert(hash, id);
-        Ok(id)
+        Some(id)
     }
 
     fn free_place(&mut self) -> Option<usize> {
@@ -118,7 +119,7 @@ impl Table {
             self.places.push(None);
             return Some(self.places.len() - 1);
         }
-        // If need be, samples in flight lose their labels rather than the host's call failing.
+        // If need be, samples in flight lose their labels rather than all later ones.
         for spared_drains in [DRAINS_IN_FLIGHT, 0] {
             if self.free.is_empty() {
                 self.sweep(spared_drains);

@@ -1,34 +1,44 @@
-//! Key-value labels, which a thread sets and its samples carry.
+//! Key-value labels, which a thread sets and its samples carry. They are made from the data of the
+//! host's requests, so no call fails: what passes a limit is cut or dropped, and counted.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use stackbeat_format::Loss;
 
 use super::label_table::{Pairs, table};
+use super::text_limit::cut;
 use super::this_thread;
+use crate::channel::Channel;
 use crate::runtime::Error;
 use crate::sampler::Sampler;
 
-const MAX_LABELS: u64 = 16;
-const MAX_KEY_BYTES: u64 = 64;
-const MAX_VALUE_BYTES: u64 = 256;
+const MAX_LABELS: usize = 16;
+const MAX_KEY_BYTES: usize = 64;
+const MAX_VALUE_BYTES: usize = 256;
+
+/// Labels that were cut or dropped while no profiler ran. The next one's samples may lack them.
+static EARLIER_LOSSES: AtomicU64 = AtomicU64::new(0);
 
 /// A set of labels that is ready to [apply](Self::apply). The default is the empty set.
 ///
-/// A set has up to 16 labels, with keys of 1 to 64 bytes and values of up to 256. Up to 8,192
-/// distinct sets can be held or applied at once. None of this needs a running profiler.
+/// A key is cut at 64 bytes and a value at 256, between characters. A label is dropped if its key
+/// is empty, its set has 16 already, or 8,192 distinct sets are held or applied. Both count as
+/// [`Loss::DroppedLabels`], and neither is an error. None of this needs a running profiler.
 #[derive(Debug, Default)]
 pub struct Labels(u64);
 
-/// Keeps the pairs sorted by key, so that equal sets are stored once.
-fn put(pairs: &mut Pairs, key: &[u8], value: &[u8]) -> Result<(), Error> {
-    Error::check("the bytes in a label's key", key.len() as u64, 1, MAX_KEY_BYTES)?;
-    Error::check("the bytes in a label's value", value.len() as u64, 0, MAX_VALUE_BYTES)?;
+/// Keeps the pairs sorted by key, so that equal sets are stored once. Returns whether the label
+/// went in whole.
+fn put(pairs: &mut Pairs, key: &[u8], value: &[u8]) -> bool {
+    let is_whole = key.len() <= MAX_KEY_BYTES && value.len() <= MAX_VALUE_BYTES;
+    let (key, value) = (cut(key, MAX_KEY_BYTES), cut(value, MAX_VALUE_BYTES));
     match pairs.binary_search_by(|(other, _)| other.as_slice().cmp(key)) {
         Ok(position) => pairs[position].1 = value.into(),
+        Err(_) if key.is_empty() || pairs.len() == MAX_LABELS => return false,
         Err(position) => pairs.insert(position, (key.into(), value.into())),
     }
-    Error::check("the number of labels", pairs.len() as u64, 0, MAX_LABELS)
+    is_whole
 }
 
 fn current_id() -> u64 {
@@ -36,22 +46,25 @@ fn current_id() -> u64 {
 }
 
 impl Labels {
-    /// Makes a set. Of two values for one key, the later holds.
+    /// Makes a set, and never fails. Of two values for one key, the later holds.
     pub fn new<K: AsRef<[u8]>, V: AsRef<[u8]>>(
         labels: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, Error> {
-        let mut pairs = Pairs::new();
+        let (mut pairs, mut given, mut harmed) = (Pairs::new(), 0, 0);
         for (key, value) in labels {
-            put(&mut pairs, key.as_ref(), value.as_ref())?;
+            given += 1;
+            harmed += u64::from(!put(&mut pairs, key.as_ref(), value.as_ref()));
         }
-        Self::holding(pairs)
+        let labels = Self::holding(pairs);
+        count_dropped_labels(if labels.is_some() { harmed } else { given });
+        Ok(labels.unwrap_or_default())
     }
 
-    fn holding(pairs: Pairs) -> Result<Self, Error> {
+    fn holding(pairs: Pairs) -> Option<Self> {
         let mut table = table();
         let id = table.intern(pairs)?;
         table.hold(id);
-        Ok(Self(id))
+        Some(Self(id))
     }
 
     /// The calling thread's labels, to put back later or to hand to another thread.
@@ -84,14 +97,24 @@ impl Labels {
     pub fn apply_number(number: u64) {
         match this_thread::entry() {
             Some(thread) => thread.labels.store(number, Release),
-            None => count_dropped(),
+            None => count_dropped_labels((number != 0).into()),
         }
     }
 }
 
-#[cold]
-fn count_dropped() {
-    Sampler::enter().map(|sampler| sampler.channel.count(Loss::DroppedLabels));
+/// Counts labels that were cut or dropped.
+pub fn count_dropped_labels(count: u64) {
+    if count != 0 {
+        match Sampler::enter() {
+            Some(sampler) => sampler.channel.add(Loss::DroppedLabels, count),
+            None => EARLIER_LOSSES.fetch_add(count, Relaxed),
+        };
+    }
+}
+
+/// Charges a profiler with the labels that were lost while none ran. Call it once it has a buffer.
+pub fn count_earlier_losses(channel: &Channel) {
+    channel.add(Loss::DroppedLabels, EARLIER_LOSSES.swap(0, Relaxed));
 }
 
 impl Clone for Labels {
@@ -109,28 +132,39 @@ impl Drop for Labels {
     }
 }
 
-/// Sets one label of the calling thread, and keeps its others. The limits are those of [`Labels`],
-/// which is the quicker way to switch between known values.
+/// Sets one label of the calling thread, and keeps its others. It never fails. The limits are those
+/// of [`Labels`], which is the quicker way to switch between known values.
 pub fn set_label(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<(), Error> {
-    change(key.as_ref(), Some(value.as_ref()))
-}
-
-/// Removes one label of the calling thread, if it has it.
-pub fn remove_label(key: impl AsRef<[u8]>) -> Result<(), Error> {
-    change(key.as_ref(), None)
-}
-
-fn change(key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
-    let Some(thread) = this_thread::entry() else {
-        count_dropped();
-        return Ok(());
-    };
-    let mut table = table();
-    let mut pairs = table.pairs(thread.labels.load(Relaxed));
-    match value {
-        Some(value) => put(&mut pairs, key, value)?,
-        None => pairs.retain(|(other, _)| other != key),
-    }
-    thread.labels.store(table.intern(pairs)?, Release);
+    count_dropped_labels(change(key.as_ref(), Some(value.as_ref())));
     Ok(())
+}
+
+/// Removes one label of the calling thread, if it has it. It never fails.
+pub fn remove_label(key: impl AsRef<[u8]>) -> Result<(), Error> {
+    count_dropped_labels(change(key.as_ref(), None));
+    Ok(())
+}
+
+/// Returns how many labels were cut or dropped.
+fn change(key: &[u8], value: Option<&[u8]>) -> u64 {
+    let Some(thread) = this_thread::entry() else { return value.is_some().into() };
+    let mut table = table();
+    let old_id = thread.labels.load(Relaxed);
+    let mut harmed = 0;
+    if let Some(value) = value {
+        let mut pairs = table.pairs(old_id);
+        let is_whole = put(&mut pairs, key, value);
+        if let Some(id) = table.intern(pairs) {
+            thread.labels.store(id, Release);
+            return (!is_whole).into();
+        }
+        // The key's old value must still go, or this request's time would be charged to the last.
+        harmed += 1;
+    }
+    let mut others = table.pairs(old_id);
+    others.retain(|(other, _)| other != cut(key, MAX_KEY_BYTES));
+    let count = others.len() as u64;
+    let id = table.intern(others);
+    thread.labels.store(id.unwrap_or(0), Release);
+    if id.is_some() { harmed } else { harmed + count }
 }

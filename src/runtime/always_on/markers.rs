@@ -7,27 +7,27 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use stackbeat_format::write::Entry;
 use stackbeat_format::{Loss, Marker, Process, Thread};
 
+use super::text_limit::cut;
 use crate::runtime::collector::Sink;
 use crate::runtime::{Error, PerProcess, register_thread};
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
 use crate::{sys, threads};
 
-const MAX_NAME_BYTES: u64 = 256;
+const MAX_NAME_BYTES: usize = 256;
 /// Further markers are counted as dropped.
 const MAX_WAITING: usize = 4096;
 
 static WAITING: PerProcess<Vec<(Thread, Marker)>> = PerProcess::new();
 static MAY_BE_WAITING: AtomicBool = AtomicBool::new(false);
 
-fn check_name(name: &[u8]) -> Result<(), Error> {
-    Error::check("the bytes in a marker's name", name.len() as u64, 1, MAX_NAME_BYTES)
-}
-
-/// Marks this moment on the calling thread, with a name of 1 to 256 bytes. It does nothing while no
-/// profiler runs.
+/// Marks this moment on the calling thread. It never fails, and does nothing while no profiler runs.
+///
+/// A name is cut at 256 bytes, between characters, and a marker with none is dropped. Both count as
+/// [`Loss::DroppedMarkers`].
 pub fn mark(name: impl AsRef<[u8]>) -> Result<(), Error> {
-    mark_since(name.as_ref(), None)
+    mark_since(name.as_ref(), None);
+    Ok(())
 }
 
 /// A marker that lasts until it is dropped. It goes to the thread that drops it.
@@ -39,30 +39,35 @@ pub struct Span {
 }
 
 impl Span {
-    /// Begins a span with a name of 1 to 256 bytes.
+    /// Begins a span, and never fails. Its name is treated as by [`mark`].
     pub fn begin(name: impl AsRef<[u8]>) -> Result<Self, Error> {
-        check_name(name.as_ref())?;
-        Ok(Self { name: name.as_ref().into(), start_ns: now_ns() })
+        // One byte more shows that it is too long, and whether the limit splits a character.
+        let name = name.as_ref().iter().copied().take(MAX_NAME_BYTES + 1).collect();
+        Ok(Self { name, start_ns: now_ns() })
     }
 }
 
 impl Drop for Span {
     fn drop(&mut self) {
-        let _ = mark_since(&self.name, Some(self.start_ns));
+        mark_since(&self.name, Some(self.start_ns));
     }
 }
 
 /// An instant, or with a start a span that ends now.
-pub fn mark_since(name: &[u8], start_ns: Option<u64>) -> Result<(), Error> {
-    check_name(name)?;
-    if Sampler::enter().is_some() {
+pub fn mark_since(name: &[u8], start_ns: Option<u64>) {
+    let Some(sampler) = Sampler::enter() else { return };
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+        sampler.channel.count(Loss::DroppedMarkers);
+    }
+    // Registering takes a lock under which stopping waits for this guard.
+    drop(sampler);
+    if !name.is_empty() {
         let tid = sys::thread_id();
         if threads::with_tid(tid).next().is_none() {
             register_thread();
         }
-        post(tid, &sys::thread_name(), marker(name, start_ns));
+        post(tid, &sys::thread_name(), marker(cut(name, MAX_NAME_BYTES), start_ns));
     }
-    Ok(())
 }
 
 pub fn marker(name: &[u8], start_ns: Option<u64>) -> Marker {

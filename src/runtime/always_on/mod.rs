@@ -8,12 +8,14 @@ mod hangs;
 mod label_table;
 mod labels;
 pub mod markers;
+mod text_limit;
 mod this_thread;
 mod work;
 
 pub use budget::Budget;
 pub use callbacks::Callbacks;
 pub use label_table::labels_of_sample;
+pub use labels::count_earlier_losses;
 pub use work::watchdog_tid;
 
 /// The part of the crate's API.
@@ -27,6 +29,7 @@ pub mod api {
 
 /// The part that only the fronts use.
 pub mod internal {
+    pub use super::labels::count_dropped_labels;
     pub use super::markers::mark_since;
     pub use super::{Budget, Callbacks, watchdog_tid};
     pub use crate::runtime::buffers::disk::is_being_recorded;

@@ -27,6 +27,7 @@ stackbeat_config profiler_config(const char *path) {
     config.wall_clock = option("--clock wall") || option("--clock both");
     config.precise = option("--precise");
     config.discover_threads = option("--discover");
+    config.arguments = option("--arguments");
     return config;
 }
 

@@ -39,10 +39,9 @@ public final class HangCapture {
      * Begins a unit of work on the calling thread, such as a frame or a message, in place of any that
      * is under way. It allocates nothing, and does nothing while hangs are not captured.
      *
-     * @param deadlineMs after which it is a hang; from 1
+     * @param deadlineMs after which it is a hang; less than 1 counts as 1
      */
     public static void beginWork(int deadlineMs) {
-        checkedDeadline(deadlineMs);
         if (NativeLibrary.isAvailable()) {
             Native.beginWork(deadlineMs);
         }
@@ -53,10 +52,6 @@ public final class HangCapture {
         if (NativeLibrary.isAvailable()) {
             Native.endWork();
         }
-    }
-
-    static int checkedDeadline(int ms) {
-        return Arguments.inRange("the deadline in ms", ms, 1, Integer.MAX_VALUE);
     }
 
     /**

@@ -6,9 +6,11 @@ import java.util.concurrent.atomic.AtomicLong;
  * Key-value labels, which a thread sets and its samples carry. An instance is a set that is ready
  * to {@link #apply()}. None of this needs a running profiler.
  *
- * <p>A thread has up to 16 labels, with keys of 1 to 64 bytes of UTF-8 and values of up to 256;
- * more is an {@link IllegalArgumentException}. Up to 8,192 distinct sets can be open or applied at
- * once. Labels belong to the kernel's thread, so a virtual thread sets those of its carrier.
+ * <p>No call throws. A key is cut at 64 bytes of UTF-8 and a value at 256, between characters. A
+ * label is dropped if its key is empty, either part is null, its set has 16 already, or 8,192 distinct
+ * sets are open or applied. Both count as {@code dropped_labels}. A NUL becomes U+FFFD.
+ *
+ * <p>Labels belong to the kernel's thread, so a virtual thread sets those of its carrier.
  */
 public final class Labels implements AutoCloseable {
     private static final long CLOSED = -1;
@@ -27,12 +29,19 @@ public final class Labels implements AutoCloseable {
      * @return the set; close it unless it is kept for good
      */
     public static Labels of(String... keysAndValues) {
-        Arguments.check(keysAndValues != null && keysAndValues.length % 2 == 0, "each key needs a value");
-        StringBuilder list = new StringBuilder();
-        for (String text : keysAndValues) {
-            list.append(Native.checkedText(text)).append('\0');
+        if (!NativeLibrary.isAvailable()) {
+            return new Labels(NO_LIBRARY);
         }
-        return new Labels(NativeLibrary.isAvailable() ? Native.newLabels(Native.utf8(list.toString())) : NO_LIBRARY);
+        StringBuilder list = new StringBuilder();
+        for (int i = 0; keysAndValues != null && i < keysAndValues.length; i += 2) {
+            String value = i + 1 < keysAndValues.length ? keysAndValues[i + 1] : null;
+            if (value == null) {
+                Native.countDroppedLabel();
+            } else {
+                list.append(Native.bounded(keysAndValues[i])).append('\0').append(Native.bounded(value)).append('\0');
+            }
+        }
+        return new Labels(Native.newLabels(Native.utf8(list.toString())));
     }
 
     /**
@@ -48,11 +57,17 @@ public final class Labels implements AutoCloseable {
      * Sets one label of the calling thread, and keeps its others.
      *
      * @param key such as "request"
-     * @param value which may be new every time
+     * @param value which may be new every time; null also removes the old one
      */
     public static void set(String key, String value) {
-        if (NativeLibrary.isAvailable()) {
-            Native.setLabel(Native.utf8(Native.checkedText(key)), Native.utf8(Native.checkedText(value)));
+        if (!NativeLibrary.isAvailable()) {
+            return;
+        }
+        if (value == null) {
+            Native.countDroppedLabel();
+            remove(key);
+        } else {
+            Native.setLabel(Native.utf8(Native.bounded(key)), Native.utf8(Native.bounded(value)));
         }
     }
 
@@ -63,7 +78,7 @@ public final class Labels implements AutoCloseable {
      */
     public static void remove(String key) {
         if (NativeLibrary.isAvailable()) {
-            Native.removeLabel(Native.utf8(Native.checkedText(key)));
+            Native.removeLabel(Native.utf8(Native.bounded(key)));
         }
     }
 
@@ -74,13 +89,16 @@ public final class Labels implements AutoCloseable {
         }
     }
 
-    /** Replaces all of the calling thread's labels with these. It allocates nothing. */
+    /**
+     * Replaces all of the calling thread's labels with these. It allocates nothing. A closed set leaves
+     * the thread with none, and counts as a dropped label.
+     */
     public void apply() {
         long open = number.get();
-        if (open == CLOSED) {
-            throw new IllegalStateException("the labels are closed");
-        }
-        if (open != NO_LIBRARY) {
+        if (open == CLOSED && NativeLibrary.isAvailable()) {
+            Native.countDroppedLabel();
+            clear();
+        } else if (open != CLOSED && open != NO_LIBRARY) {
             Native.applyLabels(open);
         }
     }

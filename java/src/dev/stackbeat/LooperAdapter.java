@@ -17,7 +17,7 @@ public final class LooperAdapter {
      * @param deadlineMs after which a message is a hang; from 1
      */
     public LooperAdapter(int deadlineMs) {
-        this.deadlineMs = HangCapture.checkedDeadline(deadlineMs);
+        this.deadlineMs = Arguments.inRange("the deadline in ms", deadlineMs, 1, Integer.MAX_VALUE);
         hasLibrary = NativeLibrary.isAvailable();
     }
 

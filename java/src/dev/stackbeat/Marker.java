@@ -1,8 +1,11 @@
 package dev.stackbeat;
 
 /**
- * Named instants and spans on a thread's timeline. An instance is a span. A name has 1 to 256 bytes
- * of UTF-8. Markers do nothing while profiling is off.
+ * Named instants and spans on a thread's timeline. An instance is a span. Markers do nothing while
+ * profiling is off.
+ *
+ * <p>No call throws. A name is cut at 256 bytes of UTF-8, and a marker with a null or empty one is
+ * dropped. Both count as {@code dropped_markers}. A NUL becomes U+FFFD.
  */
 public final class Marker implements AutoCloseable {
     private static final long INSTANT = -1;
@@ -17,21 +20,14 @@ public final class Marker implements AutoCloseable {
         startNs = ended ? 0 : Native.now();
     }
 
-    private static byte[] checked(String name) {
-        byte[] bytes = Native.utf8(Native.checkedText(name));
-        Arguments.inRange("the bytes in a marker's name", bytes.length, 1, 256);
-        return bytes;
-    }
-
     /**
      * Marks this moment on the calling thread.
      *
      * @param name what happened
      */
     public static void mark(String name) {
-        byte[] bytes = checked(name);
         if (NativeLibrary.isAvailable()) {
-            Native.mark(bytes, INSTANT);
+            Native.mark(Native.utf8(Native.bounded(name)), INSTANT);
         }
     }
 
@@ -42,7 +38,7 @@ public final class Marker implements AutoCloseable {
      * @return what to close at its end
      */
     public static Marker span(String name) {
-        return new Marker(checked(name));
+        return new Marker(Native.utf8(Native.bounded(name)));
     }
 
     /** Ends the span, unless that has been done. It goes to the calling thread. */

@@ -21,7 +21,10 @@ final class Native {
     static final int LEND_LOGGER_THREAD = 8;
     static final int COPY = 16;
     static final int QUIET = 32;
+    static final int ARGUMENTS = 64;
     static final int LEAVE_IMPORTS = 256;
+
+    private static final int BEYOND_TEXT_LIMITS = 512;
 
     private Native() {}
 
@@ -114,6 +117,8 @@ final class Native {
 
     static native void removeLabel(byte[] key);
 
+    static native void countDroppedLabel();
+
     static native long now();
 
     /** A negative start makes an instant. */
@@ -154,10 +159,12 @@ final class Native {
         return items;
     }
 
-    static String checkedText(String text) {
-        Arguments.check(text != null, "the text is null");
-        Arguments.check(text.indexOf(0) < 0, "the text holds a NUL character");
-        return text;
+    /**
+     * A label's or marker's text, fit to cross: null is empty, a NUL is replaced, and what is far too
+     * long is still too long, so that the library cuts it and counts that.
+     */
+    static String bounded(String text) {
+        return text == null ? "" : text.substring(0, Math.min(text.length(), BEYOND_TEXT_LIMITS)).replace('\0', '\ufffd');
     }
 
     static byte[] utf8(String text) {

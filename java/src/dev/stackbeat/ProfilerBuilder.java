@@ -155,6 +155,17 @@ public final class ProfilerBuilder {
     }
 
     /**
+     * Records the process's arguments, which may hold secrets. Off by default, when a trace has only
+     * the program's name, or on Android the package's.
+     *
+     * @param on whether to
+     * @return this
+     */
+    public ProfilerBuilder arguments(boolean on) {
+        return flag(Native.ARGUMENTS, on);
+    }
+
+    /**
      * Starts no logger thread; one of yours must call {@link ProfilingSession#runLogger()}.
      *
      * @param on whether to

@@ -52,8 +52,6 @@ public final class ProfilingSession implements AutoCloseable {
                 Native.setWhitelisted(tid, true);
             } catch (IllegalArgumentException ended) {
                 continue;
-            } catch (IllegalStateException refused) {
-                Platform.warn("thread " + tid + " is not sampled: " + refused.getMessage());
             }
         }
         NEXT_WHITELIST.clear();
