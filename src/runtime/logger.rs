@@ -1,16 +1,16 @@
 //! Drains the slots of an embedded profiler into its buffers.
 
-use std::os::unix::ffi::OsStringExt;
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_format::Process;
 use stackbeat_format::write::Entry;
 
-use super::always_on::{Budget, Callbacks, markers};
+use super::always_on::{Budget, Callbacks, count_earlier_losses, markers};
 use super::buffers::{Buffer, MultiBufferLogger};
 use super::collector::{Collector, Sink};
-use super::{BufferId, Error};
+use super::{BufferId, Error, program_name};
+use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
 use crate::{labels, sys};
@@ -37,8 +37,7 @@ impl Logger {
         (process.id, process.start_ns) = (sampler.process().into(), now_ns());
         (process.pid, process.parent_pid) =
             (sys::process_id(), std::os::unix::process::parent_id());
-        process.command =
-            std::env::args_os().map(OsStringExt::into_vec).collect::<Vec<_>>().join(&b' ');
+        process.command = program_name::describe(sampler.settings().has(Settings::ARGUMENTS));
         let mut collector = Collector::default();
         collector.add_process(process);
         Self {
@@ -86,6 +85,7 @@ impl Logger {
     /// The buffer gets what is drained from now on.
     pub fn attach(&mut self, sampler: &Sampler, mut buffer: Buffer) -> BufferId {
         self.collector.introduce(&sampler.channel, &mut buffer);
+        count_earlier_losses(&sampler.channel);
         let interval_ns = sampler.channel.interval_ns();
         if interval_ns != sampler.settings().interval_ns {
             buffer.write(&Entry::Interval { time_ns: now_ns(), interval_ns });
