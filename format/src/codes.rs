@@ -112,9 +112,9 @@ codes! {
         UnansweredRequests = 11,
         /// Frames whose data in a managed runtime could not be read.
         UnreadableRuntimeData = 12,
-        /// Labels that found no room.
+        /// Labels that were cut, or found no room.
         DroppedLabels = 13,
-        /// Markers that found no room.
+        /// Markers that were cut, or found no room.
         DroppedMarkers = 14,
         /// Exits from a function whose entry was not seen.
         UnmatchedExits = 15,
@@ -183,8 +183,8 @@ impl Loss {
             Self::CopyOverflows => "stacks cut because they were larger than their copy",
             Self::UnansweredRequests => "requests for a stack that got no answer in time",
             Self::UnreadableRuntimeData => "frames whose runtime data could not be read",
-            Self::DroppedLabels => "labels that found no room",
-            Self::DroppedMarkers => "markers that found no room",
+            Self::DroppedLabels => "labels cut or dropped, as they were past a limit or null",
+            Self::DroppedMarkers => "markers cut or dropped, as they were past a limit or nameless",
             Self::UnmatchedExits => "function exits that had no entry",
             Self::CallsTooDeep => "calls not timed because they were nested too deeply",
             Self::DroppedCalls => "calls that found no room",

@@ -67,7 +67,9 @@ impl Filter {
 
     pub fn keeps_process(&self, pid: u32, command: &str) -> bool {
         let program = command.split(' ').next().unwrap_or_default();
-        keeps(&self.processes, &[&pid.to_string(), program, file_name(program)])
+        // A name may hold spaces too, but no pattern is to match the arguments by chance.
+        self.processes.iter().any(|name| name == command)
+            || keeps(&self.processes, &[&pid.to_string(), program, file_name(program)])
     }
 
     pub fn keeps_thread(&self, tid: u32, name: &str) -> bool {
