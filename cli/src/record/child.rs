@@ -1,18 +1,21 @@
-//! The command, started and signalled as if the recorder were not in between.
+//! The command, started and ended as if the recorder were not in between.
 
 use std::ffi::{OsString, c_int};
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::mpsc;
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use libc::{SIGCHLD, SIGINT, SIGPIPE};
 use stackbeat::internal::SignalSet;
 
+use super::relay::Relay;
+use super::signals;
 use super::witness::Witness;
 
-const RELAYED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 /// Rust's runtime ignores the first, and we cannot wait while the second is ignored.
 const RESET: [c_int; 2] = [SIGPIPE, SIGCHLD];
 
@@ -25,15 +28,11 @@ static CLOSED_STREAMS: AtomicU8 = AtomicU8::new(0);
 static BEFORE_MAIN: extern "C" fn() = remember_inheritance;
 
 extern "C" fn remember_inheritance() {
-    // SAFETY: both calls only read state, into memory that is ours.
+    for signal in RESET.into_iter().filter(|&signal| signals::is_ignored(signal)) {
+        IGNORED_SIGNALS.fetch_or(SignalSet::of(signal).0, Relaxed);
+    }
+    // SAFETY: it takes no pointer.
     unsafe {
-        for signal in RESET {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &mut action);
-            if action.sa_sigaction == libc::SIG_IGN {
-                IGNORED_SIGNALS.fetch_or(SignalSet::of(signal).0, Relaxed);
-            }
-        }
         for stream in (0..3).filter(|&stream| libc::fcntl(stream, libc::F_GETFD) < 0) {
             CLOSED_STREAMS.fetch_or(1 << stream, Relaxed);
         }
@@ -56,22 +55,22 @@ fn restore_inheritance(mask: SignalSet) {
 }
 
 pub struct Child {
-    /// `None` once it is reaped, when the number may become another process's.
-    pid: Arc<Mutex<Option<libc::pid_t>>>,
+    pid: libc::pid_t,
+    /// Set when the relay is done with the pid, which can then be given up.
+    has_ended: Arc<AtomicBool>,
 }
 
 pub struct Ending {
-    /// As a shell gives it.
-    pub exit_code: u8,
+    status: ExitStatus,
     /// The command's own, and that of all descendants that were waited for.
     pub cpu_ns: u64,
 }
 
 impl Child {
-    /// Calls `wake` when the command ends.
+    /// Calls `wake` when the command ends. After an error the command has not run. No other thread
+    /// may exist yet, since it would take the command's signals.
     pub fn spawn(command: &[OsString], wake: impl Fn() + Send + 'static) -> io::Result<Self> {
-        let watched = RELAYED.into_iter().fold(SignalSet::of(SIGCHLD), SignalSet::with);
-        let mask = watched.apply(libc::SIG_BLOCK);
+        let mask = signals::block_all();
         let mut process = Command::new(&command[0]);
         // SAFETY: the default action runs no code, and the closure is async-signal-safe.
         unsafe {
@@ -81,78 +80,71 @@ impl Child {
                 Ok(())
             });
         }
-        let witness = Witness::start();
-        let pid = Arc::new(Mutex::new(Some(process.spawn()?.id() as libc::pid_t)));
-        let shared = Arc::clone(&pid);
-        std::thread::Builder::new().spawn(move || relay(watched, &shared, wake, witness))?;
-        Ok(Self { pid })
+        let (hand_over, handed_over) = mpsc::channel::<Relay>();
+        let has_ended = Arc::new(AtomicBool::new(false));
+        let shared = Arc::clone(&has_ended);
+        std::thread::Builder::new().spawn(move || {
+            if let Ok(relay) = handed_over.recv() {
+                relay.run_until_end();
+                shared.store(true, Release);
+                wake();
+            }
+        })?;
+
+        let mut witness = Witness::start();
+        let early = SignalSet::pending();
+        let started = match process.spawn() {
+            // At the limit on processes, the command has the better claim to the last one.
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                witness = Witness::default();
+                process.spawn()
+            }
+            started => started,
+        };
+        let pid = started?.id() as libc::pid_t;
+        let _ = hand_over.send(Relay::new(pid, witness, early));
+        Ok(Self { pid, has_ended })
     }
 
     /// `None` while it runs.
     pub fn try_wait(&mut self) -> io::Result<Option<Ending>> {
-        let mut pid = self.pid.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.has_ended.load(Acquire) {
+            return Ok(None);
+        }
         let mut status = 0;
         // SAFETY: the structure is all numbers, and the call writes just these two.
         let (reaped, usage) = unsafe {
             let mut usage: libc::rusage = std::mem::zeroed();
-            (
-                libc::wait4(
-                    pid.ok_or(io::ErrorKind::NotFound)?,
-                    &mut status,
-                    libc::WNOHANG,
-                    &mut usage,
-                ),
-                usage,
-            )
+            (libc::wait4(self.pid, &mut status, 0, &mut usage), usage)
         };
-        if reaped <= 0 {
-            return if reaped == 0 { Ok(None) } else { Err(io::Error::last_os_error()) };
+        if reaped < 0 {
+            return Err(io::Error::last_os_error());
         }
-        *pid = None;
         let nanos = |time: libc::timeval| (time.tv_sec * 1_000_000 + time.tv_usec) as u64 * 1000;
-        let code = if libc::WIFSIGNALED(status) {
-            128 + libc::WTERMSIG(status)
-        } else {
-            libc::WEXITSTATUS(status)
-        };
         Ok(Some(Ending {
-            exit_code: code as u8,
+            status: ExitStatus::from_raw(status),
             cpu_ns: nanos(usage.ru_utime) + nanos(usage.ru_stime),
         }))
     }
 }
 
-/// The recorder outlives these signals, to finish the trace when the command has ended.
-fn relay(
-    watched: SignalSet,
-    child: &Mutex<Option<libc::pid_t>>,
-    wake: impl Fn(),
-    mut witness: Witness,
-) {
-    loop {
-        // SAFETY: the structure is all numbers, and the call fills it.
-        let (signal, info) = unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            (libc::sigwaitinfo(&watched.to_libc(), &mut info), info)
+impl Ending {
+    /// Ends this process as the command ended. A shell leaves a loop on Ctrl-C only if its child dies
+    /// of the signal, so an exit status will not do.
+    pub fn pass_on(self) -> ExitCode {
+        let Some(signal) = self.status.signal().or_else(late_ctrl_c) else {
+            return ExitCode::from(self.status.code().unwrap_or(1) as u8);
         };
-        let child = child.lock().unwrap_or_else(PoisonError::into_inner);
-        match *child {
-            _ if signal == SIGCHLD => wake(),
-            Some(pid) if signal > 0 && !has_reached(pid, &info, &mut witness) => {
-                // SAFETY: it takes no pointer, and the lock keeps the child from being reaped.
-                unsafe { libc::kill(pid, signal) };
-            }
-            _ => {}
-        }
+        // SAFETY: it takes no pointer. Our core dump would replace the command's.
+        unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0_usize) };
+        signals::suffer(signal);
+        // A container's first process cannot kill itself.
+        ExitCode::from(128 + signal as u8)
     }
 }
 
-/// Whether the child has the signal already, or itself sent it.
-fn has_reached(child: libc::pid_t, info: &libc::siginfo_t, witness: &mut Witness) -> bool {
-    // SAFETY: the calls take no pointer, and these signals carry a sender's pid or 0.
-    let (is_in_our_group, sender) =
-        unsafe { (libc::getpgid(child) == libc::getpgrp(), info.si_pid()) };
-    // A terminal signals the whole group.
-    let is_for_group = witness.also_got(info.si_signo).unwrap_or(info.si_code == libc::SI_KERNEL);
-    (is_for_group && is_in_our_group) || sender == child
+/// A Ctrl-C that came after the command's end, while the trace was being finished.
+fn late_ctrl_c() -> Option<c_int> {
+    let is_from_terminal = signals::take(SignalSet::of(SIGINT))?.si_code == libc::SI_KERNEL;
+    (is_from_terminal && !signals::is_ignored(SIGINT)).then_some(SIGINT)
 }

@@ -11,6 +11,9 @@ mod perf_map;
 #[path = "../../preload/reach.rs"]
 mod reach;
 mod recorder;
+mod relay;
+mod signals;
+mod stop;
 mod witness;
 
 use std::ffi::{CString, OsString};
@@ -120,7 +123,7 @@ impl Args {
     }
 }
 
-/// Runs the command and returns its exit status.
+/// Runs the command, and returns its exit status or dies of its signal.
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut settings = args.settings()?;
     let call_area = args.instrument.then(|| calls::share_area(&mut settings)).transpose()?;
@@ -163,5 +166,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         _ => {}
     }
-    Ok(ExitCode::from(ending.exit_code))
+    Ok(ending.pass_on())
 }

@@ -11,8 +11,8 @@ fn the_command_keeps_its_streams_and_status() {
     assert!(outcome.stderr.starts_with("err\n"), "{}", outcome.stderr);
     assert_holds(outcome.stderr.lines().last().unwrap(), "to stackbeat.sbt");
 
-    let outcome = folder.attempt("stackbeat record --quiet -- sh -c 'kill -TERM $$'");
-    assert_eq!((outcome.code, &*outcome.stderr), (Some(128 + 15), ""));
+    let outcome = folder.attempt("stackbeat record --quiet -- sh -c 'kill -PIPE $$'; exit");
+    assert_eq!((outcome.code, &*outcome.stderr), (Some(128 + 13), ""));
 }
 
 #[test]
@@ -29,10 +29,10 @@ if pid == 0:
     os.execvp("stackbeat", ["stackbeat", "record", "--", "sh", "-c", loop])
 os.read(terminal, 100)
 os.write(terminal, b"\x03")
-sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+sys.exit(os.WTERMSIG(os.waitpid(pid, 0)[1]))
 "#,
     );
-    assert_eq!(folder.attempt("/usr/bin/python3 type.py").code, Some(130));
+    assert_eq!(folder.attempt("/usr/bin/python3 type.py").code, Some(libc::SIGINT));
     assert!(read_trace(&folder, "stackbeat.sbt").samples.len() > 5);
 }
 

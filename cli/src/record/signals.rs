@@ -1,0 +1,62 @@
+//! The recorder's own signals. It keeps all of them blocked, and takes them from the queue.
+
+use std::ffi::c_int;
+use std::ptr::null;
+
+use libc::siginfo_t;
+use stackbeat::internal::{SignalSet, sys};
+
+/// All but libc's own two.
+pub const ALL: SignalSet = SignalSet(u64::MAX).without(32).without(33);
+pub const STOPS: SignalSet = SignalSet::of(libc::SIGTSTP).with(libc::SIGTTIN).with(libc::SIGTTOU);
+
+/// Returns the mask that this thread had. It asks libc, so that an outer recording can go on sampling.
+pub fn block_all() -> SignalSet {
+    let mut before: libc::sigset_t = SignalSet::EMPTY.to_libc();
+    // SAFETY: it reads one set and writes the other.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &ALL.to_libc(), &mut before) };
+    SignalSet::from_libc(&before)
+}
+
+pub fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: the structure is all numbers, and the call only fills it.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// The next of these that is pending.
+pub fn take(set: SignalSet) -> Option<siginfo_t> {
+    wait_for(set, Some(&sys::timespec(0)))
+}
+
+/// `None` if the wait was interrupted, as by a stop.
+pub fn wait() -> Option<siginfo_t> {
+    wait_for(ALL, None)
+}
+
+fn wait_for(set: SignalSet, timeout: Option<&libc::timespec>) -> Option<siginfo_t> {
+    let timeout = timeout.map_or(null(), std::ptr::from_ref);
+    // SAFETY: the structure is all numbers, and the call fills it.
+    unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::sigtimedwait(&set.to_libc(), &mut info, timeout) > 0).then_some(info)
+    }
+}
+
+/// Who sent it; 0 for the kernel, or for a process outside our pid namespace.
+pub fn sender(info: &siginfo_t) -> libc::pid_t {
+    let is_sent = matches!(info.si_code, libc::SI_USER | libc::SI_QUEUE | libc::SI_TKILL);
+    // SAFETY: signals with these codes carry a pid.
+    if is_sent { unsafe { info.si_pid() } } else { 0 }
+}
+
+/// Has the signal's default action happen to this process.
+pub fn suffer(signal: c_int) {
+    let _ = sys::signal_thread(sys::thread_id(), signal);
+    // SAFETY: the default action runs no code.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+    SignalSet::of(signal).apply(libc::SIG_UNBLOCK).apply(libc::SIG_SETMASK);
+}

@@ -1,0 +1,167 @@
+"""jobs.py SCENE [PREFIX...]: acts as a shell or a supervisor towards a command that runs behind PREFIX.
+
+Each scene asserts what holds for a command that runs alone.
+"""
+
+import ctypes
+import os
+import pty
+import resource
+import signal
+import subprocess
+import sys
+import time
+from signal import SIGCHLD, SIGCONT, SIGINT, SIGKILL, SIGRTMAX, SIGRTMIN, SIGSTOP, SIGTERM, SIGTSTP
+
+PREFIX = sys.argv[2:]
+JOBS = []
+
+
+def start(*command):
+    """Returns the job, which leads a group, and the pid that the command prints."""
+    job = subprocess.Popen([*PREFIX, *command], stdout=subprocess.PIPE, preexec_fn=os.setpgrp)
+    JOBS.append(job)
+    return job, int(job.stdout.readline())
+
+
+def queue(pid, number, value):
+    assert ctypes.CDLL(None).sigqueue(pid, number, ctypes.c_long(value)) == 0
+
+
+def expect(job, number, value=0):
+    heard = [int(word) for word in job.stdout.readline().split()]
+    assert heard == [number, value], f"expected {number} {value}, but the command got {heard}"
+
+
+def expect_no_more(job):
+    queue(job.pid, SIGRTMAX, -1)
+    more = job.stdout.read()
+    assert (more, job.wait()) == (b"", 0), f"the command also got {more}"
+
+
+def next_change(job):
+    change = os.waitid(os.P_PID, job.pid, os.WEXITED | os.WSTOPPED)
+    return change.si_code, change.si_status
+
+
+def every_signal():
+    job, _ = start("./host")
+    # A SIGCHLD can merge with one from a child of the recorder's, so it goes while there is none.
+    for number in SIGCHLD, *sorted(signal.valid_signals() - {SIGCHLD, SIGKILL, SIGSTOP}):
+        for send in os.kill, os.killpg:
+            send(job.pid, number)
+            expect(job, number)
+    expect_no_more(job)
+
+
+def bursts():
+    job, _ = start("./host")
+    for value in range(500):
+        queue(job.pid, SIGRTMIN, value)
+    for value in range(500):
+        expect(job, SIGRTMIN, value)
+    # These signals do not merge, so one that came twice would show.
+    for send in os.kill, os.killpg:
+        for step in range(5):
+            send(job.pid, SIGRTMIN + step)
+        for step in range(5):
+            expect(job, SIGRTMIN + step)
+    expect_no_more(job)
+
+
+def own_group():
+    job, _ = start("./host", "own-group")
+    os.killpg(job.pid, SIGTERM)
+    expect(job, SIGTERM)
+    expect_no_more(job)
+
+
+def to_parent():
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+    job, _ = start("./host", "parent")
+    assert job.wait() == 0 and signal.SIGUSR1 in signal.sigpending()
+
+
+def stops():
+    job, command = start("sh", "-c", "echo $$; exec sleep 100")
+    targets = job.pid, -job.pid, command
+    # SIGSTOP cannot be passed on.
+    ways = [(target, SIGTSTP) for target in targets] + [(command, SIGSTOP), (-job.pid, SIGSTOP)]
+    for target, number in ways:
+        for continued in targets:
+            # Whoever stops the recorder itself has to continue it.
+            if (target, number, continued) == (-job.pid, SIGSTOP, command):
+                continue
+            os.kill(target, number)
+            assert next_change(job) == (os.CLD_STOPPED, number), (target, number)
+            assert state_becomes(command, "T")
+            os.kill(continued, SIGCONT)
+            os.waitid(os.P_PID, job.pid, os.WCONTINUED)
+            assert state_becomes(command, "S")
+    os.kill(command, SIGSTOP)
+    assert next_change(job) == (os.CLD_STOPPED, SIGSTOP)
+    os.kill(command, SIGKILL)
+    assert job.wait() == -SIGKILL
+
+
+def state_becomes(pid, state):
+    deadline = time.monotonic() + 20
+    while time.monotonic() < deadline:
+        with open(f"/proc/{pid}/stat") as stat:
+            if stat.read().rsplit(") ")[-1].startswith(state):
+                return True
+        time.sleep(0.002)
+    return False
+
+
+def deaths():
+    _, most = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (most, most))
+    for number in SIGTERM, SIGKILL, signal.SIGPIPE, signal.SIGSEGV, signal.SIGABRT, SIGRTMIN:
+        job, _ = start("sh", "-c", f"ulimit -c 0; echo $$; kill -{number} $$")
+        change = next_change(job)
+        # A system that pipes cores to a program takes the command's whatever the limit.
+        is_own_core = change == (os.CLD_DUMPED, number) and not PREFIX
+        assert change == (os.CLD_KILLED, number) or is_own_core, (number, change)
+
+
+def keyboard():
+    shell, terminal = pty.fork()
+    if shell == 0:
+        os.execvpe("bash", ["bash", "--norc", "--noediting", "+o", "history", "-i"], os.environ)
+
+    def answer(keys, awaited):
+        os.write(terminal, keys.encode())
+        shown = b""
+        while awaited.encode() not in shown:
+            shown += os.read(terminal, 1)
+        return shown.decode()
+
+    prefix = " ".join(PREFIX)
+    answer("stty -echo; echo $((6 * 7))\n", "42")
+    answer(f"{prefix} sh -c 'echo started; read line; echo got $line'\n", "started")
+    answer("\x1a", "Stopped")
+    answer("fg\n", "read line")
+    answer("this\n", "got this")
+    with open("loop.sh", "w") as loop:
+        loop.write(f"for i in 1 2; do {prefix} sh -c 'echo round $0; exec sleep 9' $i; done")
+    answer("bash loop.sh\n", "round 1")
+    shown = answer("\x03echo status $? end\n", "end")
+    assert "status 130" in shown and "round 2" not in shown, shown
+    os.write(terminal, b"exit\n")
+    os.waitpid(shell, 0)
+
+
+def give_up(*_):
+    raise TimeoutError
+
+
+for inherited in SIGINT, SIGTSTP:
+    signal.signal(inherited, signal.SIG_DFL)
+signal.signal(signal.SIGALRM, give_up)
+signal.alarm(80)
+try:
+    globals()[sys.argv[1]]()
+finally:
+    for unfinished in (job for job in JOBS if job.poll() is None):
+        os.killpg(unfinished.pid, SIGKILL)
