@@ -84,7 +84,7 @@ impl Context {
     }
 
     /// No register tells of a system call, so ask this only once they look like its aftermath.
-    fn may_be_after_syscall(&self) -> bool {
+    pub(crate) fn may_be_after_syscall(&self) -> bool {
         is_system_call(self.registers[PC].wrapping_sub(INSTRUCTION_BYTES)) != Some(false)
     }
 

@@ -87,6 +87,10 @@ impl Context {
         Some(if is_thumb { code as u16 == 0xdf00 } else { code as u32 == 0xef00_0000 })
     }
 
+    pub(crate) fn may_be_after_syscall(&self) -> bool {
+        self.is_system_call(1) != Some(false)
+    }
+
     /// If the thread may just have unblocked signals: the address of the set that it passed.
     /// The result has replaced the operation, so this holds for any change of the mask.
     pub(crate) fn just_unblocked(&self) -> Option<u64> {
@@ -94,14 +98,14 @@ impl Context {
         let matches = self.registers[SYSTEM_CALL] == libc::SYS_rt_sigprocmask as u32
             && (result, set_bytes) == (0, size_of::<SignalSet>() as u32)
             && set != 0
-            && self.is_system_call(1) != Some(false);
+            && self.may_be_after_syscall();
         matches.then_some(set.into())
     }
 
     /// Whether a signal has ended a system call early, or made the kernel restart it. A thread
     /// that was about to make a call that waits looks the same as the latter.
     pub(crate) fn is_woken_from_syscall(&self) -> bool {
-        (self.registers[0] as i32 == -libc::EINTR && self.is_system_call(1) != Some(false))
+        (self.registers[0] as i32 == -libc::EINTR && self.may_be_after_syscall())
             || (RESTARTED_CALLS.contains(&(self.registers[SYSTEM_CALL] as c_long))
                 && self.is_system_call(0) == Some(true))
     }

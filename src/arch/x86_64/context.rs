@@ -61,7 +61,7 @@ impl Context {
     }
 
     /// `syscall` leaves its return address in rcx.
-    fn is_after_syscall(&self) -> bool {
+    pub(crate) fn may_be_after_syscall(&self) -> bool {
         self.get(REG_RCX) == self.get(REG_RIP)
     }
 
@@ -69,7 +69,7 @@ impl Context {
     /// The call's number is gone by now, so this goes by the shape of its arguments.
     pub(crate) fn just_unblocked(&self) -> Option<u64> {
         let how = self.get(REG_RDI) as c_int;
-        let matches = self.is_after_syscall()
+        let matches = self.may_be_after_syscall()
             && self.get(REG_RAX) == 0
             && self.get(REG_R10) == size_of::<SignalSet>() as u64
             && (how == libc::SIG_UNBLOCK || how == libc::SIG_SETMASK);
@@ -79,7 +79,7 @@ impl Context {
     /// Whether a signal has ended a system call early, or made the kernel restart it.
     pub(crate) fn is_woken_from_syscall(&self) -> bool {
         self.get(REG_RCX) == self.get(REG_RIP).wrapping_add(SYSCALL_BYTES)
-            || (self.is_after_syscall() && self.get(REG_RAX) as i64 == -i64::from(libc::EINTR))
+            || (self.may_be_after_syscall() && self.get(REG_RAX) as i64 == -i64::from(libc::EINTR))
     }
 
     /// If the fault is a guarded load's or store's, makes that fail and returns true.
