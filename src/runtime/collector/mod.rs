@@ -6,7 +6,6 @@ mod unwinding;
 mod walked;
 
 use std::collections::HashMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use stackbeat_format::write::{Entry, Frame, SampleDetails, Stack};
 use stackbeat_format::{
@@ -38,8 +37,7 @@ pub trait Sink {
 pub fn describe_session(settings: &Settings) -> Session {
     let mut session = Session::default();
     session.start_ns = now_ns();
-    session.start_unix_ns =
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |t| t.as_nanos() as u64);
+    session.start_unix_ns = crate::sys::read_clock(libc::CLOCK_REALTIME).unwrap_or(0);
     session.interval_ns = settings.interval_ns;
     (session.cpu, session.wall) = (settings.has(Settings::CPU), settings.has(Settings::WALL));
     session.arch = crate::arch::NAME.into();
