@@ -111,6 +111,13 @@ pub fn has_art() -> bool {
         })
 }
 
+/// Whether this process's ART can be asked for a stack with no risk that it aborts.
+pub fn can_pause_threads_safely() -> bool {
+    let target = &mut Target::new(Isa::HOST, Box::new(ThisProcess::open()));
+    target.reread_maps();
+    OatVersion::of_process(target).is_some_and(OatVersion::gives_up_on_a_pause)
+}
+
 /// Whether each oat file that holds code describes it.
 fn has_all_debug_info(target: &mut Target) -> bool {
     version::oat_files(target).into_iter().all(|start| {

@@ -48,6 +48,12 @@ impl OatVersion {
         Some(Layout { method_header, method_index_at, inlines_across_files })
     }
 
+    /// Whether ART gives up on a thread that its debugger's interface cannot pause. Android 15 aborts
+    /// instead, and no release after Android 14's first layout is known not to.
+    pub fn gives_up_on_a_pause(self) -> bool {
+        self.0 <= 238
+    }
+
     /// That of the first oat file that is mapped.
     pub fn of_process(target: &mut Target) -> Option<Self> {
         oat_files(target).into_iter().find_map(|start| {
