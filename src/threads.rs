@@ -1,5 +1,7 @@
-//! The table of sampled threads. It is static, so a late signal never finds it freed, and its pages
-//! cost nothing until they are used.
+//! The table of sampled threads.
+
+mod owner;
+mod table;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
@@ -7,6 +9,8 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use crate::sys;
 use crate::timers::ThreadTimers;
 use crate::unwind::{KnownStack, trail};
+use owner::Owner;
+pub use table::Table;
 
 /// The most threads that one process can have sampled at once.
 pub const MAX_THREADS: usize = 1 << 14;
@@ -37,41 +41,53 @@ pub struct Thread {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ThreadIndex(pub usize);
 
+/// A 32-bit signal's value is an address in the table, so there the table is all in one piece.
+const FIRST_ENTRIES: usize = if usize::BITS == 32 { MAX_THREADS } else { table::BLOCK };
+
 // SAFETY: an entry is all atomic integers.
-static THREADS: [Thread; MAX_THREADS] = unsafe { core::mem::zeroed() };
-/// Each entry's tid, or 0 if it is free. Apart from the entries, so that a search is quick.
-static TIDS: [AtomicU32; MAX_THREADS] = [const { AtomicU32::new(0) }; MAX_THREADS];
+static THREADS: Table<Thread, FIRST_ENTRIES> = unsafe { Table::zeroed() };
+/// Apart from the entries, so that a search is quick.
+// SAFETY: an owner is an atomic integer.
+static OWNERS: [Owner; MAX_THREADS] = unsafe { core::mem::zeroed() };
 /// No entry from here on has been used.
 static END: AtomicUsize = AtomicUsize::new(0);
 
 impl ThreadIndex {
     #[inline]
     pub(crate) fn thread(self) -> &'static Thread {
-        &THREADS[self.0 % MAX_THREADS]
+        // Only a stray signal can name an entry that was never made.
+        THREADS.get(self.0).unwrap_or(THREADS.first())
     }
 }
 
 /// The entries in use, with their tids.
 pub fn all() -> impl Iterator<Item = (ThreadIndex, u32)> {
-    let tids = TIDS.iter().take(END.load(Acquire)).map(|tid| tid.load(Acquire));
-    tids.enumerate().filter(|&(_, tid)| tid != 0).map(|(index, tid)| (ThreadIndex(index), tid))
+    owners().filter_map(|(index, owner)| Some((index, owner.tid()?)))
+}
+
+fn owners() -> impl Iterator<Item = (ThreadIndex, &'static Owner)> {
+    let used = OWNERS.iter().take(END.load(Acquire));
+    used.enumerate().map(|(index, owner)| (ThreadIndex(index), owner))
 }
 
 pub fn with_tid(tid: u32) -> impl Iterator<Item = ThreadIndex> {
     all().filter(move |&(_, other)| other == tid).map(|(index, _)| index)
 }
 
-/// `None` if the table is full.
+/// `None` if the table is full, or cannot grow.
 pub fn add(tid: u32, id: u64) -> Option<ThreadIndex> {
-    let claim = |cell: &AtomicU32| {
-        cell.load(Relaxed) == 0 && cell.compare_exchange(0, tid, Acquire, Relaxed).is_ok()
-    };
-    let index = ThreadIndex(TIDS.iter().position(claim)?);
-    let thread = index.thread();
-    thread.tid.store(tid, Relaxed);
-    thread.id.store(id, Relaxed);
-    END.fetch_max(index.0 + 1, Release);
-    Some(index)
+    for (index, owner) in OWNERS.iter().enumerate().filter(|(_, owner)| owner.is_free()) {
+        let thread = THREADS.grow_to(index)?;
+        END.fetch_max(index + 1, Release);
+        let fill = || {
+            thread.tid.store(tid, Relaxed);
+            thread.id.store(id, Relaxed);
+        };
+        if owner.take(tid, fill) {
+            return Some(ThreadIndex(index));
+        }
+    }
+    None
 }
 
 /// Frees an entry whose timers are gone.
@@ -84,12 +100,12 @@ pub fn remove(index: ThreadIndex) {
     thread.carried_ns.iter().for_each(|carried| carried.store(0, Relaxed));
     thread.stack.forget();
     thread.timers.forget();
-    TIDS[index.0 % MAX_THREADS].store(0, Release);
+    OWNERS[index.0 % MAX_THREADS].free();
 }
 
 /// In a forked child, which has neither the threads nor their timers.
 pub fn forget_all() {
-    all().for_each(|(index, _)| remove(index));
+    owners().filter(|(_, owner)| !owner.is_free()).for_each(|(index, _)| remove(index));
 }
 
 impl Thread {

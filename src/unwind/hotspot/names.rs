@@ -1,24 +1,38 @@
 //! Names a Java frame while it is on the stack, so that unloading its class later changes nothing.
 
-use core::sync::atomic::AtomicU64;
+use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use super::code_cache::Jvm;
 use crate::channel::Channel;
 use crate::channel::payload::JavaFrame;
+use crate::sys;
 use crate::unwind::Memory;
 use crate::unwind::cache::CheckedWord;
 
 const CACHE_BITS: u32 = 14;
 const HAS_LINE_TABLE: u64 = 1;
 
-// SAFETY: these are all atomic integers.
-static CACHE: [CheckedWord; 1 << CACHE_BITS] = unsafe { core::mem::zeroed() };
+type Cache = [CheckedWord; 1 << CACHE_BITS];
+
+/// Null until a frame is named, so that a process with no Java needs no room for it.
+static CACHE: AtomicPtr<Cache> = AtomicPtr::new(ptr::null_mut());
 /// Part of every key, because the frames hold ids of one recording.
 static RECORDING: AtomicU64 = AtomicU64::new(0);
 
 pub fn forget_all() {
     RECORDING.fetch_add(1, Relaxed);
+}
+
+#[cold]
+fn map_cache() {
+    if let Ok(address) = sys::map(size_of::<Cache>(), None)
+        && CACHE.compare_exchange(ptr::null_mut(), address as *mut _, Relaxed, Relaxed).is_err()
+    {
+        // SAFETY: another thread's came first, so nothing has seen this one.
+        unsafe { sys::unmap(address, size_of::<Cache>()) };
+    }
 }
 
 /// A place in the cache of named frames.
@@ -32,16 +46,21 @@ impl Key {
         Self(parts.into_iter().fold(mix(N as u64, RECORDING.load(Relaxed) << 8), mix))
     }
 
-    fn entry(&self) -> &'static CheckedWord {
-        &CACHE[(self.0 >> (64 - CACHE_BITS)) as usize]
+    fn entry(&self) -> Option<&'static CheckedWord> {
+        // SAFETY: it is null, or a mapping of atomic integers that stays for good.
+        let cache = unsafe { CACHE.load(Relaxed).as_ref() }?;
+        Some(&cache[(self.0 >> (64 - CACHE_BITS)) as usize])
     }
 
     pub fn get(&self) -> Option<u64> {
-        self.entry().get(self.0)
+        self.entry()?.get(self.0)
     }
 
     pub fn put(&self, value: u64) -> u64 {
-        self.entry().put(self.0, value);
+        if CACHE.load(Relaxed).is_null() {
+            map_cache();
+        }
+        self.entry().inspect(|entry| entry.put(self.0, value));
         value
     }
 }

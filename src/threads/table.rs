@@ -1,0 +1,54 @@
+//! A table with an entry for each thread, which takes address space only as it fills.
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use super::MAX_THREADS;
+use crate::sys;
+
+/// The table grows by this many entries.
+pub const BLOCK: usize = 256;
+
+/// Entries never move and are never freed, so a late signal always finds its own.
+pub struct Table<T, const FIRST: usize = BLOCK> {
+    first: [T; FIRST],
+    /// The address of each further block, or 0.
+    blocks: [AtomicUsize; MAX_THREADS / BLOCK],
+}
+
+impl<T: Sync, const FIRST: usize> Table<T, FIRST> {
+    /// # Safety
+    /// Zeros must be a valid `T`.
+    pub const unsafe fn zeroed() -> Self {
+        // SAFETY: the caller vouches for the entries, and the rest are atomic integers.
+        unsafe { core::mem::zeroed() }
+    }
+
+    /// `None` if the table has not grown that far.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&T> {
+        self.first.get(index).or_else(|| {
+            let block = self.blocks.get(index / BLOCK)?.load(Acquire) as *const [T; BLOCK];
+            // SAFETY: it is null, or a mapping of that size that began as zeros and stays for good.
+            Some(&unsafe { block.as_ref() }?[index % BLOCK])
+        })
+    }
+
+    /// The same, but it grows. `None` if there is no memory for that.
+    pub fn grow_to(&self, index: usize) -> Option<&T> {
+        self.get(index).or_else(|| {
+            let (place, bytes) = (self.blocks.get(index / BLOCK)?, size_of::<[T; BLOCK]>());
+            let block = sys::map(bytes, None).ok()?;
+            if place.compare_exchange(0, block, AcqRel, Acquire).is_err() {
+                // SAFETY: another thread's block came first, so nothing has seen this one.
+                unsafe { sys::unmap(block, bytes) };
+            }
+            self.get(index)
+        })
+    }
+
+    #[inline]
+    pub fn first(&self) -> &T {
+        &self.first[0]
+    }
+}
