@@ -2,6 +2,11 @@
 
 pub mod action;
 pub mod clock;
+#[cfg(feature = "std")]
+pub mod headroom;
+mod mapping;
+#[cfg(not(feature = "std"))]
+pub mod own_ranges;
 pub mod signal_set;
 pub mod text;
 pub mod widths;
@@ -10,6 +15,7 @@ use core::ffi::{CStr, c_int, c_long};
 use core::sync::atomic::AtomicU32;
 
 pub use action::LibcAction;
+pub use mapping::{locks_new_mappings, map, map_stack, unmap, unmap_stack};
 
 use crate::arch;
 use widths::FileStatus;
@@ -35,7 +41,7 @@ pub unsafe fn call<const N: usize>(number: c_long, given: [usize; N]) -> Result<
 
 /// For calls that take only numbers and change no memory.
 fn call_plain<const N: usize>(number: c_long, arguments: [usize; N]) -> Result<usize, Errno> {
-    // SAFETY: each use in this file passes no pointer.
+    // SAFETY: each use in this module passes no pointer.
     unsafe { call(number, arguments) }
 }
 
@@ -133,32 +139,6 @@ pub fn futex_wake(word: &AtomicU32) {
     let arguments = [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize];
     // SAFETY: the kernel uses the address only as a key.
     let _ = unsafe { call(libc::SYS_futex, arguments) };
-}
-
-/// Maps the start of `file` shared, or with `None` fresh private memory. Returns its address.
-pub fn map(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
-    let (flags, file) = match file {
-        Some(file) => (libc::MAP_SHARED, file.0),
-        None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1),
-    };
-    let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
-    call_plain(widths::MMAP, [0, bytes, protection, flags as usize, file as usize, 0])
-}
-
-/// Maps a stack with a guard page below it, and returns its lowest usable address.
-pub fn map_stack(bytes: usize) -> Result<usize, Errno> {
-    let page = arch::LARGEST_PAGE as usize;
-    let guard = map(bytes.wrapping_add(page), None)?;
-    // SAFETY: the page is new, and nothing refers to it.
-    let _ = unsafe { call(libc::SYS_mprotect, [guard, page, libc::PROT_NONE as usize]) };
-    Ok(guard.wrapping_add(page))
-}
-
-/// # Safety
-/// Nothing may use the memory again.
-pub unsafe fn unmap(address: usize, bytes: usize) {
-    // SAFETY: the caller gives the memory up.
-    let _ = unsafe { call(libc::SYS_munmap, [address, bytes]) };
 }
 
 /// Asks the kernel whether a word can be read, at no risk of a fault.

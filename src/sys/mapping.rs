@@ -1,0 +1,92 @@
+//! Maps our memory, so that it stays out of the host's locked memory and core dumps.
+
+use core::ffi::c_int;
+
+use super::{Descriptor, Errno, call, call_plain, widths};
+use crate::arch::LARGEST_PAGE;
+
+const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+/// The kernel rounds a length up.
+const ONE_PAGE: usize = 1;
+
+fn map_plainly(bytes: usize, protection: c_int, file: Option<&Descriptor>) -> Result<usize, Errno> {
+    let (flags, file) = match file {
+        Some(file) => (libc::MAP_SHARED, file.0),
+        None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1),
+    };
+    call_plain(widths::MMAP, [0, bytes, protection as usize, flags as usize, file as usize, 0])
+}
+
+/// Whether `mlockall(MCL_FUTURE)` is in force. It asks with no call of the `mlock` family, for
+/// which hardened services are killed.
+pub fn locks_new_mappings() -> bool {
+    let page = match map_plainly(ONE_PAGE, libc::PROT_NONE, None) {
+        Ok(page) => page,
+        Err(cause) => return cause == Errno(libc::EAGAIN),
+    };
+    // SAFETY: the page is new, and nothing refers to it.
+    unsafe {
+        let dropped = call(libc::SYS_madvise, [page, ONE_PAGE, libc::MADV_DONTNEED as usize]);
+        let _ = call(libc::SYS_munmap, [page, ONE_PAGE]);
+        dropped == Err(Errno(libc::EINVAL))
+    }
+}
+
+/// A mapping that grows keeps its flags, so only its first page is ever locked, for an instant.
+#[cold]
+fn map_unlocked(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
+    let page = map_plainly(ONE_PAGE, READ_WRITE, file)?;
+    // SAFETY: the page is new, and nothing refers to it.
+    unsafe {
+        let _ = call(libc::SYS_munlock, [page, ONE_PAGE]);
+        call(libc::SYS_mremap, [page, ONE_PAGE, bytes, libc::MREMAP_MAYMOVE as usize])
+            .inspect_err(|_| _ = call(libc::SYS_munmap, [page, ONE_PAGE]))
+    }
+}
+
+fn map_for_use(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
+    let address = match locks_new_mappings() {
+        true => map_unlocked(bytes, file),
+        false => map_plainly(bytes, READ_WRITE, file),
+    }?;
+    #[cfg(not(feature = "std"))]
+    super::own_ranges::add(address, bytes);
+    Ok(address)
+}
+
+/// Maps the start of `file` shared, or with `None` fresh private memory. Returns its address.
+#[inline(never)]
+pub fn map(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
+    let address = map_for_use(bytes, file)?;
+    // SAFETY: this advice changes no memory.
+    let _ = unsafe { call(libc::SYS_madvise, [address, bytes, libc::MADV_DONTDUMP as usize]) };
+    Ok(address)
+}
+
+/// Maps a stack with a guard page below it, and returns its lowest usable address. It stays in core
+/// dumps, since a debugger needs the frames on it.
+#[inline(never)]
+pub fn map_stack(bytes: usize) -> Result<usize, Errno> {
+    let page = LARGEST_PAGE as usize;
+    let guard = map_for_use(bytes.wrapping_add(page), None)?;
+    // SAFETY: the page is new, and nothing refers to it.
+    let _ = unsafe { call(libc::SYS_mprotect, [guard, page, libc::PROT_NONE as usize]) };
+    Ok(guard.wrapping_add(page))
+}
+
+/// # Safety
+/// Nothing may use the memory again.
+pub unsafe fn unmap(address: usize, bytes: usize) {
+    #[cfg(not(feature = "std"))]
+    super::own_ranges::remove(address);
+    // SAFETY: the caller gives the memory up.
+    let _ = unsafe { call(libc::SYS_munmap, [address, bytes]) };
+}
+
+/// # Safety
+/// The arguments must be the result and the argument of [`map_stack`], and the stack unused.
+pub unsafe fn unmap_stack(bottom: usize, bytes: usize) {
+    let page = LARGEST_PAGE as usize;
+    // SAFETY: the caller gives the stack up.
+    unsafe { unmap(bottom.wrapping_sub(page), bytes.wrapping_add(page)) };
+}
