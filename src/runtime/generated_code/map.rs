@@ -121,6 +121,16 @@ impl CodeMap {
         span
     }
 
+    pub(super) fn forget_history(&mut self) {
+        self.removed.clear();
+    }
+
+    /// The most that its next change can take at once, beyond what is usual.
+    pub(super) fn growth_bytes(&self) -> usize {
+        let is_nearly_full = self.removed.capacity() - self.removed.len() < LONGEST_RUN;
+        usize::from(is_nearly_full) * 2 * self.removed.capacity() * size_of::<(u64, Symbol)>()
+    }
+
     fn removed_after(&self, time_ns: u64) -> impl Iterator<Item = &Symbol> {
         let first = self.removed.partition_point(|(until_ns, _)| *until_ns <= time_ns);
         self.removed.range(first..).map(|(_, symbol)| symbol)

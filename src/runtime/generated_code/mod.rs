@@ -2,21 +2,15 @@
 
 #[allow(missing_docs, reason = "it is shared with the command, and no API")]
 mod map;
-
-use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard};
+mod own;
 
 use stackbeat_format::Process;
 
+use super::Error;
 use super::calls::recorder;
-use super::{Error, lock, stay_loaded};
 use crate::sys::clock::now_ns;
 pub use map::{CodeMap, Place, Symbol};
-
-/// This process's. It outlasts profilers, since code is often generated before one starts.
-static OWN: Mutex<CodeMap> = Mutex::new(CodeMap::new());
-static IS_USED: AtomicBool = AtomicBool::new(false);
+use own::OwnMap;
 
 /// How a recorder knows the generated code of other processes.
 pub trait CodeNames: Send {
@@ -29,32 +23,7 @@ pub trait CodeNames: Send {
 }
 
 pub(super) fn own_place(address: u64, time_ns: u64) -> Option<Place> {
-    IS_USED.load(SeqCst).then(|| lock(&OWN).place(address, time_ns))?
-}
-
-struct HeldAcrossFork(UnsafeCell<Option<MutexGuard<'static, CodeMap>>>);
-
-// SAFETY: only the thread that holds `OWN` touches it.
-unsafe impl Sync for HeldAcrossFork {}
-
-/// A forked child keeps the code, so it must get the map whole and unlocked.
-fn own() -> MutexGuard<'static, CodeMap> {
-    static HELD: HeldAcrossFork = HeldAcrossFork(UnsafeCell::new(None));
-    extern "C" fn before_fork() {
-        let guard = lock(&OWN);
-        // SAFETY: this thread holds the lock.
-        unsafe { *HELD.0.get() = Some(guard) };
-    }
-    extern "C" fn after_fork() {
-        // SAFETY: this thread holds the lock.
-        drop(unsafe { (*HELD.0.get()).take() });
-    }
-    if !IS_USED.swap(true, SeqCst) {
-        stay_loaded();
-        // SAFETY: the handlers only take and release the lock, and this library stays loaded.
-        unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
-    }
-    lock(&OWN)
+    OwnMap::lock_if_used()?.place(address, time_ns)
 }
 
 fn end_of(start: usize, length: usize) -> Result<u64, Error> {
@@ -67,21 +36,22 @@ fn starting_at(map: &CodeMap, start: usize) -> Result<Symbol, Error> {
     symbol.filter(|it| it.start == start as u64).cloned().ok_or(Error::NoSuchSymbol(start))
 }
 
-fn add(map: &mut CodeMap, symbol: Symbol) {
+fn add(map: &mut OwnMap, symbol: Symbol) {
     if let Some(recorder) = recorder() {
         let name = &symbol.name.method;
         // SAFETY: the name is a slice.
         unsafe { (recorder.add_symbol)(symbol.start, symbol.end, name.as_ptr(), name.len()) };
     }
-    let (start, end) = map.add(symbol);
+    let (start, end) = map.change(|map| map.add(symbol.clone()));
     crate::calls::notice_renaming(start, end);
 }
 
-fn remove(map: &mut CodeMap, symbol: &Symbol) {
+fn remove(map: &mut OwnMap, symbol: &Symbol) {
     if let Some(recorder) = recorder() {
         (recorder.remove_symbols)(symbol.start, symbol.end);
     }
-    map.remove(symbol.start, symbol.end, now_ns());
+    let time_ns = now_ns();
+    map.change(|map| map.remove(symbol.start, symbol.end, time_ns));
     crate::calls::notice_renaming(symbol.start, symbol.end);
 }
 
@@ -91,14 +61,14 @@ fn remove(map: &mut CodeMap, symbol: &Symbol) {
 /// Call it before the code runs, whether or not a profiler runs yet. It also reaches
 /// `stackbeat record`. The name is copied, and cut at 1,024 bytes. An empty range is an error.
 pub fn add_symbol(start: usize, length: usize, name: &[u8]) -> Result<(), Error> {
-    let (end, mut map) = (end_of(start, length)?, own());
+    let (end, mut map) = (end_of(start, length)?, OwnMap::lock()?);
     add(&mut map, Symbol::new(start as u64, end, name, now_ns()));
     Ok(())
 }
 
 /// Moves the symbol that starts at `from`, which must exist. Each that it then overlaps is removed.
 pub fn move_symbol(from: usize, to: usize) -> Result<(), Error> {
-    let mut map = own();
+    let mut map = OwnMap::lock()?;
     let old = starting_at(&map, from)?;
     let end = end_of(to, (old.end - old.start) as usize)?;
     remove(&mut map, &old);
@@ -108,6 +78,6 @@ pub fn move_symbol(from: usize, to: usize) -> Result<(), Error> {
 
 /// Removes the symbol that starts at `start`, which must exist. Earlier samples keep its name.
 pub fn remove_symbol(start: usize) -> Result<(), Error> {
-    let mut map = own();
+    let mut map = OwnMap::lock()?;
     starting_at(&map, start).map(|symbol| remove(&mut map, &symbol))
 }
