@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Error;
 use super::always_on::watchdog_tid;
 use super::brief_threads::claims::Claim;
 use super::task_list::{Outline, TaskList};
+use super::{Error, own_thread};
 use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
@@ -138,7 +138,11 @@ impl Detector {
                 self.note_silence(sampler);
             }
         }
-        !self.has_host_ended()
+        let has_host_ended = self.has_host_ended();
+        if has_host_ended {
+            own_thread::leave_exit_to_another();
+        }
+        !has_host_ended
     }
 
     /// The host's threads, as they are now.

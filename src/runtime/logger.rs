@@ -9,7 +9,7 @@ use stackbeat_format::write::Entry;
 use super::always_on::{Budget, Callbacks, count_earlier_losses, markers};
 use super::buffers::{Buffer, MultiBufferLogger};
 use super::collector::{Collector, Sink};
-use super::{BufferId, Error, program_name};
+use super::{BufferId, Error, own_thread, program_name};
 use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
@@ -79,7 +79,11 @@ impl Logger {
     pub fn unlock_and_call_back(logger: MutexGuard<Self>) {
         let callbacks = logger.callbacks.clone();
         drop(logger);
-        callbacks.run();
+        if !own_thread::has_small_stack() {
+            callbacks.run();
+        } else if !callbacks.is_empty() {
+            own_thread::run_with_room(move || callbacks.run());
+        }
     }
 
     /// The buffer gets what is drained from now on.

@@ -1,69 +1,176 @@
-//! The one thread that the library starts.
+//! The threads that the library starts.
 //!
 //! std's threads take the loader's lock as they begin. A library's constructor holds that lock, so
 //! starting or stopping a profiler there would wait for ever.
+//!
+//! Their stacks are small, since address space counts against a host's limits. So the host's own
+//! code, which may need a usual stack, gets a further thread while it runs.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
+use super::lock;
 use crate::sys;
 use crate::sys::signal_set::SignalSet;
 
+const SMALL_STACK_BYTES: usize = 256 << 10;
+const USUAL_STACK_BYTES: usize = 8 << 20;
+/// libc takes the host's thread-local storage out of a stack, which doubles until enough is left.
+const MOST_DOUBLINGS: u32 = 12;
+/// What a thread gives for its tid if too little was left.
+const CRAMPED: u32 = u32::MAX;
+
+thread_local! {
+    static HAS_SMALL_STACK: Cell<bool> = const { Cell::new(false) };
+    /// The tid of the thread that waits in `run_with_room` for this one.
+    static WAITER: Cell<u32> = const { Cell::new(0) };
+}
+
 struct Start {
-    tid: Arc<AtomicU32>,
-    work: Box<dyn FnOnce() + Send>,
+    tid: AtomicU32,
+    work: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+}
+
+struct Attempt {
+    start: Arc<Start>,
+    /// The thread's first frame must lie above this address.
+    least_frame: usize,
+}
+
+struct Stack {
+    bottom: usize,
+    bytes: usize,
 }
 
 pub struct OwnThread {
     handle: libc::pthread_t,
+    stack: Stack,
     pub tid: u32,
 }
 
-extern "C" fn run(start: *mut c_void) -> *mut c_void {
-    // SAFETY: `spawn` gave the box away. The name is terminated, and short enough.
-    let Start { tid, work } = unsafe {
+extern "C" fn run(attempt: *mut c_void) -> *mut c_void {
+    // SAFETY: `create` gave the box away. The name is terminated, and short enough.
+    let Attempt { start, least_frame } = unsafe {
         libc::pthread_setname_np(libc::pthread_self(), c"stackbeat".as_ptr());
-        *Box::from_raw(start.cast())
+        *Box::from_raw(attempt.cast())
     };
-    tid.store(sys::thread_id(), SeqCst);
-    sys::futex_wake(&tid);
-    let _ = catch_unwind(AssertUnwindSafe(work));
+    let has_room = &raw const start as usize > least_frame;
+    let work = if has_room { lock(&start.work).take() } else { None };
+    start.tid.store(if has_room { sys::thread_id() } else { CRAMPED }, SeqCst);
+    sys::futex_wake(&start.tid);
+    let _ = work.map(|work| catch_unwind(AssertUnwindSafe(work)));
     std::ptr::null_mut()
 }
 
+fn create(attempt: Attempt, stack: &Stack) -> io::Result<libc::pthread_t> {
+    let attempt = Box::into_raw(Box::new(attempt));
+    // The thread inherits the mask, and so never takes a signal that is meant for the host.
+    // libc's own signals stay open, or `setuid` and Android's stack dumps would wait for ever.
+    // bionic keeps its first one, which is for timers, blocked everywhere.
+    let reserved = if cfg!(target_os = "android") { 33 } else { 32 }..libc::SIGRTMIN();
+    let mask = reserved.fold(SignalSet::ASYNCHRONOUS, SignalSet::without).apply(libc::SIG_BLOCK);
+    let mut handle = 0;
+    // SAFETY: the stack stays until the thread is joined, and `run` takes the box.
+    let error = unsafe {
+        let mut attributes = std::mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstack(&mut attributes, stack.bottom as *mut c_void, stack.bytes);
+        let error = libc::pthread_create(&mut handle, &attributes, run, attempt.cast());
+        libc::pthread_attr_destroy(&mut attributes);
+        error
+    };
+    mask.apply(libc::SIG_SETMASK);
+    if error != 0 {
+        // SAFETY: no thread took it.
+        drop(unsafe { Box::from_raw(attempt) });
+        return Err(io::Error::from_raw_os_error(error));
+    }
+    Ok(handle)
+}
+
 impl OwnThread {
+    /// For work that runs none of the host's code.
     pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<Self> {
-        let tid = Arc::new(AtomicU32::new(0));
-        let start = Box::into_raw(Box::new(Start { tid: Arc::clone(&tid), work: Box::new(work) }));
-        // The thread inherits the mask, and so never takes a signal that is meant for the host.
-        // libc's own signals stay open, or `setuid` and Android's stack dumps would wait for ever.
-        // bionic keeps its first one, which is for timers, blocked everywhere.
-        let reserved = if cfg!(target_os = "android") { 33 } else { 32 }..libc::SIGRTMIN();
-        let mask =
-            reserved.fold(SignalSet::ASYNCHRONOUS, SignalSet::without).apply(libc::SIG_BLOCK);
-        let mut handle = 0;
-        // SAFETY: `run` takes the box.
-        let error =
-            unsafe { libc::pthread_create(&mut handle, std::ptr::null(), run, start.cast()) };
-        mask.apply(libc::SIG_SETMASK);
-        if error != 0 {
-            // SAFETY: no thread took it.
-            drop(unsafe { Box::from_raw(start) });
-            return Err(io::Error::from_raw_os_error(error));
-        }
-        while tid.load(SeqCst) == 0 {
-            sys::futex_wait(&tid, 0, 1_000_000_000);
-        }
-        Ok(Self { handle, tid: tid.load(SeqCst) })
+        let work = || {
+            HAS_SMALL_STACK.set(true);
+            work();
+        };
+        Self::with_stack(SMALL_STACK_BYTES, Box::new(work))
     }
 
-    /// Returns false, at once, on the thread itself.
+    fn with_stack(wanted_bytes: usize, work: Box<dyn FnOnce() + Send>) -> io::Result<Self> {
+        let start = Arc::new(Start { tid: AtomicU32::new(0), work: Mutex::new(Some(work)) });
+        for doublings in 0..=MOST_DOUBLINGS {
+            let bytes = wanted_bytes.saturating_mul(1 << doublings);
+            let stack = Stack { bottom: sys::map_stack(bytes)?, bytes };
+            let least_frame = stack.bottom + wanted_bytes / 4 * 3;
+            let handle = match create(Attempt { start: Arc::clone(&start), least_frame }, &stack) {
+                Ok(handle) => handle,
+                Err(cause) => {
+                    // SAFETY: no thread has it.
+                    unsafe { sys::unmap_stack(stack.bottom, bytes) };
+                    match cause.raw_os_error() {
+                        Some(libc::EINVAL) => continue,
+                        _ => return Err(cause),
+                    }
+                }
+            };
+            while start.tid.load(SeqCst) == 0 {
+                sys::futex_wait(&start.tid, 0, 1_000_000_000);
+            }
+            let thread = Self { handle, stack, tid: start.tid.swap(0, SeqCst) };
+            if thread.tid != CRAMPED {
+                return Ok(thread);
+            }
+            thread.join();
+        }
+        Err(io::Error::other("the program's thread-local storage leaves no room for a stack"))
+    }
+
+    /// Returns false, at once, on the thread itself or one that it waits for.
     pub fn join(self) -> bool {
         // SAFETY: the thread is joinable, and this consumes its one handle.
-        self.tid != sys::thread_id()
-            && unsafe { libc::pthread_join(self.handle, std::ptr::null_mut()) } == 0
+        let is_joined = ![sys::thread_id(), WAITER.get()].contains(&self.tid)
+            && unsafe { libc::pthread_join(self.handle, std::ptr::null_mut()) } == 0;
+        if is_joined {
+            // SAFETY: its thread has ended.
+            unsafe { sys::unmap_stack(self.stack.bottom, self.stack.bytes) };
+        }
+        is_joined
+    }
+}
+
+/// Whether the calling thread is from [`OwnThread::spawn`].
+pub fn has_small_stack() -> bool {
+    HAS_SMALL_STACK.get()
+}
+
+/// Runs the host's code on a usual stack, and waits for it. If no thread can be had, it runs here.
+pub fn run_with_room(work: impl Fn() + Clone + Send + 'static) {
+    let (waiter, same_work) = (sys::thread_id(), work.clone());
+    let for_waiter = move || {
+        WAITER.set(waiter);
+        same_work();
+    };
+    match OwnThread::with_stack(USUAL_STACK_BYTES, Box::new(for_waiter)) {
+        Ok(thread) => _ = thread.join(),
+        Err(_) => work(),
+    }
+}
+
+/// The host's exit handlers run on the last thread. This sees to it that that has a usual stack.
+pub fn leave_exit_to_another() {
+    let tid = sys::thread_id();
+    let outlast = move || {
+        while sys::signal_thread(tid, 0).is_ok() {
+            sys::sleep(200_000);
+        }
+    };
+    if has_small_stack() && sys::headroom::has(0) {
+        let _ = OwnThread::with_stack(USUAL_STACK_BYTES, Box::new(outlast));
     }
 }

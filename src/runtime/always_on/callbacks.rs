@@ -31,6 +31,10 @@ impl Callbacks {
         lock(&self.0.waiting).push_back(Box::new(callback));
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        lock(&self.0.waiting).is_empty()
+    }
+
     /// Runs those that wait, in order, and returns when no other thread is running one either.
     pub fn run(&self) {
         if IS_INSIDE.replace(true) {
