@@ -1,0 +1,263 @@
+//! The library's own heap. It keeps a reserve, so that running out of memory is noticed before an
+//! allocation fails, and it spares our threads glibc's arena of 64 MiB.
+//!
+//! A small block is a power of two, split from a unit, and when freed waits for the next of its
+//! size. A large one is a mapping of whole units, and comes out of the reserve only if the kernel
+//! refuses.
+//!
+//! A fork takes no lock, since that could deadlock with the host's own fork handlers. Instead each
+//! change is a single store, so the heap is whole at every instant, and a child just opens the lock.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use profiler::internal::sys::{self, now_ns};
+
+/// Whole pages on every system.
+const UNIT: usize = 64 << 10;
+const SMALLEST: usize = 16;
+const SIZES: usize = (UNIT / SMALLEST).ilog2() as usize + 1;
+/// That of the smallest page.
+const MOST_ALIGNMENT: usize = 4096;
+/// Tables stop growing before they need more than this at once.
+const MOST_FOR_GROWTH: usize = 32 << 20;
+/// A larger reserve shrinks once most of it has not been asked for in that time.
+const MODEST_RESERVE: usize = 4 << 20;
+const PROMISE_NS: u64 = 5_000_000_000;
+
+/// The start of memory that is not in use.
+struct Unused {
+    rest: List,
+    bytes: AtomicUsize,
+}
+
+/// The address of the first piece, or 0. Only the holder of the heap's lock uses one.
+struct List(AtomicUsize);
+
+impl List {
+    fn first(&self) -> Option<&Unused> {
+        // SAFETY: a listed address starts with one.
+        unsafe { (self.0.load(Relaxed) as *const Unused).as_ref() }
+    }
+
+    /// Each piece's length, with the part of the list that starts with it.
+    fn pieces(&self) -> impl Iterator<Item = (usize, &Self)> {
+        let lists = std::iter::successors(Some(self), |list| Some(&list.first()?.rest));
+        lists.filter_map(|list| Some((list.first()?.bytes.load(Relaxed), list)))
+    }
+
+    /// The memory must be the caller's to give, and no less than the smallest block.
+    unsafe fn push(&self, address: usize, bytes: usize) {
+        let unused = Unused { rest: Self(self.0.load(Relaxed).into()), bytes: bytes.into() };
+        // SAFETY: the caller vouches for it.
+        unsafe { (address as *mut Unused).write(unused) };
+        self.0.store(address, Release);
+    }
+
+    /// Cuts that much from the end of the first piece, and returns its address.
+    fn cut(&self, bytes: usize) -> Option<usize> {
+        let (address, piece) = (self.0.load(Relaxed), self.first()?);
+        let left = piece.bytes.load(Relaxed).checked_sub(bytes)?;
+        match left {
+            0 => self.0.store(piece.rest.0.load(Relaxed), Release),
+            _ => piece.bytes.store(left, Release),
+        }
+        Some(address + left)
+    }
+}
+
+/// Enough to report an error, even if memory ran out before the first call.
+#[repr(align(4096))]
+struct FirstUnit(UnsafeCell<[u8; UNIT]>);
+
+pub struct Heap {
+    /// 0 if open, 1 if held, and 2 if a thread may be waiting.
+    lock: AtomicU32,
+    small: [List; SIZES],
+    /// One piece, and in a shortage also the large blocks that have been freed.
+    reserve: List,
+    /// The reserve's size, or 0 in a shortage: from when it is broken into until it is renewed.
+    whole_reserve: AtomicUsize,
+    /// When more than a modest reserve was last needed.
+    needed_ns: AtomicU64,
+    large_bytes: AtomicUsize,
+    has_used_first_unit: AtomicBool,
+    first_unit: FirstUnit,
+}
+
+// SAFETY: the first unit is handed out once, under the lock, and the rest is atomic.
+unsafe impl Sync for Heap {}
+
+fn block_bytes(bytes: usize, alignment: usize) -> usize {
+    match bytes.max(alignment).max(SMALLEST) {
+        bytes @ ..=UNIT => bytes.next_power_of_two(),
+        bytes => bytes.next_multiple_of(UNIT),
+    }
+}
+
+impl Heap {
+    pub const fn new() -> Self {
+        // SAFETY: it is all integers and flags.
+        unsafe { std::mem::zeroed() }
+    }
+
+    fn lock(&self) -> Locked<'_> {
+        let is_won = |_| {
+            std::hint::spin_loop();
+            self.lock.load(Relaxed) == 0
+                && self.lock.compare_exchange(0, 1, Acquire, Relaxed).is_ok()
+        };
+        if self.lock.compare_exchange(0, 1, Acquire, Relaxed).is_err() && !(0..100).any(is_won) {
+            while self.lock.swap(2, Acquire) != 0 {
+                sys::futex_wait(&self.lock, 2, 1_000_000_000);
+            }
+        }
+        Locked(self)
+    }
+
+    /// In a forked child, which lacks any thread that held the lock.
+    pub fn open_lock(&self) {
+        self.lock.store(0, Relaxed);
+    }
+
+    /// Returns whether the reserve has that many bytes, and enough for every large table to double.
+    pub fn set_aside(&self, bytes: usize) -> bool {
+        let for_growth = self.large_bytes.load(Relaxed).saturating_mul(2).min(MOST_FOR_GROWTH);
+        let (bytes, reserve) = (bytes.saturating_add(for_growth), self.whole_reserve.load(Relaxed));
+        if bytes > MODEST_RESERVE / 4 && bytes > reserve / 4 {
+            self.needed_ns.store(now_ns(), Relaxed);
+        }
+        let is_excessive = reserve > MODEST_RESERVE
+            && now_ns().saturating_sub(self.needed_ns.load(Relaxed)) > PROMISE_NS;
+        (bytes <= reserve && !is_excessive) || self.lock().renew_reserve(bytes)
+    }
+
+    fn allocate(&self, layout: Layout, is_zeroed: bool) -> Option<usize> {
+        (layout.align() <= MOST_ALIGNMENT).then_some(())?;
+        let bytes = block_bytes(layout.size(), layout.align());
+        let fresh = (bytes > UNIT).then(|| sys::map(bytes, None).ok()).flatten();
+        let address = fresh.or_else(|| self.lock().take(bytes))?;
+        if bytes > UNIT {
+            self.large_bytes.fetch_add(bytes, Relaxed);
+        }
+        if is_zeroed && fresh.is_none() {
+            // SAFETY: the block is ours, and at least that long.
+            unsafe { (address as *mut u8).write_bytes(0, layout.size()) };
+        }
+        Some(address)
+    }
+}
+
+struct Locked<'a>(&'a Heap);
+
+impl Locked<'_> {
+    fn small(&self, bytes: usize) -> &List {
+        &self.0.small[(bytes / SMALLEST).trailing_zeros() as usize]
+    }
+
+    fn take(&self, bytes: usize) -> Option<usize> {
+        if bytes > UNIT {
+            return self.take_reserved(bytes);
+        }
+        self.small(bytes).cut(bytes).or_else(|| {
+            if bytes == UNIT {
+                return self.take_unit();
+            }
+            let address = self.take(2 * bytes)?;
+            // SAFETY: it is the half that is not needed.
+            unsafe { self.small(bytes).push(address + bytes, bytes) };
+            Some(address)
+        })
+    }
+
+    fn take_unit(&self) -> Option<usize> {
+        if !self.0.has_used_first_unit.swap(true, Relaxed) {
+            return Some(self.0.first_unit.0.get() as usize);
+        }
+        sys::map(UNIT, None).ok().or_else(|| self.take_reserved(UNIT))
+    }
+
+    fn take_reserved(&self, bytes: usize) -> Option<usize> {
+        let long_enough = self.0.reserve.pieces().filter(|&(length, _)| length >= bytes);
+        let (_, shortest) = long_enough.min_by_key(|&(length, _)| length)?;
+        self.0.whole_reserve.store(0, Relaxed);
+        shortest.cut(bytes)
+    }
+
+    /// Returns whether it has that many bytes in one piece, renewed or not.
+    fn renew_reserve(&self, bytes: usize) -> bool {
+        let reserve = &self.0.reserve;
+        // With a unit to spare, a brief shortage costs nothing.
+        let length = (bytes.div_ceil(UNIT) + 1).saturating_mul(UNIT);
+        let Ok(fresh) = sys::map(length, None) else {
+            return reserve.pieces().any(|(length, _)| length >= bytes);
+        };
+        self.0.whole_reserve.store(0, Relaxed);
+        // SAFETY: nothing uses the old pieces, nor the new one.
+        unsafe {
+            while let Some((length, _)) = reserve.pieces().next()
+                && let Some(address) = reserve.cut(length)
+            {
+                sys::unmap(address, length);
+            }
+            reserve.push(fresh, length);
+        }
+        self.0.whole_reserve.store(length, Relaxed);
+        true
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        if self.0.lock.swap(0, Release) == 2 {
+            sys::futex_wake(&self.0.lock);
+        }
+    }
+}
+
+// SAFETY: a block is in one list or with one caller. It is as long as asked for, and aligned to its
+// length or to a page.
+unsafe impl GlobalAlloc for Heap {
+    #[inline(never)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.allocate(layout, false).unwrap_or(0) as *mut u8
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        self.allocate(layout, true).unwrap_or(0) as *mut u8
+    }
+
+    #[inline(never)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let (address, bytes) = (block as usize, block_bytes(layout.size(), layout.align()));
+        // SAFETY: the caller gives the block up.
+        unsafe {
+            if bytes <= UNIT {
+                return self.lock().small(bytes).push(address, bytes);
+            }
+            self.large_bytes.fetch_sub(bytes, Relaxed);
+            // In a shortage, the kernel might not give it back.
+            match self.whole_reserve.load(Relaxed) {
+                0 => self.lock().0.reserve.push(address, bytes),
+                _ => sys::unmap(address, bytes),
+            }
+        }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        if block_bytes(bytes, layout.align()) == block_bytes(layout.size(), layout.align()) {
+            return block;
+        }
+        // SAFETY: the caller vouches for the size and the old block, and the new one is apart from it.
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(bytes, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, bytes.min(layout.size()));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
+    }
+}
