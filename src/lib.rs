@@ -72,8 +72,8 @@ pub mod internal {
     #[cfg(feature = "std")]
     pub use crate::runtime::{
         BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink, Snapshot,
-        SnapshotFrame, Waits, describe_session, has_art, interval_for_rate, set_crashing,
-        stay_loaded,
+        SnapshotFrame, Waits, can_pause_threads_safely, describe_session, has_art,
+        interval_for_rate, set_crashing, stay_loaded,
     };
     pub use crate::sampler::Sampler;
     pub use crate::signal::chain::{Action, Handler, previous};

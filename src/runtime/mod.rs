@@ -36,7 +36,7 @@ mod thread_stack;
 mod tracers;
 mod waits;
 
-pub use art::has_art;
+pub use art::{can_pause_threads_safely, has_art};
 pub use buffers::{BufferId, FileBuffer, Ring, set_crashing};
 pub use collector::{Collector, Sink, describe_session};
 pub use config::{Builder, Unwind, Wall, interval_for_rate};
