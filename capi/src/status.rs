@@ -28,7 +28,8 @@ pub const STACKBEAT_ERROR_INTERNAL: stackbeat_status = 6;
 /// A thread gave no stack in time, or is blocked where the kernel will not show it.
 pub const STACKBEAT_ERROR_NO_ANSWER: stackbeat_status = 7;
 
-type Message = [u8; 512];
+/// With the other thread-locals, it must fit in the 512 bytes that `loading` relies on.
+type Message = [u8; 320];
 
 thread_local! {
     static LAST_ERROR: Cell<Message> = const { Cell::new([0; _]) };

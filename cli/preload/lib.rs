@@ -15,6 +15,7 @@ mod environment;
 mod exec;
 mod hooks;
 mod jvm;
+mod locks;
 mod masks;
 mod process;
 mod reach;
