@@ -21,15 +21,19 @@ mod process;
 mod reach;
 mod real;
 mod sandbox;
+mod sanitizer;
 mod shell;
 mod threads;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod trampolines;
 
-use core::ffi::{c_char, c_int};
+use core::ffi::c_int;
 
+// Before glibc 2.34 the last two were libraries of their own.
 #[link(name = "c")]
+#[link(name = "dl")]
+#[link(name = "pthread")]
 unsafe extern "C" {}
 
 /// There is no such symbol, so the library links only while nothing in it can panic.
@@ -47,6 +51,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 static ON_LOAD: unsafe extern "C" fn(c_int, environment::List) = on_load;
 
 unsafe extern "C" fn on_load(_count: c_int, arguments: environment::List) {
+    sanitizer::stop_hiding();
     // SAFETY: glibc passes the program's arguments.
     unsafe { process::start(arguments) };
 }
@@ -54,12 +59,6 @@ unsafe extern "C" fn on_load(_count: c_int, arguments: environment::List) {
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static ON_EXIT: extern "C" fn() = masks::count_never_delivered;
-
-/// AddressSanitizer refuses to run behind another library, unless it is told not to check.
-#[unsafe(no_mangle)]
-pub extern "C" fn __asan_default_options() -> *const c_char {
-    c"verify_asan_link_order=0".as_ptr()
-}
 
 fn errno() -> c_int {
     // SAFETY: it is this thread's own.

@@ -8,18 +8,36 @@ use libc::{
 };
 
 use crate::environment::List;
+use crate::sanitizer::Visitor;
 
 fn find(cell: &AtomicUsize, name: &CStr) -> usize {
     if cell.load(Relaxed) == 0 {
-        // SAFETY: the name is terminated. A failure leaves no message for the host's `dlerror`.
-        unsafe {
-            cell.store(libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) as usize, Relaxed);
-            if cell.load(Relaxed) == 0 {
-                libc::dlerror();
-            }
-        }
+        // SAFETY: the name is terminated.
+        let next = address(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) });
+        cell.store(successor(name, next).unwrap_or(next), Relaxed);
     }
     cell.load(Relaxed)
+}
+
+/// A failure leaves no message for the host's `dlerror`.
+fn address(found: *mut c_void) -> usize {
+    if found.is_null() {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::dlerror() };
+    }
+    found as usize
+}
+
+/// Before glibc 2.36, `dlsym` finds a function's oldest version. Of ours only `posix_spawn` and
+/// `posix_spawnp` have one that differs, on x86_64: it gives a file that is no program to the shell.
+/// What another library has put in front of glibc's stays.
+fn successor(name: &CStr, found: usize) -> Option<usize> {
+    let of_version = |version: &CStr| {
+        // SAFETY: both strings are terminated.
+        address(unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) })
+    };
+    let has_two = cfg!(target_arch = "x86_64") && name.to_bytes().starts_with(b"posix_spawn");
+    (has_two && found == of_version(c"GLIBC_2.2.5")).then(|| of_version(c"GLIBC_2.15"))
 }
 
 macro_rules! functions {
@@ -67,6 +85,7 @@ functions! {
     fn posix_spawnp(pid: *mut pid_t, file: *const c_char, actions: *const c_void, attributes: *const c_void, arguments: List, environment: List) -> c_int;
     fn system(command: *const c_char) -> c_int;
     fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE;
+    fn dl_iterate_phdr(visitor: Visitor, data: *mut c_void) -> c_int;
     fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int;
     fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long;
 }
