@@ -1,7 +1,7 @@
 //! Tells our signals from the host's, and from those of another copy of this library.
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use super::carried::{self, Carried};
 use crate::sys;
@@ -13,8 +13,8 @@ const POLL_IN: c_int = 1;
 /// Set for good by the first perf event, since its signal can outlast it.
 pub(super) static USED_PERF_EVENTS: AtomicBool = AtomicBool::new(false);
 
-/// Set for good once a request can come.
-static EXPECTS_REQUESTS: AtomicBool = AtomicBool::new(false);
+/// The thread that is sending itself a request, or 0.
+static REQUESTER: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TimerKind {
@@ -35,7 +35,8 @@ pub enum Source {
         overruns: u32,
     },
     PerfEvent,
-    /// At the limit on pending signals, a request comes with no details, as if from no process.
+    /// At the limit on pending signals, a request comes with no details. It then looks just like a
+    /// `kill` from outside our pid namespace, so only the moment tells the two apart.
     BareRequest,
 }
 
@@ -68,12 +69,12 @@ pub(super) fn timer_value(kind: TimerKind, thread: ThreadIndex) -> u64 {
 
 /// What a request must carry.
 pub(super) fn request_value(thread: ThreadIndex) -> u64 {
-    EXPECTS_REQUESTS.store(true, Relaxed);
     timer_value(TimerKind::Request, thread)
 }
 
 /// Signals a thread as a timer would, because `exec` discards only those signals that are pending
-/// from timers. Any other would kill the new program.
+/// from timers. Any other would kill the new program. The thread is the calling one, which must not
+/// block the signal, and callers take turns.
 pub(super) fn send_request(pid: u32, tid: u32, signal: c_int, value: u64) {
     let start = TimerInfo {
         signal,
@@ -90,7 +91,9 @@ pub(super) fn send_request(pid: u32, tid: u32, signal: c_int, value: u64) {
         let mut info: libc::siginfo_t = core::mem::zeroed();
         (&raw mut info).cast::<TimerInfo>().write(start);
         let arguments = [pid as usize, tid as usize, signal as usize, &raw const info as usize];
+        REQUESTER.store(tid, Relaxed);
         let _ = sys::call(libc::SYS_rt_tgsigqueueinfo, arguments);
+        REQUESTER.store(0, Relaxed);
     }
 }
 
@@ -101,7 +104,9 @@ impl Source {
         // SAFETY: `siginfo_t` is longer, as aligned, and filled by the kernel.
         let info = unsafe { &*core::ptr::from_ref(info).cast::<TimerInfo>() };
         // The sender's pid is where a timer has its id.
-        if (info.code, info.timer) == (libc::SI_USER, 0) && EXPECTS_REQUESTS.load(Relaxed) {
+        if (info.code, info.timer) == (libc::SI_USER, 0)
+            && REQUESTER.compare_exchange(sys::thread_id(), 0, Relaxed, Relaxed).is_ok()
+        {
             return Some(Self::BareRequest);
         }
         let carried = carried::unpack(info.value).filter(|_| info.code == libc::SI_TIMER);
