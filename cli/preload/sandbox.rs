@@ -1,6 +1,9 @@
-//! Leaves a process before it installs a seccomp filter that could kill it for our system calls.
+//! Makes way for a process that confines itself. We leave before it installs a seccomp filter that
+//! could kill it for our system calls, and stop reading the cycle counter before it turns that off.
 
 use core::ffi::{c_int, c_long};
+
+use stackbeat::internal::calls::counter;
 
 use crate::{actions, exec, process, real};
 
@@ -38,6 +41,18 @@ fn leave() {
     actions::uninstall();
 }
 
+unsafe fn before_prctl(option: c_int, mode: usize, program: usize) {
+    let is_strict = mode as u32 == libc::SECCOMP_MODE_STRICT;
+    match option {
+        // SAFETY: the arguments are the host's.
+        libc::PR_SET_SECCOMP if is_strict || unsafe { can_kill(program as *const _) } => leave(),
+        libc::PR_SET_TSC if mode as c_int == libc::PR_TSC_SIGSEGV && process::is_sampled() => {
+            counter::do_without();
+        }
+        _ => {}
+    }
+}
+
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn prctl(
     option: c_int,
@@ -48,11 +63,7 @@ pub unsafe extern "C" fn prctl(
 ) -> c_int {
     // SAFETY: the arguments are the host's.
     unsafe {
-        if option == libc::PR_SET_SECCOMP
-            && (mode as u32 == libc::SECCOMP_MODE_STRICT || can_kill(program as *const _))
-        {
-            leave();
-        }
+        before_prctl(option, mode, program);
         real::prctl(option, mode, program, c, d)
     }
 }
@@ -77,6 +88,8 @@ pub unsafe extern "C" fn syscall(
             };
         if is_dangerous {
             leave();
+        } else if number == libc::SYS_prctl {
+            before_prctl(a as c_int, b, c);
         }
         real::syscall(number, a, b, c, d, e, f)
     }

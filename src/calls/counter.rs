@@ -1,18 +1,16 @@
 //! The cycle counter, and a thread's own time on it.
 
+mod estimate;
+
 use core::cell::Cell;
 
-use crate::sys::clock::now_ns;
+use super::area::Area;
+use crate::sys::clock::{is_counter_off, now_ns};
 
 #[cfg(target_arch = "x86_64")]
 mod processor {
+    pub use crate::arch::guarded_cycles as cycles;
     use crate::sys::Descriptor;
-
-    #[inline]
-    pub fn cycles() -> u64 {
-        // SAFETY: every x86_64 processor has the instruction.
-        unsafe { core::arch::x86_64::_rdtsc() }
-    }
 
     /// The kernel offers the counter as a clock only while it is steady, and in step on all CPUs.
     pub fn is_trusted() -> bool {
@@ -26,13 +24,7 @@ mod processor {
 
 #[cfg(target_arch = "aarch64")]
 mod processor {
-    #[inline]
-    pub fn cycles() -> u64 {
-        let cycles;
-        // SAFETY: Linux lets every program read it. The barrier keeps it from being read early.
-        unsafe { core::arch::asm!("isb", "mrs {}, cntvct_el0", out(reg) cycles, options(nostack)) };
-        cycles
-    }
+    pub use crate::arch::guarded_cycles as cycles;
 
     /// The architecture demands one steady counter, and the kernel stands in for faulty ones.
     pub fn is_trusted() -> bool {
@@ -43,7 +35,9 @@ mod processor {
 /// Only some kernels let a 32-bit program read the counter, and the others kill it for trying.
 #[cfg(target_arch = "arm")]
 mod processor {
-    pub use crate::sys::clock::now_ns as cycles;
+    pub fn cycles() -> Option<u64> {
+        None
+    }
 
     pub fn is_trusted() -> bool {
         false
@@ -58,7 +52,7 @@ pub struct Counter {
 
 impl Counter {
     pub fn choose() -> Self {
-        Self { is_processors: processor::is_trusted() }
+        Self { is_processors: processor::is_trusted() && !is_counter_off() }
     }
 
     #[inline]
@@ -68,7 +62,21 @@ impl Counter {
         fn monotonic() -> u64 {
             now_ns()
         }
-        if self.is_processors { processor::cycles() } else { monotonic() }
+        if !self.is_processors {
+            return monotonic();
+        }
+        if estimate::is_in_use() {
+            return estimate::cycles();
+        }
+        processor::cycles().unwrap_or_else(estimate::cycles)
+    }
+}
+
+/// Call if this thread's counter is off, or is about to be. Otherwise it takes a fault to tell,
+/// which kills a thread that blocks SIGSEGV.
+pub fn do_without() {
+    if Area::get().is_some_and(|area| area.counter().is_processors) {
+        estimate::cycles();
     }
 }
 
@@ -82,6 +90,9 @@ pub struct ThreadClock {
 impl ThreadClock {
     /// The time is positive from here on.
     pub fn start(&self, counter: Counter) {
+        if is_counter_off() {
+            do_without();
+        }
         self.counter.set(counter);
         self.time.set(1);
         self.skip();

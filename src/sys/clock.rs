@@ -1,10 +1,19 @@
-//! The monotonic clock. libc's function can be interposed by code that locks or lies about the
-//! time, so this calls the vDSO's directly.
+//! The monotonic clock, by a system call.
+//!
+//! libc's function can be interposed by code that locks or lies about the time. The vDSO's reads the
+//! cycle counter, which any thread can turn off at any time, and then crashes. So that one serves
+//! only where a sandbox refuses the call.
 
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::sys;
+
+/// The libc crate lacks these for Android.
+const PR_GET_TSC: usize = 25;
+const PR_SET_TSC: usize = 26;
+const COUNTER_ON: usize = 1;
+const COUNTER_OFF: usize = 2;
 
 type ClockFunction = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_int;
 
@@ -18,14 +27,39 @@ pub unsafe fn use_vdso_function(address: u64) {
 
 #[inline]
 pub fn now_ns() -> u64 {
+    sys::read_clock(libc::CLOCK_MONOTONIC).ok().or_else(read_through_vdso).unwrap_or(0)
+}
+
+#[cold]
+fn read_through_vdso() -> Option<u64> {
     // SAFETY: the word is null or the function that `use_vdso_function` was promised.
     let function: Option<ClockFunction> =
         unsafe { core::mem::transmute(VDSO_FUNCTION.load(Relaxed)) };
-    let Some(function) = function else {
-        return sys::read_clock(libc::CLOCK_MONOTONIC).unwrap_or(0);
-    };
+    let function = function.filter(|_| !is_counter_off())?;
     let mut time = sys::timespec(0);
     // SAFETY: it writes one timespec.
     unsafe { function(libc::CLOCK_MONOTONIC, &mut time) };
-    sys::nanos(time)
+    Some(sys::nanos(time))
+}
+
+/// Whether this thread would fault on reading the cycle counter.
+pub fn is_counter_off() -> bool {
+    let mut state = COUNTER_ON as c_int;
+    // SAFETY: the kernel writes one int, or nothing on a processor that has no such switch.
+    let _ = unsafe { sys::call(libc::SYS_prctl, [PR_GET_TSC, &raw mut state as usize]) };
+    state == COUNTER_OFF as c_int
+}
+
+/// Runs `work` with this thread's cycle counter on, if the kernel lets us turn it on. Block signals
+/// first, so that no handler of the host's finds it on.
+pub fn with_counter_on<T>(work: impl FnOnce() -> T) -> T {
+    if !is_counter_off() {
+        return work();
+    }
+    // SAFETY: it takes no pointer.
+    let switch = |state| _ = unsafe { sys::call(libc::SYS_prctl, [PR_SET_TSC, state]) };
+    switch(COUNTER_ON);
+    let result = work();
+    switch(COUNTER_OFF);
+    result
 }

@@ -107,11 +107,12 @@ impl Context {
                 && is_system_call(self.registers[PC]) == Some(true))
     }
 
-    /// If the fault is a guarded load's or store's, makes that fail and returns true.
+    /// If the fault is a guarded access's, makes that fail and returns true.
     pub(crate) fn fail_guarded_access(&mut self) -> bool {
         let (load, store) = (guarded::load as *const (), guarded::store as *const ());
         let pc = self.registers[PC];
-        let is_guarded = pc == load as u64 || pc == store as u64;
+        let is_guarded =
+            [load, store, guarded::read_counter as *const ()].contains(&(pc as *const ()));
         if is_guarded {
             self.registers[PC] = pc.wrapping_add(INSTRUCTION_BYTES);
             self.registers[1] = 0;

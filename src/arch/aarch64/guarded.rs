@@ -1,4 +1,4 @@
-//! Loads, stores and calls that survive a memory fault, with the help of the fault handler.
+//! Loads, stores and calls that survive a fault, with the help of the fault handler.
 
 use core::arch::{asm, naked_asm};
 use core::ffi::c_void;
@@ -40,6 +40,32 @@ pub(super) unsafe extern "C" fn store(address: *mut usize, stored: usize, value:
 pub unsafe fn guarded_store(address: *mut usize, value: usize) -> bool {
     // SAFETY: the caller vouches for the word, and `store` writes no other.
     unsafe { store(address, 1, value) != 0 }
+}
+
+/// The fault handler treats it as it does `load`.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn read_counter() {
+    naked_asm!(".cfi_startproc", "mrs x0, cntvct_el0", "ret", ".cfi_endproc")
+}
+
+/// Reads the cycle counter. If this thread has turned it off, that is a fault, and gives `None`
+/// provided that it reaches our fault handler.
+#[inline(always)]
+pub fn guarded_cycles() -> Option<u64> {
+    let (cycles, was_read): (u64, u64);
+    // SAFETY: `read_counter` writes no memory. It, and any veneer on the way, change only these
+    // registers. The barrier keeps the counter from being read early.
+    unsafe {
+        asm!(
+            "isb",
+            "bl {read}",
+            read = sym read_counter,
+            out("x0") cycles, inout("x1") 1_u64 => was_read,
+            out("x16") _, out("x17") _, out("lr") _,
+            options(nostack, preserves_flags),
+        );
+    }
+    (was_read != 0).then_some(cycles)
 }
 
 /// Stores or loads what a callee must keep, above the frame record. x18 is Android's pointer into

@@ -82,11 +82,12 @@ impl Context {
             || (self.may_be_after_syscall() && self.get(REG_RAX) as i64 == -i64::from(libc::EINTR))
     }
 
-    /// If the fault is a guarded load's or store's, makes that fail and returns true.
+    /// If the fault is a guarded access's, makes that fail and returns true.
     pub(crate) fn fail_guarded_access(&mut self) -> bool {
         let (load, store) = (guarded::load as *const (), guarded::store as *const ());
         let pc = self.get(REG_RIP);
-        let is_guarded = pc == load as u64 || pc == store as u64;
+        let is_guarded =
+            [load, store, guarded::read_counter as *const ()].contains(&(pc as *const ()));
         if is_guarded {
             self.set(REG_RIP, pc.wrapping_add(guarded::LOAD_BYTES));
             self.set(REG_RDX, 0);

@@ -1,9 +1,9 @@
-//! Loads, stores and calls that survive a memory fault, with the help of the fault handler.
+//! Loads, stores and calls that survive a fault, with the help of the fault handler.
 
 use core::arch::{asm, naked_asm};
 use core::ffi::c_void;
 
-/// The length of the instruction that can fault, in `load` and in `store`.
+/// The length of the instruction that can fault, in `load`, `store` and `read_counter`.
 pub(super) const LOAD_BYTES: u64 = 3;
 
 /// The fault handler knows this address. It skips the instruction and clears `edx`.
@@ -42,6 +42,29 @@ pub(super) unsafe extern "C" fn store(address: *mut usize, value: usize, stored:
 pub unsafe fn guarded_store(address: *mut usize, value: usize) -> bool {
     // SAFETY: the caller vouches for the word, and `store` writes no other.
     unsafe { store(address, value, 1) != 0 }
+}
+
+/// The fault handler treats it as it does `load`. The `nop` makes up the length.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn read_counter() {
+    naked_asm!(".cfi_startproc", "rdtsc", "nop", "ret", ".cfi_endproc")
+}
+
+/// Reads the cycle counter. If this thread has turned it off, that is a fault, and gives `None`
+/// provided that it reaches our fault handler.
+#[inline(always)]
+pub fn guarded_cycles() -> Option<u64> {
+    let (low, high): (u64, u64);
+    // SAFETY: `read_counter` writes no memory but its return address, and changes only these registers.
+    unsafe {
+        asm!(
+            "call {read}",
+            read = sym read_counter,
+            inout("rax") 0_u64 => low, out("rdx") high,
+            options(preserves_flags),
+        );
+    }
+    Some(high << 32 | low).filter(|&cycles| cycles != 0)
 }
 
 /// Calls `function(argument)`, and returns false if it was abandoned after a fault.
