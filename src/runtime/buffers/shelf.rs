@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use stackbeat_format::write::file_header;
 
@@ -61,7 +61,7 @@ impl Shelf {
     }
 
     pub fn new_draft(&self) -> PathBuf {
-        let micros = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64);
+        let micros = sys::read_clock(libc::CLOCK_REALTIME).unwrap_or(0) / 1000;
         self.folder.join(format!("{}-{:016}-{}.part", self.kind, micros, sys::process_id()))
     }
 
@@ -115,7 +115,9 @@ impl Shelf {
                 && let Ok(file) = fs::metadata(&path)
             {
                 total = total.saturating_add(file.len());
-                let age = file.modified().ok().and_then(|time| time.elapsed().ok());
+                let now_ns = sys::read_clock(libc::CLOCK_REALTIME).unwrap_or(0);
+                let now = UNIX_EPOCH + Duration::from_nanos(now_ns);
+                let age = file.modified().ok().and_then(|time| now.duration_since(time).ok());
                 let is_old = age.is_some_and(|age| age.as_nanos() > self.max_age_ns.into());
                 if (is_old || total > self.max_bytes) && spared != Some(&path) && is_ours() {
                     let _ = fs::remove_file(&path);
