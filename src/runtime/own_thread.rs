@@ -79,7 +79,10 @@ fn create(attempt: Attempt, stack: &Stack) -> io::Result<libc::pthread_t> {
         let mut attributes = std::mem::zeroed();
         libc::pthread_attr_init(&mut attributes);
         libc::pthread_attr_setstack(&mut attributes, stack.bottom as *mut c_void, stack.bytes);
-        let error = libc::pthread_create(&mut handle, &attributes, run, attempt.cast());
+        // Before 2.30, glibc reads the cycle counter in each new thread.
+        let error = sys::clock::with_counter_on(|| {
+            libc::pthread_create(&mut handle, &attributes, run, attempt.cast())
+        });
         libc::pthread_attr_destroy(&mut attributes);
         error
     };
