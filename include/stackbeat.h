@@ -84,8 +84,8 @@ typedef struct stackbeat_config {
   uint32_t slots;
   // How often to look for new and ended threads. Default 100.
   uint32_t thread_detect_interval_ms;
-  // The signal that timers raise. Default SIGPROF. SIGURG is safe in a program that resets its
-  // handlers. SIGUSR1 is refused on ART.
+  // The signal that timers raise. Default SIGURG, which cannot kill a program that resets its
+  // handlers, or SIGPROF in a program that uses SIGURG. SIGUSR1 is refused on ART.
   int signal;
   // Samples every thread's CPU time. Default true.
   bool cpu_clock;

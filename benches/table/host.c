@@ -1,7 +1,7 @@
 /* host MEASURE SECONDS FRAMES THREADS: the program that each profiler is measured in. One thread
    works under FRAMES frames while the others sleep. It prints lines of "name value".
 
-   handler  times whichever SIGPROF handler is installed, on the profiler's own signals
+   handler  times whichever SIGURG or SIGPROF handler is installed, on the profiler's own signals
    warm     the same, but every tenth signal is handled many times more, and those are timed
    cpu      finds the CPU time that is not the program's own work
    idle     counts wake-ups while the program sleeps
@@ -77,18 +77,20 @@ int sigaction(int signal, const struct sigaction *new, struct sigaction *old) {
 }
 
 static NOINLINE void time_handler(UNUSED int left) {
-    syscall(SYS_rt_sigaction, SIGPROF, NULL, &action, 8);
+    syscall(SYS_rt_sigaction, SIGURG, NULL, &action, 8);
+    int signal = (uintptr_t)action.handler > 1 ? SIGURG : SIGPROF;
+    syscall(SYS_rt_sigaction, signal, NULL, &action, 8);
     profiler = action.handler;
-    if ((uintptr_t)profiler <= 1) fputs("no SIGPROF handler is installed\n", stderr), exit(1);
+    if ((uintptr_t)profiler <= 1) fputs("no handler is installed\n", stderr), exit(1);
     action.handler = timed;
-    syscall(SYS_rt_sigaction, SIGPROF, &action, NULL, 8);
+    syscall(SYS_rt_sigaction, signal, &action, NULL, 8);
     for (int waits = 0; !timed_count; waits++) {
         if (waits == 1000) fputs("the signals have stopped\n", stderr), exit(1);
         spin_for(0.01);
     }
     spin_for(duration);
     action.handler = profiler;
-    syscall(SYS_rt_sigaction, SIGPROF, &action, NULL, 8);
+    syscall(SYS_rt_sigaction, signal, &action, NULL, 8);
 }
 
 static double cpu_of_others(void) {

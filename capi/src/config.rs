@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::time::Duration;
 
+use profiler::internal::SharedProfiler;
 use profiler::{Builder, Profiler, Tracers, Unwind, Wall};
 
 use crate::growing::{check_size, check_unset, first_size, read_options};
@@ -41,8 +42,8 @@ pub struct stackbeat_config {
     pub slots: u32,
     /// How often to look for new and ended threads. Default 100.
     pub thread_detect_interval_ms: u32,
-    /// The signal that timers raise. Default SIGPROF. SIGURG is safe in a program that resets its
-    /// handlers. SIGUSR1 is refused on ART.
+    /// The signal that timers raise. Default SIGURG, which cannot kill a program that resets its
+    /// handlers, or SIGPROF in a program that uses SIGURG. SIGUSR1 is refused on ART.
     pub signal: c_int,
     /// Samples every thread's CPU time. Default true.
     pub cpu_clock: bool,
@@ -74,7 +75,7 @@ const DEFAULTS: stackbeat_config = stackbeat_config {
     max_depth: 512,
     slots: 256,
     thread_detect_interval_ms: 100,
-    signal: libc::SIGPROF,
+    signal: libc::SIGURG,
     cpu_clock: true,
     wall_clock: false,
     precise: false,
@@ -101,7 +102,8 @@ pub unsafe extern "C" fn stackbeat_config_init(
             return Err(Failure::null("config"));
         }
         check_size(size, NAME, SMALLEST_SIZE)?;
-        let defaults = stackbeat_config { size, ..DEFAULTS };
+        let defaults =
+            stackbeat_config { size, signal: SharedProfiler::default_signal(), ..DEFAULTS };
         // SAFETY: the caller's structure has `size` bytes.
         unsafe {
             config.cast::<u8>().write_bytes(0, size);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::session::Session;
+use super::session::{Session, default_signal};
 use super::waits::app_sandbox::runs_art;
 use super::{Error, Profiler, Ring, Tracers};
 use crate::channel::Geometry;
@@ -43,6 +43,8 @@ pub struct Builder {
     /// Overrides the rate.
     interval: Option<Duration>,
     settings: Settings,
+    /// Without one, it is chosen at the start.
+    signal: Option<i32>,
     depth: usize,
     slots: usize,
     copy_bytes: usize,
@@ -61,6 +63,7 @@ impl Default for Builder {
             rate: 100,
             interval: None,
             settings,
+            signal: None,
             depth: 512,
             slots: 256,
             copy_bytes: MAX_COPY_BYTES,
@@ -134,11 +137,10 @@ impl Builder {
         self
     }
 
-    /// The signal that timers raise. The default is `SIGPROF`. `SIGURG` is ignored by default, so it
-    /// is safe in a host that resets its handlers while profiling is on. `SIGUSR1` is refused on ART.
-    pub fn signal(mut self, signal: i32) -> Self {
-        self.settings.signal = signal;
-        self
+    /// The signal that timers raise. The default is `SIGURG`, which cannot kill a host that resets its
+    /// handlers, or `SIGPROF` in a host that uses `SIGURG`. `SIGUSR1` is refused on ART.
+    pub fn signal(self, signal: i32) -> Self {
+        Self { signal: Some(signal), ..self }
     }
 
     /// The most frames kept of one stack. The default is 512.
@@ -199,11 +201,12 @@ impl Builder {
             Some(nanos @ 100_000..=10_000_000_000) => nanos as u64,
             Some(_) => return Err(Error::Interval),
         };
-        let mut settings = Settings { interval_ns, ..self.settings };
+        let signal = self.signal.unwrap_or_else(default_signal);
+        let mut settings = Settings { interval_ns, signal, ..self.settings };
         settings
             .set(Settings::QUIET, settings.has(Settings::QUIET) && settings.has(Settings::WALL));
         let copy_bytes = self.copy_bytes;
-        let (signal, depth, slots) = (settings.signal, self.depth, self.slots);
+        let (depth, slots) = (self.depth, self.slots);
         let is_usable_signal = [SIGPROF, SIGVTALRM, SIGURG, SIGWINCH, SIGUSR1, SIGUSR2]
             .contains(&signal)
             || (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&signal);

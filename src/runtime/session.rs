@@ -1,5 +1,6 @@
 //! One run of an embedded profiler, from start to stop.
 
+use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
@@ -10,17 +11,20 @@ use super::logger::Logger;
 use super::own_thread::OwnThread;
 use super::per_process::PerProcess;
 use super::schedule::{DRAIN_INTERVAL_NS, Schedule};
+use super::task_list::TaskList;
 use super::waits::app_sandbox;
-use super::{Builder, Error, Waits, lock};
+use super::{Builder, Error, Waits, lock, register_thread};
 use crate::channel::Channel;
 use crate::channel::settings::Settings;
 use crate::launch::fork::{self, Identity};
 use crate::launch::{self, FAULT_SIGNALS, Sigaction};
 use crate::sampler::Sampler;
-use crate::signal::chain::Handler;
+use crate::signal::chain::{Handler, previous};
 use crate::signal::fault::{self, on_fault};
 use crate::signal::on_signal;
 use crate::sys::clock::now_ns;
+use crate::sys::signal_set::SignalSet;
+use crate::{sys, threads};
 
 const SIGACTION: Sigaction = Sigaction::EMBEDDED;
 
@@ -52,6 +56,8 @@ pub struct Session {
     pub asking: Mutex<()>,
     waits: Mutex<Waits>,
     detect_interval_ns: u64,
+    /// With no `/proc`, the host counts as ended once its main thread and all that registered have.
+    ends_with_known_threads: bool,
     pub has_logger_loop: AtomicBool,
     is_stopping: AtomicBool,
     thread: Mutex<Option<OwnThread>>,
@@ -90,6 +96,9 @@ impl Session {
             asking: Mutex::default(),
             waits: Mutex::default(),
             detect_interval_ns: options.detect_interval.as_nanos() as u64,
+            ends_with_known_threads: !options.lend_logger_thread
+                && sys::thread_id() == sys::process_id()
+                && TaskList::open().is_err(),
             has_logger_loop: AtomicBool::new(!options.lend_logger_thread),
             is_stopping: AtomicBool::new(false),
             thread: Mutex::new(None),
@@ -100,6 +109,10 @@ impl Session {
         unsafe { session.sampler.activate() };
         session.begin(options, buffers).inspect_err(|_| _ = session.stop())?;
         *CURRENT.lock() = Arc::downgrade(&session);
+        if session.ends_with_known_threads {
+            // A thread that has registered tells of its end.
+            register_thread();
+        }
         Ok(session)
     }
 
@@ -165,7 +178,7 @@ impl Session {
             }
             if schedule.begins_detection(found) {
                 self.watch_handlers(&mut logger);
-                if !lock(&self.detector).poll(&self.sampler) {
+                if !lock(&self.detector).poll(&self.sampler) || self.has_lost_sight(&mut logger) {
                     // The process ends with its last thread, which this must not put off.
                     self.deactivate();
                     let _ = self.close_buffers(logger);
@@ -176,6 +189,15 @@ impl Session {
             Logger::unlock_and_call_back(logger);
             self.sleep(!found, timeout_ns);
         }
+    }
+
+    /// Whether no thread is left that we know of, and none can be found.
+    fn has_lost_sight(&self, logger: &mut Logger) -> bool {
+        let is_lost = self.ends_with_known_threads && threads::all().next().is_none();
+        if is_lost {
+            self.end_sampling(logger, "sampling stopped, as every thread that was known has ended");
+        }
+        is_lost
     }
 
     /// Sleeps as the channel does, but takes quiet mode's rounds meanwhile.
@@ -256,6 +278,20 @@ impl Session {
         lock(&self.turn).take();
         closed
     }
+}
+
+/// A host may reset its handlers at any time, and of the signals that then do not kill it, SIGURG
+/// is the least used. A host that does use it, as Go and PostgreSQL do, keeps it to itself: the
+/// kernel would merge its signals with ours.
+pub fn default_signal() -> c_int {
+    use libc::{SIGPROF, SIGURG};
+    let is_handled = SIGACTION.get(SIGURG).is_ok_and(|action| {
+        let is_ours = action.handler == on_signal as Handler as usize;
+        if is_ours { previous(SIGURG).get() } else { action }.is_function()
+    });
+    let blocked = SignalSet::EMPTY.apply(libc::SIG_BLOCK);
+    let is_awaited = blocked.has(SIGURG) && !blocked.has(SIGPROF);
+    if is_handled || is_awaited { SIGPROF } else { SIGURG }
 }
 
 fn open_buffers(options: &Builder, depth: usize) -> Result<Vec<Buffer>, Error> {

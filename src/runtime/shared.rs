@@ -20,6 +20,11 @@ static CHANGE: PerProcess<()> = PerProcess::new();
 pub struct SharedProfiler;
 
 impl SharedProfiler {
+    /// The signal that a start would choose now.
+    pub fn default_signal() -> i32 {
+        super::session::default_signal()
+    }
+
     pub fn start(builder: &Builder) -> Result<(), Error> {
         callbacks::check_outside()?;
         // A library's constructor holds the loader's lock, and may be waiting for ours.

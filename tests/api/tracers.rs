@@ -58,9 +58,9 @@ isolated! {
             }
             frames.push(depth.into());
             if depth < 2 {
-                let mut sigprof = unsafe { std::mem::zeroed() };
-                unsafe { libc::sigaddset(&mut sigprof, libc::SIGPROF) };
-                unsafe { libc::pthread_sigmask(libc::SIG_UNBLOCK, &sigprof, std::ptr::null_mut()) };
+                let mut ours = unsafe { std::mem::zeroed() };
+                unsafe { libc::sigaddset(&mut ours, libc::SIGURG) };
+                unsafe { libc::pthread_sigmask(libc::SIG_UNBLOCK, &ours, std::ptr::null_mut()) };
                 spin_until(|| FAULTED.load(SeqCst) == 2 - depth);
                 // Only reached if the inner fault did not abandon this call too.
                 frames.push(100);

@@ -242,7 +242,7 @@ fn timer_limit_a_thread_that_never_unblocks_the_signal_is_reported() {
     let host = Host::new("crowd.c");
     let arguments = "1 0.6 0.2 blocked for-good";
     assert!(host.run(Front::Record, DEFAULT, arguments).lost("blocked_signals") >= 1);
-    host.run(Front::Embedded, DEFAULT, arguments).notes("as it blocked signal 27");
+    host.run(Front::Embedded, DEFAULT, arguments).notes("as it blocked signal 23");
 }
 
 fn threads_named(run: &Run, name: &str) -> BTreeSet<(u64, u32)> {

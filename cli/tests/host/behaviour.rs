@@ -87,7 +87,8 @@ fn exec_with_the_signal_pending_kills_no_program() {
     for (front, options) in [
         (Front::Record, "--precise"),
         (Front::Record, STORM),
-        (Front::Embedded, "--clock both --wall timers"),
+        (Front::Embedded, "--clock both --wall timers --sigprof"),
+        (Front::Embedded, "--precise"),
     ] {
         host.run(front, options, "0 pending").has_samples(10);
     }
@@ -116,6 +117,15 @@ fn lingering_the_process_ends_with_its_last_thread() {
         let run = host.run(front, STORM, "exit");
         assert_eq!(run.has_samples(200).is_whole().outcome.stdout, "flushed at exit\n");
     }
+}
+
+#[test]
+fn lingering_without_proc_the_process_still_ends_with_its_last_thread() {
+    let host = Host::new("lingering.c");
+    let line = r#"unshare -rm bash -ec "mount -t tmpfs none /proc; PROFILED ./host exit""#;
+    let run = host.shell(Front::Embedded, DEFAULT, line).ends_with(0);
+    assert_eq!(run.notes("cannot be listed").is_whole().outcome.stdout, "flushed at exit\n");
+    run.within("the sampled part", run.sampled_part(), 0.6, 1.2).unwrap();
 }
 
 #[test]

@@ -103,9 +103,9 @@ fn foreign_signal_the_host_gets_all_its_own_and_none_of_ours() {
         (Front::Record, DEFAULT, "before"),
         (Front::Record, "--rate 10000 --precise", "after"),
         (Front::Record, STORM, "after wall"),
-        (Front::Embedded, DEFAULT, "before"),
-        (Front::Embedded, STORM, "before wall"),
-        (Front::Embedded, "--sigurg", "after"),
+        (Front::Embedded, "--sigprof", "before"),
+        (Front::Embedded, &format!("{STORM} --sigprof"), "before wall"),
+        (Front::Embedded, DEFAULT, "after"),
     ];
     for (front, options, when) in runs {
         measure(|| {
@@ -125,24 +125,36 @@ fn foreign_signal_resetting_or_fearing_sigprof_is_harmless() {
     for words in ["reset", "fatal", "ignore"] {
         host.run(Front::Record, DEFAULT, words).finds("hosts_work", 0.25).unwrap();
     }
-    host.run(Front::Embedded, "--sigurg", "fatal").finds("hosts_work", 0.25).unwrap();
-    host.run(Front::Embedded, "--sigurg", "reset").notes("took over signal 23");
+    for words in ["fatal", "ignore"] {
+        host.run(Front::Embedded, DEFAULT, words).finds("hosts_work", 0.25).unwrap();
+    }
+    host.run(Front::Embedded, DEFAULT, "reset").notes("took over signal 23");
+}
+
+#[test]
+fn foreign_signal_a_host_that_uses_sigurg_keeps_it_and_is_sampled() {
+    let host = Host::new("own_sigprof.c");
+    for words in ["handles-sigurg", "awaits-sigurg"] {
+        host.run(Front::Embedded, DEFAULT, words).finds("hosts_work", 0.25).unwrap();
+    }
 }
 
 #[test]
 fn foreign_signal_a_takeover_is_reported() {
     let host = Host::new("own_sigprof.c");
-    for words in ["after", "ignore"] {
-        let run = host.run(Front::Embedded, DEFAULT, words);
-        assert!(run.notes("took over signal 27").stacks("cpu").under("[unsampled]") > 0.2);
+    for (options, words) in
+        [(DEFAULT, "takes-sigurg"), ("--sigprof", "after"), ("--sigprof", "ignore")]
+    {
+        let run = host.run(Front::Embedded, options, words);
+        assert!(run.notes("took over signal").stacks("cpu").under("[unsampled]") > 0.2);
     }
 }
 
 #[test]
 fn foreign_signal_with_the_default_action_still_kills() {
     let host = Host::new("own_sigprof.c");
-    for front in FRONTS {
-        host.attempt(front, DEFAULT, "raise").ends_with(DIED_OF_SIGPROF);
+    for (front, options) in FRONTS.into_iter().zip([DEFAULT, "--sigprof"]) {
+        host.attempt(front, options, "raise").ends_with(DIED_OF_SIGPROF);
     }
 }
 

@@ -13,10 +13,10 @@ NOINLINE void *member(void *number) {
     char name[16];
     snprintf(name, sizeof name, "member%d", (int)(long)number);
     pthread_setname_np(pthread_self(), name);
-    if (blocks) mask(SIG_BLOCK, SIGPROF);
+    if (blocks) mask(SIG_BLOCK, SAMPLING_SIGNAL);
     work(steps, &used[(long)number]);
     if (polls) ppoll(NULL, 0, &(struct timespec){0, 1000}, &(sigset_t){});
-    if (blocks && !for_good) mask(SIG_UNBLOCK, SIGPROF);
+    if (blocks && !for_good) mask(SIG_UNBLOCK, SAMPLING_SIGNAL);
     pthread_barrier_wait(&everyone);
     rest(sleep_seconds);
     pthread_barrier_wait(&everyone);

@@ -18,7 +18,7 @@ stackbeat_config profiler_config(const char *path) {
     config.path = path;
     config.rate_hz = option("--rate ") ? atoi(option("--rate ")) : 1000;
     if (option("--slots ")) config.slots = atoi(option("--slots "));
-    if (option("--sigurg")) config.signal = SIGURG;
+    if (option("--sigprof")) config.signal = SIGPROF;
     if (option("--unwind fp")) config.unwind = STACKBEAT_UNWIND_FRAME_POINTERS;
     if (option("--unwind copy")) config.unwind = STACKBEAT_UNWIND_COPY;
     if (option("--copy-bytes ")) config.copy_bytes = atoi(option("--copy-bytes "));

@@ -17,7 +17,7 @@ static void child(int number) {
     CHECK(stackbeat_stop() == STACKBEAT_ERROR_NOT_RUNNING);
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-    CHECK(!sigismember(&blocked, SIGPROF));
+    CHECK(!sigismember(&blocked, SAMPLING_SIGNAL));
     /* Its id may be one that the profiler had in the parent. */
     timer_t own;
     CHECK(!timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_NONE}, &own));
@@ -47,7 +47,7 @@ int main(int argc, char **argv) {
         burn(0.02);
         execl(argv[0], argv[0], NULL);
     }
-    mask(SIG_UNBLOCK, SIGPROF);
+    mask(SIG_UNBLOCK, SIGPROF), mask(SIG_UNBLOCK, SIGURG);
     if (ASKED("exec") && atoi(argv[3]) > 0) {
         if (atoi(argv[3]) % 2) join(spawn(replace, argv));
         replace(argv);

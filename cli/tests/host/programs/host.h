@@ -19,6 +19,8 @@
 #define MUST(call) ((call) == STACKBEAT_OK ? (void)0 : FAIL("%s\n", stackbeat_last_error()))
 /* Whether the word is one of the program's arguments. */
 #define ASKED(word) has_word(argc, argv, word)
+/* That of a profiler with default options. */
+#define SAMPLING_SIGNAL (is_embedded() ? SIGURG : SIGPROF)
 /* A function that burns CPU time under its own name, and returns how much. */
 #define BURNER(name) \
     NOINLINE double name(double amount) { double used = burn(amount); KEEP_FRAME(); return used; }

@@ -37,11 +37,11 @@ int main(int argc, char **argv) {
         if (ASKED("unload")) burn(0.005);
         else ((double (*)(double))dlsym(load(name), "enter"))(0.01);
     }
-    mask(SIG_BLOCK, SIGPROF);
+    mask(SIG_BLOCK, SIGURG);
     burn(0.02);
     join(spawn(stop, NULL));
     CHECK(!dlclose(profiler));
-    mask(SIG_UNBLOCK, SIGPROF);
+    mask(SIG_UNBLOCK, SIGURG);
     is_done = true;
     join(thread);
 }

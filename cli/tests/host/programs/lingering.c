@@ -12,7 +12,7 @@ static void *last_thread(UNUSED void *unused) {
 static void collect(bool by_descriptor) {
     sigset_t all = block_all();
     /* Embedded, a wait for the sampling signal takes it. */
-    if (is_embedded()) sigdelset(&all, SIGPROF);
+    if (is_embedded()) sigdelset(&all, SAMPLING_SIGNAL);
     int descriptor = signalfd(-1, &all, 0), signal;
     for (int i = 0; i < 50; i++) {
         struct signalfd_siginfo info;

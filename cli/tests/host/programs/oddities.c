@@ -32,7 +32,11 @@ static void roomy_handler(UNUSED int signal) {
 
 /* Before the embedded profiler starts. */
 __attribute__((constructor(101))) static void early(int argc, char **argv) {
-    if (argc > 1 && !strcmp(argv[1], "roomy-handler")) signal(SIGPROF, roomy_handler);
+    if (argc > 1 && !strcmp(argv[1], "roomy-handler")) {
+        signal(SIGPROF, roomy_handler);
+        /* So that the embedded profiler takes SIGPROF too. */
+        signal(SIGURG, roomy_handler);
+    }
 }
 
 NOINLINE static void working_handler(UNUSED int signal) {

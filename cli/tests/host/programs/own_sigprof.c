@@ -45,7 +45,10 @@ static void *blocked_worker(UNUSED void *unused) {
 
 int main(int argc, char **argv) {
     if (ASKED("before") || ASKED("after")) return count_own_signals(ASKED("before"), ASKED("wall")), 0;
+    if (ASKED("handles-sigurg")) signal(SIGURG, clean_up);
+    if (ASKED("awaits-sigurg")) mask(SIG_BLOCK, SIGURG);
     profiler_start();
+    if (ASKED("takes-sigurg")) handle(SIGURG, count, 0);
     if (ASKED("block-all")) {
         handle(SIGPROF, count, 0);
         sigset_t all = block_all();
@@ -61,6 +64,7 @@ int main(int argc, char **argv) {
     if (ASKED("fatal")) CHECK(signal(SIGPROF, clean_up) == SIG_DFL);
     if (ASKED("ignore")) signal(SIGPROF, SIG_IGN);
     truth("hosts_work", hosts_work(0.3));
+    if (ASKED("handles-sigurg")) CHECK(signal(SIGURG, SIG_DFL) == clean_up);
     if (ASKED("raise")) raise(SIGPROF);
     rest(is_embedded() ? 0.3 : 0);
 }

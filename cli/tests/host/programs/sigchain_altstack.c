@@ -33,7 +33,7 @@ static void report(UNUSED int signal, siginfo_t *info, UNUSED void *context) {
     deepest = __builtin_frame_address(0);
     sigset_t blocked;
     CHECK(!pthread_sigmask(SIG_BLOCK, NULL, &blocked));
-    exposed += !sigismember(&blocked, SIGPROF);
+    exposed += !sigismember(&blocked, SAMPLING_SIGNAL);
     spin(300000);
     mprotect(page, PAGE, PROT_READ | PROT_WRITE);
     faults++;
@@ -50,7 +50,7 @@ static void fault_on_stack(char *stack, size_t bytes, int count) {
 static bool is_guarded(void) {
     struct sigaction action;
     CHECK(!sigaction(SIGSEGV, NULL, &action));
-    return sigismember(&action.sa_mask, SIGPROF);
+    return sigismember(&action.sa_mask, SAMPLING_SIGNAL);
 }
 
 int main(int argc, char **argv) {

@@ -26,7 +26,7 @@ INLINE void signal_self(long pid, long tid) {
 
 static NOINLINE long used_by(bool is_plain) {
     long pid = getpid(), tid = gettid();
-    if (is_plain) mask(SIG_BLOCK, SIGPROF);
+    if (is_plain) mask(SIG_BLOCK, SAMPLING_SIGNAL);
     char *top;
     __asm__ volatile(READ_STACK_POINTER : "=r"(top));
     for (volatile char *byte = stack; byte < top - 128; byte++) *byte = PAINT;

@@ -20,10 +20,10 @@ int main(int argc, char **argv) {
     for (int cycle = 0; cycle < arg(argc, argv, 1, 1); cycle++) {
         config.precise = cycle % 2;
         MUST(stackbeat_start(&config));
-        if (cycle % 3 == 0) mask(SIG_BLOCK, SIGPROF);
+        if (cycle % 3 == 0) mask(SIG_BLOCK, config.signal);
         spin(200000);
         MUST(stackbeat_stop());
-        mask(SIG_UNBLOCK, SIGPROF);
+        mask(SIG_UNBLOCK, config.signal);
         MUST(stackbeat_counter("samples", &some));
         samples += some;
     }

@@ -15,7 +15,7 @@ static void enter(void) {
     /* Only the profiler's handler runs with the first blocked and not the second. */
     sigset_t blocked;
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, 8);
-    if (sigismember(&blocked, SIGURG) && !sigismember(&blocked, SIGSTKFLT)) abort();
+    if (sigismember(&blocked, SIGWINCH) && !sigismember(&blocked, SIGSTKFLT)) abort();
     if (getenv("UNWINDS")) {
         pthread_mutex_lock(&lock);
         dl_iterate_phdr(visit, NULL);
