@@ -100,6 +100,16 @@ natives! { env;
         Ok(stackbeat::internal::has_art())
     }
 
+    c"canArtPauseSafely" c"()Z" fn can_art_pause_safely() -> bool {
+        Ok(stackbeat::internal::can_pause_threads_safely())
+    }
+
+    c"note" c"([B)V" fn note(message: Object) -> () {
+        // SAFETY: the signature says that it is a byte array.
+        let message = unsafe { env.bytes(message) };
+        Ok(unless_stopped(with_profiler(|profiler| profiler.note(&String::from_utf8_lossy(&message))))?)
+    }
+
     c"hasHotSpotTracer" c"()Z" fn has_hotspot_tracer() -> bool {
         Ok(profiling::has_hotspot_tracer())
     }

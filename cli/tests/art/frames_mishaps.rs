@@ -21,7 +21,7 @@ impl Profile {
 #[test]
 fn an_unknown_oat_version_costs_inlined_methods_and_says_so() {
     let launch = MISHAPS.on(14, Mode::Aot);
-    let profile = Profile::of(&launch, &Folder::new(), "Mishaps version");
+    let profile = Profile::of(&launch, &Folder::new(), "Mishaps version 999");
     profile.burns_in("Mishaps.main;Mishaps.outer;Mishaps.burn;");
     profile.check(profile.has_note("oat version 999"), "no note names the version");
     let is_counted = profile.unreadable() >= profile.holding("Mishaps.burn;").count();
@@ -31,11 +31,20 @@ fn an_unknown_oat_version_costs_inlined_methods_and_says_so() {
 #[test]
 fn with_no_debug_info_either_the_portable_tracer_takes_over_and_says_so() {
     let launch = MISHAPS.on(14, Mode::Aot).without_mini_debug_info();
-    let profile = Profile::of(&launch, &Folder::new(), "Mishaps version");
+    let profile = Profile::of(&launch, &Folder::new(), "Mishaps version 190");
     let has_stack =
         profile.holding("Mishaps.main;Mishaps.outer;Mishaps.inlined;Mishaps.burn;").count() > 0;
     profile.check(has_stack, "there is no Java stack");
     profile.check(profile.has_note("safepoints"), "no note names the tracer");
+}
+
+#[test]
+fn a_newer_art_which_may_abort_if_asked_gets_no_portable_tracer_and_says_so() {
+    let launch = MISHAPS.on(14, Mode::Aot).without_mini_debug_info();
+    let profile = Profile::of(&launch, &Folder::new(), "Mishaps version 999");
+    profile.check(!profile.has_note("safepoints"), "the portable tracer ran");
+    profile.check(profile.has_note("there are no Java frames"), "no note tells of the loss");
+    profile.check(!profile.trace.samples.is_empty(), "there is no native stack either");
 }
 
 #[test]

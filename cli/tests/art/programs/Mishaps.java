@@ -57,13 +57,13 @@ public class Mishaps {
     }
 
     /** ART has checked the files by now, and does not look again. */
-    static void forgeOatVersion() throws Exception {
+    static void forgeOatVersion(String digits) throws Exception {
         for (String line : Files.readAllLines(Paths.get("/proc/self/maps"))) {
             if (!line.endsWith(".oat") && !line.endsWith(".odex") || line.contains(" ---")) continue;
             String[] ends = line.split("[- ]");
             long end = Long.parseLong(ends[1], 16);
             for (long page = Long.parseLong(ends[0], 16); page < end; page += 4096) {
-                if (Arrays.equals(read(page, 4), new byte[] {'o', 'a', 't', '\n'})) write(page + 4, new byte[] {'9', '9', '9'});
+                if (Arrays.equals(read(page, 4), new byte[] {'o', 'a', 't', '\n'})) write(page + 4, digits.getBytes("US-ASCII"));
             }
         }
     }
@@ -127,7 +127,7 @@ public class Mishaps {
     public static void main(String[] arguments) throws Exception {
         String kind = arguments[0];
         if (!kind.equals("loaders")) memory = new RandomAccessFile("/proc/self/mem", "rw");
-        if (kind.equals("version")) forgeOatVersion();
+        if (kind.equals("version")) forgeOatVersion(arguments[1]);
         // ART reads a caller's stack map when it first resolves a call.
         if (kind.equals("stack-map")) outer();
         if (!startProfiling(TRACER_JAVA | TRACER_NATIVE, 1, 100, true, false)) throw new Error(getLastStartFailure());

@@ -15,6 +15,11 @@ import java.util.Map;
  * <p>An id passes to another thread as soon as its own ends or detaches, so each answer is checked.
  */
 final class ArtThreads extends ThreadDirectory {
+    /**
+     * ART builds a stack on the heap while its thread is suspended. If that is the thread that
+     * collects garbage, the two can wait for each other for ever.
+     */
+    private static final String ART_COLLECTOR = "HeapTaskDaemon";
     /** Every release has the tid this early in its {@code art::Thread}, right after the id. */
     private static final int LAST_TID_OFFSET = 32;
     /** A listing reads a file for every thread, under a lock of ART's. It gets a twentieth of the time. */

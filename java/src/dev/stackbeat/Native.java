@@ -30,6 +30,11 @@ final class Native {
 
     static native boolean hasArtTracer();
 
+    static native boolean canArtPauseSafely();
+
+    /** Adds a message to the trace. */
+    static native void note(byte[] message);
+
     static native boolean hasHotSpotTracer();
 
     static native void start(

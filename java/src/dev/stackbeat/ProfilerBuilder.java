@@ -216,18 +216,29 @@ public final class ProfilerBuilder {
     /** The tracers to run, as the native library numbers them. */
     int availableTracers() {
         int available = has(SamplingProfiler.TRACER_NATIVE) ? Native.TRACER_NATIVE : 0;
-        boolean wantsBest = has(SamplingProfiler.TRACER_JAVA) && !has(SamplingProfiler.TRACER_JAVA_PORTABLE);
+        boolean wantsPortable = has(SamplingProfiler.TRACER_JAVA_PORTABLE) && hasPortableTracer();
+        boolean wantsBest = has(SamplingProfiler.TRACER_JAVA) && !wantsPortable;
         if (wantsBest && Native.hasArtTracer()) {
             available |= Native.TRACER_ART;
         } else if ((wantsBest || has(SamplingProfiler.TRACER_JAVA_HOTSPOT)) && Native.hasHotSpotTracer()) {
             available |= Native.TRACER_HOTSPOT;
-        } else if (has(SamplingProfiler.TRACER_JAVA | SamplingProfiler.TRACER_JAVA_PORTABLE)) {
+        } else if (wantsPortable || wantsBest && hasPortableTracer()) {
             available |= Native.TRACER_PORTABLE;
         }
         if (available == 0) {
             throw new IllegalStateException("no requested tracer is available; the request was " + tracers);
         }
         return available;
+    }
+
+    /** Whether a tracer that works on any other runtime was asked for, and is not among those. */
+    boolean lacksJavaFrames(int available) {
+        return available == Native.TRACER_NATIVE
+                && has(SamplingProfiler.TRACER_JAVA | SamplingProfiler.TRACER_JAVA_PORTABLE);
+    }
+
+    private static boolean hasPortableTracer() {
+        return !Platform.IS_ART || Native.canArtPauseSafely();
     }
 
     private boolean has(int anyOf) {

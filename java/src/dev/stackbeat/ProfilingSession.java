@@ -41,6 +41,9 @@ public final class ProfilingSession implements AutoCloseable {
                 ThreadsByName.enterCurrentThread();
                 current.portableTracer = PortableTracer.start();
             }
+            if (options.lacksJavaFrames(tracers)) {
+                Native.note(Native.utf8("there are no Java frames, as the portable tracer could make this ART abort"));
+            }
             applyNextWhitelist();
             return current;
         }

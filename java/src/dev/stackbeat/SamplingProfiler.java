@@ -27,7 +27,10 @@ public final class SamplingProfiler {
     /** Java frames read in the signal handler, with no safepoint bias. Needs HotSpot 11 or later. */
     public static final int TRACER_JAVA_HOTSPOT = 4;
 
-    /** Java frames from asking the runtime after each sample. Works anywhere, but is biased toward safepoints. */
+    /**
+     * Java frames from asking the runtime after each sample, which is biased toward safepoints. It is
+     * not available on an ART newer than Android 14's, which may abort if asked.
+     */
     public static final int TRACER_JAVA_PORTABLE = 8;
 
     static volatile String lastStartFailure;

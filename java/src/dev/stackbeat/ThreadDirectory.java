@@ -14,21 +14,35 @@ abstract class ThreadDirectory {
         boolean isStillRight() throws ReflectiveOperationException;
     }
 
-    /**
-     * ART builds a stack on the heap while its thread is suspended. If that is the thread that
-     * collects garbage, the two can wait for each other for ever.
-     */
-    static final String ART_COLLECTOR = "HeapTaskDaemon";
-
     static ThreadDirectory forThisRuntime() {
-        if (Platform.IS_ART) {
-            try {
-                return new ArtThreads();
-            } catch (ReflectiveOperationException | RuntimeException | LinkageError refused) {
-                Platform.warn("the portable tracer matches threads by name, as ART keeps their ids: " + refused);
-            }
+        if (!Platform.IS_ART) {
+            return new ThreadsByName();
         }
-        return new ThreadsByName();
+        try {
+            return new ArtThreads();
+        } catch (ReflectiveOperationException | RuntimeException | LinkageError refused) {
+            // Thread.getStackTrace is no way out: on ART it aborts if the thread does not pause.
+            Native.note(Native.utf8("Java stacks are unknown, as ART refuses the portable tracer: " + refused));
+            return new Refused();
+        }
+    }
+
+    /** Any thread may be Java's, and none gives its stack. */
+    private static final class Refused extends ThreadDirectory implements Entry {
+        @Override
+        Entry find(int tid) {
+            return this;
+        }
+
+        @Override
+        public StackTraceElement[] takeStack() {
+            return null;
+        }
+
+        @Override
+        public boolean isStillRight() {
+            return false;
+        }
     }
 
     /** Returns null for a thread that is not Java's, or that cannot be told from another. */

@@ -13,9 +13,9 @@ import java.util.Map;
 import java.util.WeakHashMap;
 
 /**
- * Goes by the name that the runtime gave the kernel, unless the thread has asked for its own tid.
- * Namesakes pair up in order of age if they share a group and are as many on both sides, and are
- * otherwise not found.
+ * For any runtime but ART. Goes by the name that the runtime gave the kernel, unless the thread has
+ * asked for its own tid. Namesakes pair up in order of age if they share a group and are as many on
+ * both sides, and are otherwise not found.
  */
 final class ThreadsByName extends ThreadDirectory {
     /** The kernel keeps this many bytes of a name. */
@@ -39,7 +39,7 @@ final class ThreadsByName extends ThreadDirectory {
     @Override
     Entry find(int tid) {
         final Thread thread = findThread(tid);
-        if (thread == null || Platform.IS_ART && thread.getName().equals(ART_COLLECTOR)) {
+        if (thread == null) {
             return null;
         }
         return new Entry() {
@@ -108,8 +108,6 @@ final class ThreadsByName extends ThreadDirectory {
             }
             if (!Platform.isMainThread(thread)) {
                 listAt(unpaired, expectedKernelName(thread.getName())).add(thread);
-            } else if (Platform.IS_ART) {
-                byTid.put(pid, thread);
             } else if (System.getProperty("sun.java.launcher") != null) {
                 // The launcher runs main on a second thread, which keeps the program's name.
                 listAt(unpaired, kernelName(pid)).add(thread);
@@ -158,15 +156,9 @@ final class ThreadsByName extends ThreadDirectory {
         }
     }
 
-    /** ART keeps the end of a name that looks like a class's, and HotSpot always keeps the start. */
     private static String expectedKernelName(String name) {
         byte[] encoded = name.getBytes(StandardCharsets.UTF_8);
-        String bytes = asKey(encoded, encoded.length);
-        if (bytes.length() <= NAME_BYTES) {
-            return bytes;
-        }
-        boolean keepsEnd = Platform.IS_ART && name.indexOf('.') >= 0 && name.indexOf('@') < 0;
-        return keepsEnd ? bytes.substring(bytes.length() - NAME_BYTES) : bytes.substring(0, NAME_BYTES);
+        return asKey(encoded, Math.min(encoded.length, NAME_BYTES));
     }
 
     /** A name can be cut inside a character, so it is compared with one character for each byte. */

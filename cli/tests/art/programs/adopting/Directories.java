@@ -125,20 +125,18 @@ public class Directories {
             started("a-long-name-with-no-dot"), started("exactly.fifteen"), started("größer.als.fünfzehn"),
             started("a-namesake-thread-1"), started("a-namesake-thread-2"),
         };
-        ThreadDirectory byName = new ThreadsByName();
-        checkMainIsFoundBy(byName, Host.tid());
-        for (Waiter waiter : named) waiter.checkFoundBy(byName);
+        ThreadDirectory directory = ThreadDirectory.forThisRuntime();
+        checkMainIsFoundBy(directory, Host.tid());
+        for (Waiter waiter : named) waiter.checkFoundBy(directory);
 
         if (Platform.IS_ART) {
             Waiter[] others = {attached("twin", false), attached("twin", true), attached("Binder:1_2", true)};
-            ThreadDirectory byId = ThreadDirectory.forThisRuntime();
-            for (Waiter waiter : named) waiter.checkFoundBy(byId);
-            for (Waiter waiter : others) waiter.checkFoundBy(byId);
+            for (Waiter waiter : others) waiter.checkFoundBy(directory);
             int collectors = 0;
             for (String task : new java.io.File("/proc/self/task").list()) {
                 int tid = Integer.parseInt(task);
                 if (ThreadsByName.kernelName(tid).equals("HeapTaskDaemon")) {
-                    Host.check(byId.find(tid) == null && byName.find(tid) == null, "the collector would be suspended");
+                    Host.check(directory.find(tid) == null, "the collector would be suspended");
                     collectors++;
                 }
             }
