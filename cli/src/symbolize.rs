@@ -29,6 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    output::protect_files_from_trace(&args.output)?;
     let name = printable_path(&args.file);
     let (trace, mut file) = input::open_trace(&args.file)?;
     let header = file_header();
@@ -56,7 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
             encoder.write(&Entry::Symbol { module, address, frames });
         }
     }
-    output::write(Some(&args.output), |out| {
+    output::write_trace(&args.output, |out| {
         out.write_all(&header)?;
         out.write_all(&encoder.take_chunks())?;
         io::copy(&mut file, out).map(drop)

@@ -15,6 +15,8 @@ pub const MAGIC: &[u8; 12] = b"\x89STACKRING\r\n";
 pub const HEADER_BYTES: usize = 64;
 /// Where the header's three changing words begin: head, tail, and whether it is being written.
 pub const WORDS_OFFSET: usize = 32;
+/// The size of the largest ring, with its header.
+pub const MAX_BYTES: u64 = 1 << 32;
 const VERSION: u32 = 1;
 const CHECKED_BYTES: usize = 24;
 
@@ -49,6 +51,11 @@ impl Header {
         bytes
     }
 
+    /// Its bytes from [`WORDS_OFFSET`] on that change.
+    pub fn words(&self) -> Vec<u8> {
+        [self.head, self.tail, self.is_unfinished.into()].map(u64::to_le_bytes).concat()
+    }
+
     /// Reads the header at the start of `file`.
     pub fn read(mut file: impl Read + Seek) -> io::Result<Self> {
         let mut bytes = Vec::new();
@@ -67,6 +74,9 @@ impl Header {
         }
         if kind >> 32 != VERSION.into() {
             return Err(refusal("the ring file has a later format; use a newer Stackbeat"));
+        }
+        if capacity > MAX_BYTES {
+            return Err(refusal("the ring file says that it is larger than 4 GiB, the most"));
         }
         // No writer gets near the top of the range, so it can add to positions freely.
         let is_sane = capacity > 0 && head <= tail && tail - head <= capacity && tail < 1 << 62;

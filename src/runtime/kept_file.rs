@@ -1,7 +1,10 @@
 //! A descriptor in a host that may close it, put its own file in its place, or change directory.
 
 use std::ffi::{CString, c_int};
+use std::fs::File;
 use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{FromRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -79,6 +82,11 @@ impl KeptFile {
         Self::around(raise(descriptor, PREFERRED_NUMBER), path, flags)
     }
 
+    /// Like [`open_quickly`](Self::open_quickly), for a file that has just been opened in that way.
+    pub fn adopt_quickly(file: File, path: &Path, flags: c_int) -> io::Result<Self> {
+        Self::around(raise(Descriptor(file.into_raw_fd()), FIRST_NUMBER), path, flags)
+    }
+
     fn around(descriptor: Descriptor, path: &Path, flags: c_int) -> io::Result<Self> {
         let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         let absolute_path = CString::new(absolute_path.as_os_str().as_bytes())?;
@@ -133,6 +141,12 @@ impl KeptFile {
             std::mem::forget(reopened);
         }
         Ok(self.number)
+    }
+
+    /// The same as a `File`.
+    pub fn file(&mut self) -> io::Result<ManuallyDrop<File>> {
+        // SAFETY: the descriptor has just been found to be ours, and the `File` never closes it.
+        self.descriptor().map(|number| ManuallyDrop::new(unsafe { File::from_raw_fd(number) }))
     }
 }
 

@@ -12,8 +12,9 @@ fn assert_refused(builder: Builder, cause: &str) {
 
 isolated! {
     fn bad_options_name_their_cause_and_leave_earlier_traces_whole() {
-        std::fs::write("earlier", "kept").unwrap();
         let ring = ring();
+        ring.save("earlier").unwrap();
+        let earlier = std::fs::read("earlier").unwrap();
         let good = || Profiler::builder().file("earlier").file("new").ring(&ring);
         assert_refused(good().rate(0), "rate must be from 1 to 10000 Hz, not 0");
         assert_refused(good().rate(10_001), "not 10001");
@@ -30,7 +31,7 @@ isolated! {
         assert_refused(good().file("."), "Is a directory");
         assert_refused(good().file("./earlier"), "another recording");
         assert_refused(good().ring(&ring), "attached already");
-        assert_eq!(std::fs::read("earlier").unwrap(), b"kept");
+        assert_eq!(std::fs::read("earlier").unwrap(), earlier);
         assert!(!std::fs::exists("new").unwrap());
         assert!(Ring::new(100).unwrap_err().to_string().contains("65536"));
         good().start().unwrap().stop().unwrap();

@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
     let destination = args.output.as_deref();
     let paths = [args.before.clone(), args.after.clone()];
     ensure!(args.mappings.len() <= 2, "give --mapping once for both traces, or once for each");
-    output::protect_inputs(destination, &[&paths[..], &args.mappings].concat())?;
+    output::protect_files(destination, &[&paths[..], &args.mappings].concat())?;
     if args.format == Format::Html {
         output::protect_terminal(destination)?;
     }
@@ -85,7 +85,7 @@ pub fn run(args: &Args) -> Result<()> {
     let header =
         output::Header { title: format!("{} -> {}", names[0], names[1]), summary, warnings };
     let paint = Paint::for_destination(destination);
-    output::write(destination, |out| match args.format {
+    output::write_report(destination, &profiles, |out| match args.format {
         Format::Text => {
             header.write(out, paint)?;
             table::write(out, &comparison, paint)

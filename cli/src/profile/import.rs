@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::num::NonZeroU64;
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use stackbeat_format::read::{self, Trace};
 use stackbeat_format::{
@@ -17,7 +18,11 @@ use super::timed::RawEdge;
 use super::tree::{Grafter, NodeId, ROOT};
 use super::{Marker, Process, Sample, Thread};
 use crate::health::{Roots, contributing, is_unseen};
+use crate::input::allowance::{Allowance, TRACE_TEXT, TREE_FRAMES};
 use crate::text::printable;
+
+/// What a label takes beside its text.
+const PAIR_BYTES: usize = 2 * size_of::<String>();
 
 pub struct Importer<'a> {
     merged: &'a mut Merged,
@@ -32,6 +37,8 @@ pub struct Importer<'a> {
     details: FxHashMap<(Option<NonZeroU64>, ThreadState), Option<u32>>,
     process_twins: FxHashMap<(Process, u64), u32>,
     thread_twins: FxHashMap<Thread, u32>,
+    tree_frames: Allowance,
+    text: Allowance,
 }
 
 impl<'a> Importer<'a> {
@@ -54,16 +61,19 @@ impl<'a> Importer<'a> {
             details,
             process_twins,
             thread_twins,
+            tree_frames: TREE_FRAMES.for_input(trace.whole_bytes),
+            text: TRACE_TEXT.for_input(trace.whole_bytes),
         }
     }
 
-    pub fn import(mut self, clock: Clock) {
-        self.import_samples(clock);
+    pub fn import(mut self, clock: Clock) -> Result<()> {
+        self.import_samples(clock)?;
         self.import_markers();
         self.import_calls();
+        self.text.check()
     }
 
-    fn import_samples(&mut self, clock: Clock) {
+    fn import_samples(&mut self, clock: Clock) -> Result<()> {
         let trace = self.trace;
         let roots = Roots::of(trace);
         let mut grafter = Grafter::new(trace.nodes.len());
@@ -89,6 +99,7 @@ impl<'a> Importer<'a> {
                     (node.parent, node.frame)
                 };
                 stack = grafter.graft(stack, part.leaf, source, |parent, frame| {
+                    self.tree_frames.add(1);
                     let frame = self.frame(frame);
                     self.merged.stacks.child(parent, frame)
                 });
@@ -101,7 +112,10 @@ impl<'a> Importer<'a> {
             }
             let (time_ns, weight_ns) = (sample.time_ns, sample.weight_ns);
             self.merged.samples.push(Sample { time_ns, weight_ns, thread, stack, details });
+            self.tree_frames.check()?;
+            self.text.check()?;
         }
+        Ok(())
     }
 
     fn import_markers(&mut self) {
@@ -109,7 +123,7 @@ impl<'a> Importer<'a> {
             let Some(thread) = self.thread(*thread) else { continue };
             self.merged.markers.push(Marker {
                 thread,
-                name: printable(&marker.name),
+                name: printable(&marker.name).into(),
                 start_ns: marker.start_ns,
                 end_ns: marker.end_ns,
                 is_span: marker.is_span,
@@ -139,6 +153,7 @@ impl<'a> Importer<'a> {
     fn details(&mut self, sample: &read::Sample) -> Option<u32> {
         *self.details.entry((sample.labels, sample.state)).or_insert_with(|| {
             let details = Details::of(self.trace, sample);
+            self.text.add(details.labels.iter().map(|(k, v)| k.len() + v.len() + PAIR_BYTES).sum());
             self.filter.keeps_details(&details).then(|| self.merged.details.intern(details))
         })
     }
@@ -177,6 +192,8 @@ impl<'a> Importer<'a> {
         }
         let frame = self.trace.frames[index as usize];
         let raw = match (frame, frame.symbol_key()) {
+            // The trace is about to be refused.
+            _ if self.text.is_exceeded() => RawFrame::Named(String::new()),
             (read::Frame::Native { address, .. }, Some(key @ (module, probe))) => {
                 let binary = self.merged.binaries.position(&self.trace.modules[&module]);
                 self.merged.binaries.want(binary, probe, self.trace.symbols.get(&key));
@@ -210,6 +227,15 @@ impl<'a> Importer<'a> {
             }
             _ => RawFrame::Named("[unreadable]".into()),
         };
+        self.text.add(match &raw {
+            RawFrame::Code { binary, probe, .. } => {
+                let binary = &self.merged.binaries.list[*binary];
+                let functions = binary.symbols[probe].as_ref().map_or(0, Vec::len).max(1);
+                printable(&binary.module.path).len().saturating_mul(functions)
+            }
+            RawFrame::Named(name) => name.len(),
+            RawFrame::Java { method, file, .. } => method.len() + file.len(),
+        });
         *self.frames[index as usize].insert(self.merged.frames.intern(raw))
     }
 }

@@ -65,6 +65,7 @@ pub struct Merged {
     pub start_unix_ns: u64,
     pub title: String,
     pub health: Health,
+    pub input_bytes: u64,
 }
 
 /// With no `clock` given, the first trace decides.
@@ -92,7 +93,10 @@ pub fn merge(paths: &[PathBuf], mut clock: Option<Clock>, filter: &Filter) -> Re
             merged.title = command.map_or(name.clone(), |process| printable(&process.command));
         }
         let (session, first_new) = (sessions.add(&trace), merged.samples.len());
-        Importer::new(&mut merged, &trace, session, filter).import(clock);
+        Importer::new(&mut merged, &trace, session, filter)
+            .import(clock)
+            .with_context(|| format!("cannot use {name}"))?;
+        merged.input_bytes += trace.whole_bytes;
         if merged.warnings.is_empty() && sessions.repeats(session, &merged.samples, first_new) {
             merged.warnings.push(format!(
                 "{name} has samples that an earlier file has too; they count once for each file"

@@ -17,6 +17,7 @@ pub mod tree;
 pub mod unshrink;
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::Result;
 use stackbeat_format::Clock;
@@ -92,6 +93,8 @@ pub struct Profile {
     pub is_filtered: bool,
     /// Of the whole traces, whatever the filter.
     pub health: Health,
+    /// The size of the traces.
+    pub input_bytes: u64,
     /// Everything that a reader of the profile has to be told.
     pub warnings: Vec<String>,
 }
@@ -155,7 +158,7 @@ pub struct Sample {
 #[derive(Clone)]
 pub struct Marker {
     pub thread: u32,
-    pub name: String,
+    pub name: Rc<str>,
     pub start_ns: u64,
     pub end_ns: u64,
     pub is_span: bool,

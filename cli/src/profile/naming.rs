@@ -1,6 +1,6 @@
 //! Replaces each frame by its source locations: one, and one more for each inlined call.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 use stackbeat_format::Clock;
 
@@ -12,6 +12,7 @@ use super::timed::Names;
 use super::tree::{Grafter, Interner, ROOT, Tree, TreeBuilder};
 use super::unshrink::Unshrink;
 use super::{Function, Location, Profile, Sample, Thread, UNSAMPLED};
+use crate::input::allowance::TREE_FRAMES;
 use crate::symbols::Binaries;
 use crate::text::{percent, printable};
 
@@ -65,6 +66,7 @@ pub fn name(
     let mut stacks = TreeBuilder::default();
     let mut bases = FxHashMap::default();
     let mut grafter = Grafter::new(raw_stacks.size());
+    let mut allowance = TREE_FRAMES.for_input(merged.input_bytes);
     for sample in &mut samples {
         let base = *bases.entry((sample.thread, sample.details)).or_insert_with(|| {
             let thread = &threads[sample.thread as usize];
@@ -76,8 +78,16 @@ pub fn name(
                 .fold(ROOT, |node, name| stacks.child(node, tables.bare(name)))
         });
         sample.stack = grafter.graft_from(&raw_stacks, base, sample.stack, |parent, frame| {
-            expansions[frame as usize].iter().fold(parent, |node, &item| stacks.child(node, item))
+            // With its inlined calls, one stack can be far past the limit.
+            if allowance.is_exceeded() {
+                return parent;
+            }
+            let (locations, size) = (&expansions[frame as usize], stacks.size());
+            let stack = locations.iter().fold(parent, |node, &item| stacks.child(node, item));
+            allowance.add((stacks.size() - size).max(1));
+            stack
         });
+        allowance.check().context("cannot build the profile; use a filter")?;
     }
     // Unsampled time belongs to no thread, moment or function, so no filter can choose it.
     let has_unsampled = !merged.is_wall && !filter.is_active() && health.unsampled_ns() > 0;
@@ -102,6 +112,7 @@ pub fn name(
         is_filtered: filter.is_active(),
         warnings,
         health,
+        input_bytes: merged.input_bytes,
     })
 }
 

@@ -1,6 +1,7 @@
 //! Divides a profile by thread or label.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -44,9 +45,9 @@ impl Grouping<'_> {
 #[derive(Default)]
 pub struct Part {
     /// The title of its thread, if threads are kept apart and it has one.
-    pub thread: Option<String>,
+    pub thread: Option<Rc<str>>,
     /// Its value for each key that the profile was divided by.
-    pub labels: Vec<String>,
+    pub labels: Rc<[String]>,
     pub totals: Vec<Total>,
     pub timed: Vec<Edge>,
 }
@@ -86,12 +87,12 @@ impl Profile {
         let threads =
             self.threads.iter().enumerate().map(|(index, thread)| match division.threads {
                 Threads::Together => None,
-                Threads::ByName => Some(titles.intern((thread.name.clone(), 0))),
-                Threads::Apart => Some(titles.intern((self.thread_title(thread), index))),
+                Threads::ByName => Some(titles.intern((Rc::<str>::from(&*thread.name), 0))),
+                Threads::Apart => Some(titles.intern((self.thread_title(thread).into(), index))),
             });
         let title_of: Vec<Option<u32>> = threads.collect();
         let labels = self.details.iter().map(|details| {
-            let labels = Vec::from_iter(division.labels.iter().map(|key| details.label(key)));
+            let labels = Rc::<[_]>::from_iter(division.labels.iter().map(|key| details.label(key)));
             (!labels.is_empty()).then(|| values.intern(labels))
         });
         let labels_of: Vec<Option<u32>> = labels.collect();
@@ -102,7 +103,8 @@ impl Profile {
                 let position = keys.intern(key) as usize;
                 if position == parts.len() {
                     let thread = title.map(|title| titles.values[title as usize].0.clone());
-                    let labels = labels.map_or(Vec::new(), |at| values.values[at as usize].clone());
+                    let labels =
+                        labels.map_or(Rc::default(), |at| values.values[at as usize].clone());
                     parts.push(Part { thread, labels, ..Part::default() });
                 }
                 position

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::rc::Rc;
 
 use super::{Marker, Profile, Sample, Thread, UNSAMPLED};
 
@@ -21,12 +22,13 @@ impl Track<'_> {
     }
 
     /// A span over each run of samples that have the same labels, for formats whose samples take none.
-    pub fn label_spans(&self, profile: &Profile) -> Vec<Marker> {
+    /// `names` are the profile's [`label_names`](Profile::label_names).
+    pub fn label_spans(&self, profile: &Profile, names: &[Rc<str>]) -> Vec<Marker> {
         let details = |sample: &Sample| &profile.details[sample.details as usize];
         let runs = self.samples.chunk_by(|a, b| details(a).labels == details(b).labels);
         let spans = runs.filter(|run| !details(&run[0]).labels.is_empty()).map(|run| Marker {
             thread: run[0].thread,
-            name: details(&run[0]).pairs().join(", "),
+            name: names[run[0].details as usize].clone(),
             start_ns: run[0].time_ns,
             end_ns: run[run.len() - 1].time_ns,
             is_span: true,
@@ -53,6 +55,11 @@ impl Track<'_> {
 }
 
 impl Profile {
+    /// The labels of each of the details, as one text.
+    pub fn label_names(&self) -> Vec<Rc<str>> {
+        self.details.iter().map(|details| details.pairs().join(", ").into()).collect()
+    }
+
     /// A track for each thread with samples or markers, heaviest first, and last one for unsampled time.
     pub fn tracks(&self) -> Vec<Track<'_>> {
         let track_of = |thread| Track {

@@ -76,6 +76,11 @@ impl TreeBuilder {
         id
     }
 
+    /// The number of nodes, with the root.
+    pub fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn node(&self, id: NodeId) -> Node {
         self.nodes[id as usize]
     }
@@ -124,11 +129,15 @@ impl Tree {
     }
 }
 
-/// Copies stacks from one tree to another, visiting the frames that they share only once.
+/// An entry in a hash table takes more memory than the node that it finds, and adding a few nodes
+/// again only finds them.
+const REMEMBERED_STEP: usize = 8;
+
+/// Copies stacks from one tree to another, without going through the frames that they share again.
 pub struct Grafter {
     /// By source node, its copy on the root; [`ROOT`] for none yet.
     on_root: Vec<NodeId>,
-    /// By any other base and source node.
+    /// By any other base and source node, for one node in [`REMEMBERED_STEP`].
     elsewhere: FxHashMap<(NodeId, u32), NodeId>,
     pending: Vec<(u32, u32)>,
 }
@@ -142,10 +151,10 @@ impl Grafter {
         }
     }
 
-    fn copy_of(&mut self, base: NodeId, node: u32) -> &mut NodeId {
+    fn copy_of(&self, base: NodeId, node: u32) -> NodeId {
         match base {
-            ROOT => &mut self.on_root[node as usize],
-            _ => self.elsewhere.entry((base, node)).or_insert(ROOT),
+            ROOT => self.on_root[node as usize],
+            _ => self.elsewhere.get(&(base, node)).copied().unwrap_or(ROOT),
         }
     }
 
@@ -160,7 +169,7 @@ impl Grafter {
     ) -> NodeId {
         let (mut next, mut copy) = (leaf, base);
         while let Some(node) = next {
-            if let known @ 1.. = *self.copy_of(base, node) {
+            if let known @ 1.. = self.copy_of(base, node) {
                 copy = known;
                 break;
             }
@@ -170,7 +179,11 @@ impl Grafter {
         }
         while let Some((node, item)) = self.pending.pop() {
             copy = extend(copy, item);
-            *self.copy_of(base, node) = copy;
+            if base == ROOT {
+                self.on_root[node as usize] = copy;
+            } else if self.pending.len().is_multiple_of(REMEMBERED_STEP) {
+                self.elsewhere.insert((base, node), copy);
+            }
         }
         copy
     }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::merge::{Merged, RawFrame};
 use super::sources::{self, Source};
 use super::tree::{ROOT, TreeBuilder};
+use crate::input::allowance::{Allowance, SYMBOL_TEXT};
 use crate::symbols::mapping::{Mapping, Shrunk, Synthesized};
 use crate::text::{counted, printable, printable_path};
 
@@ -36,8 +37,11 @@ impl Unshrink<'_> {
 
         undo_outlines(merged, &mapping);
         frames = sources::of_all(merged);
+        let mut allowance = SYMBOL_TEXT.for_input(merged.input_bytes + mapping.file_bytes);
         let is_hidden =
-            Vec::from_iter(frames.iter_mut().map(|frame| self.restore(frame, &mapping)));
+            frames.iter_mut().map(|frame| self.restore(frame, &mapping, &mut allowance));
+        let is_hidden: Vec<bool> = (is_hidden.collect::<Result<_>>())
+            .with_context(|| format!("cannot apply {}", printable_path(self.mapping)))?;
         rebuild_stacks(merged, |stacks, parent, frame| {
             // A stack keeps its outermost frame, so that its time is not lost.
             if is_hidden[frame as usize] && parent != ROOT {
@@ -50,7 +54,12 @@ impl Unshrink<'_> {
     }
 
     /// Returns whether the whole frame is to be hidden.
-    fn restore(self, frame: &mut Vec<Source>, mapping: &Mapping) -> bool {
+    fn restore(
+        self,
+        frame: &mut Vec<Source>,
+        mapping: &Mapping,
+        text: &mut Allowance,
+    ) -> Result<bool> {
         let (mut hidden, mut shown) = (Vec::new(), Vec::new());
         for source in frame.drain(..) {
             let originals = source.shrunk().and_then(|it| mapping.originals(it, self.synthesized));
@@ -59,6 +68,7 @@ impl Unshrink<'_> {
                 continue;
             };
             for original in originals {
+                text.spend(size_of::<Source>() + original.name.len() + original.file.len())?;
                 let hides = original.is_synthesized && self.synthesized == Synthesized::Hidden;
                 let [name, file] = [original.name, original.file].map(|t| printable(t.as_bytes()));
                 let list = if hides { &mut hidden } else { &mut shown };
@@ -67,7 +77,7 @@ impl Unshrink<'_> {
         }
         let is_hidden = shown.is_empty();
         *frame = if is_hidden { hidden } else { shown };
-        is_hidden
+        Ok(is_hidden)
     }
 }
 

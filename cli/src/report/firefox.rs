@@ -41,14 +41,15 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let (mut pids, mut tids) = (Labels::default(), Labels::default());
     let pids: Vec<String> = profile.processes.iter().map(|p| pids.next(p.pid)).collect();
     let tracks = profile.tracks();
-    let label_spans = Vec::from_iter(tracks.iter().map(|track| track.label_spans(profile)));
+    let names = profile.label_names();
+    let label_spans = Vec::from_iter(tracks.iter().map(|track| track.label_spans(profile, &names)));
     let mut marker_names = Interner::default();
     let first_marker_name = profile.functions.len() + profile.files.len() + modules.values.len();
     let markers = tracks.iter().zip(&label_spans).map(|(track, label_spans)| {
         let markers = track.markers.iter().map(|&marker| (marker, MARKER_CATEGORY));
         let markers = markers.chain(label_spans.iter().map(|span| (span, LABEL_CATEGORY)));
         Vec::from_iter(markers.map(|(marker, category)| {
-            let name = first_marker_name + marker_names.intern(marker.name.as_str()) as usize;
+            let name = first_marker_name + marker_names.intern(&*marker.name) as usize;
             MarkerRow { marker, name, category }
         }))
     });

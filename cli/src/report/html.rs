@@ -37,7 +37,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, header: &Header) -> io::Res
             entry.list("weights", track.samples.iter().map(|sample| sample.weight_ns))?;
             let markers = track.markers.iter().zip(track.marker_rows()).map(|(marker, row)| {
                 let length_ns = marker.is_span.then(|| marker.end_ns - marker.start_ns);
-                (&marker.name, marker.start_ns / 1000, length_ns, row)
+                (&*marker.name, marker.start_ns / 1000, length_ns, row)
             });
             entry.list("markers", markers)?;
             if has_labels {

@@ -6,6 +6,7 @@ mod folded;
 mod html;
 mod perfetto;
 mod pprof;
+mod size;
 mod speedscope;
 mod top;
 mod tree;
@@ -100,7 +101,7 @@ impl Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let destination = args.output.as_deref();
-    output::protect_inputs(destination, &[&args.files, args.mapping.as_slice()].concat())?;
+    output::protect_files(destination, &[&args.files, args.mapping.as_slice()].concat())?;
     if !matches!(args.format, Format::Top | Format::Tree | Format::Folded | Format::Callgrind) {
         output::protect_terminal(destination)?;
     }
@@ -116,13 +117,14 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             "no sample has the label {key}; `stackbeat info` lists the labels that a trace has"
         );
     }
+    size::check(&profile, args.format, division)?;
     let header = Header {
         title: profile.title.clone(),
         summary: profile.summary().into(),
         warnings: profile.warnings.clone(),
     };
     let paint = Paint::for_destination(destination);
-    output::write(destination, |out| match args.format {
+    output::write_report(destination, std::slice::from_ref(&profile), |out| match args.format {
         Format::Top => write_text(out, &header, &profile, division, paint, |out, part| {
             top::write(out, &profile, part, &args.profile.filter, paint)
         }),

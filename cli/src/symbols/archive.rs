@@ -6,12 +6,13 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use flate2::bufread::DeflateDecoder;
 use memmap2::Mmap;
 use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipSliceArchive};
 
-use super::elf_file::{self, MAX_UNPACKED_BYTES};
+use super::elf_file;
+use crate::input::allowance::UNPACKED_BYTES;
 
 const SEPARATOR: &[u8] = b"!/";
 const EXTENSIONS: [&str; 4] = ["apk", "aar", "aab", "zip"];
@@ -34,12 +35,21 @@ pub fn split(path: &Path) -> Option<(&Path, &[u8])> {
 pub fn libraries(path: &Path) -> Result<Vec<PathBuf>> {
     let archive = open(path)?;
     let (mut entries, mut found) = (archive.entries(), Vec::new());
+    // Entries can share their packed bytes, so a limit on each is not enough.
+    let mut allowance = UNPACKED_BYTES.for_input(path.metadata()?.len());
     while let Some(entry) = entries.next_entry().context(DAMAGED)? {
         let mut magic = Vec::new();
         let start =
             contents(&archive, &entry).and_then(|data| Ok(data.take(4).read_to_end(&mut magic)?));
         let name = entry.file_path();
         if magic == object::elf::ELFMAG || start.is_err() && name.as_ref().ends_with(b".so") {
+            let stated = entry.uncompressed_size_hint() as usize;
+            // One that is past its own limit is never unpacked, and costs the others nothing.
+            if UNPACKED_BYTES.for_input(entry.compressed_size_hint()).covers(stated)
+                && start.is_ok()
+            {
+                allowance.spend(stated)?;
+            }
             let whole = [path.as_os_str().as_bytes(), SEPARATOR, name.as_ref()].concat();
             found.push(OsStr::from_bytes(&whole).into());
         }
@@ -53,16 +63,8 @@ pub fn read(path: &Path, name: &[u8]) -> Result<Vec<u8>> {
     let mut entries = archive.entries();
     while let Some(entry) = entries.next_entry().context(DAMAGED)? {
         if entry.file_path().as_ref() == name {
-            let size = entry.uncompressed_size_hint();
-            ensure!(
-                size <= MAX_UNPACKED_BYTES,
-                "it unpacks to more than {} GiB",
-                MAX_UNPACKED_BYTES >> 30
-            );
-            let mut bytes = Vec::new();
-            contents(&archive, &entry)?.take(size + 1).read_to_end(&mut bytes).context(DAMAGED)?;
-            ensure!(bytes.len() as u64 == size, DAMAGED);
-            return Ok(bytes);
+            let (packed, stated) = (entry.compressed_size_hint(), entry.uncompressed_size_hint());
+            return elf_file::unpack(contents(&archive, &entry)?, packed, stated);
         }
     }
     bail!("the zip file has no such entry")

@@ -10,6 +10,7 @@ use stackbeat_format::SourceFrame;
 
 use super::elf_file::{self, ElfFile};
 use super::locate::Locator;
+use crate::input::allowance::Allowance;
 use crate::text::printable_path;
 
 /// For each address its functions, outermost first and still mangled; none where DWARF is silent.
@@ -17,12 +18,14 @@ pub fn look_up(
     files: &[ElfFile],
     locator: &Locator,
     addresses: &[u64],
+    text: &mut Allowance,
     problems: &mut Vec<String>,
 ) -> Vec<Vec<SourceFrame>> {
     let mut found = vec![Vec::new(); addresses.len()];
     for file in files.iter().filter(|file| file.has_dwarf()) {
-        match read(file, locator, addresses, &mut found) {
+        match read(file, locator, addresses, text, &mut found) {
             Ok(()) => break,
+            Err(_) if text.is_exceeded() => break,
             Err(cause) => problems.push(format!(
                 "lines and inlined frames may be missing: cannot read the DWARF in {}: {cause:#}",
                 printable_path(&file.path)
@@ -37,6 +40,7 @@ fn read(
     file: &ElfFile,
     locator: &Locator,
     addresses: &[u64],
+    text: &mut Allowance,
     found: &mut [Vec<SourceFrame>],
 ) -> Result<()> {
     let supplement = locator.supplement(file)?;
@@ -47,10 +51,11 @@ fn read(
     let context = Context::from_dwarf(dwarf)?;
     let mut outcome = Ok(());
     for (&address, frames) in addresses.iter().zip(found) {
-        match frames_at(&context, address) {
+        match frames_at(&context, address, text) {
             Ok(read) => *frames = read,
             Err(error) => outcome = Err(error),
         }
+        text.check()?;
     }
     outcome
 }
@@ -71,6 +76,7 @@ fn sections(file: &ElfFile) -> Result<DwarfSections<Cow<'_, [u8]>>> {
 fn frames_at(
     context: &Context<EndianSlice<RunTimeEndian>>,
     address: u64,
+    text: &mut Allowance,
 ) -> Result<Vec<SourceFrame>> {
     let mut frames = Vec::new();
     let mut innermost_first = context.find_frames(address).skip_all_loads()?;
@@ -81,6 +87,7 @@ fn frames_at(
             frame.file = location.file.unwrap_or_default().into();
             frame.line = location.line.unwrap_or(0);
         }
+        text.spend(size_of_val(&frame) + frame.function.len() + frame.file.len())?;
         frames.push(frame);
     }
     frames.reverse();

@@ -2,16 +2,19 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use flate2::bufread::ZlibDecoder;
 use memmap2::Mmap;
-use object::{Object, ObjectSection};
+use object::{CompressionFormat, Object, ObjectSection};
 
 use super::archive;
+use crate::input::allowance::UNPACKED_BYTES;
 
 /// The most that one compressed section or library may unpack to.
-pub const MAX_UNPACKED_BYTES: u64 = 4 << 30;
+const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 
 pub struct ElfFile {
     pub path: PathBuf,
@@ -62,11 +65,30 @@ pub fn map(path: &Path) -> Result<Mmap> {
 pub fn section<'a>(object: &object::File<'a>, name: &str) -> Result<Cow<'a, [u8]>> {
     let Some(section) = object.section_by_name(name) else { return Ok(Cow::Borrowed(&[])) };
     let packed = section.compressed_data()?;
+    let (size, data) = (packed.uncompressed_size, packed.data);
+    let unpacked = match packed.format {
+        CompressionFormat::None => return Ok(Cow::Borrowed(data)),
+        CompressionFormat::Zlib => unpack(ZlibDecoder::new(data), data.len() as u64, size),
+        _ => check_size(data.len() as u64, size).and_then(|()| Ok(packed.decompress()?.into())),
+    };
+    unpacked.map(Cow::Owned).with_context(|| format!("cannot unpack {name}"))
+}
+
+fn check_size(packed_bytes: u64, stated_bytes: u64) -> Result<()> {
     ensure!(
-        packed.format == object::CompressionFormat::None
-            || packed.uncompressed_size <= MAX_UNPACKED_BYTES,
-        "{name} unpacks to more than {} GiB",
+        stated_bytes <= MAX_UNPACKED_BYTES,
+        "it unpacks to more than {} GiB",
         MAX_UNPACKED_BYTES >> 30
     );
-    Ok(packed.decompress()?)
+    UNPACKED_BYTES.for_input(packed_bytes).require(stated_bytes as usize)
+}
+
+/// All that `decoder` gives. Memory grows with that, and not with the size that a header states.
+pub fn unpack(decoder: impl Read, packed_bytes: u64, stated_bytes: u64) -> Result<Vec<u8>> {
+    check_size(packed_bytes, stated_bytes)?;
+    let mut bytes = Vec::new();
+    decoder.take(stated_bytes + 1).read_to_end(&mut bytes).context("it is damaged")?;
+    ensure!(bytes.len() as u64 == stated_bytes, "it is damaged: its size is not the stated one");
+    bytes.shrink_to_fit();
+    Ok(bytes)
 }

@@ -18,8 +18,10 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use stackbeat_format::{Module, SourceFrame};
 
+use self::elf_file::ElfFile;
 use self::locate::Locator;
 use self::table::SymbolTable;
+use crate::input::allowance::SYMBOL_TEXT;
 use crate::output;
 use crate::text::{file_name, printable};
 
@@ -107,15 +109,40 @@ impl Binary {
             // A symbolized trace has had its answer, even where that was "no name".
             return if self.symbols.values().all(Option::is_some) { Vec::new() } else { problems };
         }
-        let table = SymbolTable::read(&files, &mut problems);
         let unnamed = self.symbols.iter().filter(|(_, frames)| !is_named(frames));
         let addresses: Vec<u64> = unnamed.map(|(&address, _)| address).collect();
-        let from_dwarf = dwarf::look_up(&files, locator, &addresses, &mut problems);
-        let readable = if self.holds_java() { demangle::java } else { demangle::readable };
-        for (address, frames) in addresses.into_iter().zip(from_dwarf) {
-            self.symbols.insert(address, Some(combine(frames, table.name_at(address), readable)));
+        match self.look_up(&addresses, &files, locator, &mut problems) {
+            Ok(found) => {
+                self.symbols.extend(addresses.into_iter().zip(found.into_iter().map(Some)))
+            }
+            Err(cause) => problems.push(format!("no symbols ({cause:#})")),
         }
         problems
+    }
+
+    /// Fails only if the names are past their limit.
+    fn look_up(
+        &self,
+        addresses: &[u64],
+        files: &[ElfFile],
+        locator: &Locator,
+        problems: &mut Vec<String>,
+    ) -> Result<Vec<Vec<SourceFrame>>> {
+        let file_bytes: usize = files.iter().map(|file| file.bytes().len()).sum();
+        let allowance = || SYMBOL_TEXT.for_input(file_bytes as u64);
+        let table = SymbolTable::read(files, &mut allowance(), problems)?;
+        let mut mangled = allowance();
+        let from_dwarf = dwarf::look_up(files, locator, addresses, &mut mangled, problems);
+        mangled.check()?;
+        let readable = if self.holds_java() { demangle::java } else { demangle::readable };
+        let mut demangled = allowance();
+        let named = addresses.iter().zip(from_dwarf).map(|(&address, frames)| {
+            let frames = combine(frames, table.name_at(address), readable);
+            // A profile gives each frame a copy of the module's path.
+            let text = frames.iter().map(|frame| frame.function.len() + self.module.path.len());
+            demangled.spend(text.sum()).map(|()| frames)
+        });
+        named.collect()
     }
 }
 

@@ -12,8 +12,8 @@ use super::table::SymbolTable;
 /// A stub's addresses, and the address of its slot.
 type Jump = (Range<u64>, u64);
 
-/// The addresses and name of each stub.
-pub fn stubs(file: &ElfFile, table: &SymbolTable) -> Vec<(Range<u64>, Vec<u8>)> {
+/// The addresses of each stub, and the name of its target.
+pub fn stubs<'a>(file: &'a ElfFile, table: &'a SymbolTable) -> Vec<(Range<u64>, &'a [u8])> {
     let object = file.object();
     let jumps = match object.architecture() {
         Architecture::X86_64 => x86_64_jumps,
@@ -35,7 +35,7 @@ pub fn stubs(file: &ElfFile, table: &SymbolTable) -> Vec<(Range<u64>, Vec<u8>)> 
         .filter_map(|name| object.section_by_name(name))
         .filter(|section| section.address().checked_add(section.size()).is_some())
         .flat_map(|section| jumps(section.address(), section.data().unwrap_or_default()))
-        .filter_map(|(range, slot)| Some((range, [target(slot)?, b"@plt"].concat())))
+        .filter_map(|(range, slot)| Some((range, target(slot)?)))
         .collect()
 }
 

@@ -8,6 +8,7 @@ use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::elf_file::{self, ElfFile};
 use super::plt;
+use crate::input::allowance::{Allowance, UNPACKED_BYTES};
 use crate::text::printable_path;
 
 /// The most that `.gnu_debugdata` may unpack to, and the most memory that unpacking may take.
@@ -29,12 +30,19 @@ pub struct SymbolTable {
 }
 
 impl SymbolTable {
-    pub fn read(files: &[ElfFile], problems: &mut Vec<String>) -> Self {
+    /// Symbols can share their text, so there is an allowance for it.
+    pub fn read(
+        files: &[ElfFile],
+        text: &mut Allowance,
+        problems: &mut Vec<String>,
+    ) -> Result<Self> {
         let mut table = Self::default();
         for file in files {
-            table.add_symbols(file);
+            table.add_symbols(file, text)?;
             match embedded_symbols(file) {
-                Ok(embedded) => embedded.iter().for_each(|file| table.add_symbols(file)),
+                Ok(embedded) => {
+                    embedded.iter().try_for_each(|file| table.add_symbols(file, text))?
+                }
                 Err(cause) => problems.push(format!(
                     "cannot read .gnu_debugdata in {}: {cause:#}",
                     printable_path(&file.path)
@@ -42,15 +50,17 @@ impl SymbolTable {
             }
         }
         table.sort();
-        let stubs: Vec<_> = files.iter().flat_map(|file| plt::stubs(file, &table)).collect();
-        table.functions.extend(stubs.into_iter().map(|(range, name)| Function {
-            start: range.start,
-            end: range.end,
-            is_local: true,
-            name,
-        }));
+        let mut stubs = Vec::new();
+        for file in files {
+            for (range, name) in plt::stubs(file, &table) {
+                text.spend(name.len())?;
+                let name = [name, b"@plt"].concat();
+                stubs.push(Function { start: range.start, end: range.end, is_local: true, name });
+            }
+        }
+        table.functions.extend(stubs);
         table.sort();
-        table
+        Ok(table)
     }
 
     /// The innermost function whose range holds `address`.
@@ -64,7 +74,7 @@ impl SymbolTable {
             .map(|function| function.name.as_slice())
     }
 
-    fn add_symbols(&mut self, file: &ElfFile) {
+    fn add_symbols(&mut self, file: &ElfFile, text: &mut Allowance) -> Result<()> {
         let object = file.object();
         // On 32-bit Arm the lowest bit marks Thumb code.
         let mask = if object.architecture() == object::Architecture::Arm { !1 } else { !0 };
@@ -73,6 +83,7 @@ impl SymbolTable {
             let is_code = symbol.kind() == SymbolKind::Text
                 || symbol.kind() == SymbolKind::Unknown && symbol.size() > 0;
             let versioned = symbol.name_bytes().unwrap_or_default();
+            text.spend(versioned.len())?;
             let name = versioned.split(|&byte| byte == b'@').next().unwrap_or_default();
             if is_code && symbol.section_index().is_some() && !name.is_empty() {
                 let start = symbol.address() & mask;
@@ -81,6 +92,7 @@ impl SymbolTable {
                 self.functions.push(Function { start, end, is_local, name: name.to_vec() });
             }
         }
+        Ok(())
     }
 
     /// Of a function's aliases, keeps the one that callers most likely wrote.
@@ -106,9 +118,11 @@ fn embedded_symbols(file: &ElfFile) -> Result<Option<ElfFile>> {
         return Ok(None);
     }
     let mut bytes = Vec::new();
+    let allowance = UNPACKED_BYTES.for_input(packed.len() as u64);
     lzma_rust2::XzReader::new_mem_limit(&*packed, true, MAX_EMBEDDED_BYTES >> 10)
-        .take(u64::from(MAX_EMBEDDED_BYTES) + 1)
+        .take(allowance.most.min(MAX_EMBEDDED_BYTES.into()) + 1)
         .read_to_end(&mut bytes)?;
+    allowance.require(bytes.len())?;
     ensure!(
         bytes.len() <= MAX_EMBEDDED_BYTES as usize,
         "it unpacks to more than {} MiB",

@@ -8,7 +8,7 @@ const READ_AHEAD_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Scan {
-    pub whole_chunks: u64,
+    pub whole_bytes: u64,
     pub skipped_bytes: u64,
 }
 
@@ -28,7 +28,7 @@ pub fn scan(input: impl Read, mut visit: impl FnMut(&[u8])) -> io::Result<Scan> 
         let chunk = window.peek(CHUNK_HEADER_BYTES + length)?;
         let payload = &chunk[CHUNK_HEADER_BYTES..];
         if payload.len() == length && crc32fast::hash(payload) == checksum {
-            scan.whole_chunks += 1;
+            scan.whole_bytes += chunk.len() as u64;
             visit(payload);
         } else {
             scan.skipped_bytes += chunk.len() as u64;

@@ -61,11 +61,11 @@ impl Trace {
         check_header(&mut input)?;
         let mut loader = records::Loader::default();
         let scan = chunks::scan(input, |payload| loader.load_chunk(payload))?;
-        if scan.whole_chunks == 0 {
+        if scan.whole_bytes == 0 {
             return Err(Error::NothingReadable);
         }
         let mut trace = loader.finish();
-        trace.damage.skipped_bytes = scan.skipped_bytes;
+        (trace.whole_bytes, trace.damage.skipped_bytes) = (scan.whole_bytes, scan.skipped_bytes);
         Ok(trace)
     }
 }

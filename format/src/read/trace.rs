@@ -53,6 +53,8 @@ pub struct Trace {
     pub notes: Vec<Note>,
     /// The latest time in the trace.
     pub end_ns: u64,
+    /// How many bytes its whole chunks take.
+    pub whole_bytes: u64,
     /// What could not be read.
     pub damage: Damage,
     pub(super) stacks: Vec<Stack>,

@@ -32,7 +32,9 @@ pub mod internal {
     pub use super::labels::count_dropped_labels;
     pub use super::markers::mark_since;
     pub use super::{Budget, Callbacks, watchdog_tid};
-    pub use crate::runtime::buffers::disk::is_being_recorded;
+    pub use crate::runtime::buffers::replacing::{
+        PRIVATE_MODE, check_replaceable, check_unused, names_descriptor,
+    };
     pub use crate::runtime::buffers::{Buffer, RingBuffer, RotatingFiles};
     pub use crate::runtime::shared::SharedProfiler;
 }

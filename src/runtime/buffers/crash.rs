@@ -4,12 +4,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use stackbeat_format::ring::{Header, WORDS_OFFSET};
 
-use super::disk::complain;
+use super::disk::{complain, write_unharmed_at};
 use crate::runtime::PerProcess;
 use crate::sys::clock::now_ns;
 
@@ -40,7 +39,7 @@ impl FinishedRing {
         if Header::read(&file)?.tail != self.tail {
             return Ok(());
         }
-        file.write_all_at(&u64::from(is_unfinished).to_le_bytes(), UNFINISHED_OFFSET)
+        write_unharmed_at(&file, &u64::from(is_unfinished).to_le_bytes(), UNFINISHED_OFFSET)
     }
 }
 

@@ -4,9 +4,8 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::os::unix::fs::FileExt;
 
-use crate::sys::clock::now_ns;
 use crate::sys::signal_set::SignalSet;
 use crate::sys::{self, Errno, widths};
 
@@ -35,16 +34,17 @@ pub fn is_refused_lock(descriptor: c_int, command: c_int) -> bool {
 }
 
 /// A closed pipe or a limit on file size raises no signal in the host.
-fn unharmed(action: &mut dyn FnMut() -> Result<(), Errno>) -> Result<(), Errno> {
+fn unharmed(action: &mut dyn FnMut() -> io::Result<()>) -> io::Result<()> {
     let raised = SignalSet::of(libc::SIGPIPE).with(libc::SIGXFSZ);
     let blocked_before = raised.apply(libc::SIG_BLOCK);
     let result = loop {
         match action() {
-            Err(Errno(libc::EINTR)) => {}
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
             result => break result,
         }
     };
-    if let Err(Errno(cause @ (libc::EPIPE | libc::EFBIG))) = result {
+    let cause = result.as_ref().err().and_then(io::Error::raw_os_error);
+    if let Some(cause @ (libc::EPIPE | libc::EFBIG)) = cause {
         let ours = SignalSet::of(if cause == libc::EPIPE { libc::SIGPIPE } else { libc::SIGXFSZ });
         // SAFETY: both structures are only read. This takes the signal that the write raised.
         unsafe { libc::sigtimedwait(&ours.to_libc(), std::ptr::null_mut(), &sys::timespec(0)) };
@@ -55,17 +55,22 @@ fn unharmed(action: &mut dyn FnMut() -> Result<(), Errno>) -> Result<(), Errno> 
 
 /// Writes all of `bytes`.
 pub fn write_unharmed(descriptor: c_int, mut bytes: &[u8]) -> io::Result<()> {
-    Ok(unharmed(&mut || {
+    unharmed(&mut || {
         while !bytes.is_empty() {
             let arguments = [descriptor as usize, bytes.as_ptr() as usize, bytes.len()];
             // SAFETY: the kernel only reads the bytes.
             match unsafe { sys::call(libc::SYS_write, arguments) }? {
-                0 => return Err(Errno(libc::ENOSPC)),
+                0 => return Err(Errno(libc::ENOSPC).into()),
                 written => bytes = &bytes[written..],
             }
         }
         Ok(())
-    })?)
+    })
+}
+
+/// The same, at an offset.
+pub fn write_unharmed_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    unharmed(&mut || file.write_all_at(bytes, offset))
 }
 
 /// For a failure that no call of the host's is there to return.
@@ -94,47 +99,27 @@ pub fn complain_on_standard_error(failure: &str) {
     let _ = write_unharmed(libc::STDERR_FILENO, format!("stackbeat: {failure}\n").as_bytes());
 }
 
-/// Gives a file, open for appending, real blocks up to that size. Writing to a hole through a
-/// mapping would kill the host once the disk is full.
+/// Gives a file real blocks up to that size, so that a disk that fills later has room for it.
 pub fn reserve(file: &File, bytes: usize) -> io::Result<()> {
-    let descriptor = file.as_raw_fd();
-    let arguments = widths::reserve_arguments(descriptor as usize, bytes);
+    let arguments = widths::reserve_arguments(file.as_raw_fd() as usize, bytes);
     // SAFETY: it takes no pointer.
-    match unharmed(&mut || unsafe { sys::call(libc::SYS_fallocate, arguments) }.map(drop)) {
-        Err(Errno(libc::EOPNOTSUPP | libc::ENOSYS)) => {
+    let allocate = &mut || Ok(unsafe { sys::call(libc::SYS_fallocate, arguments) }.map(drop)?);
+    match unharmed(allocate) {
+        Err(cause) if matches!(cause.raw_os_error(), Some(libc::EOPNOTSUPP | libc::ENOSYS)) => {
             let zeros = vec![0; 64 << 10];
-            let missing = bytes.saturating_sub(file.metadata()?.len() as usize);
-            let mut lengths = (0..missing).step_by(zeros.len()).map(|done| missing - done);
-            lengths.try_for_each(|left| write_unharmed(descriptor, &zeros[..left.min(zeros.len())]))
+            (file.metadata()?.len() as usize..bytes).step_by(zeros.len()).try_for_each(|at| {
+                write_unharmed_at(file, &zeros[..zeros.len().min(bytes - at)], at as u64)
+            })
         }
-        result => Ok(result?),
+        result => result,
     }
 }
 
-/// Whether a recording, in any process, is writing to the file.
-pub fn is_being_recorded(path: &Path) -> bool {
+/// Whether any process holds a lock on the file.
+pub fn is_locked(file: &File) -> bool {
     const ASK_FOR_OPENING: usize = 36;
     let mut lock = WHOLE_FILE;
-    let regular =
-        std::fs::metadata(path).is_ok_and(|file| file.is_file()).then(|| File::open(path));
-    let Some(Ok(file)) = regular else { return false };
     let arguments = [file.as_raw_fd() as usize, ASK_FOR_OPENING, &raw mut lock as usize];
     // SAFETY: the kernel reads and writes just that structure.
     unsafe { sys::call(widths::FCNTL, arguments) }.is_ok() && lock.l_type == WHOLE_FILE.l_type
-}
-
-/// An earlier file is replaced only by a whole one.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let write = |file: File| write_unharmed(file.as_raw_fd(), bytes);
-    if std::fs::metadata(path).is_ok_and(|file| !file.is_file()) {
-        return write(File::options().write(true).open(path)?);
-    }
-    if is_being_recorded(path) {
-        return Err(busy());
-    }
-    // Through a symbolic link, not over it.
-    let path = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let draft = path.with_file_name(format!(".stackbeat-{}-{}", sys::thread_id(), now_ns()));
-    let written = write(File::create_new(&draft)?).and_then(|()| std::fs::rename(&draft, path));
-    written.inspect_err(|_| _ = std::fs::remove_file(&draft))
 }

@@ -4,13 +4,17 @@ mod circle;
 mod crash;
 pub mod disk;
 mod file;
+mod home;
 mod preamble;
+pub mod replacing;
 #[warn(missing_docs)]
 mod ring;
+mod ring_file;
 #[warn(missing_docs)]
 mod rotation;
 mod segments;
 pub mod shelf;
+mod unshared;
 
 use std::path::Path;
 

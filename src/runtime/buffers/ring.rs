@@ -8,9 +8,9 @@ use std::{fmt, io};
 use stackbeat_format::Session;
 use stackbeat_format::write::{Encoder, Entry, file_header};
 
-use super::circle::{Circle, Earlier};
+use super::circle::Circle;
 use super::crash;
-use super::disk::replace_file;
+use super::replacing::replace_trace;
 use super::segments::Segments;
 use crate::launch::fork::{self, Identity};
 use crate::runtime::collector::Sink;
@@ -33,8 +33,6 @@ struct Contents {
     keep_ns: u64,
     /// While it is attached.
     writer: Option<Segments>,
-    /// The trace in a file that had another size, until a new one begins.
-    earlier: Option<Vec<u8>>,
     was_interrupted: bool,
     /// Nothing is written after one.
     failure: Option<io::Error>,
@@ -47,7 +45,7 @@ impl fmt::Debug for Ring {
 }
 
 fn check_size(bytes: usize) -> Result<(), Error> {
-    Error::check("the bytes in a ring", bytes as u64, 64 << 10, 1 << 32)
+    Error::check("the bytes in a ring", bytes as u64, 64 << 10, stackbeat_format::ring::MAX_BYTES)
 }
 
 impl Ring {
@@ -56,29 +54,26 @@ impl Ring {
     pub fn new(bytes: usize) -> Result<Self, Error> {
         check_size(bytes)?;
         let circle = Circle::in_memory(bytes).map_err(Error::system("allocate a ring"))?;
-        Ok(Self::around(circle, None, None))
+        Ok(Self::around(circle, None))
     }
 
-    /// A ring in a mapped file of that size, which outlives a crash or a kill. It holds the last
-    /// run's trace until it is attached, so [`save`](Self::save) that first if it
+    /// A ring in a file of that size, which outlives a crash or a kill. It holds the last run's
+    /// trace until it is attached, which erases that, so [`save`](Self::save) that first if it
     /// [`was_interrupted`](Self::was_interrupted). A file of another kind, one whose header is
     /// damaged, and one that a live process holds are refused and left as they are.
     pub fn in_file(path: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
         check_size(bytes)?;
         let path = path.as_ref();
-        let (circle, earlier) = Circle::in_file(path, bytes)
+        let circle = Circle::in_file(path, bytes)
             .map_err(|source| Error::RingFile { path: path.into(), source })?;
-        Ok(Self::around(circle, Some(path.into()), earlier))
+        Ok(Self::around(circle, Some(path.into())))
     }
 
-    fn around(circle: Circle, path: Option<PathBuf>, earlier: Option<Earlier>) -> Self {
+    fn around(circle: Circle, path: Option<PathBuf>) -> Self {
         let header = circle.header();
-        let (earlier, was_unfinished) = earlier.unzip();
-        let was_interrupted =
-            was_unfinished.unwrap_or(header.is_unfinished && header.head != header.tail);
+        let was_interrupted = header.is_unfinished && header.head != header.tail;
         let (keep_ns, writer, failure) = (u64::MAX, None, None);
-        let contents =
-            Contents { circle, path, keep_ns, writer, earlier, was_interrupted, failure };
+        let contents = Contents { circle, path, keep_ns, writer, was_interrupted, failure };
         fork::watch();
         let origin = Identity::current();
         Self { contents: Arc::new(Mutex::new(contents)), origin }
@@ -108,9 +103,6 @@ impl Ring {
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let contents = &mut *self.contents()?;
         contents.update(Contents::commit);
-        if let Some(earlier) = &contents.earlier {
-            return Ok(earlier.clone());
-        }
         let (header, mut end) = (contents.circle.header(), Encoder::default());
         let is_empty = header.head == header.tail;
         let mut bytes = match is_empty {
@@ -127,10 +119,11 @@ impl Ring {
         Ok(bytes)
     }
 
-    /// Writes [`to_bytes`](Self::to_bytes) to a file. An earlier file is replaced only by a whole one.
+    /// Writes [`to_bytes`](Self::to_bytes) to a file. An earlier trace is replaced only by a whole
+    /// one, and a file of another kind is refused.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let (path, bytes) = (path.as_ref(), self.to_bytes()?);
-        replace_file(path, &bytes).map_err(|source| Error::Output { path: path.into(), source })
+        replace_trace(path, &bytes).map_err(|source| Error::Output { path: path.into(), source })
     }
 }
 
@@ -151,7 +144,6 @@ impl Contents {
     fn update(&mut self, step: impl FnOnce(&mut Segments, &mut Circle, u64) -> io::Result<()>) {
         if let (Some(writer), None) = (&mut self.writer, &self.failure) {
             self.failure = step(writer, &mut self.circle, self.keep_ns).err();
-            self.earlier.take_if(|_| writer.has_begun());
         }
     }
 
@@ -203,7 +195,8 @@ impl RingBuffer {
 
     pub(super) fn close(self, time_ns: u64) -> Result<(), Error> {
         let contents = &mut *lock(&self.ring.contents);
-        let path = contents.path.clone();
+        let put_back = contents.circle.put_back();
+        let path = contents.circle.path().map(Path::to_owned);
         contents.update(|writer, circle, keep_ns| {
             writer.expire(circle, keep_ns)?;
             crash::finish_ring(path.as_deref(), |is_crash| {
@@ -211,7 +204,11 @@ impl RingBuffer {
             })
         });
         contents.writer = None;
-        contents.failure.take().map_or(Ok(()), |source| Err(contents.error(source)))
+        contents
+            .failure
+            .take()
+            .or(put_back.err())
+            .map_or(Ok(()), |source| Err(contents.error(source)))
     }
 }
 

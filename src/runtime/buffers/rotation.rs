@@ -188,13 +188,15 @@ impl RotatingFiles {
     }
 
     fn finish_file(&mut self, time_ns: u64) {
-        let Some((draft, file)) = self.draft.take() else { return };
-        let closed = file.close(time_ns);
+        let Some((draft, mut file)) = self.draft.take() else { return };
+        let closed = file.finish(time_ns);
+        // Another file may have taken the draft's name, and must not become one of ours.
+        let location = file.location().ok_or(std::io::ErrorKind::NotFound);
         // A file that ended early is still worth having, if it got anywhere.
         if closed.is_err() && !self.has_flushed {
-            let _ = std::fs::remove_file(&draft);
+            let _ = location.map(std::fs::remove_file);
         }
-        let finished = self.shelf.finish(&draft);
+        let finished = location.map_err(Into::into).and_then(|path| self.shelf.finish(path));
         self.pruned_ns = time_ns;
         self.shelf.prune(self.file_bytes, finished.as_deref().ok());
         let refuse = |source| Error::Output { path: draft, source };

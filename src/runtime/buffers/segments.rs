@@ -86,6 +86,9 @@ impl Segments {
 
     /// Moves what has been encoded into the circle.
     pub fn commit(&mut self, circle: &mut Circle, is_unfinished: bool) -> io::Result<()> {
+        if !self.has_begun() {
+            circle.erase()?;
+        }
         let header = circle.header();
         let open_start = *self.open_start.get_or_insert(header.tail);
         let (bytes, entries) =

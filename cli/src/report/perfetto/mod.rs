@@ -40,14 +40,16 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     }
 
     let mut tasks = Tasks::default();
+    let label_names = profile.label_names();
     let mut last_uuid = REMARKS_TRACK;
     let mut is_interned = vec![false; profile.stacks.size()];
     for track in profile.tracks() {
         let (task, descriptors) = tasks.introduce(profile, &track);
         descriptors.into_iter().try_for_each(|descriptor| send(0, describe(descriptor)))?;
-        for packet in markers::packets(profile, &track, task.tid.into(), &mut last_uuid) {
-            send(if packet.track_event.is_some() { NEEDS_STATE } else { 0 }, packet)?;
-        }
+        let label_spans = track.label_spans(profile, &label_names);
+        markers::send_all(&track, &label_spans, task.tid.into(), &mut last_uuid, |packet| {
+            send(if packet.track_event.is_some() { NEEDS_STATE } else { 0 }, packet)
+        })?;
         for sample in &track.samples {
             let is_new = !std::mem::replace(&mut is_interned[sample.stack as usize], true);
             let interned_data = is_new.then(|| {

@@ -4,8 +4,7 @@ mod messages;
 
 use std::io::{self, BufWriter, Write};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use flate2::{Compression, GzBuilder};
 use prost::Message;
 use stackbeat_format::Clock;
 
@@ -19,7 +18,9 @@ use crate::text::file_name;
 const OWN_KEYS: [&str; 6] = ["thread", "tid", "process", "pid", "state", "system_call"];
 
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
+    // The comment tells a later `-o` that the file is ours to replace.
+    let packer = GzBuilder::new().comment(super::CREATOR).write(out, Compression::fast());
+    let mut out = BufWriter::new(packer);
     let mut strings = Strings::new();
     let labels: Vec<_> = profile.threads.iter().map(|t| labels(profile, t, &mut strings)).collect();
     let detail_labels: Vec<_> =

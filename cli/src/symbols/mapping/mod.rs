@@ -6,6 +6,9 @@
 mod files;
 mod read;
 
+use std::iter::once;
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use self::files::SourceFiles;
@@ -19,6 +22,7 @@ pub struct Mapping {
     /// The wanted classes, by their new names.
     classes: FxHashMap<String, Class>,
     files: SourceFiles,
+    pub file_bytes: u64,
 }
 
 struct Class {
@@ -29,7 +33,7 @@ struct Class {
 
 /// One line of the file: some lines of a method of the source.
 struct Method {
-    class: String,
+    class: Rc<str>,
     name: String,
     parameters: String,
     /// The first and last line in the shrunk code.
@@ -88,19 +92,23 @@ impl Mapping {
 
     /// What a frame stands for, outermost first, and never nothing. So a hidden method remains
     /// where the frame has no other.
-    pub fn originals(&self, frame: Shrunk, synthesized: Synthesized) -> Option<Vec<Original>> {
+    pub fn originals(
+        &self,
+        frame: Shrunk,
+        synthesized: Synthesized,
+    ) -> Option<Box<dyn Iterator<Item = Original> + '_>> {
         let host = &self.classes.get(frame.class)?.original;
-        let candidates = self.candidates(frame);
-        Some(match &candidates {
-            Candidates::Unlisted => vec![self.original(host, frame.method, frame.line, host)],
+        let line = frame.line;
+        Some(match self.candidates(frame) {
+            Candidates::Unlisted => Box::new(once(self.original(host, frame.method, line, host))),
             Candidates::One(chain) => {
-                let restore = |method: &Method| Original {
+                let restore = move |method: &Method| Original {
                     is_synthesized: method.is_synthesized,
-                    ..self.original(&method.class, &method.name, method.line_for(frame.line), host)
+                    ..self.original(&method.class, &method.name, method.line_for(line), host)
                 };
-                shown(chain.iter().rev(), synthesized).into_iter().map(restore).collect()
+                Box::new(shown(chain.iter().rev(), synthesized).into_iter().map(restore))
             }
-            Candidates::Unknown(chains) => vec![self.any_of(chains, synthesized, host)],
+            Candidates::Unknown(chains) => Box::new(once(self.any_of(&chains, synthesized, host))),
         })
     }
 

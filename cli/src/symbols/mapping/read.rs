@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use proguard::ProguardRecord;
@@ -29,7 +30,7 @@ struct Reader<'a> {
     mapping: Mapping,
     wanted: &'a FxHashSet<&'a str>,
     /// The original and the new name of the class that lines are about.
-    class: Option<(String, String)>,
+    class: Option<(Rc<str>, String)>,
     /// The new name of the method on the last line, if it was kept.
     method: Option<String>,
 }
@@ -49,6 +50,7 @@ impl Reader<'_> {
                 number += 1;
                 self.add_line(line).with_context(|| format!("line {number}"))?;
             }
+            self.mapping.file_bytes += text.len() as u64;
             text.clear();
         }
         let classes = self.mapping.classes.values_mut();
@@ -90,7 +92,7 @@ impl Reader<'_> {
             ) => {
                 let Some(class) = self.mapping.classes.get_mut(new_name) else { return Ok(()) };
                 class.methods.entry(obfuscated.into()).or_default().push(Method {
-                    class: original_class.unwrap_or(own_class).into(),
+                    class: original_class.map_or_else(|| own_class.clone(), Into::into),
                     name: original.into(),
                     parameters: arguments.into(),
                     lines: line_mapping.and_then(|lines| Some([lines.startline?, lines.endline?])),
@@ -136,7 +138,7 @@ impl Reader<'_> {
 
 /// R8 marks a method at only one of its ranges of lines.
 fn spread_marks(methods: &mut [Method]) {
-    let signature = |m: &Method| [m.class.clone(), m.name.clone(), m.parameters.clone()];
+    let signature = |m: &Method| (m.class.clone(), m.name.clone(), m.parameters.clone());
     let mut is_outline_by_signature = FxHashMap::<_, bool>::default();
     for method in methods.iter().filter(|method| method.is_synthesized) {
         *is_outline_by_signature.entry(signature(method)).or_default() |= method.is_outline;

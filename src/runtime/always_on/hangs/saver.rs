@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use crate::runtime::always_on::hang_capture::{Hang, HangCapture, OnCapture};
 use crate::runtime::always_on::{Callbacks, work};
 use crate::runtime::buffers::disk::{complain, write_unharmed};
+use crate::runtime::buffers::replacing::private;
 use crate::runtime::buffers::shelf::Shelf;
 use crate::runtime::own_thread::OwnThread;
 use crate::runtime::session::Session;
@@ -105,7 +106,7 @@ impl Shared {
     fn write(&self, bytes: &[u8]) -> Result<PathBuf, Error> {
         let shelf = lock(&self.shelf);
         let draft = shelf.new_draft();
-        let written = std::fs::File::create_new(&draft).and_then(|file| {
+        let written = private().create_new(true).open(&draft).and_then(|file| {
             write_unharmed(file.as_raw_fd(), bytes)
                 .inspect_err(|_| _ = std::fs::remove_file(&draft))
         });

@@ -1,15 +1,19 @@
 //! Where results and messages go.
 
-use std::fs::{self, File, Permissions};
+mod earlier;
+mod file;
+
+use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use stackbeat::internal::is_being_recorded;
 
+use self::file::Kind;
+use crate::profile::Profile;
 use crate::text::printable_path;
 
 /// Prints a message on standard error. With nowhere to say that this failed, failure is ignored.
@@ -108,8 +112,8 @@ pub fn progress_if_large(activity: &'static str, bytes: u64) -> ProgressBar {
     if bytes < 8 << 20 { ProgressBar::hidden() } else { progress(activity, bytes) }
 }
 
-/// Refuses a destination that is one of the files being read, or that a recording is writing to.
-pub fn protect_inputs(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {
+/// Refuses, before the work is done, a destination that a report may not replace.
+pub fn protect_files(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<()> {
     let identity = |path: &Path| {
         fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
     };
@@ -121,9 +125,15 @@ pub fn protect_inputs(destination: Option<&Path>, inputs: &[PathBuf]) -> Result<
             "the output would replace the input {}; choose another name",
             printable_path(path)
         );
-        ensure!(!is_being_recorded(path), "a recording is writing to {}", printable_path(path));
     }
-    Ok(())
+    // Which functions there are is not known yet.
+    let check = |path| file::check(path, Kind::Report(&|_| true));
+    explain(destination, destination.map_or(Ok(()), check))
+}
+
+/// The same for a trace.
+pub fn protect_files_from_trace(destination: &Path) -> Result<()> {
+    explain(Some(destination), file::check(destination, Kind::Trace))
 }
 
 /// Refuses to put a file that is meant for another program on the screen.
@@ -132,15 +142,42 @@ pub fn protect_terminal(destination: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-/// Writes to `destination`, or to standard output. A reader that stops early is no error.
+/// Writes to `destination`, or to standard output.
 pub fn write(
     destination: Option<&Path>,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
+    write_report(destination, &[], fill)
+}
+
+/// The same for a report of these profiles.
+pub fn write_report(
+    destination: Option<&Path>,
+    profiles: &[Profile],
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let has_function = |folded: &str| {
+        let mut functions = profiles.iter().flat_map(|profile| &profile.functions);
+        functions.any(|function| folded_name(&function.name) == folded)
+    };
     let written = match destination {
         None => write_buffered(io::stdout().lock(), fill),
-        Some(path) => write_file(path, fill),
+        Some(path) => file::write(path, Kind::Report(&has_function), fill),
     };
+    explain(destination, written)
+}
+
+pub fn write_trace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    explain(Some(path), file::write(path, Kind::Trace, fill))
+}
+
+/// A name as folded stacks have it. The format has no way to quote its separator.
+pub fn folded_name(name: &str) -> String {
+    name.replace(';', ":")
+}
+
+/// A reader that stops early is no error.
+fn explain(destination: Option<&Path>, written: io::Result<()>) -> Result<()> {
     match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other.with_context(|| {
@@ -156,29 +193,4 @@ fn write_buffered(
     let mut buffered = BufWriter::with_capacity(64 << 10, sink);
     fill(&mut buffered)?;
     buffered.flush()
-}
-
-/// An existing file is replaced only by a whole new one.
-fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let existing = fs::metadata(path).ok();
-    // Names such as /dev/stdout stand for an open descriptor, even when a file is behind it.
-    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
-        .iter()
-        .any(|prefix| path.starts_with(prefix));
-    if is_descriptor || existing.as_ref().is_some_and(|file| !file.is_file()) {
-        return write_buffered(File::options().append(true).open(path)?, fill);
-    }
-    // Write through a symbolic link, not over it.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let draft = tempfile::Builder::new()
-        .prefix(".stackbeat-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(&path))
-        // The error's own text would name the draft, which the user never asked for.
-        .map_err(|error| io::Error::from(error.kind()))?;
-    if let Some(existing) = existing {
-        draft.as_file().set_permissions(existing.permissions())?;
-    }
-    write_buffered(draft.as_file(), fill)?;
-    draft.persist(&path).map(drop).map_err(|failure| failure.error)
 }

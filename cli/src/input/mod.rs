@@ -1,5 +1,7 @@
 //! Opens trace files, and ring files as the traces that they hold.
 
+pub mod allowance;
+
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;

@@ -1,0 +1,63 @@
+//! Writes the file that `-o` names. It replaces only a file of its own kind, and only by a whole one.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use stackbeat::internal::{PRIVATE_MODE, check_replaceable, check_unused, names_descriptor};
+
+use super::earlier::{Earlier, recognize};
+use super::write_buffered;
+
+#[derive(Clone, Copy)]
+pub enum Kind<'a> {
+    /// In any format, of `report` or `diff`. It tells whether a name is that of one of its functions.
+    Report(&'a dyn Fn(&str) -> bool),
+    Trace,
+}
+
+/// Refuses a file that one of this kind may not replace.
+pub fn check(path: &Path, kind: Kind) -> io::Result<()> {
+    let Kind::Report(has_function) = kind else { return check_replaceable(path) };
+    check_unused(path)?;
+    let has_contents = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0);
+    if !has_contents || names_descriptor(path) {
+        return Ok(());
+    }
+    let is_ours = match recognize(&File::open(path)?)? {
+        Earlier::Report => true,
+        Earlier::Table { last_name } => has_function(&last_name),
+        Earlier::Other => false,
+    };
+    let cause = "it exists and is not a Stackbeat report; remove it, or choose another name";
+    is_ours.then_some(()).ok_or_else(|| io::Error::new(io::ErrorKind::AlreadyExists, cause))
+}
+
+pub fn write(
+    path: &Path,
+    kind: Kind,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    // Names such as /dev/stdout stand for an open descriptor, even when a file is behind it.
+    if names_descriptor(path) || existing.as_ref().is_some_and(|file| !file.is_file()) {
+        check(path, kind)?;
+        return write_buffered(File::options().append(true).open(path)?, fill);
+    }
+    // Write through a symbolic link, not over it.
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let mode = if let Kind::Trace = kind { PRIVATE_MODE } else { 0o666 };
+    let draft = tempfile::Builder::new()
+        .prefix(".stackbeat-")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(path.parent().unwrap_or(&path))
+        // The error's own text would name the draft, which the user never asked for.
+        .map_err(|error| io::Error::from(error.kind()))?;
+    if let Some(existing) = existing {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    write_buffered(draft.as_file(), fill)?;
+    check(&path, kind)?;
+    draft.persist(&path).map(drop).map_err(|failure| failure.error)
+}
