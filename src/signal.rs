@@ -89,26 +89,23 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
         answer(sampler, thread, context);
     }
     let time_ns = now_ns();
-    let is_newborn = thread.timers.is_newborn();
+    let mut state = ThreadState::Unknown;
     let (clock, weight_ns) = match source {
         Source::BareRequest => return None,
         Source::PerfEvent => (Clock::Cpu, sampler.perf_event_fired(index)),
         Source::Timer { kind, overruns, .. } => match kind {
             TimerKind::Cpu => (Clock::Cpu, sampler.cpu_timer_fired(thread, overruns)),
-            TimerKind::Wall => (
-                Clock::Wall,
-                sampler.wall_timer_fired(thread, time_ns, context.is_woken_from_syscall()),
-            ),
+            TimerKind::Wall => {
+                let weight_ns;
+                (weight_ns, state) = sampler.wall_timer_fired(thread, time_ns, context);
+                (Clock::Wall, weight_ns)
+            }
             TimerKind::Discovery => (Clock::Cpu, sampler.discovery_period_ns()),
             TimerKind::Request => return None,
         },
     };
-    let watch = sampler.watch_of(thread);
     if let Some(loss) = why_misleading(sampler, thread, clock, context) {
         sampler.channel.count(loss);
-        if let Some(watch) = watch {
-            watch.unplaced_ns.fetch_add(watch.take_running_ns(0), Relaxed);
-        }
         return None;
     }
     let carried = thread.carried_ns.get(clock as usize)?;
@@ -119,20 +116,11 @@ fn respond(sampler: &Sampler, source: Source, context: &Context) -> Option<()> {
         return None;
     }
     carried.store(0, Relaxed);
-    let state = if clock == Clock::Wall { state_of(context) } else { ThreadState::Unknown };
-    let sample =
-        Sample { thread, clock, time_ns, weight_ns, state, purpose: Purpose::Plain, context };
-    if clock == Clock::Wall || sampler.settings().has(Settings::CPU) {
+    let is_watched = clock == Clock::Cpu && thread.timers.is_watched();
+    if clock == Clock::Wall || is_watched || sampler.settings().has(Settings::CPU) {
+        let purpose = if is_watched { Purpose::Watched } else { Purpose::Plain };
+        let sample = Sample { thread, clock, time_ns, weight_ns, state, purpose, context };
         sample::take(sampler, &sample);
-    }
-    let running_ns = match watch {
-        Some(watch) => watch.take_running_ns(if is_newborn { weight_ns } else { 0 }),
-        None if sampler.is_out_of_sight() => weight_ns,
-        None => 0,
-    };
-    if let weight_ns @ 1.. = running_ns {
-        let state = ThreadState::Running;
-        sample::take(sampler, &Sample { clock: Clock::Wall, weight_ns, state, ..sample });
     }
     rest_if_slow(sampler, thread, time_ns);
     Some(())
@@ -208,7 +196,7 @@ fn why_misleading(
     }
     // A CPU timer wakes no thread. So another signal did, and the time is its handler's.
     let is_after_handler = clock == Clock::Cpu && context.is_woken_from_syscall();
-    let has_wall_timer = thread.timers.has_wall() && sampler.watch_of(thread).is_none();
+    let has_wall_timer = thread.timers.has_wall() && !thread.timers.is_watched();
     is_after_handler.then_some(if has_wall_timer { Loss::OwnWakeups } else { Loss::BlockedSignals })
 }
 
@@ -217,6 +205,7 @@ fn rest_if_slow(sampler: &Sampler, thread: &Thread, start_ns: u64) {
     let end_ns = now_ns();
     let spent_ns = end_ns.saturating_sub(start_ns);
     sampler.channel.pace().count_signal(spent_ns);
+    thread.timers.handler_took(spent_ns);
     let is_slow = spent_ns > sampler.channel.interval_ns() / 2;
     let slow_walks = if is_slow { thread.slow_walks.load(Relaxed).saturating_add(1) } else { 0 };
     thread.slow_walks.store(slow_walks, Relaxed);

@@ -17,6 +17,8 @@ pub struct Health {
     /// Samples that stand for elapsed time in which nobody looked, and that time.
     unseen: u64,
     unseen_ns: u64,
+    /// Samples that are meant to have no stack. They include the unseen ones.
+    stackless: u64,
     pub cpu_ns: u64,
     pub wall_ns: u64,
     pub process_cpu_ns: u64,
@@ -37,6 +39,8 @@ impl Health {
             self.unseen += 1;
             self.unseen_ns = self.unseen_ns.saturating_add(sample.weight_ns);
         }
+        self.stackless +=
+            trace.samples.iter().filter(|s| row_without_stack(trace, s).is_some()).count() as u64;
         self.cpu_ns = self.cpu_ns.saturating_add(trace.weight_ns(Clock::Cpu));
         self.wall_ns = self.wall_ns.saturating_add(trace.weight_ns(Clock::Wall));
         self.process_cpu_ns = self.process_cpu_ns.saturating_add(trace.process_cpu_ns());
@@ -74,7 +78,7 @@ impl Health {
 
     /// One line for each kind of loss, damage or note.
     pub fn warnings(&self) -> Vec<String> {
-        let cut = self.samples - self.complete_stacks - self.unseen;
+        let cut = self.samples - self.complete_stacks - self.stackless;
         let truncated = (cut > 0).then(|| {
             format!(
                 "{cut} of {} ({}) did not reach the root of the stack; see [truncated]",
@@ -123,11 +127,21 @@ pub fn contributing<'a>(trace: &'a Trace, sample: &Sample) -> impl Iterator<Item
 
 /// Whether the sample only accounts for elapsed time in which the thread was not looked at.
 pub fn is_unseen(trace: &Trace, sample: &Sample) -> bool {
-    (sample.clock, sample.state) == (Clock::Wall, ThreadState::Unknown)
-        && matches!(
-            trace.stacks(sample),
-            [Stack { tracer: NATIVE_TRACER, outcome: Outcome::Empty, .. }]
-        )
+    sample.state == ThreadState::Unknown && row_without_stack(trace, sample).is_some()
+}
+
+/// What stands in place of a stack, for elapsed time that belongs to none.
+pub fn row_without_stack(trace: &Trace, sample: &Sample) -> Option<&'static str> {
+    let [Stack { tracer: NATIVE_TRACER, outcome: Outcome::Empty, .. }] = trace.stacks(sample)
+    else {
+        return None;
+    };
+    match (sample.clock, sample.state) {
+        (Clock::Wall, ThreadState::Unknown) => Some("[unseen]"),
+        (Clock::Wall, ThreadState::Stopped) => Some("[stopped]"),
+        (Clock::Wall, ThreadState::Runnable) => Some("[waiting for a CPU]"),
+        _ => None,
+    }
 }
 
 /// Tells which samples reached their root.

@@ -22,13 +22,17 @@ pub enum ThreadState {
     /// The sampler could not tell, or did not ask.
     #[default]
     Unknown,
-    /// It was on a CPU, or ready for one.
+    /// It was on a CPU. Where the sampler cannot tell the two apart, it may have been runnable.
     Running,
     /// It was waiting in the kernel.
     Blocked {
         /// The system call that it was in, as the session's architecture numbers them.
         system_call: Option<u32>,
     },
+    /// It was ready to run, and waiting for a CPU.
+    Runnable,
+    /// A signal such as SIGSTOP, or a debugger, had stopped it.
+    Stopped,
 }
 
 macro_rules! codes {

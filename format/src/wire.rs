@@ -45,6 +45,8 @@ impl ThreadState {
             Self::Unknown => 0,
             Self::Running => 1,
             Self::Blocked { system_call } => system_call.map_or(0, |n| u64::from(n) + 1) << 4 | 2,
+            Self::Runnable => 3,
+            Self::Stopped => 4,
         }
     }
 
@@ -53,6 +55,8 @@ impl ThreadState {
         match code & 15 {
             1 => Self::Running,
             2 => Self::Blocked { system_call },
+            3 => Self::Runnable,
+            4 => Self::Stopped,
             _ => Self::Unknown,
         }
     }

@@ -50,6 +50,8 @@ pub enum Purpose {
     Answer = 2,
     /// The watchdog has asked for it, and logs it only if the unit of work becomes a hang.
     Hang = 3,
+    /// It is from a CPU signal, and quiet mode gives its stack the thread's running time.
+    Watched = 4,
 }
 
 /// A [`ThreadState`] of which any bits are valid.
@@ -62,7 +64,9 @@ impl StateCode {
     pub fn of(state: ThreadState) -> Self {
         Self(match state {
             ThreadState::Running => 1,
-            ThreadState::Blocked { system_call } => system_call.map_or(2, |n| n.saturating_add(3)),
+            ThreadState::Runnable => 2,
+            ThreadState::Stopped => 3,
+            ThreadState::Blocked { system_call } => system_call.map_or(4, |n| n.saturating_add(5)),
             _ => 0,
         })
     }
@@ -71,7 +75,9 @@ impl StateCode {
         match self.0 {
             0 => ThreadState::Unknown,
             1 => ThreadState::Running,
-            code => ThreadState::Blocked { system_call: code.checked_sub(3) },
+            2 => ThreadState::Runnable,
+            3 => ThreadState::Stopped,
+            code => ThreadState::Blocked { system_call: code.checked_sub(5) },
         }
     }
 }

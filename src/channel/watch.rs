@@ -2,7 +2,7 @@
 //! the logger watches them from outside, and under `record` from another process.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::sys::clock::now_ns;
 use crate::threads::MAX_THREADS;
@@ -20,16 +20,12 @@ pub struct Watch {
     state: AtomicU32,
     /// The process's id in the trace.
     pub process: AtomicU32,
+    /// As the process's own pid namespace numbers it.
     pub tid: AtomicU32,
     /// The thread's id in the trace.
     pub thread: AtomicU64,
     began_ns: AtomicU64,
     ended_ns: AtomicU64,
-    /// Time in which the thread was seen running, for its next CPU signal to place. Negative after
-    /// a signal that stood for more.
-    pub running_ns: AtomicI64,
-    /// The part of that time whose signal came too late to place it.
-    pub unplaced_ns: AtomicU64,
 }
 
 /// Zero at first.
@@ -43,6 +39,10 @@ pub struct Watches {
 impl Watches {
     /// Returns the entry's index; `None` if the table is full.
     pub fn begin(&self, process: u32, tid: u32, thread: u64) -> Option<usize> {
+        self.begin_at(process, tid, thread, now_ns())
+    }
+
+    pub fn begin_at(&self, process: u32, tid: u32, thread: u64, began_ns: u64) -> Option<usize> {
         let is_won = |(_, watch): &(usize, &Watch)| {
             watch.state.load(Relaxed) == state::FREE && watch.change(state::FREE, state::FILLING)
         };
@@ -50,9 +50,7 @@ impl Watches {
         watch.process.store(process, Relaxed);
         watch.tid.store(tid, Relaxed);
         watch.thread.store(thread, Relaxed);
-        watch.began_ns.store(now_ns(), Relaxed);
-        watch.running_ns.store(0, Relaxed);
-        watch.unplaced_ns.store(0, Relaxed);
+        watch.began_ns.store(began_ns, Relaxed);
         self.end.fetch_max(index as u32 + 1, Relaxed);
         watch.state.store(state::LIVE, Release);
         Some(index)
@@ -85,21 +83,18 @@ impl Watch {
 
     /// Does nothing if the recorder has ended it already.
     pub fn end(&self) {
-        self.ended_ns.store(now_ns(), Relaxed);
-        self.change(state::LIVE, state::ENDED);
+        self.end_at(now_ns());
+    }
+
+    pub fn end_at(&self, ended_ns: u64) {
+        if self.state.load(Relaxed) == state::LIVE {
+            self.ended_ns.store(ended_ns, Relaxed);
+            self.change(state::LIVE, state::ENDED);
+        }
     }
 
     /// The logger has done with an entry that has ended.
     pub fn free(&self) {
         self.state.store(state::FREE, Release);
-    }
-
-    /// The weight of the wall sample that a CPU signal takes. A newborn thread may end before its
-    /// next signal, so its sample stands for no less than the signal's CPU time.
-    #[inline]
-    pub fn take_running_ns(&self, least_ns: u64) -> u64 {
-        let weight_ns = self.running_ns.load(Relaxed).max(least_ns as i64).max(0);
-        self.running_ns.fetch_sub(weight_ns, Relaxed);
-        weight_ns as u64
     }
 }

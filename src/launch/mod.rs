@@ -179,10 +179,11 @@ pub fn sampler(channel: Channel) -> Sampler {
         libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut tick);
         libc::getrlimit(libc::RLIMIT_SIGPENDING, &mut pending);
     }
+    // This allowance holds only where `/proc` does not show how many timers the user has.
     Sampler::with_limits(
         channel,
         sys::nanos(tick).max(1),
-        (pending.rlim_cur as usize / 2).min(u32::MAX as usize) as u32,
+        (pending.rlim_cur as usize / 8).min(u32::MAX as usize) as u32,
     )
 }
 

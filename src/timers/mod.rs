@@ -4,10 +4,13 @@
 //! exact to one interval, and yet no periodic work can keep in step with the samples.
 
 mod carried;
+mod lateness;
 mod perf_event;
 mod posix;
+mod quota;
 mod request;
 mod source;
+mod switches;
 mod wall;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -20,6 +23,7 @@ use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
 use crate::sys::{self, Errno};
 use crate::threads::{self, Thread, ThreadIndex};
+use lateness::Counters;
 use perf_event::PerfEvent;
 pub use posix::{Timer, thread_clock, tick_clock};
 #[cfg(feature = "std")]
@@ -27,6 +31,7 @@ pub use request::Asker;
 use request::Requests;
 use source::timer_value;
 pub use source::{Source, TimerKind, copy_tag};
+pub use switches::Switches;
 #[cfg(feature = "std")]
 pub use wall::WALL_NS_PER_THREAD;
 
@@ -57,6 +62,7 @@ pub struct ThreadTimers {
     /// Where the interval of the next wall signal begins and ends.
     wall_from_ns: AtomicU64,
     wall_until_ns: AtomicU64,
+    counters: Counters,
     random: AtomicU64,
     event: PerfEvent,
     /// The event's next signal is its first, and comes after a period of another length.
@@ -91,12 +97,12 @@ impl ThreadTimers {
 
     #[inline]
     pub fn has_wall(&self) -> bool {
-        self.wall.exists() || self.watch.load(Relaxed) != 0
+        self.wall.exists() || self.is_watched()
     }
 
     #[inline]
-    pub fn is_newborn(&self) -> bool {
-        self.newborn_ticks_left.load(Relaxed) != 0
+    pub fn is_watched(&self) -> bool {
+        self.watch.load(Relaxed) != 0
     }
 
     pub fn has_perf_event(&self) -> bool {
@@ -106,6 +112,7 @@ impl ThreadTimers {
     pub fn forget(&self) {
         self.cpu.forget();
         self.wall.forget();
+        self.counters.forget();
         self.requests.forget();
         self.watch.store(0, Relaxed);
         self.newborn_ticks_left.store(0, Relaxed);
@@ -161,7 +168,8 @@ impl Sampler {
             TimerKind::Wall => (libc::CLOCK_MONOTONIC, Some(tid)),
             TimerKind::Discovery => (libc::CLOCK_PROCESS_CPUTIME_ID, None),
         };
-        let created = if self.timers.fetch_add(1, Relaxed) < self.timer_allowance {
+        let held = self.timers.fetch_add(1, Relaxed);
+        let created = if quota::take(held).unwrap_or(held < self.timer_allowance) {
             timer.create(clock, self.settings().signal, target, timer_value(kind, index))
         } else {
             Err(Errno(libc::EAGAIN))
@@ -171,7 +179,10 @@ impl Sampler {
 
     pub(crate) fn delete_timer(&self, timer: &Timer) -> bool {
         let existed = timer.delete();
-        self.timers.fetch_sub(existed.into(), Relaxed);
+        if existed {
+            self.timers.fetch_sub(1, Relaxed);
+            quota::give_back();
+        }
         existed
     }
 

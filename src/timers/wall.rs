@@ -2,7 +2,11 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use stackbeat_format::ThreadState;
+
+use super::lateness::Moment;
 use super::{Start, ThreadTimers, TimerKind};
+use crate::arch::Context;
 use crate::channel::settings::Settings;
 use crate::channel::watch::Watch;
 use crate::sampler::Sampler;
@@ -21,9 +25,6 @@ const CONGESTION_LASTS_NS: u64 = 1_000_000_000;
 /// The handler re-arms a wall timer. This period restarts one whose signal the host took.
 const WALL_RESTART_NS: u64 = 1_000_000_000;
 
-const OUT_OF_SIGHT_NOTE: &[u8] = b"the wall clock has only the running time of a process in a pid \
-    namespace of its own; --wall timers samples its waits too, but ends them early";
-
 impl Sampler {
     pub fn start_wall_timer(&self, index: ThreadIndex) -> Result<(), Errno> {
         if self.settings().has(Settings::QUIET) {
@@ -31,6 +32,7 @@ impl Sampler {
         }
         let timers = &index.thread().timers;
         self.create_timer(&timers.wall, TimerKind::Wall, index)?;
+        timers.counters.forget();
         self.wall_timers.fetch_add(1, Relaxed);
         self.arm_wall_timer(timers, now_ns()).inspect_err(|_| self.stop_wall_timer(index))
     }
@@ -39,24 +41,12 @@ impl Sampler {
     fn start_watch(&self, index: ThreadIndex) -> Result<(), Errno> {
         let thread = index.thread();
         let (tid, id) = (thread.tid.load(Relaxed), thread.id.load(Relaxed));
-        if self.is_out_of_sight() {
-            self.note(OUT_OF_SIGHT_NOTE, None);
-        } else {
-            let watch = self.channel.watches().begin(self.process(), tid, id);
-            thread.timers.watch.store(watch.ok_or(Errno(libc::EAGAIN))? as u32 + 1, Relaxed);
-        }
+        let watch = self.channel.watches().begin(self.process(), tid, id);
+        thread.timers.watch.store(watch.ok_or(Errno(libc::EAGAIN))? as u32 + 1, Relaxed);
         if thread.timers.has_cpu() { Ok(()) } else { self.start_cpu_timer(index, Start::Newborn) }
     }
 
-    /// Whether quiet mode cannot find this process's threads, so that only CPU signals sample them.
-    #[inline]
-    pub(crate) fn is_out_of_sight(&self) -> bool {
-        let settings = self.settings();
-        settings.has(Settings::QUIET) && settings.recorder != 0 && !self.shares_pids.load(Relaxed)
-    }
-
-    #[inline]
-    pub(crate) fn watch_of(&self, thread: &Thread) -> Option<&Watch> {
+    fn watch_of(&self, thread: &Thread) -> Option<&Watch> {
         let index = thread.timers.watch.load(Relaxed).checked_sub(1)?;
         let watch = self.channel.watches().get(index as usize)?;
         // The recorder may have freed it, and another thread taken it.
@@ -86,9 +76,16 @@ impl Sampler {
         timers.wall.fire_at(from_ns.wrapping_add(timers.random_up_to(interval_ns)), WALL_RESTART_NS)
     }
 
-    /// Returns the signal's weight. A late signal stands for all the time up to it.
-    pub(crate) fn wall_timer_fired(&self, thread: &Thread, now_ns: u64, was_asleep: bool) -> u64 {
-        let timers = &thread.timers;
+    /// Returns the signal's weight and state. A late signal stands for all the time up to it.
+    pub(crate) fn wall_timer_fired(
+        &self,
+        thread: &Thread,
+        began_ns: u64,
+        context: &Context,
+    ) -> (u64, ThreadState) {
+        let (timers, was_asleep) = (&thread.timers, context.is_woken_from_syscall());
+        let moment = Moment::after(began_ns);
+        let now_ns = moment.time_ns;
         let overdue_ns = now_ns.saturating_sub(timers.wall_until_ns.load(Relaxed));
         if was_asleep && overdue_ns > CONGESTED_WAIT_NS && self.wall_timers.load(Relaxed) >= CROWD {
             self.congested_until_ns.store(now_ns.wrapping_add(CONGESTION_LASTS_NS), Relaxed);
@@ -96,6 +93,6 @@ impl Sampler {
         let until_ns = timers.wall_until_ns.load(Relaxed).max(now_ns);
         let weight_ns = until_ns.saturating_sub(timers.wall_from_ns.load(Relaxed));
         let _ = self.arm_wall_timer(timers, until_ns);
-        weight_ns
+        (weight_ns, timers.wall_state(context, moment, (weight_ns, overdue_ns)))
     }
 }

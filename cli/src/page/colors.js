@@ -3,6 +3,7 @@
 import { data, nameOf } from "./model.js";
 
 const HUES = [24, 205, 150, 268, 345, 180, 85];
+const NOT_CODE = ["[unsampled]", "[unseen]", "[stopped]", "[waiting for a CPU]"];
 const CUT_STACK_MARKS = ["[truncated]", "[faulted]", "[unreadable]"];
 
 /** The module with the most functions, which is usually the program, gets the first hue. */
@@ -22,7 +23,7 @@ export function neutralColor(dark) {
 
 /** @param {number} func @param {boolean} dark */
 export function moduleColor(func, dark) {
-  if (func < 0 || nameOf(func) === "[unsampled]") return neutralColor(dark);
+  if (func < 0 || NOT_CODE.includes(nameOf(func))) return neutralColor(dark);
   if (CUT_STACK_MARKS.includes(nameOf(func))) return dark ? "hsl(45 90% 28%)" : "hsl(48 100% 58%)";
   const hue = hueOfModule.get(data.functions[func][1]) ?? 0;
   // Neighbours from one module differ a little, so that the eye can part them.

@@ -17,8 +17,10 @@ pub struct Details {
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     Running,
+    Runnable,
     /// With the name of the system call, if it was in one.
     Blocked(Option<String>),
+    Stopped,
     #[default]
     Unknown,
 }
@@ -50,6 +52,8 @@ impl State {
     pub fn new(state: ThreadState, arch: &str) -> Self {
         match state {
             ThreadState::Running => Self::Running,
+            ThreadState::Runnable => Self::Runnable,
+            ThreadState::Stopped => Self::Stopped,
             ThreadState::Blocked { system_call } => {
                 Self::Blocked(system_call.map(|number| system_call_name(number, arch)))
             }
@@ -60,7 +64,9 @@ impl State {
     pub fn word(&self) -> &'static str {
         match self {
             Self::Running => "running",
+            Self::Runnable => "runnable",
             Self::Blocked(_) => "blocked",
+            Self::Stopped => "stopped",
             Self::Unknown => "unknown",
         }
     }
@@ -71,7 +77,11 @@ impl State {
 
     /// Such as `blocked in futex`.
     pub fn description(&self) -> String {
-        self.system_call().map_or(self.word().into(), |name| format!("blocked in {name}"))
+        match self {
+            Self::Blocked(Some(name)) => format!("blocked in {name}"),
+            Self::Runnable => "runnable, waiting for a CPU".into(),
+            _ => self.word().into(),
+        }
     }
 }
 

@@ -33,8 +33,14 @@ pub struct Filter {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum StateName {
+    /// On a CPU
     Running,
+    /// Waiting for a CPU
+    Runnable,
+    /// Waiting in the kernel
     Blocked,
+    /// Stopped by a signal or a debugger
+    Stopped,
 }
 
 impl Filter {
@@ -91,6 +97,8 @@ impl Filter {
         self.labels.iter().all(|(key, _)| has_value_for(key))
             && self.state.is_none_or(|state| match state {
                 StateName::Running => details.state == State::Running,
+                StateName::Runnable => details.state == State::Runnable,
+                StateName::Stopped => details.state == State::Stopped,
                 StateName::Blocked => matches!(details.state, State::Blocked(_)),
             })
     }

@@ -110,13 +110,14 @@ fn eintr_a_process_that_is_not_dumpable_has_the_time_of_its_waits_and_no_signal(
 }
 
 #[test]
-fn eintr_a_process_in_its_own_pid_namespace_has_its_running_time_and_no_signal() {
+fn eintr_a_process_in_its_own_pid_namespace_has_its_waits_and_no_signal() {
     let host = Host::new("sleepers.c");
     let run =
         host.shell(Front::Record, QUIET, "unshare -r PROFILED unshare -pf ./host 2").ends_with(0);
-    run.notes("only the running time");
     assert_eq!(run.truth("interruptions"), 0.0, "{}", run.title);
-    assert!(run.stacks("wall").under("long_work") > 0.5 * run.truth("long_work"), "{}", run.title);
+    let (stacks, worked) = (run.stacks("wall"), run.truth("long_work"));
+    assert!(stacks.under("long_work") > 0.5 * worked, "{}: {stacks:#?}", run.title);
+    assert!(stacks.under("parked") > 2.0 * worked, "{}: {stacks:#?}", run.title);
 }
 
 #[test]

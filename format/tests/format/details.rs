@@ -4,9 +4,11 @@ use stackbeat_format::read::{self, Damage, Trace};
 use stackbeat_format::write::{CallEdge, Encoder, Entry, Frame, SampleDetails, Stack, file_header};
 use stackbeat_format::*;
 
-const STATES: [ThreadState; 5] = [
+const STATES: [ThreadState; 7] = [
     ThreadState::Unknown,
     ThreadState::Running,
+    ThreadState::Runnable,
+    ThreadState::Stopped,
     ThreadState::Blocked { system_call: None },
     ThreadState::Blocked { system_call: Some(0) },
     ThreadState::Blocked { system_call: Some(u32::MAX) },

@@ -1,5 +1,6 @@
 //! Units of work with a deadline, and the alarm by which they wake the watchdog.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use super::this_thread;
 use crate::labels::{self, Declared};
 use crate::runtime::PerProcess;
+use crate::runtime::waits::stops;
 use crate::sys::clock::now_ns;
 use crate::{sys, threads};
 
@@ -155,10 +157,11 @@ impl Survey {
     }
 
     /// Sleeps until the next survey is needed, and at most until `limit_ns`. Returns whether units
-    /// had paused, so that only the alarm could end the sleep.
-    pub fn sleep(&self, limit_ns: u64) -> bool {
+    /// had paused, so that only the alarm could end the sleep, and when the process was stopped.
+    pub fn sleep(&self, limit_ns: u64) -> (bool, Option<Range<u64>>) {
         let until_ns = self.horizon_ns.min(limit_ns);
-        sys::futex_wait(&ALARMS, self.alarms, until_ns.saturating_sub(now_ns()));
-        until_ns == u64::MAX
+        let timeout_ns = until_ns.saturating_sub(now_ns());
+        let sleep = || sys::futex_wait(&ALARMS, self.alarms, timeout_ns);
+        (until_ns == u64::MAX, stops::sleep_and_notice(sleep, timeout_ns).1)
     }
 }

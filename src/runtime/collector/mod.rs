@@ -9,7 +9,8 @@ use std::collections::HashMap;
 
 use stackbeat_format::write::{Entry, Frame, SampleDetails, Stack};
 use stackbeat_format::{
-    Clock, Loss, Mapping, Note, PORTABLE_JAVA_TRACER, Process, Session, Thread,
+    Clock, Loss, Mapping, NATIVE_TRACER, Note, PORTABLE_JAVA_TRACER, Process, Session, Thread,
+    ThreadState,
 };
 
 use super::ThreadStack;
@@ -66,6 +67,8 @@ pub struct Collector {
     /// Samples that have been logged, and that somebody waits for.
     waits: Vec<Walked>,
     answers: Vec<ThreadStack>,
+    /// The CPU samples of watched threads, which are yet to be logged as elapsed time.
+    signals: Vec<Walked>,
     /// Samples for the watchdog, which have not been logged.
     held: Vec<Walked>,
 }
@@ -104,13 +107,23 @@ impl Collector {
         }
         for mut sample in samples {
             self.unwind_copy(channel, &mut sample);
-            if sample.header().purpose == Purpose::Hang as u8 {
+            let is_for = |purpose| sample.header().purpose == purpose as u8;
+            if is_for(Purpose::Hang) {
                 self.held.push(sample);
                 continue;
             }
-            self.log(channel, sink, &sample);
-            if sample.header().purpose == Purpose::Wait as u8 {
+            if is_for(Purpose::Plain) && is_unseen(&sample.header()) {
+                let header = Header { tracer: NATIVE_TRACER, ..sample.header() };
+                self.log(channel, sink, &Walked::empty(header));
+                continue;
+            }
+            if !is_for(Purpose::Watched) || channel.settings().has(Settings::CPU) {
+                self.log(channel, sink, &sample);
+            }
+            if is_for(Purpose::Wait) {
                 self.waits.push(sample);
+            } else if is_for(Purpose::Watched) && channel.settings().has(Settings::QUIET) {
+                self.signals.push(sample);
             }
         }
         if channel.settings().copies() {
@@ -145,6 +158,10 @@ impl Collector {
 
     pub(super) fn take_waits(&mut self) -> Vec<Walked> {
         std::mem::take(&mut self.waits)
+    }
+
+    pub(super) fn take_signals(&mut self) -> Vec<Walked> {
+        std::mem::take(&mut self.signals)
     }
 
     pub(super) fn take_answers(&mut self) -> Vec<ThreadStack> {
@@ -380,6 +397,11 @@ impl Collector {
     pub fn notes(&self) -> &[Note] {
         &self.notes
     }
+}
+
+/// Whether a wall timer's signal came after a time that does not belong to the code that it found.
+fn is_unseen(header: &Header) -> bool {
+    header.clock == Clock::Wall as u8 && header.state.get() == ThreadState::Unknown
 }
 
 /// A process whose notice was dropped gets a stand-in.

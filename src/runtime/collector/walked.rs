@@ -1,10 +1,10 @@
 //! A sample that has left its slots.
 
-use stackbeat_format::{NATIVE_TRACER, Outcome};
+use stackbeat_format::{Clock, NATIVE_TRACER, Outcome, ThreadState};
 
 use crate::channel::Channel;
 use crate::channel::catalog::hash_bytes;
-use crate::channel::payload::{Header, Purpose};
+use crate::channel::payload::{Header, Purpose, StateCode};
 use crate::progress::Progress;
 use crate::sample::{DEFERRALS, announce};
 use crate::slots::{Owner, SlotState};
@@ -81,6 +81,14 @@ impl Walked {
     pub fn repeat(&mut self, time_ns: u64, weight_ns: u64, thread_name: [u8; 16]) {
         if let Some((Taken { header, .. }, _)) = self.0.first_mut() {
             *header = Header { time_ns, weight_ns, thread_name, ..*header };
+        }
+    }
+
+    /// Makes it stand for elapsed time in that state.
+    pub fn recast(&mut self, state: ThreadState, weight_ns: u64) {
+        if let Some((Taken { header, .. }, _)) = self.0.first_mut() {
+            (header.clock, header.state) = (Clock::Wall as u8, StateCode::of(state));
+            header.weight_ns = weight_ns;
         }
     }
 

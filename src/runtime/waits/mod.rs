@@ -2,20 +2,30 @@
 //!
 //! Each round looks at every watched thread, and gives the time since the last round to what it
 //! finds. A blocked thread is unwound from outside, and while it stands still that sample only
-//! grows. A running thread's time goes to its next CPU signal, which cannot end a wait.
+//! grows. A running thread's time goes to its CPU signals, which cannot end a wait. The kernel's
+//! figures tell how much of that was spent waiting for a CPU. What a late round missed is unseen.
 
 pub mod app_sandbox;
+mod backlog;
 pub mod blocked;
+mod ledger;
+mod namespaces;
+pub mod stops;
 pub mod task;
 mod watched;
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::collector::{Collector, Sink};
+use stackbeat_format::ThreadState;
+
+use super::collector::{Collector, Sink, Walked};
 use crate::channel::Channel;
 use crate::channel::settings::Settings;
+use crate::channel::watch::Watch;
 use crate::sys::clock::now_ns;
 use crate::timers::{WALL_NS_PER_THREAD, random_up_to};
+use namespaces::Namespaces;
 use watched::{Round, Watched};
 
 /// How long a wait's time may go unlogged, and with many threads, that for each of them.
@@ -32,8 +42,10 @@ pub struct Waits {
     interval_end_ns: u64,
     next_log_ns: u64,
     random: u64,
-    /// Running time of ended threads that no signal placed, less what signals placed in excess.
+    /// Active time of ended threads that no signal placed, less what signals placed in excess.
     leftover_ns: i64,
+    last_interval_ns: u64,
+    namespaces: Namespaces,
 }
 
 impl Waits {
@@ -53,11 +65,22 @@ impl Waits {
         let end_ns = now_ns() + timeout_ns;
         loop {
             let round_ns = sample();
-            let was_woken = channel.sleep(false, round_ns.min(end_ns).saturating_sub(now_ns()));
+            let sleep_ns = round_ns.min(end_ns).saturating_sub(now_ns());
+            let was_woken = Self::notice_stop(|| channel.sleep(false, sleep_ns), sleep_ns);
             if was_woken || round_ns >= end_ns {
                 return;
             }
         }
+    }
+
+    /// Runs a sleep of the logger's, and learns whether the logger was stopped in it.
+    pub fn notice_stop<T>(sleep: impl FnOnce() -> T, timeout_ns: u64) -> T {
+        stops::logger_sleeps(sleep, timeout_ns)
+    }
+
+    /// Runs `suffer`, in which the recorder stays stopped for as long as the process `pid` does.
+    pub fn follow_stop(pid: u32, suffer: impl FnOnce()) {
+        stops::follow(pid, suffer);
     }
 
     /// Takes a round if one is due, and returns the time of the next.
@@ -97,53 +120,74 @@ impl Waits {
         channel: &Channel,
         collector: &mut Collector,
         sink: &mut dyn Sink,
-        logs_all: bool,
+        is_settling: bool,
     ) {
         let watches: Vec<_> = channel.watches().in_use().collect();
         self.threads.resize_with(watches.last().map_or(0, |(index, _)| index + 1), || None);
-        // A new thread may be in a new process, and a stack that was asked for may have come.
-        let expects_news =
-            |thread: &Option<Watched>| thread.as_ref().is_none_or(Watched::awaits_stack);
-        if watches.iter().any(|&(index, _)| expects_news(&self.threads[index])) {
+        let is_late = now_ns() - self.last_round_ns > watched::reach_ns(self.last_interval_ns);
+        // A new thread may be in a new process, an ended one may have left signals, and a stack that
+        // was asked for may have come.
+        let expects_news = |&(index, watch): &(usize, &Watch)| {
+            watch.ended_ns().is_some()
+                || self.threads[index].as_ref().is_none_or(Watched::awaits_stack)
+        };
+        if is_settling || is_late || watches.iter().any(expects_news) {
             collector.drain(channel, sink);
         }
         for sample in collector.take_waits() {
             let owner = self.threads.iter_mut().flatten().find(|thread| thread.owns(&sample));
             owner.into_iter().for_each(|thread| thread.keep_stack(sample.clone()));
         }
+        let mut signals = HashMap::<u64, Vec<Walked>>::new();
+        for signal in collector.take_signals() {
+            signals.entry(signal.header().thread).or_default().push(signal);
+        }
 
         let count = watches.len() as u64;
         let (now_ns, interval_ns) =
             (now_ns(), channel.interval_ns().max(count * WALL_NS_PER_THREAD));
-        let logs_all = logs_all || now_ns >= self.next_log_ns;
+        let logs_all = is_settling || now_ns >= self.next_log_ns;
+        let has_children = channel.settings().recorder != 0;
+        let continued = (has_children && (logs_all || is_late)).then(stops::continued_children);
         let mut round = Round {
             channel,
             collector,
             sink,
             now_ns,
             previous_ns: self.last_round_ns,
-            interval_ns,
+            interval_ns: interval_ns.max(self.last_interval_ns),
+            namespaces: &mut self.namespaces,
+            continued: continued.unwrap_or_default(),
             leftover_ns: &mut self.leftover_ns,
         };
         for (index, watch) in watches {
             let entry = &mut self.threads[index];
-            let thread = entry.get_or_insert_with(|| Watched::new(&round, watch, index));
+            let thread = entry.get_or_insert_with(|| Watched::new(&mut round, watch, index));
+            let signals = signals.remove(&thread.id()).unwrap_or_default();
             if let Some(ended_ns) = watch.ended_ns() {
-                thread.finish(&mut round, watch, ended_ns);
+                thread.finish(&mut round, ended_ns, signals);
                 *entry = None;
                 watch.free();
                 continue;
             }
-            thread.look(&mut round, watch);
+            thread.look(&mut round, signals);
             if logs_all {
-                thread.log_so_far(&mut round, watch);
+                thread.log_so_far(&mut round, is_settling);
             }
+        }
+        // These came after their thread's watch had ended.
+        for mut signal in signals.into_values().flatten() {
+            let weight_ns = signal.header().weight_ns;
+            self.leftover_ns = self.leftover_ns.saturating_sub_unsigned(weight_ns);
+            signal.recast(ThreadState::Running, weight_ns);
+            collector.log(channel, sink, &signal);
         }
 
         if logs_all {
             self.next_log_ns = now_ns + LOG_INTERVAL_NS.max(count * LOG_NS_PER_THREAD);
         }
-        self.last_round_ns = now_ns;
+        self.namespaces.end_round(|process| collector.process(process).is_some());
+        (self.last_round_ns, self.last_interval_ns) = (now_ns, interval_ns);
         if now_ns >= self.next_round_ns {
             let start_ns = self.interval_end_ns.max(now_ns);
             self.next_round_ns = start_ns + random_up_to(&mut self.random, interval_ns);

@@ -26,7 +26,19 @@ const ARGUMENTS: [usize; 6] = match Isa::HOST {
 pub struct Progress {
     pub cpu_ns: u64,
     /// Another process's CPU time is up to a tick late, but this is not.
-    turns: u64,
+    pub turns: u64,
+    /// Of another process only: see [`Task::delay_ns`].
+    pub delay_ns: Option<u64>,
+}
+
+/// What anybody may know of a thread's state.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// On a CPU, or waiting for one.
+    Ready,
+    Waiting,
+    Stopped,
+    Dead,
 }
 
 #[expect(clippy::large_enum_variant, reason = "it is matched at once, and never kept")]
@@ -51,6 +63,13 @@ impl Activity {
             Self::Hidden => ThreadState::Blocked { system_call: None },
             Self::Unknown | Self::Gone => ThreadState::Unknown,
         }
+    }
+
+    /// Where it is blocked: the program counter and the stack pointer.
+    pub fn place(&self) -> Option<(u64, u64)> {
+        let Self::Blocked { registers, .. } = self else { return None };
+        let Frame { pc, sp, .. } = registers.frame(Isa::HOST, false);
+        Some((pc, sp))
     }
 }
 
@@ -86,7 +105,7 @@ fn hexadecimal(field: &str) -> Option<u64> {
 impl Task {
     /// Descriptors are few, so only the first threads keep theirs.
     pub fn new(pid: u32, tid: u32, rank: usize) -> Self {
-        Self { pid, tid, keeps: [rank < 512, rank < 64], kept: [None, None] }
+        Self { pid, tid, keeps: [pid != 0 && rank < 512, rank < 64], kept: [None, None] }
     }
 
     fn path(&self, file: File) -> String {
@@ -130,18 +149,25 @@ impl Task {
 
     /// `None` if the kernel keeps no such figures.
     pub fn progress(&mut self) -> Option<Progress> {
-        if self.pid == 0 {
-            return Some(Progress {
-                cpu_ns: sys::read_clock(thread_clock(self.tid)).ok()?,
-                turns: 0,
-            });
+        if self.pid != 0 {
+            return self.scheduler_figures();
         }
+        let cpu_ns = sys::read_clock(thread_clock(self.tid)).ok()?;
+        Some(Progress { cpu_ns, turns: 0, delay_ns: None })
+    }
+
+    /// How long it has waited for a CPU in all. A wait counts once it is over.
+    pub fn delay_ns(&mut self) -> Option<u64> {
+        self.scheduler_figures()?.delay_ns
+    }
+
+    fn scheduler_figures(&mut self) -> Option<Progress> {
         let mut buffer = [0; 80];
         let line =
             str::from_utf8(self.read(File::Schedstat, Access::Plain, &mut buffer).ok()?).ok()?;
         let mut numbers = line.split(' ').map(|number| number.parse().ok());
-        let progress = Progress { cpu_ns: numbers.next()??, turns: numbers.nth(1)?? };
-        (progress.turns != 0).then_some(progress)
+        let (cpu_ns, delay_ns, turns) = (numbers.next()??, numbers.next()?, numbers.next()??);
+        (turns != 0).then_some(Progress { cpu_ns, turns, delay_ns })
     }
 
     pub fn activity(&mut self) -> Activity {
@@ -159,29 +185,32 @@ impl Task {
 
     /// Whether it has not run since it showed that progress, and then that activity.
     pub fn has_stood_still(&mut self, progress: Option<Progress>, activity: &Activity) -> bool {
-        let place = |activity: &Activity| match activity {
-            Activity::Blocked { registers, .. } => {
-                let Frame { pc, sp, .. } = registers.frame(Isa::HOST, false);
-                Some((pc, sp))
-            }
-            _ => None,
-        };
         match progress {
             Some(_) => self.progress() == progress,
-            None => place(&self.activity()) == place(activity),
+            None => self.activity().place() == activity.place(),
+        }
+    }
+
+    pub fn standing(&mut self) -> Option<Standing> {
+        let mut buffer = [0; 96];
+        let line = self.read(File::Stat, Access::Plain, &mut buffer).ok()?;
+        match line.rsplit(|&byte| byte == b')').next()? {
+            [b' ', b'R', ..] => Some(Standing::Ready),
+            [b' ', b'T' | b't', ..] => Some(Standing::Stopped),
+            [b' ', b'Z' | b'X', ..] => Some(Standing::Dead),
+            [b' ', _, ..] => Some(Standing::Waiting),
+            _ => None,
         }
     }
 
     /// From the file that anybody may read.
     fn public_activity(&mut self) -> Activity {
-        let mut buffer = [0; 64];
-        let line = self.read(File::Stat, Access::Plain, &mut buffer).unwrap_or_default();
-        match line.rsplit(|&byte| byte == b')').next() {
-            Some([b' ', b'R', ..]) => Activity::Running,
-            Some([b' ', b'Z' | b'X', ..]) => Activity::Gone,
-            Some([b' ', _, ..]) => Activity::Hidden,
-            _ if self.exists() => Activity::Unknown,
-            _ => Activity::Gone,
+        match self.standing() {
+            Some(Standing::Ready) => Activity::Running,
+            Some(Standing::Waiting | Standing::Stopped) => Activity::Hidden,
+            Some(Standing::Dead) => Activity::Gone,
+            None if self.exists() => Activity::Unknown,
+            None => Activity::Gone,
         }
     }
 
@@ -197,13 +226,21 @@ impl Task {
         matches!(asked, Ok(_) | Err(sys::Errno(libc::EPERM)))
     }
 
-    /// How often it has blocked.
-    pub fn count_waits(&mut self) -> Option<u64> {
+    fn status<T>(&mut self, key: &[u8], parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let mut buffer = [0; 8192];
         let mut lines =
             self.read(File::Status, Access::Plain, &mut buffer).ok()?.rsplit(|&b| b == b'\n');
-        let count = lines.find_map(|line| line.strip_prefix(b"voluntary_ctxt_switches:\t"))?;
-        str::from_utf8(count).ok()?.parse().ok()
+        parse(str::from_utf8(lines.find_map(|line| line.strip_prefix(key))?).ok()?)
+    }
+
+    /// How often it has blocked.
+    pub fn count_waits(&mut self) -> Option<u64> {
+        self.status(b"voluntary_ctxt_switches:\t", |count| count.parse().ok())
+    }
+
+    /// Its tid in its own pid namespace, if that is not the one that `/proc` shows.
+    pub fn inner_tid(&mut self) -> Option<u32> {
+        self.status(b"NSpid:\t", |tids| tids.rsplit_once('\t')?.1.parse().ok())
     }
 
     pub fn name(&mut self) -> [u8; 16] {

@@ -4,63 +4,104 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_format::{Clock, ThreadState};
 
+use super::backlog::{Backlog, Stackless};
 use super::blocked::BlockedReader;
-use super::task::{Activity, Progress, Task};
+use super::ledger::{Counted, Found, Ledger, TICK_NS};
+use super::namespaces::Namespaces;
+use super::stops::Stops;
+use super::task::{Activity, Progress, Standing, Task};
 use crate::channel::Channel;
 use crate::channel::payload::{Header, Purpose, StateCode};
 use crate::channel::watch::Watch;
 use crate::labels;
 use crate::runtime::collector::{Collector, Sink, Walked};
+use crate::sys::clock::now_ns;
 
 /// Time that has had no stack for this long is logged without one.
 const PATIENCE_NS: u64 = 5_000_000_000;
-/// The longest tick of any kernel.
-const TICK_NS: u64 = 10_000_000;
+/// On a busy machine, rounds are this late as a matter of course.
+const USUAL_LATENESS_NS: u64 = 20_000_000;
+/// A wait that lasts this long is worth asking whether it is a stop.
+const SUSPECT_WAIT_NS: u64 = 10_000_000;
+/// In this process, a thread's delay is read again once it has been off a CPU for this long.
+const NOTABLE_DELAY_NS: u64 = 250_000;
+/// A thread that was continued with the recorder has had no more turns on a CPU when we come.
+const TURNS_AROUND_A_STOP: u64 = 32;
 
 const BLIND_NOTE: &[u8] = b"some elapsed time has no stack, as /proc could not be read";
+const NO_PID_NOTE: &[u8] =
+    b"the wall clock has only the running time of a process whose pid is not known";
+
+/// The longest time that one look can speak for.
+pub fn reach_ns(interval_ns: u64) -> u64 {
+    2 * interval_ns + USUAL_LATENESS_NS
+}
 
 pub struct Round<'a> {
     pub channel: &'a Channel,
     pub collector: &'a mut Collector,
     pub sink: &'a mut dyn Sink,
+    /// When the round began, and then when the latest look was taken.
     pub now_ns: u64,
     pub previous_ns: u64,
     pub interval_ns: u64,
     pub leftover_ns: &'a mut i64,
+    pub namespaces: &'a mut Namespaces,
+    /// The children that have been stopped and continued lately.
+    pub continued: Vec<u32>,
 }
 
 struct Wait {
     began_ns: u64,
     /// The thread is in this wait for as long as that stays the same.
     progress: Option<Progress>,
+    place: Option<(u64, u64)>,
     /// The thread's name has been read during it.
     is_named: bool,
+    /// The kernel has been asked whether it is a stop.
+    is_examined: bool,
     /// `None` while it is on its way through a slot.
     sample: Option<Walked>,
+}
+
+impl Wait {
+    fn is_stop(&self) -> bool {
+        self.sample.as_ref().is_some_and(|it| it.header().state.get() == ThreadState::Stopped)
+    }
 }
 
 pub struct Watched {
     task: Task,
     /// What all its samples share.
     header: Header,
+    /// The time up to which it has been accounted for, and the logger's stops up to then.
+    looked_ns: u64,
+    stops: Stops,
+    /// As of the last look.
+    progress: Option<Progress>,
+    /// Its delay when that was last read, beside the time less its CPU time.
+    delay_ns: Option<(u64, u64)>,
+    ledger: Ledger,
+    backlog: Backlog,
     waits: u32,
     wait: Option<Wait>,
     /// Blocked time that has not been logged.
     pending_ns: u64,
+    /// The same for time between being woken and getting a CPU.
+    woken_ns: u64,
     reader: BlockedReader,
-    cpu_ns: Option<u64>,
-    /// CPU time that it has used beyond the time in which it was seen running.
-    unseen_cpu_ns: i64,
-    is_new: bool,
     is_gone: bool,
 }
 
 impl Watched {
-    pub fn new(round: &Round, watch: &Watch, rank: usize) -> Self {
+    pub fn new(round: &mut Round, watch: &Watch, rank: usize) -> Self {
         let (process, tid) = (watch.process.load(Relaxed), watch.tid.load(Relaxed));
-        // With its notice lost, a process has no pid, and so counts as gone.
         let pid = round.collector.pid_of(round.channel, process);
-        let mut task = Task::new(pid.unwrap_or(u32::MAX), tid, rank);
+        if pid.is_none() {
+            round.collector.note(round.channel, round.sink, NO_PID_NOTE.into());
+        }
+        let outer_tid = pid.and_then(|pid| round.namespaces.outer_tid(process, pid, tid));
+        let mut task = Task::new(pid.unwrap_or(u32::MAX), outer_tid.unwrap_or(u32::MAX), rank);
         let header = Header {
             thread: watch.thread.load(Relaxed),
             thread_name: task.name(),
@@ -69,19 +110,34 @@ impl Watched {
             clock: Clock::Wall as u8,
             ..Header::default()
         };
-        let (pending_ns, unseen_cpu_ns, is_new, is_gone) = (0, 0, true, false);
+        // Threads that are born and end between rounds go unseen. So that totals stay right, a
+        // thread's first round stands for the whole time since the round before, unless it is late.
+        let began_ns = watch.began_ns().min(round.now_ns);
+        let looked_ns = match round.previous_ns {
+            0 => began_ns,
+            previous_ns => previous_ns.max(began_ns.saturating_sub(2 * round.interval_ns)),
+        };
         Self {
+            stops: Stops::of(task.pid),
             task,
             header,
+            looked_ns,
+            progress: None,
+            delay_ns: None,
+            ledger: Ledger::default(),
+            backlog: Backlog::default(),
             waits: 0,
             wait: None,
-            pending_ns,
+            pending_ns: 0,
+            woken_ns: 0,
             reader: BlockedReader::default(),
-            cpu_ns: None,
-            unseen_cpu_ns,
-            is_new,
-            is_gone,
+            is_gone: pid.is_none(),
         }
+    }
+
+    /// The thread's id in the trace.
+    pub fn id(&self) -> u64 {
+        self.header.thread
     }
 
     pub fn awaits_stack(&self) -> bool {
@@ -96,67 +152,168 @@ impl Watched {
 
     pub fn keep_stack(&mut self, sample: Walked) {
         if let Some(wait) = &mut self.wait {
+            wait.sample.get_or_insert(sample);
+        }
+    }
+
+    /// `signals` are its CPU samples that have come since the last round.
+    pub fn look(&mut self, round: &mut Round, signals: Vec<Walked>) {
+        let progress = self.read_progress(round);
+        let elapsed_ns = round.now_ns.saturating_sub(self.looked_ns);
+        self.looked_ns = round.now_ns;
+        let stops = self.take_stops();
+        if self.wait.as_ref().is_some_and(|wait| progress.is_some() && wait.progress == progress) {
+            self.extend_wait(round, elapsed_ns);
+        } else {
+            self.account_for_change(round, (elapsed_ns, stops), progress, &signals);
+        }
+        self.place(round, signals);
+    }
+
+    /// Also reads the time. The logger may be stopped in between, and the two must belong together.
+    fn read_progress(&mut self, round: &mut Round) -> Option<Progress> {
+        let mut progress = self.task.progress();
+        let before_ns = std::mem::replace(&mut round.now_ns, now_ns());
+        if round.now_ns - before_ns > USUAL_LATENESS_NS {
+            progress = self.task.progress();
+        }
+        progress
+    }
+
+    fn extend_wait(&mut self, round: &mut Round, elapsed_ns: u64) {
+        self.pending_ns += self.ledger.take_active(elapsed_ns);
+        if let Some(wait) = &mut self.wait
+            && round.now_ns - wait.began_ns >= SUSPECT_WAIT_NS
+            && !std::mem::replace(&mut wait.is_examined, true)
+            && self.task.standing() == Some(Standing::Stopped)
+        {
+            self.become_stopped(round);
+        }
+    }
+
+    /// A stop is no fault of the code that it happens to hit, so it has no stack.
+    fn become_stopped(&mut self, round: &Round) {
+        let sample = Walked::empty(self.header_at(round.now_ns, ThreadState::Stopped));
+        if let Some(wait) = &mut self.wait {
             wait.sample = Some(sample);
         }
     }
 
-    /// Threads that are born and end between rounds go unseen. So that totals stay right, a thread's
-    /// first round stands for the whole time since the round before, unless this one is late.
-    fn time_to_place(&mut self, round: &Round, watch: &Watch) -> u64 {
-        let earliest_ns = match std::mem::take(&mut self.is_new) {
-            true if round.previous_ns == 0 => watch.began_ns(),
-            true => watch.began_ns().saturating_sub(2 * round.interval_ns),
-            false => 0,
-        };
-        round.now_ns.saturating_sub(round.previous_ns.max(earliest_ns))
-    }
-
-    pub fn look(&mut self, round: &mut Round, watch: &Watch) {
-        let elapsed_ns = self.time_to_place(round, watch);
-        let progress = self.task.progress();
-        if self.wait.as_ref().is_some_and(|wait| progress.is_some() && wait.progress == progress) {
-            self.pending_ns += elapsed_ns;
-            return;
-        }
+    /// For a thread that has run since the last look, or that was not in a wait then.
+    fn account_for_change(
+        &mut self,
+        round: &mut Round,
+        (elapsed_ns, stops): (u64, Stops),
+        progress: Option<Progress>,
+        signals: &[Walked],
+    ) {
         let activity = self.task.activity();
-        self.end_wait(round);
+        let is_active = matches!(activity, Activity::Running);
+        let counted = self.count(round, progress, signals);
+        let stopped_ns = self
+            .stopped_with_logger(round, stops, progress, &activity)
+            .min(elapsed_ns.saturating_sub(counted.cpu_ns.saturating_add(counted.delay_ns)));
+        self.log_without_stack(round, ThreadState::Stopped, stopped_ns);
+        let elapsed_ns = elapsed_ns - stopped_ns;
+
+        // A thread that was ready and has not run since can only have been waiting for a CPU.
+        let is_starved = is_active && progress.is_some() && progress == self.progress;
+        let is_late = elapsed_ns > reach_ns(round.interval_ns) && !is_starved;
+        self.progress = progress;
+        let was_gone = std::mem::replace(&mut self.is_gone, matches!(activity, Activity::Gone));
+        let found = match activity {
+            Activity::Running if !is_late => Found::Active,
+            Activity::Blocked { .. } | Activity::Hidden if !is_late => Found::NewWait,
+            _ => Found::Nothing,
+        };
+        let mut shares = self.ledger.divide(elapsed_ns, counted, found, round.interval_ns);
+        if self.wait.is_some() {
+            // What does not fit since the last look was spent woken, while the wait seemed to go on.
+            let (before_ns, left_ns) = (self.pending_ns, self.ledger.take_active(self.pending_ns));
+            self.pending_ns = left_ns;
+            let woken_ns = if is_late { before_ns - left_ns } else { counted.delay_ns };
+            let woken_ns = woken_ns.min(shares.runnable_ns);
+            shares.runnable_ns -= woken_ns;
+            self.woken_ns += woken_ns;
+            self.end_wait(round);
+        }
+        self.backlog.add(counted.cpu_ns, shares.runnable_ns);
+
         if matches!(activity, Activity::Unknown) {
             round.collector.note(round.channel, round.sink, BLIND_NOTE.into());
-            return self.log_without_stack(round, ThreadState::Unknown, elapsed_ns);
         }
-        self.is_gone = matches!(activity, Activity::Gone);
-        let is_running = matches!(activity, Activity::Running);
-        let running_ns = self.running_part(round, elapsed_ns, progress, is_running);
-        if self.is_gone {
-            return;
+        if found != Found::Nothing {
+            self.pending_ns += shares.rest_ns;
+        } else if (is_late && !was_gone) || !self.is_gone {
+            self.log_without_stack(round, ThreadState::Unknown, shares.rest_ns);
+            self.ledger.presume(if is_active { shares.rest_ns } else { 0 });
         }
-        watch.running_ns.fetch_add(running_ns as i64, Relaxed);
-        self.pending_ns += elapsed_ns - running_ns;
-        if !is_running && self.pending_ns > 0 {
+        let is_blocked = matches!(activity, Activity::Blocked { .. } | Activity::Hidden);
+        if is_blocked && self.pending_ns > 0 {
             self.begin_wait(round, progress, &activity);
         }
     }
 
-    /// A thread that shares our CPU is found blocked too often, since we run when it does not. But
-    /// it has run for at least its CPU time.
-    fn running_part(
-        &mut self,
+    /// Where the kernel gives no CPU time, the signals do.
+    fn count(&mut self, round: &Round, progress: Option<Progress>, signals: &[Walked]) -> Counted {
+        let cpu_ns = match self.progress.zip(progress) {
+            Some((before, now)) => now.cpu_ns.saturating_sub(before.cpu_ns),
+            None => self.backlog.news_in(signals),
+        };
+        let delay_ns = progress.and_then(|progress| self.read_delay(round.now_ns, progress));
+        Counted { cpu_ns, delay_ns: delay_ns.unwrap_or(0) }
+    }
+
+    /// Returns how much it has grown.
+    fn read_delay(&mut self, time_ns: u64, progress: Progress) -> Option<u64> {
+        let off_cpu_ns = time_ns.saturating_sub(progress.cpu_ns);
+        let is_worth_a_read =
+            self.delay_ns.is_none_or(|(_, before_ns)| off_cpu_ns > before_ns + NOTABLE_DELAY_NS);
+        let delay_ns =
+            progress.delay_ns.or_else(|| is_worth_a_read.then(|| self.task.delay_ns())?)?;
+        let (before_ns, _) = self.delay_ns.replace((delay_ns, off_cpu_ns))?;
+        Some(delay_ns.saturating_sub(before_ns))
+    }
+
+    /// Those since the last call.
+    fn take_stops(&mut self) -> Stops {
+        let stops = Stops::of(self.task.pid);
+        stops.since(std::mem::replace(&mut self.stops, stops))
+    }
+
+    /// How long it was stopped since the last look, in stops that held up the logger too.
+    fn stopped_with_logger(
+        &self,
         round: &Round,
-        elapsed_ns: u64,
+        stops: Stops,
         progress: Option<Progress>,
-        is_running: bool,
+        activity: &Activity,
     ) -> u64 {
-        let cpu_ns = progress.map(|progress| progress.cpu_ns);
-        if let (Some(before), Some(now)) = (std::mem::replace(&mut self.cpu_ns, cpu_ns), cpu_ns) {
-            self.unseen_cpu_ns += now.saturating_sub(before) as i64;
+        // Its own stop is taken for the recorder's, as when a signal goes to a whole job. But a
+        // process that was continued long before the recorder would have moved on.
+        let wait = self.wait.as_ref();
+        let had_a_stop =
+            wait.is_some_and(Wait::is_stop) || round.continued.contains(&self.task.pid);
+        let turns = self.progress.zip(progress).map(|(old, new)| new.turns.wrapping_sub(old.turns));
+        let is_in_place = matches!(activity, Activity::Running)
+            || wait.is_some_and(|wait| wait.place == activity.place());
+        let has_stayed = is_in_place && turns.is_some_and(|turns| turns <= TURNS_AROUND_A_STOP);
+        match had_a_stop && has_stayed {
+            _ if self.is_gone => 0,
+            true => stops.shared_ns.max(stops.logger_ns),
+            false => stops.shared_ns,
         }
-        // Chance alone moves the balance by some intervals either way.
-        let slack_ns = 4 * round.interval_ns as i64;
-        let beyond_chance_ns = (self.unseen_cpu_ns - slack_ns).max(0) as u64;
-        let running_ns = if is_running { elapsed_ns } else { elapsed_ns.min(beyond_chance_ns) };
-        self.unseen_cpu_ns =
-            (self.unseen_cpu_ns - running_ns as i64).max(-slack_ns - TICK_NS as i64);
-        running_ns
+    }
+
+    fn place(&mut self, round: &mut Round, signals: Vec<Walked>) {
+        // A thread that ended before any round has no other source for its name.
+        if let (Some(last), 0) = (signals.last(), self.header.thread_name[0]) {
+            self.header.thread_name = last.header().thread_name;
+        }
+        let Round { channel, collector, sink, .. } = round;
+        let log = |sample: &Walked| collector.log(channel, *sink, sample);
+        let lost = self.backlog.place(signals, channel.interval_ns(), log);
+        self.log_stackless(round, lost);
     }
 
     /// A thread that has just ended keeps its last name.
@@ -177,8 +334,18 @@ impl Watched {
         if self.waits <= 8 || self.waits.is_multiple_of(64) {
             self.read_name();
         }
-        let (state, weight_ns) = (activity.state(), std::mem::take(&mut self.pending_ns));
-        let header = Header { weight_ns, ..self.header_at(round.now_ns, state) };
+        let (began_ns, place, state) = (round.now_ns, activity.place(), activity.state());
+        let mut wait =
+            Wait { began_ns, progress, place, is_named: false, is_examined: false, sample: None };
+        // Outside a system call, little else blocks a thread.
+        if matches!(activity, Activity::Blocked { system_call: None, .. })
+            && self.task.standing() == Some(Standing::Stopped)
+        {
+            self.wait = Some(wait);
+            return self.become_stopped(round);
+        }
+        let weight_ns = std::mem::take(&mut self.pending_ns);
+        let header = Header { weight_ns, ..self.header_at(began_ns, state) };
         let Round { channel, collector, sink, .. } = round;
         let moment = (progress, activity);
         let Some(walked) =
@@ -186,8 +353,8 @@ impl Watched {
         else {
             return self.log_without_stack(round, state, weight_ns);
         };
-        let sample = collector.submit(channel, *sink, walked, Purpose::Wait);
-        self.wait = Some(Wait { began_ns: round.now_ns, progress, is_named: false, sample });
+        wait.sample = collector.submit(channel, *sink, walked, Purpose::Wait);
+        self.wait = Some(wait);
     }
 
     fn log_without_stack(&self, round: &mut Round, state: ThreadState, weight_ns: u64) {
@@ -195,6 +362,10 @@ impl Watched {
             let header = Header { weight_ns, ..self.header_at(round.now_ns, state) };
             round.collector.log(round.channel, round.sink, &Walked::empty(header));
         }
+    }
+
+    fn log_stackless(&self, round: &mut Round, times: Stackless) {
+        times.into_iter().for_each(|(state, ns)| self.log_without_stack(round, state, ns));
     }
 
     /// With `gives_up`, also if the wait's stack has not come.
@@ -216,30 +387,54 @@ impl Watched {
 
     fn end_wait(&mut self, round: &mut Round) {
         self.log_wait(round, false);
-        self.wait = None;
+        // A woken thread is still in its call. Short delays are saved up, to keep the trace small.
+        if let Some(mut sample) = self.wait.take().and_then(|wait| wait.sample)
+            && self.woken_ns >= round.interval_ns / 2
+        {
+            let weight_ns = std::mem::take(&mut self.woken_ns);
+            sample.repeat(round.now_ns, weight_ns, self.header.thread_name);
+            sample.recast(ThreadState::Runnable, weight_ns);
+            round.collector.log(round.channel, round.sink, &sample);
+        }
     }
 
-    pub fn log_so_far(&mut self, round: &mut Round, watch: &Watch) {
+    /// Unless `is_settling`, it keeps back time that may yet turn out to be of another kind.
+    pub fn log_so_far(&mut self, round: &mut Round, is_settling: bool) {
         if self.wait.as_mut().is_some_and(|wait| !std::mem::replace(&mut wait.is_named, true)) {
             self.read_name();
         }
-        self.log_wait(round, self.pending_ns > PATIENCE_NS);
-        let is_overdue = watch.running_ns.load(Relaxed) > PATIENCE_NS as i64;
-        let overdue_ns = if is_overdue { watch.take_running_ns(0) } else { 0 };
-        let weight_ns = overdue_ns.saturating_add(watch.unplaced_ns.swap(0, Relaxed));
-        self.log_without_stack(round, ThreadState::Running, weight_ns);
+        let is_overdue = self.pending_ns > PATIENCE_NS;
+        let standing = self.wait.is_some().then(|| self.task.standing()).flatten();
+        // A thread that was woken and has had no CPU shows the same progress as before.
+        if standing != Some(Standing::Ready) || is_settling || is_overdue {
+            self.log_wait(round, is_overdue);
+        }
+        let overdue = self.backlog.take_beyond(PATIENCE_NS);
+        self.log_stackless(round, overdue);
     }
 
-    pub fn finish(&mut self, round: &mut Round, watch: &Watch, ended_ns: u64) {
+    pub fn finish(&mut self, round: &mut Round, ended_ns: u64, signals: Vec<Walked>) {
+        let elapsed_ns = ended_ns.min(round.now_ns).saturating_sub(self.looked_ns);
         // The first round has made up for the time since the last one, unless this one is late.
-        let unseen_ns = ended_ns.saturating_sub(round.previous_ns.max(watch.began_ns()));
-        let late_ns = unseen_ns.saturating_sub(2 * round.interval_ns);
-        if !self.is_gone {
-            self.log_without_stack(round, ThreadState::Unknown, late_ns);
+        if elapsed_ns > reach_ns(round.interval_ns) && !self.is_gone {
+            let cpu_ns = self.backlog.news_in(&signals);
+            self.backlog.add(cpu_ns, 0);
+            let idle_ns = elapsed_ns.saturating_sub(cpu_ns);
+            let stopped_ns = self.take_stops().shared_ns.min(idle_ns);
+            self.log_without_stack(round, ThreadState::Stopped, stopped_ns);
+            self.log_without_stack(round, ThreadState::Unknown, idle_ns - stopped_ns);
         }
+        self.place(round, signals);
         self.log_wait(round, true);
-        // Small remainders are chance, and cancel out over many threads.
-        let own_ns = watch.running_ns.swap(0, Relaxed);
+        self.log_remainder(round);
+    }
+
+    /// Small remainders are chance, and cancel out over many threads.
+    fn log_remainder(&self, round: &mut Round) {
+        let (cpu_ns, runnable_ns) = self.backlog.remainder_ns();
+        let other_ns =
+            self.ledger.remainder_ns().saturating_add_unsigned(runnable_ns + self.woken_ns);
+        let own_ns = cpu_ns.saturating_add(other_ns);
         let chance_ns = (2 * round.interval_ns + TICK_NS) as i64;
         *round.leftover_ns = round.leftover_ns.saturating_add(own_ns);
         let weight_ns = match *round.leftover_ns {
@@ -248,7 +443,7 @@ impl Watched {
             _ => 0,
         };
         *round.leftover_ns -= weight_ns;
-        let weight_ns = (weight_ns as u64).saturating_add(watch.unplaced_ns.swap(0, Relaxed));
-        self.log_without_stack(round, ThreadState::Running, weight_ns);
+        let state = if cpu_ns >= other_ns { ThreadState::Running } else { ThreadState::Runnable };
+        self.log_without_stack(round, state, weight_ns as u64);
     }
 }

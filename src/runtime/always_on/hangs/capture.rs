@@ -3,7 +3,7 @@
 //! The watchdog's samples go to no buffer. So one hang's are never in the history of the next.
 
 use stackbeat_format::write::{Encoder, Entry};
-use stackbeat_format::{Marker, Note, Thread};
+use stackbeat_format::{Marker, Note, Thread, ThreadState};
 
 use super::timeline::{self, Look};
 use crate::channel::payload::{Header, StateCode};
@@ -24,6 +24,8 @@ pub struct Record {
     /// When it ended, or else was last seen under way.
     pub seen_ns: u64,
     pub has_ended: bool,
+    /// How long the process has been stopped in it, which is no fault of the work's.
+    pub stopped_ns: u64,
     /// What its thread's samples share.
     pub identity: Option<Header>,
     /// The wall clock samples the thread, so the ring has its time already.
@@ -62,16 +64,20 @@ impl Record {
                 Some(index) => self.stacks[index].clone(),
                 None => Walked::empty(Header { state: StateCode::of(span.state), ..identity }),
             };
-            sample.repeat(span.until_ns, span.until_ns - span.from_ns, identity.thread_name);
-            sample
+            let runnable_ns = timeline::runnable_ns(&span, &self.looks);
+            let weight_ns = span.until_ns - span.from_ns - runnable_ns;
+            sample.repeat(span.until_ns, weight_ns, identity.thread_name);
+            let mut runnable = sample.clone();
+            runnable.recast(ThreadState::Runnable, runnable_ns);
+            [runnable, sample]
         });
-        samples.collect()
+        samples.flatten().filter(|sample| sample.header().weight_ns > 0).collect()
     }
 }
 
 fn describe(first: &Record, bystanders: &[Walked]) -> Note {
-    let (Unit { tid, began_ns, due_ns }, mut note) = (first.unit, Note::default());
-    let ms = (first.seen_ns - began_ns) / 1_000_000;
+    let (tid, due_ns, mut note) = (first.unit.tid, first.due_ns(), Note::default());
+    let ms = first.length_ns() / 1_000_000;
     let mut text = format!("thread {tid} hung for {ms} ms; --clock wall shows where");
     if let Some(last_ns) = bystanders.iter().map(|stack| stack.header().time_ns).max() {
         let ms = last_ns.saturating_sub(due_ns).div_ceil(1_000_000);

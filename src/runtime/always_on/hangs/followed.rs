@@ -1,5 +1,7 @@
 //! When the watchdog looks at one unit of work.
 
+use std::ops::Range;
+
 use stackbeat_format::ThreadState;
 
 use super::capture::Record;
@@ -49,7 +51,36 @@ pub struct Followed {
 impl Record {
     pub fn new(unit: Unit) -> Self {
         let (seen_ns, looks, stacks) = (unit.began_ns, Vec::new(), Vec::new());
-        Self { unit, seen_ns, has_ended: false, identity: None, is_in_ring: false, looks, stacks }
+        Self {
+            unit,
+            seen_ns,
+            has_ended: false,
+            stopped_ns: 0,
+            identity: None,
+            is_in_ring: false,
+            looks,
+            stacks,
+        }
+    }
+
+    /// The deadline, put off by stops.
+    pub fn due_ns(&self) -> u64 {
+        self.unit.due_ns.saturating_add(self.stopped_ns)
+    }
+
+    /// Without stops.
+    pub fn length_ns(&self) -> u64 {
+        (self.seen_ns - self.unit.began_ns).saturating_sub(self.stopped_ns)
+    }
+
+    /// Keeps a stop of the process from counting against the unit.
+    pub fn excuse(&mut self, stop: &Range<u64>) {
+        let (from_ns, until_ns) = (stop.start.max(self.unit.began_ns), stop.end.min(self.seen_ns));
+        if from_ns < until_ns {
+            self.stopped_ns += until_ns - from_ns;
+            let (state, cpu_ns) = (ThreadState::Stopped, None);
+            self.looks.push(Look { time_ns: from_ns, state, from_ns, until_ns, cpu_ns });
+        }
     }
 
     pub fn identify(&mut self, observer: &Observer) {
@@ -82,7 +113,7 @@ impl Followed {
 
     fn interval_ns(&self, time_ns: u64) -> u64 {
         let Unit { began_ns, due_ns, .. } = self.record.unit;
-        let interval_ns = match time_ns.checked_sub(due_ns) {
+        let interval_ns = match time_ns.checked_sub(self.record.due_ns()) {
             Some(overdue_ns) => overdue_ns / LOOKS_AT_FULL_RATE,
             None => EARLY_INTERVAL_NS.max((due_ns - began_ns) / EARLY_LOOKS),
         };
@@ -91,7 +122,7 @@ impl Followed {
 
     /// Its time varies, so that no periodic work keeps in step. Returns how long this look can stand for.
     fn plan_next_look(&mut self) -> u64 {
-        let (time_ns, due_ns) = (now_ns(), self.record.unit.due_ns);
+        let (time_ns, due_ns) = (now_ns(), self.record.due_ns());
         let interval_ns = self.interval_ns(time_ns);
         let next_ns = time_ns + interval_ns / 2 + random_up_to(&mut self.random, interval_ns);
         self.next_look_ns = if time_ns < due_ns { next_ns.min(due_ns) } else { next_ns };
@@ -121,6 +152,7 @@ impl Followed {
             return;
         };
         if let Some(last) = self.record.looks.last_mut()
+            && last.state != ThreadState::Stopped
             && self.waiting_at.is_some_and(|before| progress_of(identity.tid) == Some(before))
         {
             last.until_ns = time_ns + reach_ns;
@@ -133,6 +165,7 @@ impl Followed {
         self.record.looks.push(Look {
             time_ns: sight.time_ns,
             state: sight.state,
+            cpu_ns: sight.cpu_ns,
             from_ns: glance.map_or(sight.time_ns, |(_, since_ns)| since_ns),
             // A first walk can take long, and the thread may have stood still through it.
             until_ns: sight.progress.map_or(sight.time_ns, |_| now_ns()) + reach_ns,

@@ -20,6 +20,8 @@ use crate::{labels, sys, threads};
 pub struct Sight {
     pub time_ns: u64,
     pub state: ThreadState,
+    /// The thread's CPU time.
+    pub cpu_ns: Option<u64>,
     /// Whether it was blocked, and a sample with this very time is on its way.
     pub has_sample: bool,
     /// It is in that same wait for as long as it shows this progress.
@@ -105,8 +107,9 @@ impl Observer {
                 matches!(held, Ok(Some(())))
             }
         };
+        let cpu_ns = progress.map(|progress| progress.cpu_ns);
         let progress = progress.filter(|&before| has_sample && task.progress() == Some(before));
-        Some(Sight { time_ns, state, has_sample, progress })
+        Some(Sight { time_ns, state, cpu_ns, has_sample, progress })
     }
 
     /// The stacks that have come since the last call. Without `drains` the newest may be missing.

@@ -12,6 +12,8 @@ const RECENT_NS: u64 = 20_000_000;
 pub struct Look {
     pub time_ns: u64,
     pub state: ThreadState,
+    /// The thread's CPU time then.
+    pub cpu_ns: Option<u64>,
     /// The time that it can stand for.
     pub from_ns: u64,
     pub until_ns: u64,
@@ -36,6 +38,9 @@ fn is_blocked(state: ThreadState) -> bool {
 /// `next_wait_ns` is when the thread was next seen blocked. An answer after that is of other work.
 fn stack_of(look: &Look, next_wait_ns: u64, stamps: &[Stamp]) -> Option<usize> {
     let next = stamps.partition_point(|&(time_ns, _)| time_ns < look.time_ns);
+    if look.state == ThreadState::Stopped {
+        return None;
+    }
     if is_blocked(look.state) {
         return stamps
             .get(next)
@@ -80,6 +85,19 @@ pub fn divide(began_ns: u64, ended_ns: u64, looks: &[Look], stamps: &[Stamp]) ->
     spans
 }
 
+/// The part of a span in which its thread was found running, and yet its CPU clock stood still.
+pub fn runnable_ns(span: &Span, looks: &[Look]) -> u64 {
+    let first = looks.partition_point(|look| look.time_ns < span.from_ns);
+    let pairs = looks[first..].windows(2).take_while(|pair| pair[1].time_ns <= span.until_ns);
+    let running = pairs.filter(|pair| pair.iter().all(|look| look.state == ThreadState::Running));
+    let off_cpu = running.filter_map(|pair| {
+        let cpu_ns = pair[1].cpu_ns?.saturating_sub(pair[0].cpu_ns?);
+        Some(pair[1].time_ns.saturating_sub(pair[0].time_ns).saturating_sub(cpu_ns))
+    });
+    let is_running = span.state == ThreadState::Running;
+    if is_running { off_cpu.sum::<u64>().min(span.until_ns - span.from_ns) } else { 0 }
+}
+
 #[cfg(test)]
 mod tests {
     use ThreadState::{Running, Unknown};
@@ -97,7 +115,7 @@ mod tests {
     ) -> Vec<(u64, ThreadState, Option<usize>)> {
         let looks = Vec::from_iter(looks.iter().map(|&(state, times)| {
             let [time_ns, from_ns, until_ns] = times.map(|ms| ms * MS);
-            Look { time_ns, state, from_ns, until_ns }
+            Look { time_ns, state, from_ns, until_ns, cpu_ns: None }
         }));
         let stamps = Vec::from_iter(stamps.iter().map(|&(ms, state)| (ms * MS, state)));
         let spans = divide(0, ended * MS, &looks, &stamps).into_iter();
@@ -118,6 +136,16 @@ mod tests {
             ]
         );
         assert_eq!(divided(250, &[], &[]), [(250, Unknown, None)]);
+    }
+
+    #[test]
+    fn time_in_which_a_running_threads_clock_stood_still_is_runnable() {
+        let looks = [(0, 0), (10, 10), (20, 12), (30, 12), (40, 12)].map(|(ms, cpu)| {
+            let (time_ns, state) = (ms * MS, if ms < 40 { Running } else { BLOCKED });
+            Look { time_ns, state, from_ns: time_ns, until_ns: u64::MAX, cpu_ns: Some(cpu * MS) }
+        });
+        let spans = divide(0, 50 * MS, &looks, &[]);
+        assert_eq!(Vec::from_iter(spans.iter().map(|it| runnable_ns(it, &looks))), [18 * MS, 0]);
     }
 
     #[test]

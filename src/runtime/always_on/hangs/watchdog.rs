@@ -1,6 +1,7 @@
 //! The thread that follows units of work, and decides which hangs go into which capture. It sleeps
 //! while no work is under way.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -99,7 +100,7 @@ struct Watchdog {
 fn is_sampled(unit: &Followed, allowed_from_ns: u64) -> bool {
     !unit.record.has_ended
         && match unit.stage {
-            Stage::OnTime => unit.record.unit.due_ns >= allowed_from_ns,
+            Stage::OnTime => unit.record.due_ns() >= allowed_from_ns,
             stage => stage == Stage::InCapture,
         }
 }
@@ -109,11 +110,14 @@ impl Watchdog {
         // One that was detached may not have ended yet, and there is one alarm.
         static TURN: PerProcess<()> = PerProcess::new();
         let _turn = TURN.lock();
-        let mut had_paused = false;
+        let (mut had_paused, mut stop) = (false, None::<Range<u64>>);
         loop {
             let is_last = self.is_stopping.load(SeqCst);
             let survey = Survey::take();
             self.update_units(&survey);
+            if let Some(stop) = stop.take() {
+                self.units.iter_mut().for_each(|unit| unit.record.excuse(&stop));
+            }
             self.judge_units(survey.time_ns);
             if is_last {
                 self.close_capture();
@@ -129,8 +133,10 @@ impl Watchdog {
             let has_new_unit = had_paused && !survey.under_way.is_empty();
             let glance_ns = if has_new_unit { now_ns() + HUNG_INTERVAL_NS } else { u64::MAX };
             // A stop that came before the survey has raised its alarm in vain.
-            had_paused =
-                !self.is_stopping.load(SeqCst) && survey.sleep(self.next_turn_ns().min(glance_ns));
+            (had_paused, stop) = match self.is_stopping.load(SeqCst) {
+                true => (false, None),
+                false => survey.sleep(self.next_turn_ns().min(glance_ns)),
+            };
         }
     }
 
@@ -162,7 +168,7 @@ impl Watchdog {
         let (captured_before, mut captured) = (self.hangs().count(), self.hangs().count());
         for Followed { record, stage, .. } in &mut self.units {
             let is_due = match *stage {
-                Stage::OnTime => record.seen_ns >= record.unit.due_ns,
+                Stage::OnTime => record.seen_ns >= record.due_ns(),
                 Stage::Skipped { until_ns } => record.seen_ns >= until_ns,
                 Stage::InCapture | Stage::Saved => false,
             };
@@ -242,13 +248,14 @@ impl Watchdog {
             hangs.push(std::mem::replace(&mut unit.record, rest));
             unit.stage = Stage::Saved;
         }
-        hangs.sort_by_key(|hang| hang.unit.due_ns);
-        let Some(&Record { unit, seen_ns, has_ended, .. }) = hangs.first() else { return };
+        hangs.sort_by_key(Record::due_ns);
+        let Some(first @ &Record { unit, has_ended, .. }) = hangs.first() else { return };
+        let duration = Duration::from_nanos(first.length_ns());
         self.allowed_from_ns = now_ns() + self.min_gap_ns;
         let bystanders = std::mem::take(&mut self.bystanders).stacks;
         let (session, is_attached) = (&self.observer.session, || !self.is_stopping.load(SeqCst));
         let bytes = capture::to_bytes(session, &self.ring, is_attached, &mut hangs, bystanders);
-        let (path, duration) = (PathBuf::new(), Duration::from_nanos(seen_ns - unit.began_ns));
+        let path = PathBuf::new();
         self.saver.save(bytes, Hang { path, tid: unit.tid, duration, has_ended, skipped: 0 });
     }
 
@@ -272,7 +279,7 @@ impl Watchdog {
         let units =
             self.units.iter().filter(|unit| !unit.record.has_ended).map(|unit| match unit.stage {
                 _ if is_sampled(unit, self.allowed_from_ns) => unit.next_look_ns,
-                Stage::OnTime => unit.record.unit.due_ns,
+                Stage::OnTime => unit.record.due_ns(),
                 Stage::Skipped { until_ns } => until_ns,
                 Stage::InCapture | Stage::Saved => u64::MAX,
             });

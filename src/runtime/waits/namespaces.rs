@@ -1,0 +1,53 @@
+//! Finds the threads of a process that has a pid namespace of its own, and so names them by tids
+//! that the recorder's `/proc` does not use.
+
+use std::collections::HashMap;
+
+use super::task::Task;
+
+#[derive(Default)]
+struct Nested {
+    /// Each thread's own tid, by the one in `/proc`.
+    inner_tids: HashMap<u32, u32>,
+    /// The threads have been listed in this round.
+    is_current: bool,
+}
+
+/// By the process's id in the trace; `None` for one that shares our namespace.
+#[derive(Default)]
+pub struct Namespaces(HashMap<u32, Option<Nested>>);
+
+fn inner_tid(pid: u32, tid: u32) -> Option<u32> {
+    Task::new(pid, tid, usize::MAX).inner_tid()
+}
+
+impl Nested {
+    fn list_threads(&mut self, pid: u32) {
+        let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
+        let tids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let pairs = tids.filter_map(|tid| {
+            Some((tid, self.inner_tids.get(&tid).copied().or_else(|| inner_tid(pid, tid))?))
+        });
+        self.inner_tids = pairs.collect();
+    }
+}
+
+impl Namespaces {
+    /// The tid in `/proc` of the thread that calls itself `tid`. `None` if it has ended.
+    pub fn outer_tid(&mut self, process: u32, pid: u32, tid: u32) -> Option<u32> {
+        if pid == 0 {
+            return Some(tid);
+        }
+        let examine = || inner_tid(pid, pid).map(|_| Nested::default());
+        let Some(nested) = self.0.entry(process).or_insert_with(examine) else { return Some(tid) };
+        if !std::mem::replace(&mut nested.is_current, true) {
+            nested.list_threads(pid);
+        }
+        nested.inner_tids.iter().find_map(|(&outer, &inner)| (inner == tid).then_some(outer))
+    }
+
+    pub fn end_round(&mut self, is_alive: impl Fn(u32) -> bool) {
+        self.0.retain(|&process, _| is_alive(process));
+        self.0.values_mut().flatten().for_each(|nested| nested.is_current = false);
+    }
+}
