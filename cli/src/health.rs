@@ -126,7 +126,7 @@ pub fn contributing<'a>(trace: &'a Trace, sample: &Sample) -> impl Iterator<Item
 }
 
 /// Whether the sample only accounts for elapsed time in which the thread was not looked at.
-pub fn is_unseen(trace: &Trace, sample: &Sample) -> bool {
+fn is_unseen(trace: &Trace, sample: &Sample) -> bool {
     sample.state == ThreadState::Unknown && row_without_stack(trace, sample).is_some()
 }
 

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use stackbeat_format::read::{Sample, Trace};
 use stackbeat_format::{Clock, ThreadState};
 
-use crate::text::printable;
+use super::Profile;
+use crate::text::{duration, printable};
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Details {
@@ -98,6 +99,19 @@ pub fn by_state(weights: impl Iterator<Item = (State, u64)>) -> Vec<(State, u64)
     let mut sums = Vec::from_iter(sums);
     sums.sort_by_key(|&(_, ns)| Reverse(ns));
     sums
+}
+
+/// One line with the elapsed time in each state, for a report that has no table of them.
+pub fn state_summary(profile: &Profile) -> Option<String> {
+    (profile.clock == Clock::Wall).then_some(())?;
+    let states = by_state(profile.samples.iter().map(|sample| {
+        match &profile.details[sample.details as usize].state {
+            State::Blocked(_) => (State::Blocked(None), sample.weight_ns),
+            state => (state.clone(), sample.weight_ns),
+        }
+    }));
+    let parts = states.iter().map(|(state, ns)| format!("{} {}", duration(*ns), state.word()));
+    (!states.is_empty()).then(|| format!("By state: {}", Vec::from_iter(parts).join(", ")))
 }
 
 fn system_call_name(number: u32, arch: &str) -> String {

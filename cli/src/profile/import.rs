@@ -17,7 +17,7 @@ use super::merge::{Merged, ProcessKey, RawFrame};
 use super::timed::RawEdge;
 use super::tree::{Grafter, NodeId, ROOT};
 use super::{Marker, Process, Sample, Thread};
-use crate::health::{Roots, contributing, is_unseen};
+use crate::health::{Roots, contributing, row_without_stack};
 use crate::input::allowance::{Allowance, TRACE_TEXT, TREE_FRAMES};
 use crate::text::printable;
 
@@ -85,8 +85,8 @@ impl<'a> Importer<'a> {
             parts.extend(contributing(trace, sample));
             parts.sort_by_key(|part| part.tracer);
             let mut stack = ROOT;
-            if is_unseen(trace, sample) {
-                stack = self.remark(stack, "[unseen]");
+            if let Some(row) = row_without_stack(trace, sample) {
+                stack = self.remark(stack, row);
             } else if !roots.reached(sample) {
                 stack = self.remark(stack, "[truncated]");
             }

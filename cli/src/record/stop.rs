@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use libc::{SIGCONT, SIGKILL, pid_t};
-use stackbeat::internal::{SignalSet, sys};
+use stackbeat::internal::{SignalSet, Waits, sys};
 
 use super::signals;
 
@@ -29,7 +29,8 @@ pub fn follow(command: pid_t, signal: c_int) -> Option<pid_t> {
     let lookout = start_lookout(command);
     // A stop discards a pending SIGCONT.
     if !SignalSet::pending().has(SIGCONT) {
-        signals::suffer(if signals::STOPS.has(signal) { signal } else { libc::SIGSTOP });
+        let signal = if signals::STOPS.has(signal) { signal } else { libc::SIGSTOP };
+        Waits::follow_stop(command as u32, || signals::suffer(signal));
     }
     // SAFETY: the calls take no pointer but null, and only this thread reaps the lookout.
     lookout.inspect(|&lookout| unsafe {

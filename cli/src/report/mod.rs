@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use crate::output::{self, Header, Paint};
+use crate::profile::details::state_summary;
 use crate::profile::parts::{Grouping, Part, Threads};
 use crate::profile::unshrink::Unshrink;
 use crate::profile::{self, Profile};
@@ -118,9 +119,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         );
     }
     size::check(&profile, args.format, division)?;
+    let states = matches!(args.format, Format::Html).then(|| state_summary(&profile)).flatten();
     let header = Header {
         title: profile.title.clone(),
-        summary: profile.summary().into(),
+        summary: profile.summary().into_iter().chain(states).collect(),
         warnings: profile.warnings.clone(),
     };
     let paint = Paint::for_destination(destination);
