@@ -59,6 +59,8 @@ pub use stackbeat_format::{Loss, ThreadState};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::arch::Context;
+    pub use crate::channel::doorbell::Doorbell;
+    pub use crate::channel::invitation::{Address, Greeting, Invitation, Token};
     pub use crate::channel::payload::Notice;
     pub use crate::channel::settings::Settings;
     pub use crate::channel::{Channel, Geometry};
@@ -71,7 +73,7 @@ pub mod internal {
     pub use crate::runtime::generated_code::{CodeMap, CodeNames, Place, Symbol};
     #[cfg(feature = "std")]
     pub use crate::runtime::{
-        BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, Sink, Snapshot,
+        Arrival, BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, SealedFile, Sink, Snapshot,
         SnapshotFrame, Waits, can_pause_threads_safely, describe_session, has_art,
         interval_for_rate, set_crashing, stay_loaded,
     };

@@ -44,8 +44,6 @@ impl Gate {
 
 pub struct Sampler {
     pub channel: Channel,
-    /// This process's id in the trace.
-    process: AtomicU32,
     /// The kernel's tick, on which alone CPU timers fire.
     pub(crate) tick_ns: u64,
     /// How many timers we may hold. They count against a limit that the host needs too.
@@ -86,7 +84,6 @@ impl Drop for InFlight {
 impl Sampler {
     pub(crate) fn with_limits(channel: Channel, tick_ns: u64, timer_allowance: u32) -> Self {
         Self {
-            process: AtomicU32::new(channel.new_process_id()),
             channel,
             tick_ns,
             timer_allowance,
@@ -150,9 +147,8 @@ impl Sampler {
         spare_stack::release_all();
     }
 
-    /// In a forked child: goes on recording as a new process. The known modules are still right.
+    /// In a forked child: goes on recording, once the channel has moved. The known modules are still right.
     pub fn resume_in_child(&'static self) {
-        self.process.store(self.channel.new_process_id(), Relaxed);
         self.timers.store(0, Relaxed);
         self.wall_timers.store(0, Relaxed);
         self.post_landmarks();
@@ -168,7 +164,7 @@ impl Sampler {
 
     fn post_landmarks(&self) {
         if self.is_read_by_recorder() && !self.is_abandoned() {
-            let landmarks = [self.process.as_ptr() as u64, unwind::loader::first_stack_pointer()];
+            let landmarks = [self.channel.address() as u64, unwind::loader::first_stack_pointer()];
             self.post(Notice::Landmarks, &landmarks, b"");
         }
     }
@@ -180,7 +176,7 @@ impl Sampler {
 
     #[inline]
     pub fn process(&self) -> u32 {
-        self.process.load(Relaxed)
+        self.channel.process()
     }
 
     /// Whether nobody drains the slots any more.

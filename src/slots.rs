@@ -88,8 +88,8 @@ impl SlotState {
     }
 }
 
-/// The values of [`Control::semaphore`].
-mod semaphore {
+/// The values of [`Slots::semaphore`].
+pub mod semaphore {
     /// The logger is working, or sleeps with a short timeout.
     pub const WATCHING: u32 = 0;
     /// The logger sleeps until the first sample.
@@ -97,21 +97,16 @@ mod semaphore {
     pub const POSTED: u32 = 2;
 }
 
-/// Zero at first.
-#[derive(Default)]
-#[repr(C)]
-pub struct Control {
-    /// Claims since the last drain. Starting from 0 each time keeps few slots in use, and warm.
-    claims: AtomicU32,
-    /// The futex that the logger sleeps on.
-    pub semaphore: AtomicU32,
-}
+/// Claims since the last drain. Starting from 0 each time keeps few slots in use, and warm.
+pub type Claims = AtomicU32;
 
 #[derive(Clone, Copy)]
 pub struct Slots<'a> {
     /// Each is an [`Owner`] above a [`SlotState`].
     pub states: &'a [AtomicU64],
-    pub control: &'a Control,
+    pub claims: &'a Claims,
+    /// The futex that the logger sleeps on.
+    pub semaphore: &'a AtomicU32,
 }
 
 /// The right to fill one slot.
@@ -127,7 +122,7 @@ impl<'a> Slots<'a> {
     #[inline]
     pub fn claim(self, owner: Owner) -> Option<Claim<'a>> {
         let count = self.states.len();
-        let first = (self.control.claims.fetch_add(1, Relaxed) as usize).checked_rem(count)?;
+        let first = (self.claims.fetch_add(1, Relaxed) as usize).checked_rem(count)?;
         (first..count).chain(0..first).find_map(|index| {
             let state = self.states.get(index)?;
             let busy = owner.0 | SlotState::Busy.code();
@@ -152,17 +147,12 @@ impl<'a> Slots<'a> {
     pub fn post_if_needed(self) -> bool {
         // Pairs with `plan_sleep`: either the logger sees our slot, or we see that it is idle.
         fence(SeqCst);
-        let is_filling = || self.control.claims.load(Relaxed) as usize >= self.states.len() / 2;
-        match self.control.semaphore.load(Relaxed) {
+        let is_filling = || self.claims.load(Relaxed) as usize >= self.states.len() / 2;
+        match self.semaphore.load(Relaxed) {
             semaphore::POSTED => false,
             semaphore::WATCHING if !is_filling() => false,
-            _ => self.post(),
+            _ => self.semaphore.swap(semaphore::POSTED, SeqCst) != semaphore::POSTED,
         }
-    }
-
-    /// If it returns true, the caller must wake the logger.
-    pub fn post(self) -> bool {
-        self.control.semaphore.swap(semaphore::POSTED, SeqCst) != semaphore::POSTED
     }
 
     /// Every slot's index, owner and state.
@@ -180,12 +170,12 @@ impl<'a> Slots<'a> {
     /// The logger has woken. Only it may call this, or another thread could take its wake-up.
     /// Returns whether the semaphore was posted.
     pub fn reset_semaphore(self) -> bool {
-        self.control.semaphore.swap(semaphore::WATCHING, SeqCst) == semaphore::POSTED
+        self.semaphore.swap(semaphore::WATCHING, SeqCst) == semaphore::POSTED
     }
 
     /// A drain begins.
     pub fn restart_claims(self) {
-        self.control.claims.store(0, Relaxed);
+        self.claims.store(0, Relaxed);
     }
 
     /// The logger has done with a slot.
@@ -202,7 +192,7 @@ impl<'a> Slots<'a> {
         if !idle {
             return Some(WATCHING);
         }
-        self.control.semaphore.compare_exchange(WATCHING, IDLE, SeqCst, Relaxed).ok()?;
+        self.semaphore.compare_exchange(WATCHING, IDLE, SeqCst, Relaxed).ok()?;
         fence(SeqCst);
         let is_work = |(_, _, state)| matches!(state, SlotState::Ready(_) | SlotState::Notice);
         (!self.survey().any(is_work)).then_some(IDLE)

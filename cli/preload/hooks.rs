@@ -9,10 +9,10 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use stackbeat::internal::calls::recorder_link::{RecorderLink, change};
 use stackbeat::internal::calls::{self, compiled, named};
-use stackbeat::internal::sys::{self, Descriptor};
-use stackbeat::internal::{Notice, Sampler, Text};
+use stackbeat::internal::sys;
+use stackbeat::internal::{Notice, Sampler, Settings};
 
-use crate::{environment, process};
+use crate::{channel, environment, process};
 
 type Hook = unsafe extern "C" fn(function: u64, site: u64);
 
@@ -42,27 +42,16 @@ pub fn find_next() {
     cells.iter().zip(found).for_each(|(cell, address)| cell.store(address, Relaxed));
 }
 
-/// Call once the sampler is active. `library` is `/proc/RECORDER/fd/N`.
-pub fn start(sampler: &Sampler, library: &CStr) {
+/// Call once the sampler is active.
+pub fn start(sampler: &Sampler) {
     // SAFETY: the handler is async-signal-safe. It runs after the one that resumes sampling.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-    let descriptor @ 1.. = sampler.settings().call_area else { return };
-    let mut path = [0; 64];
-    let mut path = Text::new(&mut path);
-    let library = library.to_bytes();
-    let last_slash = library.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
-    path.push(library.get(..=last_slash).unwrap_or_default());
-    let path = path.push_number::<10>(descriptor).as_c_str();
-    let file = Descriptor::open(libc::AT_FDCWD, path, libc::O_RDWR);
-    match file.and_then(|file| calls::join_recorder(&file)) {
-        Ok(()) => IS_INSTRUMENTING.store(true, Release),
-        Err(cause) => sampler.note(b"a process could not count its calls", Some(cause)),
-    }
+    IS_INSTRUMENTING.store(sampler.settings().has(Settings::CALLS), Release);
 }
 
 #[inline]
 fn is_counting() -> bool {
-    IS_INSTRUMENTING.load(Acquire) && calls::is_on()
+    IS_INSTRUMENTING.load(Acquire) && calls::is_on() && channel::is_shared()
 }
 
 /// A program that calls `exit` leaves its calls open.
@@ -206,7 +195,8 @@ fn post_change(numbers: [u64; 3], name: &[u8]) {
     /// Set while the recorder seems stuck, when waiting again would only hold up the host.
     static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
     process::start_early();
-    let Some(sampler) = Sampler::enter().filter(|it| !it.is_abandoned()) else { return };
+    let is_heard = |sampler: &Sampler| channel::is_shared() && !sampler.is_abandoned();
+    let Some(sampler) = Sampler::enter().filter(|it| is_heard(it)) else { return };
     let post = || sampler.channel.post(sampler.process(), Notice::Code, &numbers, name);
     let patience_ms = if HAS_GIVEN_UP.load(Relaxed) { 0 } else { PATIENCE_MS };
     let retry = |_| {

@@ -1,6 +1,6 @@
 //! The library that `stackbeat record` preloads into every process of its command.
 //!
-//! It samples into the recorder's shared memory, so it has no thread, descriptor or heap of its
+//! It samples into memory that it shares with the recorder, so it has no thread, descriptor or heap of its
 //! own, and needs no library but libc. It interposes just enough to time each thread from birth,
 //! to follow `exec`, and to hide itself. Any interposed function can be called before `start`, in a
 //! signal handler, or in the child of a `vfork`, where it must not change this library's state.
@@ -11,8 +11,10 @@
 #![allow(clippy::missing_safety_doc, reason = "each export has the contract of libc's function")]
 
 mod actions;
+mod channel;
 mod environment;
 mod exec;
+mod handover;
 mod hooks;
 mod jvm;
 mod locks;

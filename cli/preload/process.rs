@@ -5,16 +5,18 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use stackbeat::internal::sys::{self, Descriptor};
-use stackbeat::internal::{Channel, Notice, Sampler, Text, fork, launch};
+use stackbeat::internal::sys::{self, Errno};
+use stackbeat::internal::{Sampler, Settings, Text, fork, launch};
 
+use crate::channel::Membership;
 use crate::environment::{self, List, strings};
 use crate::{actions, hooks, real, threads};
 
 /// What `start` learns. It never changes afterwards.
 pub struct Recording {
     pub sampler: Sampler,
-    /// `/proc/RECORDER/fd/N`. The channel is descriptor N + 1.
+    membership: Membership,
+    /// `/proc/RECORDER/fd/N`. The invitation is descriptor N + 1.
     pub library: &'static CStr,
     /// The library's device and inode, and the user and group that could open it.
     access: [u64; 4],
@@ -31,8 +33,15 @@ static RECORDING: Once = Once(UnsafeCell::new(None));
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static PID: AtomicU32 = AtomicU32::new(0);
+/// As at the last `fork`. A child cannot look into its parent's channel.
+static WAS_ABANDONED: AtomicBool = AtomicBool::new(false);
 
 pub fn recording() -> Option<&'static Recording> {
+    started().filter(|it| it.membership.keep_mapped(&it.sampler.channel))
+}
+
+/// In a child, its channel may have no memory yet.
+fn started() -> Option<&'static Recording> {
     // SAFETY: see `Once`.
     IS_ON.load(Acquire).then(|| unsafe { (*RECORDING.0.get()).as_ref() })?
 }
@@ -109,21 +118,21 @@ unsafe fn join(arguments: List) -> Option<()> {
     let library = own_path()?;
     environment::hide(library);
     let access = access_to(library)?;
-    let channel = open_channel(library).filter(|channel| !channel.is_closed())?;
+    let membership = open_membership(library)?;
     let mut command = [0; 512];
     let mut text = Text::new(&mut command);
+    let wanted = if membership.settings().has(Settings::ARGUMENTS) { usize::MAX } else { 1 };
     // SAFETY: the caller passes a list.
-    for (position, argument) in unsafe { strings(arguments) }.enumerate() {
+    for (position, argument) in unsafe { strings(arguments) }.take(wanted).enumerate() {
         text.push(if position == 0 { b"" } else { b" " }).push(argument.to_bytes());
     }
-    let recording = Recording { sampler: launch::sampler(channel), library, access, command };
+    let sampler = launch::sampler(membership.join(&command).ok()?);
+    let recording = Recording { sampler, membership, library, access, command };
     // SAFETY: this is the one write, and nothing reads it yet.
     let recording = &*unsafe { (*RECORDING.0.get()).insert(recording) };
 
-    let pid = pid_for_recorder();
     PID.store(sys::process_id(), Relaxed);
-    recording.sampler.shares_pids.store(pid == PID.load(Relaxed), Relaxed);
-    announce(recording, pid);
+    recording.sampler.shares_pids.store(pid_for_recorder() == PID.load(Relaxed), Relaxed);
     if let Err(cause) = actions::install().and_then(|()| threads::prepare()) {
         recording.sampler.note(b"a process could not start sampling", Some(cause));
         return None;
@@ -131,35 +140,39 @@ unsafe fn join(arguments: List) -> Option<()> {
     fork::watch();
     // SAFETY: the handler is async-signal-safe. The sampler is static, and the only one.
     unsafe {
-        libc::pthread_atfork(None, None, Some(in_child));
+        libc::pthread_atfork(Some(before_fork), None, Some(in_child));
         recording.sampler.activate();
     }
     IS_ON.store(true, Release);
     threads::adopt_first();
-    hooks::start(&recording.sampler, library);
+    hooks::start(&recording.sampler);
     Some(())
 }
 
+extern "C" fn before_fork() {
+    WAS_ABANDONED.store(recording().is_some_and(|it| it.sampler.is_abandoned()), Relaxed);
+}
+
 extern "C" fn in_child() {
-    let Some(recording) = recording() else { return };
+    let Some(Recording { sampler, membership, command, .. }) = started() else { return };
     let errno = crate::errno();
     PID.store(sys::process_id(), Relaxed);
     // SAFETY: it has no preconditions. A parent in another pid namespace shows as 0.
-    let shares_pids =
-        recording.sampler.shares_pids.load(Relaxed) && unsafe { libc::getppid() } != 0;
-    recording.sampler.shares_pids.store(shares_pids, Relaxed);
-    recording.sampler.resume_in_child();
-    if !recording.sampler.is_abandoned() {
-        announce(recording, if shares_pids { PID.load(Relaxed) } else { 0 });
+    let shares_pids = sampler.shares_pids.load(Relaxed) && unsafe { libc::getppid() } != 0;
+    sampler.shares_pids.store(shares_pids, Relaxed);
+    membership.leave(&sampler.channel);
+    let joined = match WAS_ABANDONED.load(Relaxed) {
+        true => Err(Errno(libc::ECONNREFUSED)),
+        false => membership.rejoin(&sampler.channel, command),
+    };
+    match joined {
+        Ok(()) => sampler.resume_in_child(),
+        // After any other failure, a program that the child runs may still join.
+        Err(Errno(libc::ECONNREFUSED)) => recording().iter().for_each(|it| it.sampler.channel.close()),
+        Err(_) => {}
     }
     threads::adopt_after_fork();
     crate::set_errno(errno);
-}
-
-fn announce(recording: &Recording, pid: u32) {
-    // SAFETY: it has no preconditions.
-    let pids = [pid.into(), unsafe { libc::getppid() } as u64];
-    recording.sampler.post(Notice::Process, &pids, recording.command());
 }
 
 fn own_path() -> Option<&'static CStr> {
@@ -171,14 +184,14 @@ fn own_path() -> Option<&'static CStr> {
     }
 }
 
-fn open_channel(library: &CStr) -> Option<Channel> {
+fn open_membership(library: &CStr) -> Option<Membership> {
     let library = library.to_bytes();
     let (folder, number) =
         library.split_at_checked(library.iter().rposition(|&b| b == b'/')? + 1)?;
     let mut path = [0; 64];
     let mut path = Text::new(&mut path);
     path.push(folder).push_number::<10>(u64::from(decimal(number)) + 1);
-    Channel::join(&Descriptor::open(libc::AT_FDCWD, path.as_c_str(), libc::O_RDWR).ok()?).ok()
+    Membership::open(path.as_c_str()).ok()
 }
 
 /// This library came through `/proc`, so that is the recorder's.

@@ -1,6 +1,6 @@
 //! The memory in which threads add up their calls, and from which the logger reads the increases.
 //!
-//! Under `record` all processes share one, so a killed one loses nothing. Embedded, it is mapped at
+//! Under `record` a process shares its own with the recorder, so a kill loses nothing. Embedded, it is mapped at
 //! the first call and never unmapped, so a hook needs no lock against a profiler that stops.
 //!
 //! A thread owns a chain of blocks, and alone writes them. The logger frees them after it.
@@ -13,7 +13,7 @@ use stackbeat_format::Loss;
 use super::counter::Counter;
 use crate::sys::{self, Descriptor, Errno};
 
-const BLOCKS: usize = 1 << 14;
+pub const BLOCKS: usize = 1 << 14;
 pub const EDGES_IN_BLOCK: usize = 50;
 const LOSSES: [Loss; 3] = [Loss::UnmatchedExits, Loss::CallsTooDeep, Loss::DroppedCalls];
 
@@ -124,11 +124,22 @@ impl Head {
 impl Area {
     pub const BYTES: usize = size_of::<Self>();
 
-    /// Maps a private area, or the one in `file`, for good.
-    fn map(file: Option<&Descriptor>) -> Result<&'static Self, Errno> {
-        let address = sys::map(Self::BYTES, file)?;
-        // SAFETY: the advice changes no contents. An area is all atomic integers.
+    /// Maps a private area, or the one in `file`, which must have `BYTES`. It takes the place of
+    /// `old`, if that is not 0.
+    ///
+    /// # Safety
+    /// Nothing may rely on the old one's contents.
+    unsafe fn map(file: Option<&Descriptor>, old: usize) -> Result<&'static Self, Errno> {
+        let mut address = sys::map(Self::BYTES, file)?;
+        // SAFETY: the caller gives up the old one, and the advice changes no contents. An area is
+        // all atomic integers.
         unsafe {
+            if old != 0 {
+                let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as usize;
+                let arguments = [address, Self::BYTES, Self::BYTES, flags, old];
+                let moved = sys::call(libc::SYS_mremap, arguments);
+                address = moved.inspect_err(|_| sys::unmap(address, Self::BYTES))?;
+            }
             for advice in [libc::MADV_DONTDUMP, libc::MADV_NOHUGEPAGE] {
                 let _ = sys::call(libc::SYS_madvise, [address, Self::BYTES, advice as usize]);
             }
@@ -136,19 +147,24 @@ impl Area {
         }
     }
 
-    /// `file` must be zeros, `BYTES` of them.
-    pub fn create(file: Option<&Descriptor>) -> Result<&'static Self, Errno> {
-        let area = Self::map(file)?;
-        area.has_processors_counter.store(Counter::choose().is_processors.into(), Relaxed);
-        Ok(area)
+    fn timed_by(&self, counter: Counter) -> usize {
+        self.has_processors_counter.store(counter.is_processors.into(), Relaxed);
+        core::ptr::from_ref(self) as usize
     }
 
-    pub(super) fn join(file: &Descriptor) -> Result<(), Errno> {
-        if sys::status(file.0, c"")?.st_size as usize != Self::BYTES {
-            return Err(Errno(libc::EINVAL));
-        }
-        OURS.store(core::ptr::from_ref(Self::map(Some(file))?) as usize, Release);
+    /// In a forked child it takes the place of the parent's, since threads keep references to that.
+    pub(super) fn join(file: &Descriptor, counter: Counter) -> Result<(), Errno> {
+        // SAFETY: after a fork, each thread starts its edges anew.
+        OURS.store(unsafe { Self::map(Some(file), OURS.load(Acquire)) }?.timed_by(counter), Release);
         Ok(())
+    }
+
+    /// In a child: puts private memory in the place of its parent's area.
+    pub fn leave() {
+        if let old @ 1.. = OURS.load(Acquire) {
+            // SAFETY: any contents are valid, and nobody will read what is counted there.
+            let _ = unsafe { Self::map(None, old) };
+        }
     }
 
     /// The one that this process counts into, if it has one.
@@ -160,7 +176,8 @@ impl Area {
 
     pub(super) fn get_or_create() -> Option<&'static Self> {
         Self::get().or_else(|| {
-            let address = core::ptr::from_ref(Self::create(None).ok()?) as usize;
+            // SAFETY: it replaces nothing.
+            let address = unsafe { Self::map(None, 0) }.ok()?.timed_by(Counter::choose());
             if OURS.compare_exchange(0, address, AcqRel, Acquire).is_err() {
                 // SAFETY: another thread was faster, so nobody knows of this one.
                 unsafe { sys::unmap(address, Self::BYTES) };

@@ -55,12 +55,12 @@ pub fn switch(on: bool) {
     IS_ON.store(on, Release);
 }
 
-/// Makes this process count into the recorder's area.
-pub fn join_recorder(file: &Descriptor) -> Result<(), Errno> {
+/// Makes this process count into an area that it shares with the recorder.
+pub fn join_recorder(file: &Descriptor, is_processors: bool) -> Result<(), Errno> {
     // While few keys exist: glibc allocates to set any but the first 32.
     compiled::HOOKS.create_key();
     named::HOOKS.create_key();
-    Area::join(file)
+    Area::join(file, counter::Counter { is_processors })
 }
 
 /// Call after unloading a library, since another may take its addresses.

@@ -1,157 +1,154 @@
-//! The memory through which handlers reach the logger: counters, the catalog and the slots.
+//! The memory through which one process's handlers reach the logger: counters and the slots.
 //!
-//! Embedded, it is private. Under `record` every process maps the same one and the command drains
-//! it, so a killed process loses nothing. A host can write over it by mistake, so each side keeps
-//! its own copy of the sizes, and checks every index and length that it reads.
+//! Embedded, it is private. Under `record` each process shares one of its own with the recorder, so a
+//! killed process loses nothing and none sees another's. The recorder does not trust it, and never
+//! reads it through this type: see `runtime::guests`.
 
 pub mod catalog;
+pub mod doorbell;
+pub mod invitation;
+pub mod layout;
 pub mod pace;
 pub mod payload;
 pub mod settings;
 pub mod urgency;
 pub mod watch;
 
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use stackbeat_format::Loss;
 
-use crate::sample::stack_copy::{MAX_COPY_BYTES, PREFIX_WORDS};
-use crate::slots::{Claim, Control, Owner, Slots};
+use crate::slots::{Claim, Owner, Slots};
 use crate::sys::clock::now_ns;
-use crate::sys::{self, Descriptor, Errno};
+use crate::sys::{self, Errno};
 use catalog::Catalog;
+use doorbell::Doorbell;
+pub use layout::Geometry;
+use layout::Head;
 use pace::Pace;
 use payload::{Header, JumpBuffer, Notice, Payload};
-use settings::{MAX_DEPTH, MAX_SLOTS, Settings};
+use settings::{MAX_SLOTS, Settings};
 use urgency::Urgency;
 use watch::Watches;
 
-const MAGIC: u64 = u64::from_le_bytes(*b"SBchan01");
-const CACHE_LINE: usize = 64;
-/// Room for the numbers of any notice.
-const MIN_WORDS: usize = 8;
-/// Processes whose ids are this far apart share a place in the list of readable ones.
-const READABLE_PLACES: usize = 4096;
-const MAX_TEXT_BYTES: usize = 1 << 20;
-/// A slot's room for a copy holds nearly any stack. A deeper one goes on in further slots.
-const USUAL_COPY_BYTES: usize = 64 << 10;
-/// Slots have more room if the pool could otherwise not hold this many of the longest copies.
-const FEWEST_LONG_COPIES: usize = 16;
-
-/// The size of the pool, and of each slot.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Geometry {
-    pub slots: usize,
-    pub depth: usize,
-    pub text_bytes: usize,
-    /// The most that is copied of one stack.
-    pub copy_bytes: usize,
-}
-
-impl Geometry {
-    fn words(&self) -> usize {
-        self.depth.max(MIN_WORDS)
-    }
-
-    fn slot_bytes(&self) -> usize {
-        let fixed = size_of::<Header>() + size_of::<JumpBuffer>();
-        (fixed + self.words() * 8 + self.text_bytes + CACHE_LINE - 1) & !(CACHE_LINE - 1)
-    }
-
-    fn copy_words(&self) -> usize {
-        let share = self.copy_bytes * FEWEST_LONG_COPIES / self.slots.max(1);
-        let room = share.max(USUAL_COPY_BYTES).min(self.copy_bytes);
-        if room == 0 { 0 } else { PREFIX_WORDS + room / 8 }
-    }
-
-    /// The copies lie after all slots, and cost nothing unless they are used.
-    fn copy_offset(&self, index: usize) -> usize {
-        size_of::<Shared>() + self.slots * self.slot_bytes() + index * self.copy_words() * 8
-    }
-
-    /// The size of a channel.
-    pub fn bytes(&self) -> usize {
-        self.copy_offset(self.slots)
-    }
-
-    fn is_within_limits(&self) -> bool {
-        self.slots <= MAX_SLOTS
-            && self.depth <= MAX_DEPTH
-            && self.text_bytes <= MAX_TEXT_BYTES
-            && self.copy_bytes <= MAX_COPY_BYTES
-    }
-}
-
-/// Written once, before any other process maps the channel.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Preamble {
-    magic: u64,
-    geometry: Geometry,
-    settings: Settings,
-}
-
-/// The slots' contents follow it.
-#[repr(C, align(64))]
-struct Shared {
-    preamble: Preamble,
-    control: Control,
-    closed: AtomicU32,
-    last_process: AtomicU32,
+/// The part of a channel that is never shared. Zero at first.
+struct Private {
+    doorbell: Doorbell,
     last_thread: AtomicU64,
-    pace: Pace,
-    urgency: Urgency,
-    losses: [AtomicU64; Loss::ALL.len()],
-    states: [AtomicU64; MAX_SLOTS],
-    /// The ids of the processes whose memory the recorder has opened.
-    readable: [AtomicU32; READABLE_PLACES],
-    watches: Watches,
     catalog: Catalog,
+    /// In a private channel: the address of each slot's room for a copy, or 0.
+    rooms: [AtomicUsize; MAX_SLOTS],
 }
 
 pub struct Channel {
-    address: usize,
+    /// Of the head. It changes only in a forked child.
+    address: AtomicUsize,
+    /// Addresses too, of memory that lasts as long as the channel.
+    private: usize,
+    doorbell: usize,
+    is_shared: bool,
+    process: AtomicU32,
     geometry: Geometry,
     settings: Settings,
 }
 
+/// Samples are nothing that a host's core dump should hold, and the mappings are large.
+pub fn keep_out_of_core_dumps(address: usize, bytes: usize) {
+    // SAFETY: the advice changes no contents.
+    let _ = unsafe { sys::call(libc::SYS_madvise, [address, bytes, libc::MADV_DONTDUMP as usize]) };
+}
+
+fn map_private(bytes: usize) -> Result<usize, Errno> {
+    sys::map(bytes, None).inspect(|&address| keep_out_of_core_dumps(address, bytes))
+}
+
 impl Channel {
-    /// Makes a private channel, or one in `file`, which must be zeros of the geometry's size.
+    /// Readies the memory of a shared channel, before the recorder is given it.
+    ///
+    /// # Safety
+    /// It must be mapped, and its file have a channel's size.
+    pub unsafe fn prepare(address: usize) {
+        // SAFETY: the caller vouches for the memory, and any bytes are a head.
+        unsafe { &*(address as *const Head) }.set_guards();
+    }
+
+    /// Makes a private channel. A recorder's has the doorbell of its processes.
     pub fn create(
         geometry: Geometry,
         settings: Settings,
-        file: Option<&Descriptor>,
+        doorbell: Option<&'static Doorbell>,
+    ) -> Result<Self, Errno> {
+        let channel = Self::without_memory(geometry, settings, doorbell, false)?;
+        channel.address.store(map_private(geometry.private_bytes())?, Relaxed);
+        Ok(channel)
+    }
+
+    /// Makes the channel of a recorded process.
+    ///
+    /// # Safety
+    /// As for [`Self::move_to`].
+    pub unsafe fn shared_at(
+        (address, process): (usize, u32),
+        (geometry, settings): (Geometry, Settings),
+        doorbell: &'static Doorbell,
+    ) -> Result<Self, Errno> {
+        let channel = Self::without_memory(geometry, settings, Some(doorbell), true)?;
+        // SAFETY: the caller vouches for the memory.
+        unsafe { channel.move_to(address, process) };
+        Ok(channel)
+    }
+
+    fn without_memory(
+        geometry: Geometry,
+        settings: Settings,
+        doorbell: Option<&'static Doorbell>,
+        is_shared: bool,
     ) -> Result<Self, Errno> {
         if !geometry.is_within_limits() {
             return Err(Errno(libc::EINVAL));
         }
-        let address = sys::map(geometry.bytes(), file)?;
-        // SAFETY: the mapping is new, and starts with room for the preamble.
-        unsafe { (address as *mut Preamble).write(Preamble { magic: MAGIC, geometry, settings }) };
-        Ok(Self { address, geometry, settings })
+        let private = map_private(size_of::<Private>())?;
+        let own_doorbell = private + core::mem::offset_of!(Private, doorbell);
+        let doorbell = doorbell.map_or(own_doorbell, |it| core::ptr::from_ref(it) as usize);
+        let (address, process) = (AtomicUsize::new(0), AtomicU32::new(1));
+        Ok(Self { address, private, doorbell, is_shared, process, geometry, settings })
     }
 
-    /// Maps the channel that another process created in `file`.
-    pub fn join(file: &Descriptor) -> Result<Self, Errno> {
-        let mut bytes = [0; size_of::<Preamble>()];
-        file.read_at(0, &mut bytes)?;
-        // SAFETY: a preamble is numbers with no padding, so any bytes are one.
-        let preamble = unsafe { bytes.as_ptr().cast::<Preamble>().read_unaligned() };
-        let Preamble { magic, geometry, settings } = preamble;
-        let size = sys::status(file.0, c"")?.st_size as usize;
-        if magic != MAGIC || !geometry.is_within_limits() || geometry.bytes() != size {
-            return Err(Errno(libc::EINVAL));
-        }
-        Ok(Self { address: sys::map(size, Some(file))?, geometry, settings })
+    /// Has a shared channel go on in new memory, as the process with that id.
+    ///
+    /// # Safety
+    /// The memory must have the geometry's `shared_bytes`, and be new. No other thread may use the
+    /// channel meanwhile.
+    pub unsafe fn move_to(&self, address: usize, process: u32) {
+        keep_out_of_core_dumps(address, self.geometry.shared_bytes());
+        self.address.store(address, Relaxed);
+        self.process.store(process, Relaxed);
+        // SAFETY: the mirror lies in that memory, and the caller keeps other threads away.
+        unsafe { self.catalog().set_mirror((address + self.geometry.mirror_offset()) as _) };
     }
 
     #[inline]
-    fn shared(&self) -> &Shared {
-        // SAFETY: the mapping starts with one, any bytes are valid for it, and all that changes
-        // in it is atomic or in a cell.
-        unsafe { &*(self.address as *const Shared) }
+    pub fn address(&self) -> usize {
+        self.address.load(Relaxed)
+    }
+
+    #[inline]
+    fn head(&self) -> &Head {
+        // SAFETY: the mapping starts with one, and any bytes are valid for it.
+        unsafe { &*(self.address() as *const Head) }
+    }
+
+    #[inline]
+    fn private(&self) -> &Private {
+        // SAFETY: it is mapped for as long as the channel, and is all atomics.
+        unsafe { &*(self.private as *const Private) }
+    }
+
+    #[inline]
+    pub fn doorbell(&self) -> &Doorbell {
+        // SAFETY: it is static, or in the private part.
+        unsafe { &*(self.doorbell as *const Doorbell) }
     }
 
     #[inline]
@@ -159,15 +156,28 @@ impl Channel {
         &self.settings
     }
 
+    /// Embedded, the process's id in the trace. Under `record`, the low half of the inode number of
+    /// its channel; the recorder gives it the other.
+    #[inline]
+    pub fn process(&self) -> u32 {
+        self.process.load(Relaxed)
+    }
+
     #[inline]
     pub(crate) fn pace(&self) -> &Pace {
-        &self.shared().pace
+        &self.head().pace
     }
 
     /// The mean interval between samples: the configured one, unless a budget has stretched it.
     #[inline]
     pub fn interval_ns(&self) -> u64 {
-        self.pace().slowed_interval_ns.load(Relaxed).max(self.settings.interval_ns)
+        let slowed_ns = self.pace().slowed_interval_ns.load(Relaxed);
+        slowed_ns.min(pace::LONGEST_INTERVAL_NS).max(self.settings.interval_ns)
+    }
+
+    #[inline]
+    pub(crate) fn geometry(&self) -> Geometry {
+        self.geometry
     }
 
     #[inline]
@@ -182,71 +192,79 @@ impl Channel {
 
     #[inline]
     pub(crate) fn slots(&self) -> Slots<'_> {
-        let shared = self.shared();
-        let states = shared.states.get(..self.geometry.slots).unwrap_or_default();
-        Slots { states, control: &shared.control }
+        let head = self.head();
+        let states = head.states.get(..self.geometry.slots).unwrap_or_default();
+        Slots { states, claims: &head.claims, semaphore: &self.doorbell().semaphore }
     }
 
+    #[inline]
     pub(crate) fn catalog(&self) -> &Catalog {
-        &self.shared().catalog
+        &self.private().catalog
     }
 
     #[inline]
     pub(crate) fn watches(&self) -> &Watches {
-        &self.shared().watches
+        &self.head().watches
     }
 
-    /// Whether the logger can unwind the process's copied stacks. Until then its handlers do.
+    /// Whether the logger can unwind this process's copied stacks. Until then its handlers do.
     #[inline]
-    pub(crate) fn is_readable(&self, process: u32) -> bool {
-        self.settings.recorder == 0
-            || self.shared().readable[process as usize % READABLE_PLACES].load(Relaxed) == process
+    pub(crate) fn is_readable(&self) -> bool {
+        !self.is_shared || self.head().readable.is_set()
     }
 
-    pub(crate) fn set_readable(&self, process: u32) {
-        self.shared().readable[process as usize % READABLE_PLACES].store(process, Relaxed);
-    }
-
-    /// The slot's room for a copy of a stack.
+    /// The slot's room for a copy of a stack; empty if it has none.
     ///
     /// # Safety
     /// The slot's state must give it to the caller, who must hold no other reference to that room.
     #[expect(clippy::mut_from_ref, reason = "the slot's state makes it exclusive")]
     pub(crate) unsafe fn copy(&self, index: usize) -> &mut [u64] {
-        if index >= self.geometry.slots {
+        let start = match self.private().rooms.get(index) {
+            Some(room) if !self.is_shared => room.load(Relaxed),
+            _ if index < self.geometry.slots => self.address() + self.geometry.copy_offset(index),
+            _ => 0,
+        };
+        if start == 0 {
             return &mut [];
         }
-        let start = (self.address + self.geometry.copy_offset(index)) as *mut u64;
-        // SAFETY: it is aligned, inside the mapping and apart from all else.
-        unsafe { core::slice::from_raw_parts_mut(start, self.geometry.copy_words()) }
+        // SAFETY: it is aligned, mapped, and apart from all else.
+        unsafe { core::slice::from_raw_parts_mut(start as *mut u64, self.geometry.copy_words()) }
     }
 
-    #[inline]
-    fn slot_address(&self, index: usize) -> Option<usize> {
-        let offset = || size_of::<Shared>() + index * self.geometry.slot_bytes();
-        (index < self.geometry.slots).then(|| self.address + offset())
+    /// The same, but it gives the slot a room if there is memory for one.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`].
+    #[expect(clippy::mut_from_ref, reason = "the slot's state makes it exclusive")]
+    pub(crate) unsafe fn room_for_copy(&self, index: usize) -> &mut [u64] {
+        let room = self.private().rooms.get(index).filter(|_| !self.is_shared);
+        if let Some(room) = room.filter(|room| room.load(Relaxed) == 0) {
+            room.store(map_private(self.geometry.copy_words() * 8).unwrap_or(0), Relaxed);
+        }
+        // SAFETY: the caller has the slot.
+        unsafe { self.copy(index) }
     }
 
     /// # Safety
     /// The slot's state must give it to the caller, who must hold no other payload of it.
     #[inline]
     pub(crate) unsafe fn payload(&self, index: usize) -> Option<Payload<'_>> {
-        let header = self.slot_address(index)?;
-        let words = header + size_of::<Header>() + size_of::<JumpBuffer>();
-        let text = words + self.geometry.words() * 8;
+        use core::slice::from_raw_parts_mut;
+        let (address, parts) = (self.address(), self.geometry.slot(index)?);
         // SAFETY: the parts are aligned, apart and inside the slot, and any bytes are valid there.
+        // A recorder never writes them.
         Some(unsafe {
             Payload {
-                header: &mut *(header as *mut Header),
-                words: core::slice::from_raw_parts_mut(words as *mut u64, self.geometry.words()),
-                text: core::slice::from_raw_parts_mut(text as *mut u8, self.geometry.text_bytes),
+                header: &mut *((address + parts.header) as *mut Header),
+                words: from_raw_parts_mut((address + parts.words) as _, self.geometry.words()),
+                text: from_raw_parts_mut((address + parts.text) as _, self.geometry.text_bytes),
             }
         })
     }
 
     #[inline]
     pub(crate) fn jump_buffer(&self, index: usize) -> Option<&JumpBuffer> {
-        let address = self.slot_address(index)? + size_of::<Header>();
+        let address = self.address() + self.geometry.slot(index)?.jump_buffer;
         // SAFETY: it is aligned, inside the slot, atomic, and no part of the payload.
         Some(unsafe { &*(address as *const JumpBuffer) })
     }
@@ -263,30 +281,39 @@ impl Channel {
     /// Call after publishing a slot.
     #[inline]
     pub(crate) fn wake_logger_if_needed(&self) {
+        if self.is_shared {
+            self.head().published.fetch_add(1, Release);
+        }
+        self.wake_logger_if_idle();
+    }
+
+    /// Or if the pool is filling.
+    #[inline]
+    pub fn wake_logger_if_idle(&self) {
         if self.slots().post_if_needed() {
-            self.wake();
+            sys::futex_wake(&self.doorbell().semaphore);
         }
     }
 
     #[inline]
     pub(crate) fn urgency(&self) -> &Urgency {
-        &self.shared().urgency
+        &self.head().urgency
     }
 
     pub fn wake_logger(&self) {
-        self.slots().post();
-        self.wake();
-    }
-
-    fn wake(&self) {
-        sys::futex_wake(&self.shared().control.semaphore);
+        self.doorbell().ring();
     }
 
     /// Sleeps until the pool is filling or the time is up, or with `idle` until any slot is full.
     /// Returns whether it was woken.
     pub fn sleep(&self, idle: bool, timeout_ns: u64) -> bool {
-        if let Some(value) = self.slots().plan_sleep(idle) {
-            sys::futex_wait(&self.shared().control.semaphore, value, timeout_ns);
+        self.sleep_unless(idle, timeout_ns, &|| false)
+    }
+
+    /// The same for a recorder. `has_work` tells whether a slot of any of its processes is full.
+    pub fn sleep_unless(&self, idle: bool, timeout_ns: u64, has_work: &dyn Fn() -> bool) -> bool {
+        if let Some(value) = self.slots().plan_sleep(idle).filter(|_| !has_work()) {
+            sys::futex_wait(&self.doorbell().semaphore, value, timeout_ns);
         }
         self.slots().reset_semaphore()
     }
@@ -315,35 +342,41 @@ impl Channel {
     }
 
     pub(crate) fn add(&self, loss: Loss, more: u64) -> u64 {
-        self.shared().losses.get(loss as usize).map_or(0, |count| count.fetch_add(more, Relaxed))
+        self.head().losses.get(loss as usize).map_or(0, |count| count.fetch_add(more, Relaxed))
     }
 
     pub fn lost(&self, loss: Loss) -> u64 {
-        self.shared().losses.get(loss as usize).map_or(0, |count| count.load(Relaxed))
-    }
-
-    pub(crate) fn new_process_id(&self) -> u32 {
-        self.shared().last_process.fetch_add(1, Relaxed).wrapping_add(1)
+        self.head().losses.get(loss as usize).map_or(0, |count| count.load(Relaxed))
     }
 
     pub(crate) fn new_thread_id(&self) -> u64 {
-        self.shared().last_thread.fetch_add(1, Relaxed).wrapping_add(1)
+        self.private().last_thread.fetch_add(1, Relaxed).wrapping_add(1)
     }
 
-    /// Tells every process that nobody will drain its samples.
+    /// Nobody will drain it any more.
     pub fn close(&self) {
-        self.shared().closed.store(1, Relaxed);
+        self.head().closed.set();
     }
 
     #[inline]
     pub fn is_closed(&self) -> bool {
-        self.shared().closed.load(Relaxed) != 0
+        self.head().closed.is_set()
     }
 }
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        // SAFETY: every reference into the mapping borrows from `self`.
-        unsafe { sys::unmap(self.address, self.geometry.bytes()) };
+        let Self { geometry, is_shared, .. } = *self;
+        let bytes = if is_shared { geometry.shared_bytes() } else { geometry.private_bytes() };
+        let rooms = self.private().rooms.iter().take(geometry.slots);
+        let rooms = rooms.map(|room| (room.load(Relaxed), geometry.copy_words() * 8));
+        // SAFETY: every reference into these mappings borrows from `self`.
+        unsafe {
+            for (address, bytes) in rooms.chain([(self.address(), bytes)]).filter(|it| it.0 != 0) {
+                sys::unmap(address, bytes);
+            }
+            self.catalog().unmap();
+            sys::unmap(self.private, size_of::<Private>());
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! What sampling costs, and the interval that a budget has made of it. It lies in the channel, so
-//! under `record` one budget steers every process.
+//! that under `record` one budget can steer every process.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The kernel's work to deliver a signal and return from it, which a handler cannot time.
 const DELIVERY_NS: u64 = 20_000;
+
+/// A budget stretches the interval no further.
+pub const LONGEST_INTERVAL_NS: u64 = 1_000_000_000;
 
 /// Zero at first.
 #[repr(C)]

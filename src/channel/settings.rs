@@ -23,8 +23,6 @@ pub struct Settings {
     pub flags: u32,
     /// The process that drains the slots, or 0 if it is this one.
     pub recorder: u32,
-    /// The recorder's descriptor of the area that calls are counted in, or 0.
-    pub call_area: u64,
 }
 
 impl Settings {
@@ -37,6 +35,10 @@ impl Settings {
     pub const QUIET: u32 = 32;
     /// A process is recorded with its arguments, and not only its name.
     pub const ARGUMENTS: u32 = 64;
+    /// Under `record`: calls are counted and timed.
+    pub const CALLS: u32 = 128;
+    /// They are timed by the processor's counter, which the recorder has found to be steady.
+    pub const PROCESSORS_COUNTER: u32 = 256;
 
     /// CPU time and native stacks, on SIGPROF.
     pub const fn new(interval_ns: u64) -> Self {
@@ -47,7 +49,6 @@ impl Settings {
             signal: libc::SIGPROF,
             flags: Self::CPU,
             recorder: 0,
-            call_area: 0,
         }
     }
 

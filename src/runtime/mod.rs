@@ -38,7 +38,7 @@ mod waits;
 
 pub use art::{can_pause_threads_safely, has_art};
 pub use buffers::{BufferId, FileBuffer, Ring, set_crashing};
-pub use collector::{Collector, Sink, describe_session};
+pub use collector::{Arrival, Collector, SealedFile, Sink, describe_session};
 pub use config::{Builder, Unwind, Wall, interval_for_rate};
 pub use deferred::{Deferrals, NamedFrame};
 pub use error::Error;

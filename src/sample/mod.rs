@@ -124,7 +124,7 @@ fn trace<'a>(
     let settings = sampler.settings();
     let copies = match sample.purpose {
         Purpose::Answer => !settings.traces(PORTABLE_JAVA_TRACER),
-        _ => settings.copies() && channel.is_readable(header.process),
+        _ => settings.copies() && channel.is_readable(),
     };
     let outcome = if header.tracer == NATIVE_TRACER && copies {
         stack_copy::take(channel, (&claim, payload.header), sample.context, &sample.thread.stack);

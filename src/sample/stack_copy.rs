@@ -1,6 +1,6 @@
 //! Copies an interrupted thread's registers and the live part of its stack, to be unwound elsewhere.
 
-use stackbeat_format::Outcome;
+use stackbeat_format::{Loss, Outcome};
 
 use crate::arch::{self, Context};
 use crate::channel::Channel;
@@ -29,8 +29,9 @@ pub fn take(
     known: &KnownStack,
 ) {
     // SAFETY: the claim makes the slot ours, and nothing else refers to its room.
-    let room = unsafe { channel.copy(claim.index()) };
+    let room = unsafe { channel.room_for_copy(claim.index()) };
     let Some(([saved @ .., first], stack)) = room.split_first_chunk_mut::<PREFIX_WORDS>() else {
+        channel.count(Loss::CopyOverflows);
         return;
     };
     let registers = context.registers();
@@ -56,7 +57,7 @@ pub fn take(
         let words = (next..end).step_by(8).map_while(|address| memory.stack_word(address));
         let count = room.iter_mut().zip(words).map(|(to, from)| *to = from).count();
         next = next.wrapping_add(8 * count as u64);
-        (count as u32, count == room.len() && next < end)
+        (count as u32, count > 0 && count == room.len() && next < end)
     };
     let (count, mut has_more) = fill(stack);
     header.copied_words = PREFIX_WORDS as u32 + count;
@@ -65,7 +66,7 @@ pub fn take(
     while has_more && let Some((more, payload)) = channel.claim(Owner::new(last.process, last.tid))
     {
         // SAFETY: likewise.
-        let (copied_words, is_unfinished) = fill(unsafe { channel.copy(more.index()) });
+        let (copied_words, is_unfinished) = fill(unsafe { channel.room_for_copy(more.index()) });
         *payload.header = Header { copied_words, ..*last };
         last.next = more.index() as u32 + 1;
         // The logger comes to it only through the first slot, which is published later.

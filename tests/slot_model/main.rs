@@ -9,12 +9,13 @@ use loom::sync::Arc;
 use loom::sync::atomic::{self, AtomicU64};
 use loom::thread;
 
-use slots::{Claim, Control, Owner, SlotState, Slots};
+use slots::{Claim, Owner, SlotState, Slots};
 use stackbeat_format::Outcome;
 
 struct Pool {
     states: Vec<AtomicU64>,
-    control: Control,
+    claims: slots::Claims,
+    semaphore: atomic::AtomicU32,
     contents: Vec<UnsafeCell<u32>>,
 }
 
@@ -22,13 +23,14 @@ impl Pool {
     fn new(count: usize) -> Arc<Self> {
         Arc::new(Self {
             states: (0..count).map(|_| AtomicU64::new(0)).collect(),
-            control: Control::default(),
+            claims: Default::default(),
+            semaphore: Default::default(),
             contents: (0..count).map(|_| UnsafeCell::new(0)).collect(),
         })
     }
 
     fn slots(&self) -> Slots<'_> {
-        Slots { states: &self.states, control: &self.control }
+        Slots { states: &self.states, claims: &self.claims, semaphore: &self.semaphore }
     }
 
     fn fill(&self, tid: u32, value: u32) -> Option<Claim<'_>> {

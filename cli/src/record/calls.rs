@@ -1,17 +1,15 @@
 //! The recorder's side of timed calls and of names for generated code.
 
 use std::collections::{HashMap, VecDeque};
-use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
 use stackbeat::internal::calls::area::Area;
+use stackbeat::internal::calls::counter::Counter;
 use stackbeat::internal::calls::recorder_link::change;
-use stackbeat::internal::sys::{Descriptor, now_ns};
+use stackbeat::internal::sys::now_ns;
 use stackbeat::internal::{Channel, CodeMap, CodeNames, Place, Settings, Symbol};
 use stackbeat_format::Process;
 
-use super::delivery::{sealed_file, without_file_size_limit};
 use super::perf_map::PerfMap;
 
 pub const NO_CALLS: &str = "--instrument saw no calls: build the program with \
@@ -20,20 +18,15 @@ pub const NO_CALLS: &str = "--instrument saw no calls: build the program with \
 /// How long the map of a process that is gone waits for its children's notices.
 const AFTERLIFE_NS: u64 = 2_000_000_000;
 
-/// Makes the memory that processes count their calls into, and tells them of it in `settings`.
-pub fn share_area(settings: &mut Settings) -> Result<&'static Area> {
-    let mut make = || {
-        let resize = |file: &mut std::fs::File| file.set_len(Area::BYTES as u64);
-        let file = sealed_file(c"stackbeat-calls", libc::F_SEAL_SHRINK, resize)?;
-        // It stays open, as the area stays mapped, until this process ends.
-        let descriptor = std::mem::ManuallyDrop::new(Descriptor(file.into_raw_fd()));
-        settings.call_area = descriptor.0 as u64;
-        std::io::Result::Ok(Area::create(Some(&descriptor))?)
-    };
-    without_file_size_limit(&mut make).with_context(|| {
-        let mebibytes = Area::BYTES.div_ceil(1 << 20);
-        format!("cannot set up {mebibytes} MiB of shared memory, which `ulimit -H -f` must allow")
-    })
+/// Has processes count their calls.
+pub fn turn_on(settings: &mut Settings) {
+    settings.set(Settings::CALLS, true);
+    settings.set(Settings::PROCESSORS_COUNTER, Counter::choose().is_processors);
+}
+
+/// The size of the memory that a process counts its calls in.
+pub fn area_bytes(settings: &Settings) -> usize {
+    if settings.has(Settings::CALLS) { Area::BYTES } else { 0 }
 }
 
 struct Change {

@@ -1,4 +1,4 @@
-//! Hands the preload library and the channel to the command's processes.
+//! Hands the preload library and an invitation to the command's processes.
 //!
 //! Both are anonymous files that they open through this process's `/proc` entry. So nothing is
 //! written to a disk that may be read-only or `noexec`, and they inherit no descriptor.
@@ -6,42 +6,48 @@
 use std::ffi::{CStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use rustix::fs::{MemfdFlags, SealFlags};
 use stackbeat::internal::sys::Descriptor;
-use stackbeat::internal::{Channel, Geometry, Settings};
+use stackbeat::internal::{Address, Channel, Doorbell, Geometry, Invitation, Settings};
+
+use super::calls;
+use super::door::Door;
 
 static LIBRARY: &[u8] = include_bytes!(env!("STACKBEAT_PRELOAD_LIBRARY"));
 
 /// Only the slots in use take memory.
 pub const GEOMETRY: Geometry = Geometry { slots: 2048, depth: 512, text_bytes: 512, copy_bytes: 0 };
 
+const FIXED_SIZE: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
+/// Otherwise one process could put its own code into the next.
+const READ_ONLY: SealFlags = FIXED_SIZE.union(SealFlags::WRITE);
+
 pub struct Delivery {
+    /// The recorder's own, which no other process maps.
     pub channel: Arc<Channel>,
     pub library_path: String,
-    /// The library, and at the next number the channel.
-    _descriptors: [Descriptor; 2],
+    /// The library, and at the next number the invitation.
+    _files: [OwnedFd; 2],
+    _doorbell: Descriptor,
 }
 
-fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-/// An anonymous file that `fill` prepares, and that then cannot change in the ways `seals` name.
-pub fn sealed_file(
-    name: &CStr,
-    seals: i32,
-    fill: impl FnOnce(&mut File) -> io::Result<()>,
-) -> io::Result<File> {
-    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the name is terminated, and the new descriptor is nobody else's.
-    let mut file = unsafe { File::from_raw_fd(checked(libc::memfd_create(name.as_ptr(), flags))?) };
-    fill(&mut file)?;
-    // SAFETY: it takes no pointer.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) })?;
+/// An anonymous file with these contents, that cannot change in the ways `seals` name.
+fn sealed_file(name: &CStr, seals: SealFlags, contents: &[u8]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(rustix::fs::memfd_create(name, flags)?);
+    without_file_size_limit(|| file.write_all(contents))?;
+    rustix::fs::fcntl_add_seals(&file, seals)?;
     Ok(file)
+}
+
+pub fn address_of(text: &str) -> io::Result<Address> {
+    let mut address = [0; size_of::<Address>()];
+    (&mut address[..size_of::<Address>() - 1]).write_all(text.as_bytes())?;
+    Ok(address)
 }
 
 /// The limit on file size applies to anonymous files too, and going over it raises a fatal signal.
@@ -60,50 +66,53 @@ pub fn without_file_size_limit<T>(make: impl FnOnce() -> T) -> T {
 }
 
 /// Copies of the two at consecutive numbers.
-fn side_by_side(first: &File, second: &File) -> io::Result<[Descriptor; 2]> {
-    let copy = |file: &File, least: libc::c_int| {
-        // SAFETY: it takes no pointer.
-        checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, least) })
-    };
+fn side_by_side(first: &File, second: &File) -> io::Result<[OwnedFd; 2]> {
     let mut least = 0;
     loop {
-        let low = Descriptor(copy(first, least)?);
-        let high = Descriptor(copy(second, low.0)?);
-        if high.0 == low.0 + 1 {
+        let low = rustix::io::fcntl_dupfd_cloexec(first, least)?;
+        let high = rustix::io::fcntl_dupfd_cloexec(second, low.as_raw_fd())?;
+        least = high.as_raw_fd();
+        if least == low.as_raw_fd() + 1 {
             return Ok([low, high]);
         }
-        least = high.0;
     }
 }
 
 impl Delivery {
-    pub fn new(settings: Settings, copy_bytes: usize) -> Result<Self> {
+    pub fn new(settings: Settings, copy_bytes: usize) -> Result<(Self, Door)> {
         let geometry =
             if settings.copies() { Geometry { copy_bytes, ..GEOMETRY } } else { GEOMETRY };
-        let make = || {
-            let library =
-                sealed_file(c"stackbeat", libc::F_SEAL_SHRINK, |file| file.write_all(LIBRARY))?;
-            let resize = |file: &mut File| file.set_len(geometry.bytes() as u64);
-            let descriptors = side_by_side(
-                &library,
-                &sealed_file(c"stackbeat-slots", libc::F_SEAL_SHRINK, resize)?,
-            )?;
-            io::Result::Ok((
-                Channel::create(geometry, settings, Some(&descriptors[1]))?,
-                descriptors,
-            ))
-        };
-        let (channel, descriptors) = without_file_size_limit(make).with_context(|| {
-            let mebibytes = geometry.bytes().div_ceil(1 << 20);
-            format!(
-                "cannot set up {mebibytes} MiB of shared memory, which `ulimit -H -f` must allow"
-            )
-        })?;
+        // Processes under a lower limit have us enlarge their files.
+        let largest = geometry.shared_bytes().max(calls::area_bytes(&settings));
+        let hard_limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).maximum;
+        anyhow::ensure!(
+            hard_limit.is_none_or(|limit| limit >= largest as u64),
+            "cannot set up {} MiB of shared memory, which `ulimit -H -f` must allow",
+            largest.div_ceil(1 << 20)
+        );
         let pid = std::fs::read_link("/proc/self").context("recording needs /proc")?;
-        let library_path = format!("/proc/{}/fd/{}", pid.display(), descriptors[0].0);
-        File::open(&library_path)
-            .with_context(|| format!("recording needs access to {library_path}"))?;
-        Ok(Self { channel: Arc::new(channel), library_path, _descriptors: descriptors })
+        let descriptors = format!("/proc/{}/fd", pid.display());
+        let mut invitation = Invitation::new(geometry, settings);
+        let door = Door::open(&mut invitation, &descriptors)
+            .context("cannot open a Unix socket for the command's processes")?;
+        let delivery = Self::share(invitation, &descriptors).context("cannot set up shared memory")?;
+        File::open(&delivery.library_path)
+            .with_context(|| format!("recording needs access to {}", delivery.library_path))?;
+        Ok((delivery, door))
+    }
+
+    fn share(mut invitation: Invitation, descriptors: &str) -> io::Result<Self> {
+        let doorbell = sealed_file(c"stackbeat-doorbell", FIXED_SIZE, &[0; size_of::<Doorbell>()])?;
+        let doorbell = Descriptor(doorbell.into_raw_fd());
+        invitation.doorbell = address_of(&format!("{descriptors}/{}", doorbell.0))?;
+        let Invitation { geometry, settings, .. } = invitation;
+        let channel = Channel::create(geometry, settings, Some(Doorbell::map(&doorbell)?))?;
+        let files = side_by_side(
+            &sealed_file(c"stackbeat", READ_ONLY, LIBRARY)?,
+            &sealed_file(c"stackbeat-invitation", READ_ONLY, invitation.as_bytes())?,
+        )?;
+        let library_path = format!("{descriptors}/{}", files[0].as_raw_fd());
+        Ok(Self { channel: Arc::new(channel), library_path, _files: files, _doorbell: doorbell })
     }
 
     /// Changes our own environment, because `Command::env` would reorder the child's.

@@ -1,12 +1,13 @@
 //! `stackbeat record`: runs a command under the preload library and writes its trace.
 //!
-//! Every process samples into one shared mapping, which this process drains. Only it holds the file.
+//! Each process samples into a channel of its own, which this process drains. Only it holds the file.
 
 mod calls;
 mod child;
 mod cpu_time;
 mod delivery;
 mod destination;
+mod door;
 mod perf_map;
 #[path = "../../preload/reach.rs"]
 mod reach;
@@ -126,9 +127,11 @@ impl Args {
 /// Runs the command, and returns its exit status or dies of its signal.
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut settings = args.settings()?;
-    let call_area = args.instrument.then(|| calls::share_area(&mut settings)).transpose()?;
+    if args.instrument {
+        calls::turn_on(&mut settings);
+    }
     let file = args.destination.open(&args.output, delivery::GEOMETRY.depth)?;
-    let delivery = Delivery::new(settings, args.copy_bytes)?;
+    let (delivery, door) = Delivery::new(settings, args.copy_bytes)?;
     let name = printable(args.command[0].as_bytes());
 
     let search_path = std::env::var_os("PATH");
@@ -156,7 +159,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             }));
         }
     };
-    let mut recorder = Recorder::new(&delivery, file, args.destination.budget(), call_area);
+    let mut recorder = Recorder::new(&delivery, door, file, args.destination.budget());
     let ending = recorder.record_until_end_of(&mut child)?;
     match recorder.finish(&ending) {
         Some(summary) if !args.quiet => summary.print(&args.output),

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::atomic::Ordering::Acquire;
 
 use anyhow::{Context, Result};
-use stackbeat::internal::calls::area::Area;
 use stackbeat::internal::sys::now_ns;
 use stackbeat::internal::{Budget, Buffer, Channel, Collector, Settings, Sink, Waits};
 use stackbeat_format::write::{Entry, Frame};
@@ -14,6 +14,7 @@ use super::calls::{GeneratedCode, NO_CALLS};
 use super::child::{Child, Ending};
 use super::cpu_time::CpuTimes;
 use super::delivery::Delivery;
+use super::door::Door;
 use crate::output::{tell, warn};
 use crate::text::{counted, duration, printable, printable_path};
 
@@ -78,6 +79,9 @@ impl Tap<'_> {
 
 pub struct Recorder<'a> {
     channel: &'a Channel,
+    door: Door,
+    /// The doorbell's count when the door was last answered.
+    arrivals: u32,
     collector: Collector,
     cpu_times: CpuTimes,
     tap: Tap<'a>,
@@ -86,26 +90,23 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(
-        delivery: &'a Delivery,
-        file: Buffer,
-        budget: Option<Budget>,
-        calls: Option<&'static Area>,
-    ) -> Self {
+    pub fn new(delivery: &'a Delivery, door: Door, file: Buffer, budget: Option<Budget>) -> Self {
         let mut tap = Tap {
             file,
             library_path: &delivery.library_path,
             named_addresses: HashSet::new(),
             new_processes: Vec::new(),
             has_begun: false,
-            misses_calls: calls.is_some(),
+            misses_calls: delivery.channel.settings().has(Settings::CALLS),
             sampled_cpu_ns: 0,
         };
         let mut collector = Collector::default();
-        collector.follow_processes(calls, Box::new(GeneratedCode::new(delivery.channel.clone())));
+        collector.follow_processes(Box::new(GeneratedCode::new(delivery.channel.clone())));
         collector.introduce(&delivery.channel, &mut tap);
         Self {
             channel: &delivery.channel,
+            door,
+            arrivals: 0,
             collector,
             cpu_times: CpuTimes::default(),
             tap,
@@ -120,23 +121,45 @@ impl<'a> Recorder<'a> {
             if let Some(ending) = child.try_wait().context("cannot wait for the command")? {
                 return Ok(ending);
             }
-            let Self { channel, collector, tap, waits, .. } = self;
+            let channel = self.channel;
             if !found && !channel.settings().has(Settings::QUIET) {
-                channel.sleep(true, IDLE_INTERVAL_NS);
+                let has_work = || self.has_callers() || self.collector.has_waiting_guests();
+                channel.sleep_unless(true, IDLE_INTERVAL_NS, &has_work);
                 continue;
             }
             let copies = channel.settings().copies();
-            waits.sleep(
-                channel,
-                collector,
-                tap,
-                if copies { COPY_INTERVAL_NS } else { DRAIN_INTERVAL_NS },
-            );
+            let timeout_ns = if copies { COPY_INTERVAL_NS } else { DRAIN_INTERVAL_NS };
+            Waits::sleep_with(channel, timeout_ns, || self.take_round());
         }
+    }
+
+    fn has_callers(&self) -> bool {
+        self.channel.doorbell().arrivals.load(Acquire) != self.arrivals
+    }
+
+    fn answer_door(&mut self) {
+        self.arrivals = self.channel.doorbell().arrivals.load(Acquire);
+        let Self { channel, door, collector, tap, .. } = self;
+        door.answer(&mut |arrival| collector.admit(channel, tap, arrival));
+    }
+
+    /// Returns the time of quiet mode's next round.
+    fn take_round(&mut self) -> u64 {
+        if self.has_callers() {
+            self.answer_door();
+        }
+        self.collector.copy_watches(self.channel);
+        self.waits.sample(self.channel, &mut self.collector, &mut self.tap)
+    }
+
+    fn close(&mut self) {
+        self.door.close();
+        self.collector.close(self.channel);
     }
 
     /// Returns whether there was anything to log.
     fn drain(&mut self) -> bool {
+        self.answer_door();
         let Self { channel, collector, cpu_times, tap, budget, .. } = self;
         tap.new_processes.drain(..).for_each(|(process, pid)| cpu_times.watch(process, pid));
         let gone = cpu_times.poll(|process, cpu_ns| {
@@ -146,6 +169,10 @@ impl<'a> Recorder<'a> {
                 cpu_ns,
             });
         });
+        if !gone.is_empty() {
+            collector.look_at_every_slot_of(Some(&gone));
+        }
+        collector.copy_watches(channel);
         let found = collector.drain(channel, tap);
         collector.end_calls_of(channel, tap, &gone);
         if !gone.is_empty() {
@@ -154,7 +181,7 @@ impl<'a> Recorder<'a> {
             // Unwinding from outside posts notices in their name.
             collector.drain(channel, tap);
         }
-        collector.forget_processes(channel, &gone);
+        collector.forget_guests(channel, &gone);
         if let Some(budget) = budget {
             budget.steer(channel, collector, tap);
         }
@@ -163,7 +190,7 @@ impl<'a> Recorder<'a> {
         {
             if tap.file.has_failed() {
                 tell(&format!("{failure}; the command runs on unprofiled"));
-                channel.close();
+                self.close();
             } else {
                 tell(&failure);
             }
@@ -173,14 +200,18 @@ impl<'a> Recorder<'a> {
 
     /// `None` if no process ever joined, and so no trace was written.
     pub fn finish(mut self, ending: &Ending) -> Option<Summary> {
-        self.channel.close();
-        // The second pass polls the processes that the first one learns of.
+        self.collector.drain(self.channel, &mut self.tap);
+        self.close();
+        self.collector.look_at_every_slot_of(None);
         self.drain();
         Waits::end(self.channel, None);
         self.waits.settle(self.channel, &mut self.collector, &mut self.tap);
         self.drain();
         let Self { channel, mut collector, cpu_times, mut tap, .. } = self;
-        tap.has_begun.then_some(())?;
+        if !tap.has_begun {
+            warn(&Vec::from_iter(collector.notes().iter().map(|note| printable(&note.text))));
+            return None;
+        }
         if let running @ 1.. = cpu_times.still_running() {
             let note =
                 format!("the recording ended with the command; processes still running: {running}");

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use stackbeat_format::write::Entry;
 
 use crate::channel::Channel;
+use crate::channel::pace::LONGEST_INTERVAL_NS;
 use crate::runtime::collector::{Collector, Sink};
 use crate::runtime::{Error, Profiler};
 use crate::sys;
@@ -12,7 +13,6 @@ use crate::sys::clock::now_ns;
 
 /// The cost is judged over at least this long.
 const WINDOW_NS: u64 = 250_000_000;
-const LONGEST_INTERVAL_NS: u64 = 1_000_000_000;
 /// Each change aims at this part of the budget, and none is made until the cost is over the whole
 /// or under `LOW`.
 const AIM: f64 = 0.75;

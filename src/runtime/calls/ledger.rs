@@ -3,10 +3,11 @@
 //! The thread goes on while they are read. The order of the loads here and of the stores in
 //! `calls::shadow` makes a total too low at worst, and the next batch makes up for it.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use crate::calls::area::{Area, EDGES_IN_BLOCK, Edge, Head, InnerCalls};
+use crate::calls::area::{Area, BLOCKS, EDGES_IN_BLOCK, Edge, Head, InnerCalls};
 use crate::calls::generated_address;
 use crate::runtime::generated_code::Place;
 
@@ -56,27 +57,30 @@ impl Ledger {
         Self { head, process, thread, names, blocks, accounts: Vec::new(), logged_time: 0 }
     }
 
-    /// Opens an account for each new edge that was born by `until_ns`. `place` names an address of
-    /// generated code at a time.
+    /// Opens an account for each new edge that was born by `until_ns`. `linked` holds the blocks
+    /// that any chain of the area goes on in. `frame` checks a word and gives it the logger's ids, and
+    /// `place` names an address of generated code at a time.
     pub fn find_edges(
         &mut self,
         area: &'static Area,
         until_ns: u64,
+        linked: &mut HashSet<usize>,
+        frame: &mut dyn FnMut(u64) -> u64,
         place: &mut dyn FnMut(u64, u64) -> Option<Place>,
     ) -> Option<()> {
         loop {
             let mut block = area.block(*self.blocks.last()?);
             if self.accounts.len() == self.blocks.len() * EDGES_IN_BLOCK {
                 let next = (block.next.load(Acquire) as usize).checked_sub(1)?;
-                // A host that writes over the area could close the chain to a ring.
-                (!self.blocks.contains(&next)).then_some(())?;
+                // A host that writes over the area could join chains, or close one to a ring.
+                (next < BLOCKS && linked.insert(next)).then_some(())?;
                 self.blocks.push(next);
                 block = area.block(next);
             }
             let edges = block.edges.get(..block.used.load(Acquire) as usize)?;
             let edge = edges.get(self.accounts.len() % EDGES_IN_BLOCK)?;
             let birth_ns = Some(edge.birth.load(Relaxed)).filter(|&ns| ns <= until_ns)?;
-            let words = edge.frames.each_ref().map(|word| word.load(Relaxed));
+            let words = edge.frames.each_ref().map(|word| frame(word.load(Relaxed)));
             let places = words.map(|word| place(generated_address(word)?, birth_ns));
             self.accounts.push(Account {
                 edge,
@@ -123,8 +127,11 @@ impl Ledger {
     }
 
     /// Call once the thread is done with its blocks.
-    pub fn free(&self, area: &Area) {
-        self.blocks.iter().for_each(|&block| area.free(block));
+    pub fn free(&self, area: &Area, linked: &mut HashSet<usize>) {
+        for &block in &self.blocks {
+            linked.remove(&block);
+            area.free(block);
+        }
     }
 }
 

@@ -1,14 +1,17 @@
 //! Turns what threads have added to their call edges into trace entries.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use stackbeat_format::write::{CallEdge, Entry};
 use stackbeat_format::{NATIVE_TRACER, SCRIPT_CALL_TRACER, Thread};
 
+use super::guests::{Guest, Memory, thread_id};
 use super::{Collector, Definitions, Sink, known_process};
 use crate::calls::area::Area;
 use crate::calls::counter::Counter;
 use crate::channel::Channel;
+use crate::channel::settings::Settings;
 use crate::runtime::calls::{Increase, Ledger};
 use crate::runtime::generated_code::{CodeNames, Place};
 use crate::sys::clock::now_ns;
@@ -19,14 +22,22 @@ const PAUSE_FOR_EACH_EDGE_NS: u64 = 1_000_000;
 const SHORTEST_PAUSE_NS: u64 = 500_000_000;
 const LONGEST_PAUSE_NS: u64 = 10_000_000_000;
 
-#[derive(Default)]
-pub struct CallLog {
-    /// Under `record`. Otherwise the area is this process's own.
-    shared_area: Option<&'static Area>,
-    /// Embedded, the area outlasts the session, which is known from the first drain on.
-    session: Option<u32>,
+/// The calls of one process.
+struct Source {
     /// By the index of the thread's first block.
     ledgers: Vec<Option<Box<Ledger>>>,
+    /// The blocks that those go on in.
+    linked: HashSet<usize>,
+    area: &'static Area,
+    /// Under `record`: the process's id, and the mapping that the fields above refer to.
+    guest: Option<(u32, Memory)>,
+}
+
+#[derive(Default)]
+pub struct CallLog {
+    sources: Vec<Source>,
+    /// Embedded, the area outlasts the session, which is known from the first drain on.
+    session: Option<u32>,
     hz: u64,
     next_batch_ns: u64,
     /// When the last drain ended. Every notice from before then is known after the next.
@@ -49,9 +60,9 @@ enum Due<'a> {
 }
 
 impl Collector {
-    /// For a recorder: the calls of its processes are in `area`, and `names` knows their code.
-    pub fn follow_processes(&mut self, area: Option<&'static Area>, names: Box<dyn CodeNames>) {
-        self.calls.shared_area = area;
+    /// For a recorder: `names` knows the code of its processes.
+    pub fn follow_processes(&mut self, names: Box<dyn CodeNames>) {
+        self.guests.begin();
         self.definitions.code_names = Some(names);
     }
 
@@ -71,9 +82,9 @@ impl Collector {
         self.log_batches(channel, sink, due);
         self.calls.has_ended |= due == Due::AllForGood;
         self.calls.drained_ns = now_ns();
-        if let Some(area) = self.calls.shared_area {
+        if channel.settings().has(Settings::CALLS) {
             let [last, before, _] = self.calls.readings;
-            self.calls.readings = [area.counter().read(), last, before];
+            self.calls.readings = [counter_of_guests(channel).read(), last, before];
         }
     }
 
@@ -87,64 +98,101 @@ impl Collector {
         if let Some(names) = &mut self.definitions.code_names {
             names.tidy(gone);
         }
-        if let Some(area) = self.calls.shared_area.filter(|_| !gone.is_empty()) {
+        if !gone.is_empty() {
             self.log_batches(channel, sink, Due::Gone(gone));
-            // A process can die between taking a block and linking it.
-            area.taken().filter(|(_, owner)| gone.contains(owner)).for_each(|it| area.free(it.0));
+            let is_gone = |guest: &(u32, Memory)| gone.contains(&guest.0);
+            self.calls.sources.retain(|source| !source.guest.as_ref().is_some_and(is_gone));
         }
     }
 
     #[inline(never)]
-    fn log_batches(&mut self, channel: &Channel, sink: &mut dyn Sink, due: Due) -> Option<()> {
+    fn log_batches(&mut self, channel: &Channel, sink: &mut dyn Sink, due: Due) {
         let log = &mut self.calls;
-        let area = log.shared_area.or(log.session.and(Area::get())).filter(|_| !log.has_ended)?;
-        area.take_losses().for_each(|(loss, count)| _ = channel.add(loss, count));
-        log.find_threads(area);
-        // Another process may have died at any time since it was last seen alive, which for one that
-        // has replaced its program was a drain earlier still.
-        let reading = match (log.shared_area, due) {
-            (None, _) => area.counter().read(),
-            (_, Due::Gone(_)) => log.readings[2],
-            _ => log.readings[0],
-        };
-        let known_ns = if log.shared_area.is_some() { log.drained_ns } else { u64::MAX };
-        let (mut ledgers, mut edges) = (std::mem::take(&mut log.ledgers), 0);
-        for place in &mut ledgers {
-            let Some(ledger) = place else { continue };
-            let has_ended = (1..=known_ns).contains(&ledger.head.end_ns.load(Acquire));
-            let is_gone = matches!(due, Due::Gone(gone) if gone.contains(&ledger.process));
-            let is_last = has_ended || is_gone || due == Due::AllForGood;
-            self.update(area, ledger, if is_last { u64::MAX } else { known_ns });
-            if is_last || due == Due::All || (due == Due::Active && ledger.has_run_a_hook()) {
-                if self.calls.hz == 0 {
-                    self.calls.hz = measure_frequency(area.counter());
-                }
-                edges += self.log_batch(channel, sink, ledger, reading, is_last).unwrap_or(0);
-            }
-            if has_ended || is_gone {
-                ledger.free(area);
-                *place = None;
-            }
+        if let Some(area) = log.session.and(Area::get()).filter(|_| log.sources.is_empty()) {
+            log.sources.push(Source::new(area, None));
         }
-        self.calls.ledgers = ledgers;
+        if log.has_ended || log.sources.is_empty() {
+            return;
+        }
+        let mut sources = std::mem::take(&mut log.sources);
+        let edges: usize = sources.iter_mut().map(|it| self.log_source(channel, sink, it, due)).sum();
+        self.calls.sources = sources;
         if due == Due::Active {
             let pause_ns = edges as u64 * PAUSE_FOR_EACH_EDGE_NS;
             self.calls.next_batch_ns =
                 now_ns() + pause_ns.clamp(SHORTEST_PAUSE_NS, LONGEST_PAUSE_NS);
         }
-        Some(())
+    }
+
+    /// Returns how many edges it logged.
+    fn log_source(
+        &mut self,
+        channel: &Channel,
+        sink: &mut dyn Sink,
+        source: &mut Source,
+        due: Due,
+    ) -> usize {
+        let (log, area) = (&self.calls, source.area);
+        let mut guest = source.guest.as_ref().and_then(|it| self.guests.present.get_mut(&it.0));
+        for (loss, count) in area.take_losses() {
+            channel.add(loss, guest.as_mut().map_or(count, |it| it.plausible_increase(count)));
+        }
+        source.find_threads(log.session, guest);
+        let is_ours = source.guest.is_none();
+        let counter = if is_ours { area.counter() } else { counter_of_guests(channel) };
+        // Another process may have died at any time since it was last seen alive, which for one that
+        // has replaced its program was a drain earlier still.
+        let reading = match due {
+            _ if is_ours => counter.read(),
+            Due::Gone(_) => log.readings[2],
+            _ => log.readings[0],
+        };
+        let (known_ns, mut edges) = (if is_ours { u64::MAX } else { log.drained_ns }, 0);
+        for place in &mut source.ledgers {
+            let Some(ledger) = place else { continue };
+            let has_ended = (1..=known_ns).contains(&ledger.head.end_ns.load(Acquire));
+            let is_gone = matches!(due, Due::Gone(gone) if gone.contains(&ledger.process));
+            let is_last = has_ended || is_gone || due == Due::AllForGood;
+            let until_ns = if is_last { u64::MAX } else { known_ns };
+            self.update(channel, (area, &mut source.linked), ledger, until_ns);
+            if is_last || due == Due::All || (due == Due::Active && ledger.has_run_a_hook()) {
+                if self.calls.hz == 0 {
+                    self.calls.hz = measure_frequency(counter);
+                }
+                edges += self.log_batch(channel, sink, ledger, reading, is_last).unwrap_or(0);
+            }
+            if has_ended || is_gone {
+                ledger.free(area, &mut source.linked);
+                *place = None;
+            }
+        }
+        edges
     }
 
     /// Learns what may be gone by the thread's next batch: its id, and the names of generated code.
-    fn update(&mut self, area: &'static Area, ledger: &mut Ledger, until_ns: u64) -> Option<()> {
+    fn update(
+        &mut self,
+        channel: &Channel,
+        (area, linked): (&'static Area, &mut HashSet<usize>),
+        ledger: &mut Ledger,
+        until_ns: u64,
+    ) -> Option<()> {
         if ledger.thread == 0 && self.calls.session.is_some() {
             let sampled = threads::with_tid(ledger.head.tid.load(Relaxed)).next();
             ledger.thread = sampled.map_or(0, |index| index.thread().id.load(Relaxed));
         }
         let process = &known_process(&mut self.processes, ledger.process)?.process;
         let definitions = &mut self.definitions;
-        ledger
-            .find_edges(area, until_ns, &mut |at, time_ns| definitions.place(process, at, time_ns))
+        let mut guest = self.guests.present.get_mut(&ledger.process);
+        let frame = &mut |word| match &mut guest {
+            Some(guest) => guest.our_frame(channel, word).unwrap_or_else(|_| {
+                guest.reject(channel);
+                0
+            }),
+            None => word,
+        };
+        let place = &mut |at, time_ns| definitions.place(process, at, time_ns);
+        ledger.find_edges(area, until_ns, linked, frame, place)
     }
 
     /// Returns how many edges it had.
@@ -157,7 +205,9 @@ impl Collector {
         is_last: bool,
     ) -> Option<usize> {
         if ledger.thread == 0 {
-            ledger.thread = channel.new_thread_id();
+            // Under `record` no process has the id 0.
+            let (id, is_embedded) = (channel.new_thread_id(), self.calls.session.is_some());
+            ledger.thread = if is_embedded { id } else { thread_id(0, id) };
         }
         let process = &known_process(&mut self.processes, ledger.process)?.process;
         let (head, mut thread) = (ledger.head, Thread::default());
@@ -194,21 +244,48 @@ fn edge_of<'a>(definitions: &'a Definitions, increase: &Increase<'a>) -> CallEdg
     edge
 }
 
+fn counter_of_guests(channel: &Channel) -> Counter {
+    Counter { is_processors: channel.settings().has(Settings::PROCESSORS_COUNTER) }
+}
+
 impl CallLog {
+    pub(super) fn add_guest(&mut self, id: u32, memory: Memory) {
+        // SAFETY: only the source keeps references into the mapping, which it owns.
+        let area = unsafe { &*std::ptr::from_ref(memory.area()) };
+        self.sources.push(Source::new(area, Some((id, memory))));
+    }
+}
+
+impl Source {
+    fn new(area: &'static Area, guest: Option<(u32, Memory)>) -> Self {
+        Self { ledgers: Vec::new(), linked: HashSet::new(), area, guest }
+    }
+
     /// Also frees what the threads of earlier sessions have given up.
-    fn find_threads(&mut self, area: &'static Area) {
-        for (index, process) in area.taken() {
+    fn find_threads(&mut self, session: Option<u32>, mut guest: Option<&mut Guest>) {
+        let Self { ledgers, linked, area, .. } = self;
+        for (index, owner) in area.taken() {
             let head = &area.block(index).head;
-            if head.tid.load(Acquire) == 0 || matches!(self.ledgers.get(index), Some(Some(_))) {
+            if head.tid.load(Acquire) == 0 || matches!(ledgers.get(index), Some(Some(_))) {
                 continue;
             }
-            if self.session.is_none_or(|session| session == head.session.load(Relaxed)) {
-                self.ledgers.resize_with(self.ledgers.len().max(index + 1), || None);
-                self.ledgers[index] = Some(Box::new(Ledger::new(area, index, process)));
+            let mut ledger = Ledger::new(area, index, owner);
+            if let Some(guest) = &mut guest {
+                if owner != guest.own_id() {
+                    guest.find_damage();
+                    continue;
+                }
+                ledger.process = guest.id;
+                if ledger.thread != 0 {
+                    ledger.thread = thread_id(guest.id, ledger.thread);
+                }
+            }
+            if session.is_none_or(|session| session == head.session.load(Relaxed)) {
+                ledgers.resize_with(ledgers.len().max(index + 1), || None);
+                ledgers[index] = Some(Box::new(ledger));
             } else if head.end_ns.load(Acquire) != 0 {
-                let mut ledger = Ledger::new(area, index, process);
-                ledger.find_edges(area, u64::MAX, &mut |_, _| None);
-                ledger.free(area);
+                ledger.find_edges(area, u64::MAX, linked, &mut |word| word, &mut |_, _| None);
+                ledger.free(area, linked);
             }
         }
     }

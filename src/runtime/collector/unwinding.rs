@@ -12,23 +12,32 @@ use crate::sample::stack_copy::PREFIX_WORDS;
 use crate::unwind::cfi::Registers;
 use crate::unwind::hotspot::layout::Layout;
 use crate::unwind::isa::Isa;
-use crate::unwind::{Cursor, loader};
+use crate::unwind::loader;
 
 const REFUSAL_NOTE: &[u8] =
     b"the memory of a process could not be read, so its stacks were not copied but walked in place";
 
 #[derive(Default)]
 pub struct Unwinder {
-    /// Of another process: where it keeps its id in the trace, and its first stack pointer.
+    /// Of another process: where it says that it maps its channel, and its first stack pointer.
     landmarks: Option<(u64, u64)>,
+    channel_inode: u64,
     jvm: Option<Box<Layout>>,
     outside: Option<Box<Outside>>,
     is_refused: bool,
 }
 
 impl Unwinder {
-    pub fn learn_landmarks(&mut self, id_address: u64, first_stack_pointer: u64) {
-        self.landmarks = Some((id_address, first_stack_pointer));
+    pub fn learn_landmarks(&mut self, channel_address: u64, first_stack_pointer: u64) {
+        self.landmarks = Some((channel_address, first_stack_pointer));
+    }
+
+    pub fn expect_channel(&mut self, inode: u64) {
+        self.channel_inode = inode;
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.outside.is_some()
     }
 
     pub fn learn_jvm(&mut self, layout: &[u64]) -> Option<()> {
@@ -41,7 +50,7 @@ impl KnownProcess {
     fn outside(&mut self, channel: &Channel) -> Option<&mut Outside> {
         let (id, is_ours) = (self.process.id as u32, channel.settings().recorder == 0);
         if self.unwinder.outside.is_none() {
-            let outside = if is_ours { open_ours(id) } else { self.open_other(channel)? };
+            let outside = if is_ours { open_ours(id) } else { self.open_other()? };
             self.unwinder.outside = Some(Box::new(outside));
         }
         let outside = self.unwinder.outside.as_mut()?;
@@ -52,19 +61,20 @@ impl KnownProcess {
         Some(outside)
     }
 
-    fn open_other(&mut self, channel: &Channel) -> Option<Outside> {
+    fn open_other(&mut self) -> Option<Outside> {
         let (id, pid) = (self.process.id as u32, self.process.pid);
-        let (id_address, first_stack_pointer) = self.unwinder.landmarks.take_if(|_| pid != 0)?;
+        let (channel_address, first_stack_pointer) = self.unwinder.landmarks.take_if(|_| pid != 0)?;
         let source = OtherProcess::open(pid).inspect_err(|cause| {
             self.unwinder.is_refused = cause.kind() == std::io::ErrorKind::PermissionDenied;
         });
         let mut outside = Outside::new(id, Isa::HOST, Box::new(source.ok()?));
         outside.first_stack_pointer = first_stack_pointer;
-        // By now the pid may be another program's.
-        (Cursor::new(&mut outside.target, id_address).unsigned(4)? == u64::from(id))
-            .then_some(())?;
-        channel.set_readable(id);
-        Some(outside)
+        // By now the pid may be another program's, and that may have more rights. The maps were
+        // opened after the memory, so if they show the channel, the memory is its process's.
+        let region = outside.target.maps.at(channel_address)?;
+        let is_channel = region.inode == self.unwinder.channel_inode
+            && region.path.starts_with(b"/memfd:stackbeat-slots");
+        is_channel.then_some(outside)
     }
 
     fn walk(&mut self, channel: &Channel, image: &ThreadImage) -> Option<(Vec<u64>, Outcome)> {

@@ -78,7 +78,9 @@ impl OtherProcess {
             let path = CString::new(format!("/proc/{pid}/{name}"))?;
             io::Result::Ok(Descriptor::open(libc::AT_FDCWD, &path, libc::O_RDONLY)?)
         };
-        Ok(Self { maps: open("maps")?, memory: open("mem")?, has_ended: false })
+        // In this order, so that the maps are never of an earlier program than the memory.
+        let memory = open("mem")?;
+        Ok(Self { maps: open("maps")?, memory, has_ended: false })
     }
 }
 

@@ -1,0 +1,190 @@
+//! Gives each process a channel of its own, which only it and the recorder map.
+//!
+//! The kernel keeps that memory from a child, however it is made. One that `fork` made gets its own.
+//! In any other, private memory stands in for it.
+
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU8};
+
+use stackbeat::internal::calls::area::Area;
+use stackbeat::internal::sys::{self, Descriptor, Errno};
+use stackbeat::internal::{Channel, Doorbell, Greeting, Invitation, Settings, calls};
+
+use crate::handover::{Connection, Memory};
+
+/// The recorder's queue of callers can be as short as 128.
+const ARRIVALS_FOR_EACH_RING: u32 = 32;
+
+/// What lies at the channel's address.
+mod backing {
+    pub const NOTHING: u8 = 0;
+    pub const STAND_IN: u8 = 1;
+    pub const SHARED: u8 = 2;
+}
+
+static UNSTARTED: AtomicU8 = AtomicU8::new(backing::NOTHING);
+/// On a page that the kernel clears in each child.
+static BACKING: AtomicPtr<AtomicU8> = AtomicPtr::new((&raw const UNSTARTED).cast_mut());
+
+#[inline]
+fn backing() -> &'static AtomicU8 {
+    // SAFETY: it points to a static, or to a page that is never unmapped.
+    unsafe { &*BACKING.load(Acquire) }
+}
+
+/// Whether the recorder reads what this process writes to its channel.
+#[inline]
+pub fn is_shared() -> bool {
+    backing().load(Relaxed) == backing::SHARED
+}
+
+fn advise(address: usize, bytes: usize, advice: i32) -> bool {
+    // SAFETY: no advice that is given here changes this process's memory.
+    unsafe { sys::call(libc::SYS_madvise, [address, bytes, advice as usize]) }.is_ok()
+}
+
+/// Maps the file, or else private memory, at `wanted` if that is free.
+fn map_near(wanted: usize, bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
+    let private = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let (flags, file) = file.map_or((private, -1), |file| (libc::MAP_SHARED, file.0));
+    let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
+    // SAFETY: without `MAP_FIXED` the kernel replaces nothing.
+    unsafe { sys::call(libc::SYS_mmap, [wanted, bytes, protection, flags as _, file as _, 0]) }
+}
+
+pub struct Membership {
+    invitation: Invitation,
+    doorbell: &'static Doorbell,
+    /// False before Linux 4.14. There a child has its parent's channel until `fork` replaces it.
+    clears_backing: bool,
+}
+
+impl Membership {
+    pub fn open(invitation: &CStr) -> Result<Self, Errno> {
+        let open = |path, flags| Descriptor::open(libc::AT_FDCWD, path, flags);
+        let invitation = Invitation::read(&open(invitation, libc::O_RDONLY)?)?;
+        let path = CStr::from_bytes_until_nul(&invitation.doorbell).unwrap_or_default();
+        let doorbell = Doorbell::map(&open(path, libc::O_RDWR)?)?;
+        let page = sys::map(1, None)?;
+        BACKING.store(page as *mut AtomicU8, Release);
+        Ok(Self { invitation, doorbell, clears_backing: advise(page, 1, libc::MADV_WIPEONFORK) })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.invitation.settings
+    }
+
+    fn bytes(&self) -> usize {
+        self.invitation.geometry.shared_bytes()
+    }
+
+    /// The channel of a program that has just started.
+    pub fn join(&self, command: &[u8; 512]) -> Result<Channel, Errno> {
+        let Invitation { geometry, settings, .. } = self.invitation;
+        let memory = self.share_memory(0, command)?;
+        // SAFETY: the memory is new, and no other thread runs yet.
+        let channel = unsafe { Channel::shared_at(memory, (geometry, settings), self.doorbell) }?;
+        self.announce(&channel);
+        Ok(channel)
+    }
+
+    /// In the child of `fork`. If it fails, the channel needs a [stand-in](Self::keep_mapped).
+    pub fn rejoin(&self, channel: &Channel, command: &[u8; 512]) -> Result<(), Errno> {
+        let (address, process) = self.share_memory(channel.address(), command)?;
+        // SAFETY: the memory is new, and the child has one thread.
+        unsafe { channel.move_to(address, process) };
+        self.announce(channel);
+        Ok(())
+    }
+
+    /// In the child of `fork`: lets go of what it has from its parent.
+    pub fn leave(&self, channel: &Channel) {
+        if backing().swap(backing::NOTHING, Relaxed) != backing::NOTHING {
+            // SAFETY: the channel is not used again before it has moved.
+            unsafe { sys::unmap(channel.address(), self.bytes()) };
+        }
+        Area::leave();
+    }
+
+    /// Returns false if the channel has no memory, and none can be had.
+    #[inline]
+    pub fn keep_mapped(&self, channel: &Channel) -> bool {
+        backing().load(Relaxed) != backing::NOTHING || self.map_stand_in(channel)
+    }
+
+    #[cold]
+    fn map_stand_in(&self, channel: &Channel) -> bool {
+        let Ok(address) = map_near(channel.address(), self.bytes(), None) else { return false };
+        // SAFETY: the memory is new. A child comes here before it can start a thread.
+        unsafe { channel.move_to(address, channel.process()) };
+        backing().store(backing::STAND_IN, Relaxed);
+        Area::leave();
+        true
+    }
+
+    /// Returns the memory's address, and the process's id. The recorder hears of a failure.
+    fn share_memory(&self, wanted: usize, command: &[u8; 512]) -> Result<(usize, u32), Errno> {
+        self.try_to_share_memory(wanted, command).inspect_err(|cause| {
+            self.doorbell.last_failure.store(cause.0 as u32, Relaxed);
+            self.doorbell.failures.fetch_add(1, Release);
+        })
+    }
+
+    fn try_to_share_memory(
+        &self,
+        wanted: usize,
+        command: &[u8; 512],
+    ) -> Result<(usize, u32), Errno> {
+        let connection = Connection::open(&self.invitation)?;
+        let slots = Memory::new(c"stackbeat-slots", self.bytes())?;
+        let counts_calls = self.settings().has(Settings::CALLS);
+        let area = counts_calls.then(|| Memory::new(c"stackbeat-calls", Area::BYTES)).transpose()?;
+        let process = sys::status(slots.file.0, c"")?.st_ino as u32;
+        let address = map_near(wanted, self.bytes(), Some(&slots.file))?;
+        if slots.is_whole() {
+            // SAFETY: it is mapped, and has its size.
+            unsafe { Channel::prepare(address) };
+        }
+        if let Err(cause) = self.hand_over(&connection, command, &slots, area.as_ref()) {
+            // SAFETY: nothing refers to it.
+            unsafe { sys::unmap(address, self.bytes()) };
+            return Err(cause);
+        }
+        if self.clears_backing {
+            advise(address, self.bytes(), libc::MADV_DONTFORK);
+        }
+        Ok((address, process.max(1)))
+    }
+
+    fn hand_over(
+        &self,
+        connection: &Connection,
+        command: &[u8; 512],
+        slots: &Memory,
+        area: Option<&Memory>,
+    ) -> Result<(), Errno> {
+        // SAFETY: it has no preconditions.
+        let parent_pid = unsafe { libc::getppid() } as u64;
+        let Invitation { token, .. } = self.invitation;
+        let greeting = Greeting { token, start_ns: sys::now_ns(), parent_pid, command: *command };
+        connection.send(&greeting, slots, area)?;
+        let arrivals = self.doorbell.arrivals.fetch_add(1, Release).wrapping_add(1);
+        let are_whole = || slots.is_whole() && area.is_none_or(Memory::is_whole);
+        let must_wait = !are_whole();
+        if must_wait || arrivals.is_multiple_of(ARRIVALS_FOR_EACH_RING) {
+            self.doorbell.ring();
+        }
+        if must_wait {
+            connection.wait_for_recorder();
+            are_whole().then_some(()).ok_or(Errno(libc::EFBIG))?;
+        }
+        let uses_processors_counter = self.settings().has(Settings::PROCESSORS_COUNTER);
+        area.map_or(Ok(()), |area| calls::join_recorder(&area.file, uses_processors_counter))
+    }
+
+    fn announce(&self, channel: &Channel) {
+        backing().store(backing::SHARED, Relaxed);
+        channel.wake_logger_if_idle();
+    }
+}

@@ -1,0 +1,156 @@
+//! Where the command's processes hand in their channels.
+//!
+//! The kernel says which process is calling. All else that a caller sends is checked, here or in
+//! the sampler's `guests`.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::fs::{Mode, OFlags, SealFlags};
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage};
+use stackbeat::internal::calls::area::Area;
+use stackbeat::internal::{Address, Arrival, Greeting, Invitation, SealedFile, Token};
+
+use super::delivery::{address_of, without_file_size_limit};
+
+/// The kernel may allow fewer.
+const QUEUED_CALLERS: usize = 4096;
+/// Callers that have connected and sent nothing yet. Past this the oldest is turned away.
+const SILENT_CALLERS: usize = 64;
+const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+
+pub struct Door {
+    listeners: Vec<OwnedFd>,
+    /// Keeps the first address alive. Its name is gone from the file system.
+    _socket_file: Option<OwnedFd>,
+    silent: VecDeque<OwnedFd>,
+    token: Token,
+    /// Those of a channel, and of an area for calls.
+    sizes: [usize; 2],
+}
+
+fn listen_at(address: &SocketAddrUnix) -> io::Result<OwnedFd> {
+    let socket = net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
+    net::bind(&socket, address)?;
+    net::listen(&socket, QUEUED_CALLERS as i32)?;
+    Ok(socket)
+}
+
+/// A socket that can be reached from any network namespace, through a descriptor of its file.
+fn listen_in_file() -> io::Result<[OwnedFd; 2]> {
+    let folder = tempfile::tempdir().or_else(|_| tempfile::tempdir_in("/dev/shm"))?;
+    // The folder's own path may be too long for an address.
+    let opened = File::open(folder.path())?;
+    let path = format!("/proc/self/fd/{}/socket", opened.as_raw_fd());
+    let socket = listen_at(&SocketAddrUnix::new(&path)?)?;
+    Ok([socket, rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?])
+}
+
+fn random_token() -> io::Result<Token> {
+    let mut token = Token::default();
+    rustix::rand::getrandom(&mut token, rustix::rand::GetRandomFlags::empty())?;
+    Ok(token)
+}
+
+impl Door {
+    /// Writes into the invitation how to find it. `descriptors` is this process's `/proc/PID/fd`.
+    pub fn open(invitation: &mut Invitation, descriptors: &str) -> io::Result<Self> {
+        let name = format!("\0stackbeat-{:032x}", u128::from_ne_bytes(random_token()?));
+        let name: Address = address_of(&name)?;
+        let mut listeners = vec![listen_at(&SocketAddrUnix::new_abstract_name(&name[1..])?)?];
+        (invitation.sockets, invitation.token) = ([name; 2], random_token()?);
+        invitation.recorder_uid = rustix::process::geteuid().as_raw().into();
+        let mut socket_file = None;
+        // With no folder to write in, the abstract name serves nearly every process.
+        if let Ok([socket, file]) = listen_in_file() {
+            invitation.sockets[0] = address_of(&format!("{descriptors}/{}", file.as_raw_fd()))?;
+            listeners.push(socket);
+            socket_file = Some(file);
+        }
+        Ok(Self {
+            listeners,
+            _socket_file: socket_file,
+            silent: VecDeque::new(),
+            token: invitation.token,
+            sizes: [invitation.geometry.shared_bytes(), Area::BYTES],
+        })
+    }
+
+    /// Calls `admit` for each process that has come, or with the reason why it cannot be taken.
+    pub fn answer(&mut self, admit: &mut dyn FnMut(io::Result<Arrival>)) {
+        let accept_all = |listener| {
+            std::iter::from_fn(move || net::accept_with(listener, FLAGS).ok()).take(QUEUED_CALLERS)
+        };
+        let earlier = std::mem::take(&mut self.silent);
+        for caller in earlier.into_iter().chain(self.listeners.iter().flat_map(accept_all)) {
+            match self.hear(&caller) {
+                Ok(None) => {}
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                    self.silent.push_back(caller);
+                    self.silent.drain(..self.silent.len().saturating_sub(SILENT_CALLERS));
+                }
+                Ok(Some(arrival)) => admit(Ok(arrival)),
+                Err(cause) => admit(Err(cause)),
+            }
+        }
+    }
+
+    /// Later callers are refused. Those that have connected can still be answered.
+    pub fn close(&mut self) {
+        self.listeners.iter().for_each(|it| _ = net::shutdown(it, net::Shutdown::Read));
+    }
+
+    /// `None` for a stranger, or a process that gave up.
+    fn hear(&self, caller: &OwnedFd) -> io::Result<Option<Arrival>> {
+        let mut text = [0; size_of::<Greeting>()];
+        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut rights = RecvAncillaryBuffer::new(&mut room);
+        let parts = &mut [IoSliceMut::new(&mut text)];
+        let length = net::recvmsg(caller, parts, &mut rights, RecvFlags::CMSG_CLOEXEC)?.bytes;
+        let greeting = Greeting::from_bytes(&text);
+        if length != text.len() || greeting.token != self.token {
+            return Ok(None);
+        }
+        let files = rights.drain().flat_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(files) => files.collect(),
+            _ => Vec::new(),
+        });
+        let mut files = files.zip(self.sizes).map(|(file, bytes)| made_safe_to_map(file, bytes));
+        // The kernel drops the files if we have no descriptor for them.
+        let channel = files.next().ok_or(Errno::MFILE)??;
+        let calls = files.next().transpose()?;
+        Ok(Some(Arrival { pid: pid_of(caller)?, greeting, channel, calls }))
+    }
+}
+
+/// It is 0 for a process outside our pid namespace.
+fn pid_of(caller: &OwnedFd) -> io::Result<u32> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    let (socket, peer_at) = (caller.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the kernel writes within the structure. rustix's own call cannot return a pid of 0.
+    match unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, peer_at, &mut length) } {
+        0 => Ok(peer.pid as u32),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Reading a mapping would kill the recorder if the file could shrink, or run out of huge pages.
+fn made_safe_to_map(file: OwnedFd, bytes: usize) -> io::Result<SealedFile> {
+    rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
+    if rustix::fs::fstatfs(&file)?.f_type != libc::TMPFS_MAGIC {
+        return Err(Errno::INVAL.into());
+    }
+    // A process under `ulimit -f` cannot give it its size.
+    let was_empty = rustix::fs::fstat(&file)?.st_size == 0;
+    if was_empty {
+        without_file_size_limit(|| rustix::fs::ftruncate(&file, bytes as u64))?;
+    }
+    // SAFETY: it is of ordinary shared memory, and has been sealed above.
+    Ok(unsafe { SealedFile::new(file, was_empty) })
+}

@@ -1,0 +1,143 @@
+//! Where things lie in a channel's memory.
+//!
+//! ```text
+//! Head | slots | in a shared channel also: rooms for copies | the catalog's mirror
+//! ```
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use stackbeat_format::Loss;
+
+use super::catalog::Mirror;
+use super::pace::Pace;
+use super::payload::{Header, JumpBuffer};
+use super::settings::{MAX_DEPTH, MAX_SLOTS};
+use super::urgency::Urgency;
+use super::watch::Watches;
+use crate::sample::stack_copy::{MAX_COPY_BYTES, PREFIX_WORDS};
+use crate::slots::Claims;
+
+const CACHE_LINE: usize = 64;
+/// Room for the numbers of any notice.
+const MIN_WORDS: usize = 8;
+const MAX_TEXT_BYTES: usize = 1 << 20;
+/// A slot's room for a copy holds nearly any stack. A deeper one goes on in further slots.
+const USUAL_COPY_BYTES: usize = 64 << 10;
+/// Slots have more room if the pool could otherwise not hold this many of the longest copies.
+const FEWEST_LONG_COPIES: usize = 16;
+
+/// The size of the pool, and of each slot.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Geometry {
+    pub slots: usize,
+    pub depth: usize,
+    pub text_bytes: usize,
+    /// The most that is copied of one stack.
+    pub copy_bytes: usize,
+}
+
+/// The offsets of a slot's parts. Each is a multiple of 8.
+pub struct SlotParts {
+    pub header: usize,
+    pub jump_buffer: usize,
+    pub words: usize,
+    pub text: usize,
+}
+
+impl Geometry {
+    #[inline]
+    pub(crate) fn words(&self) -> usize {
+        self.depth.max(MIN_WORDS)
+    }
+
+    #[inline]
+    fn slot_bytes(&self) -> usize {
+        let fixed = size_of::<Header>() + size_of::<JumpBuffer>();
+        (fixed + self.words() * 8 + self.text_bytes + CACHE_LINE - 1) & !(CACHE_LINE - 1)
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self, index: usize) -> Option<SlotParts> {
+        (index < self.slots).then(|| {
+            let header = size_of::<Head>() + index * self.slot_bytes();
+            let jump_buffer = header + size_of::<Header>();
+            let words = jump_buffer + size_of::<JumpBuffer>();
+            SlotParts { header, jump_buffer, words, text: words + self.words() * 8 }
+        })
+    }
+
+    pub(crate) fn copy_words(&self) -> usize {
+        let share = self.copy_bytes * FEWEST_LONG_COPIES / self.slots.max(1);
+        let room = share.max(USUAL_COPY_BYTES).min(self.copy_bytes);
+        if room == 0 { 0 } else { PREFIX_WORDS + room / 8 }
+    }
+
+    /// The size of a private channel, which maps each room for a copy when it is first needed.
+    pub(crate) fn private_bytes(&self) -> usize {
+        size_of::<Head>() + self.slots * self.slot_bytes()
+    }
+
+    pub(crate) fn copy_offset(&self, index: usize) -> usize {
+        self.private_bytes() + index * self.copy_words() * 8
+    }
+
+    pub(crate) fn mirror_offset(&self) -> usize {
+        self.copy_offset(self.slots)
+    }
+
+    /// The size of a channel that a process shares with the recorder.
+    pub fn shared_bytes(&self) -> usize {
+        self.mirror_offset() + size_of::<Mirror>()
+    }
+
+    pub(crate) fn is_within_limits(&self) -> bool {
+        self.slots <= MAX_SLOTS
+            && self.depth <= MAX_DEPTH
+            && self.text_bytes <= MAX_TEXT_BYTES
+            && self.copy_bytes <= MAX_COPY_BYTES
+    }
+}
+
+/// A word that no stray write is likely to leave as it is, or to make.
+#[repr(transparent)]
+pub struct Mark(AtomicU64);
+
+impl Mark {
+    const SET: u64 = 0x9d2c_5680_b5e3_71af;
+
+    pub fn set(&self) {
+        self.0.store(Self::SET, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_set(&self) -> bool {
+        self.0.load(Relaxed) == Self::SET
+    }
+}
+
+/// Zero at first. It is all atomics, so any bytes are one, whoever writes them and whenever.
+#[repr(C, align(64))]
+pub struct Head {
+    /// Set from the start, like the last field, to show a write that runs in from either side.
+    pub first_guard: Mark,
+    pub claims: Claims,
+    /// How many samples and notices have been published.
+    pub published: AtomicU64,
+    pub closed: Mark,
+    pub pace: Pace,
+    pub urgency: Urgency,
+    pub losses: [AtomicU64; Loss::ALL.len()],
+    /// Set once the recorder has opened the process's memory.
+    pub readable: Mark,
+    pub last_guard: Mark,
+    pub states: [AtomicU64; MAX_SLOTS],
+    pub watches: Watches,
+}
+
+impl Head {
+    pub fn set_guards(&self) {
+        self.first_guard.set();
+        self.last_guard.set();
+    }
+}
