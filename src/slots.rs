@@ -21,7 +21,7 @@ const STATE_BITS: u32 = 16;
 /// The kernel's limit on thread ids.
 const TID_BITS: u32 = 22;
 
-/// A thread, and its process so that the recorder can take back the slots of a dead one.
+/// A thread, and its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner(u64);
 
@@ -33,10 +33,6 @@ impl Owner {
 
     pub fn tid(self) -> u32 {
         (self.0 >> STATE_BITS) as u32 & ((1 << TID_BITS) - 1)
-    }
-
-    pub fn is_in(self, process: u32) -> bool {
-        (self.0 ^ Self::new(process, 0).0) >> (TID_BITS + STATE_BITS) == 0
     }
 }
 

@@ -111,7 +111,7 @@ pub enum Notice {
     Note = 3,
     /// A name of generated code changed: see `calls::recorder_link::change`.
     Code = 4,
-    /// For unwinding from outside: the address of the process's id, and its first stack pointer.
+    /// For unwinding from outside: the address of the process's channel, and its first stack pointer.
     Landmarks = 16,
     /// A JVM was found: its layout.
     Jvm = 17,

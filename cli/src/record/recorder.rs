@@ -200,7 +200,8 @@ impl<'a> Recorder<'a> {
 
     /// `None` if no process ever joined, and so no trace was written.
     pub fn finish(mut self, ending: &Ending) -> Option<Summary> {
-        self.collector.drain(self.channel, &mut self.tap);
+        // Once the door is closed, a process that cannot join is no news.
+        self.drain();
         self.close();
         self.collector.look_at_every_slot_of(None);
         self.drain();

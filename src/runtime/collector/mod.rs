@@ -2,6 +2,7 @@
 
 mod calls;
 mod definitions;
+mod guests;
 mod unwinding;
 mod walked;
 
@@ -22,6 +23,7 @@ use crate::sampler::Sampler;
 use crate::slots::SlotState;
 use crate::sys::clock::now_ns;
 use definitions::Definitions;
+pub use guests::{Arrival, SealedFile};
 use unwinding::Unwinder;
 use walked::Taken;
 pub use walked::Walked;
@@ -59,6 +61,7 @@ struct KnownProcess {
 pub struct Collector {
     definitions: Definitions,
     calls: calls::CallLog,
+    guests: guests::Guests,
     processes: HashMap<u32, KnownProcess>,
     notes: Vec<Note>,
     /// How much of each loss counter has been written.
@@ -85,11 +88,12 @@ impl Collector {
         // Samples are surveyed first. A notice that one needs came before it, so is then seen too.
         let samples: Vec<_> =
             slots.survey().filter(|slot| matches!(slot.2, SlotState::Ready(_))).collect();
-        let found = self.log_notices(channel, sink) || !samples.is_empty();
+        let mut found = self.log_notices(channel, sink) || !samples.is_empty();
         if found {
             let take = |(index, _, state)| Walked::take(channel, index, state);
             self.log_samples(channel, sink, &mut samples.into_iter().map(take));
         }
+        found |= self.drain_guests(channel, sink);
         self.log_calls(channel, sink);
         self.log_losses(channel, sink);
         found
@@ -293,9 +297,9 @@ impl Collector {
                 let names = self.definitions.code_names.as_mut()?;
                 names.notice(header.process, header.time_ns, numbers, &text);
             }
-            (LANDMARKS, &[id_address, first_stack_pointer]) => {
+            (LANDMARKS, &[channel_address, first_stack_pointer]) => {
                 let known = known_process(&mut self.processes, header.process)?;
-                known.unwinder.learn_landmarks(id_address, first_stack_pointer);
+                known.unwinder.learn_landmarks(channel_address, first_stack_pointer);
             }
             (JVM, layout) => {
                 known_process(&mut self.processes, header.process)?.unwinder.learn_jvm(layout)?;
@@ -372,18 +376,6 @@ impl Collector {
 
     pub fn process(&self, id: u32) -> Option<&Process> {
         self.processes.get(&id).map(|known| &known.process)
-    }
-
-    /// Takes back the slots that processes held when they died or replaced their program. Drain
-    /// between learning of that and calling this.
-    pub fn forget_processes(&mut self, channel: &Channel, ids: &[u32]) {
-        for (index, owner, state) in channel.slots().survey() {
-            if state != SlotState::Free && ids.iter().any(|&id| owner.is_in(id)) {
-                channel.slots().free(index);
-                channel.count(Loss::DroppedEvents);
-            }
-        }
-        ids.iter().for_each(|id| _ = self.processes.remove(id));
     }
 
     pub fn forget_names(&mut self) {
