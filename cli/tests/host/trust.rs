@@ -1,1 +1,84 @@
-//! Processes that write over their channel, or lie through it.
+//! Under `record`, what a process can see of the others, and what it can do to their recording.
+
+use crate::harness::{DEFAULT, Front::Record, Host};
+
+#[test]
+fn no_child_sees_a_copy_of_its_parents_stack() {
+    let host = Host::new("neighbours.c");
+    for way in ["fork", "raw", "exec"] {
+        let run = host.run(Record, "--unwind copy --copy-bytes 4096", way);
+        let found = ["parent_finds", "child_finds"].map(|name| run.truth(name));
+        assert_eq!(found, [1.0, 0.0], "{}", run.title);
+    }
+}
+
+#[test]
+fn a_core_dump_holds_no_samples() {
+    let host = Host::new("neighbours.c");
+    let run = host.run(Record, "--unwind copy --instrument", "dump");
+    assert!(run.truth("spared") > 200e6, "{}", run.outcome.stdout);
+    // The doorbell's page.
+    assert!(run.truth("dumped") <= 65536.0, "{}", run.outcome.stdout);
+}
+
+#[test]
+fn no_process_can_change_what_the_next_one_loads() {
+    let script = r#"for file in /proc/$PPID/fd/*; do case $(readlink $file) in
+        "/memfd:stackbeat (deleted)" | /memfd:stackbeat-invitation*)
+            printf x | dd of=$file conv=notrunc status=none && echo written || echo refused;;
+    esac; done"#;
+    let host = Host::empty();
+    host.folder.write("script", script);
+    let run = host.shell(Record, DEFAULT, "PROFILED sh script").ends_with(0);
+    assert_eq!(run.outcome.stdout, "refused\nrefused\n");
+}
+
+#[test]
+fn stray_writes_are_reported_and_spare_the_other_processes() {
+    let host = Host::new("overrun.c -finstrument-functions");
+    let writes = ["8 0", "4096 255", "2000000 0", "2000000 1", "2000000 -1", "12000000 -2"];
+    let modes = ["--clock both", "--clock both --wall timers --unwind copy", "--instrument"];
+    for (index, write) in writes.into_iter().enumerate() {
+        for options in [modes[0], modes[1 + index % 2]] {
+            let run = host.attempt(Record, options, write).ends_with(7);
+            run.is_whole().notes("wrote over the memory that holds its samples");
+            let found = run.stacks("cpu").under("sound_work") / run.truth("sound_work");
+            assert!(found > 0.5, "{}: {found} of the parent's work", run.title);
+            let all = run.stacks("cpu").matching(|_| true);
+            assert!(all < 2.0 * run.truth("elapsed") + 5.0, "{}: {all} s in all", run.title);
+        }
+    }
+}
+
+#[test]
+fn sound_processes_are_never_taken_for_damaged() {
+    let host = Host::new("fork_exec.c");
+    for options in ["--clock both --rate 10000", "--unwind copy --instrument"] {
+        let notes = host.run(Record, options, "1").is_whole().info()["notes"].to_string();
+        assert!(!notes.contains("wrote over") && !notes.contains("not sampled"), "{notes}");
+    }
+}
+
+#[test]
+fn a_confined_child_still_hands_in_its_channel() {
+    let host = Host::new("shapes.c");
+    let hide_folders = "mount -t tmpfs -o ro none /dev/shm; TMPDIR=/dev/shm";
+    for line in [
+        "PROFILED sh -c 'ulimit -f 0; ./host tiny > /dev/null'".into(),
+        "unshare -r PROFILED unshare -n ./host tiny".into(),
+        format!("unshare -rm bash -ec \"{hide_folders} PROFILED ./host tiny\""),
+    ] {
+        let run = host.shell(Record, DEFAULT, &line).ends_with(0);
+        assert!(run.stacks("cpu").under("main;outer") > 0.1, "{}", run.title);
+    }
+}
+
+#[test]
+fn a_process_that_cannot_share_memory_runs_on_and_is_counted() {
+    let host = Host::new("shapes.c");
+    for (limit, cause) in [("-v 16000", "Cannot allocate memory"), ("-n 4", "Too many open files")] {
+        let line = format!("PROFILED sh -c 'ulimit {limit}; exec ./host tiny'");
+        let run = host.shell(Record, DEFAULT, &line).ends_with(0);
+        assert_eq!(run.notes(cause).lost("untimed_threads"), 1, "{}", run.title);
+    }
+}

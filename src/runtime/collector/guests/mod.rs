@@ -9,6 +9,8 @@ mod guest;
 mod memory;
 mod names;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod watches;
 
 use std::collections::{BTreeMap, VecDeque};
