@@ -30,7 +30,7 @@ fn every_way_to_start_a_child_is_followed() {
     // A brief child that has to share a CPU can run between ticks, and get no signal.
     let host = Host::alone("family.c");
     for options in [DEFAULT, STORM] {
-        let run = host.run(Record, options, &WAYS.join(" "));
+        let run = host.run(Record, &format!("{options} --arguments"), &WAYS.join(" "));
         let trace = run.is_whole().trace();
         for way in WAYS {
             let command =
