@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU8};
 
 use stackbeat::internal::calls::area::Area;
-use stackbeat::internal::sys::{self, Descriptor, Errno};
+use stackbeat::internal::sys::{self, Descriptor, Errno, Succession};
 use stackbeat::internal::{Channel, Doorbell, Greeting, Invitation, Settings, calls};
 
 use crate::handover::{Connection, Memory};
@@ -44,13 +44,13 @@ fn advise(address: usize, bytes: usize, advice: i32) -> bool {
     unsafe { sys::call(libc::SYS_madvise, [address, bytes, advice as usize]) }.is_ok()
 }
 
-/// Maps the file, or else private memory, at `wanted` if that is free.
-fn map_near(wanted: usize, bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
-    let private = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    let (flags, file) = file.map_or((private, -1), |file| (libc::MAP_SHARED, file.0));
-    let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
-    // SAFETY: without `MAP_FIXED` the kernel replaces nothing.
-    unsafe { sys::call(libc::SYS_mmap, [wanted, bytes, protection, flags as _, file as _, 0]) }
+/// Maps the file, or else private memory. `old` is the address that the channel has had, or 0.
+fn map_near(old: usize, bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
+    match old {
+        0 => sys::map(bytes, file),
+        // SAFETY: it goes over nothing.
+        _ => unsafe { sys::map_successor(Succession::Near(old), bytes, file) },
+    }
 }
 
 pub struct Membership {
@@ -124,8 +124,8 @@ impl Membership {
     }
 
     /// Returns the memory's address, and the process's id. The recorder hears of a failure.
-    fn share_memory(&self, wanted: usize, command: &[u8; 512]) -> Result<(usize, u32), Errno> {
-        self.try_to_share_memory(wanted, command).inspect_err(|cause| {
+    fn share_memory(&self, old: usize, command: &[u8; 512]) -> Result<(usize, u32), Errno> {
+        self.try_to_share_memory(old, command).inspect_err(|cause| {
             self.doorbell.last_failure.store(cause.0 as u32, Relaxed);
             self.doorbell.failures.fetch_add(1, Release);
         })
@@ -133,7 +133,7 @@ impl Membership {
 
     fn try_to_share_memory(
         &self,
-        wanted: usize,
+        old: usize,
         command: &[u8; 512],
     ) -> Result<(usize, u32), Errno> {
         let connection = Connection::open(&self.invitation)?;
@@ -141,7 +141,7 @@ impl Membership {
         let counts_calls = self.settings().has(Settings::CALLS);
         let area = counts_calls.then(|| Memory::new(c"stackbeat-calls", Area::BYTES)).transpose()?;
         let process = sys::status(slots.file.0, c"")?.st_ino as u32;
-        let address = map_near(wanted, self.bytes(), Some(&slots.file))?;
+        let address = map_near(old, self.bytes(), Some(&slots.file))?;
         if slots.is_whole() {
             // SAFETY: it is mapped, and has its size.
             unsafe { Channel::prepare(address) };

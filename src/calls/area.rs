@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use stackbeat_format::Loss;
 
 use super::counter::Counter;
-use crate::sys::{self, Descriptor, Errno};
+use crate::sys::{self, Descriptor, Errno, Succession};
 
 pub const BLOCKS: usize = 1 << 14;
 pub const EDGES_IN_BLOCK: usize = 50;
@@ -130,19 +130,15 @@ impl Area {
     /// # Safety
     /// Nothing may rely on the old one's contents.
     unsafe fn map(file: Option<&Descriptor>, old: usize) -> Result<&'static Self, Errno> {
-        let mut address = sys::map(Self::BYTES, file)?;
         // SAFETY: the caller gives up the old one, and the advice changes no contents. An area is
         // all atomic integers.
         unsafe {
-            if old != 0 {
-                let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as usize;
-                let arguments = [address, Self::BYTES, Self::BYTES, flags, old];
-                let moved = sys::call(libc::SYS_mremap, arguments);
-                address = moved.inspect_err(|_| sys::unmap(address, Self::BYTES))?;
-            }
-            for advice in [libc::MADV_DONTDUMP, libc::MADV_NOHUGEPAGE] {
-                let _ = sys::call(libc::SYS_madvise, [address, Self::BYTES, advice as usize]);
-            }
+            let address = match old {
+                0 => sys::map(Self::BYTES, file),
+                _ => sys::map_successor(Succession::Over(old), Self::BYTES, file),
+            }?;
+            let advice = libc::MADV_NOHUGEPAGE as usize;
+            let _ = sys::call(libc::SYS_madvise, [address, Self::BYTES, advice]);
             Ok(&*(address as *const Self))
         }
     }

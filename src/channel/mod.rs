@@ -53,16 +53,6 @@ pub struct Channel {
     settings: Settings,
 }
 
-/// Samples are nothing that a host's core dump should hold, and the mappings are large.
-pub fn keep_out_of_core_dumps(address: usize, bytes: usize) {
-    // SAFETY: the advice changes no contents.
-    let _ = unsafe { sys::call(libc::SYS_madvise, [address, bytes, libc::MADV_DONTDUMP as usize]) };
-}
-
-fn map_private(bytes: usize) -> Result<usize, Errno> {
-    sys::map(bytes, None).inspect(|&address| keep_out_of_core_dumps(address, bytes))
-}
-
 impl Channel {
     /// Readies the memory of a shared channel, before the recorder is given it.
     ///
@@ -80,7 +70,7 @@ impl Channel {
         doorbell: Option<&'static Doorbell>,
     ) -> Result<Self, Errno> {
         let channel = Self::without_memory(geometry, settings, doorbell, false)?;
-        channel.address.store(map_private(geometry.private_bytes())?, Relaxed);
+        channel.address.store(sys::map(geometry.private_bytes(), None)?, Relaxed);
         Ok(channel)
     }
 
@@ -108,7 +98,7 @@ impl Channel {
         if !geometry.is_within_limits() {
             return Err(Errno(libc::EINVAL));
         }
-        let private = map_private(size_of::<Private>())?;
+        let private = sys::map(size_of::<Private>(), None)?;
         let own_doorbell = private + core::mem::offset_of!(Private, doorbell);
         let doorbell = doorbell.map_or(own_doorbell, |it| core::ptr::from_ref(it) as usize);
         let (address, process) = (AtomicUsize::new(0), AtomicU32::new(1));
@@ -121,7 +111,6 @@ impl Channel {
     /// The memory must have the geometry's `shared_bytes`, and be new. No other thread may use the
     /// channel meanwhile.
     pub unsafe fn move_to(&self, address: usize, process: u32) {
-        keep_out_of_core_dumps(address, self.geometry.shared_bytes());
         self.address.store(address, Relaxed);
         self.process.store(process, Relaxed);
         // SAFETY: the mirror lies in that memory, and the caller keeps other threads away.
@@ -239,7 +228,7 @@ impl Channel {
     pub(crate) unsafe fn room_for_copy(&self, index: usize) -> &mut [u64] {
         let room = self.private().rooms.get(index).filter(|_| !self.is_shared);
         if let Some(room) = room.filter(|room| room.load(Relaxed) == 0) {
-            room.store(map_private(self.geometry.copy_words() * 8).unwrap_or(0), Relaxed);
+            room.store(sys::map(self.geometry.copy_words() * 8, None).unwrap_or(0), Relaxed);
         }
         // SAFETY: the caller has the slot.
         unsafe { self.copy(index) }

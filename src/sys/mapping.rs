@@ -9,11 +9,15 @@ const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 /// The kernel rounds a length up.
 const ONE_PAGE: usize = 1;
 
-fn map_plainly(bytes: usize, protection: c_int, file: Option<&Descriptor>) -> Result<usize, Errno> {
-    let (flags, file) = match file {
+fn flags_and_file(file: Option<&Descriptor>) -> (c_int, c_int) {
+    match file {
         Some(file) => (libc::MAP_SHARED, file.0),
         None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1),
-    };
+    }
+}
+
+fn map_plainly(bytes: usize, protection: c_int, file: Option<&Descriptor>) -> Result<usize, Errno> {
+    let (flags, file) = flags_and_file(file);
     call_plain(widths::MMAP, [0, bytes, protection as usize, flags as usize, file as usize, 0])
 }
 
@@ -57,9 +61,46 @@ fn map_for_use(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> 
 /// Maps the start of `file` shared, or with `None` fresh private memory. Returns its address.
 #[inline(never)]
 pub fn map(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> {
-    let address = map_for_use(bytes, file)?;
+    map_for_use(bytes, file).inspect(|&address| keep_out_of_core_dumps(address, bytes))
+}
+
+fn keep_out_of_core_dumps(address: usize, bytes: usize) {
     // SAFETY: this advice changes no memory.
     let _ = unsafe { call(libc::SYS_madvise, [address, bytes, libc::MADV_DONTDUMP as usize]) };
+}
+
+/// Where a child maps what succeeds a mapping of its parent's.
+#[derive(Clone, Copy)]
+pub enum Succession {
+    /// At the same address if that is free, as the old mapping is gone.
+    Near(usize),
+    /// In the old one's place.
+    Over(usize),
+}
+
+/// Like [`map`], in a child, which has no `mlockall` in force.
+///
+/// # Safety
+/// A mapping that it goes over must be ours, and of that size.
+pub unsafe fn map_successor(
+    place: Succession,
+    bytes: usize,
+    file: Option<&Descriptor>,
+) -> Result<usize, Errno> {
+    let (flags, file) = flags_and_file(file);
+    let (old, flags) = match place {
+        Succession::Near(old) => (old, flags),
+        Succession::Over(old) => (old, flags | libc::MAP_FIXED),
+    };
+    let arguments = [old, bytes, READ_WRITE as usize, flags as usize, file as usize, 0];
+    // SAFETY: the caller vouches for what it replaces.
+    let address = unsafe { call(widths::MMAP, arguments) }?;
+    #[cfg(not(feature = "std"))]
+    {
+        super::own_ranges::remove(old);
+        super::own_ranges::add(address, bytes);
+    }
+    keep_out_of_core_dumps(address, bytes);
     Ok(address)
 }
 

@@ -15,7 +15,7 @@ use core::ffi::{CStr, c_int, c_long};
 use core::sync::atomic::AtomicU32;
 
 pub use action::LibcAction;
-pub use mapping::{locks_new_mappings, map, map_stack, unmap, unmap_stack};
+pub use mapping::{Succession, map_successor, locks_new_mappings, map, map_stack, unmap, unmap_stack};
 
 use crate::arch;
 use widths::FileStatus;

@@ -6,7 +6,6 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::calls::area::Area;
-use crate::channel::keep_out_of_core_dumps;
 use crate::channel::layout::Head;
 use crate::sys::{self, Descriptor};
 
@@ -39,7 +38,6 @@ impl Memory {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let address = sys::map(bytes, Some(&file))?;
-        keep_out_of_core_dumps(address, bytes);
         Ok(Self { address, bytes, inode: status.st_ino })
     }
 
