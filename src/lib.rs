@@ -73,9 +73,9 @@ pub mod internal {
     pub use crate::runtime::generated_code::{CodeMap, CodeNames, Place, Symbol};
     #[cfg(feature = "std")]
     pub use crate::runtime::{
-        Arrival, BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess, SealedFile, Sink, Snapshot,
-        SnapshotFrame, Waits, can_pause_threads_safely, describe_session, has_art,
-        interval_for_rate, set_crashing, stay_loaded,
+        Arrival, BUILT_IN_TRACERS, Collector, Deferrals, FileBuffer, NamedFrame, PerProcess,
+        SealedFile, Sink, Snapshot, SnapshotFrame, Waits, can_pause_threads_safely,
+        describe_session, has_art, interval_for_rate, set_crashing, stay_loaded,
     };
     pub use crate::sampler::Sampler;
     pub use crate::signal::chain::{Action, Handler, previous};

@@ -98,8 +98,26 @@ fn auxiliary_vector() -> &'static [usize] {
     }
 }
 
-/// Points `environ` at a copy. The original stays, for runtimes that bypass libc and so could not
-/// be followed otherwise.
+/// Takes the library out of the kernel's own list too. A runtime that bypasses libc, as Go's does,
+/// would pass it on for ever, and once the recorder has ended its path may be anybody's file.
+unsafe fn erase_from_original(original: List, library: &CStr) {
+    // SAFETY: the caller passes a list.
+    for variable in unsafe { strings(original) } {
+        let Some(paths) = variable.to_bytes().strip_prefix(PREFIX) else { continue };
+        let Some(rest) = paths.strip_prefix(library.to_bytes()) else { continue };
+        let Some(others) = rest.strip_prefix(b":").or(rest.is_empty().then_some(rest)) else {
+            continue;
+        };
+        let (start, length, kept) = (paths.as_ptr().cast_mut(), paths.len(), others.len());
+        // SAFETY: only the kernel's list can name the library, and its strings are writable.
+        unsafe {
+            core::ptr::copy(start.add(length - kept), start, kept);
+            start.add(kept).write_bytes(0, length - kept);
+        }
+    }
+}
+
+/// Points `environ` at a copy, since the original has no room to lose a variable.
 pub fn hide(library: &CStr) -> Option<()> {
     // SAFETY: `environ` is a list, and no other thread runs yet. The memory is new and never freed.
     unsafe {
@@ -114,6 +132,7 @@ pub fn hide(library: &CStr) -> Option<()> {
             .chain([0])
             .chain(vector.iter().copied());
         list.iter_mut().zip(contents).for_each(|(to, from)| *to = from);
+        erase_from_original(current(), library);
         environ = list.as_ptr().cast();
     }
     Some(())

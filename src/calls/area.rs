@@ -151,7 +151,10 @@ impl Area {
     /// In a forked child it takes the place of the parent's, since threads keep references to that.
     pub(super) fn join(file: &Descriptor, counter: Counter) -> Result<(), Errno> {
         // SAFETY: after a fork, each thread starts its edges anew.
-        OURS.store(unsafe { Self::map(Some(file), OURS.load(Acquire)) }?.timed_by(counter), Release);
+        OURS.store(
+            unsafe { Self::map(Some(file), OURS.load(Acquire)) }?.timed_by(counter),
+            Release,
+        );
         Ok(())
     }
 

@@ -43,13 +43,7 @@ impl Settings {
     /// CPU time and native stacks, on SIGPROF.
     pub const fn new(interval_ns: u64) -> Self {
         let tracers = 1 << NATIVE_TRACER;
-        Self {
-            interval_ns,
-            tracers,
-            signal: libc::SIGPROF,
-            flags: Self::CPU,
-            recorder: 0,
-        }
+        Self { interval_ns, tracers, signal: libc::SIGPROF, flags: Self::CPU, recorder: 0 }
     }
 
     #[inline]

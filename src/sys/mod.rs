@@ -15,7 +15,9 @@ use core::ffi::{CStr, c_int, c_long};
 use core::sync::atomic::AtomicU32;
 
 pub use action::LibcAction;
-pub use mapping::{Succession, map_successor, locks_new_mappings, map, map_stack, unmap, unmap_stack};
+pub use mapping::{
+    Succession, locks_new_mappings, map, map_stack, map_successor, unmap, unmap_stack,
+};
 
 use crate::arch;
 use widths::FileStatus;

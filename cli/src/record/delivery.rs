@@ -95,7 +95,8 @@ impl Delivery {
         let mut invitation = Invitation::new(geometry, settings);
         let door = Door::open(&mut invitation, &descriptors)
             .context("cannot open a Unix socket for the command's processes")?;
-        let delivery = Self::share(invitation, &descriptors).context("cannot set up shared memory")?;
+        let delivery =
+            Self::share(invitation, &descriptors).context("cannot set up shared memory")?;
         File::open(&delivery.library_path)
             .with_context(|| format!("recording needs access to {}", delivery.library_path))?;
         Ok((delivery, door))

@@ -134,7 +134,9 @@ fn pid_of(caller: &OwnedFd) -> io::Result<u32> {
     let mut length = size_of_val(&peer) as libc::socklen_t;
     let (socket, peer_at) = (caller.as_raw_fd(), (&raw mut peer).cast());
     // SAFETY: the kernel writes within the structure. rustix's own call cannot return a pid of 0.
-    match unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, peer_at, &mut length) } {
+    match unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, peer_at, &mut length)
+    } {
         0 => Ok(peer.pid as u32),
         _ => Err(io::Error::last_os_error()),
     }

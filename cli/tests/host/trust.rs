@@ -76,9 +76,21 @@ fn a_confined_child_still_hands_in_its_channel() {
 #[test]
 fn a_process_that_cannot_share_memory_runs_on_and_is_counted() {
     let host = Host::new("shapes.c");
-    for (limit, cause) in [("-v 16000", "Cannot allocate memory"), ("-n 4", "Too many open files")] {
+    for (limit, cause) in [("-v 16000", "Cannot allocate memory"), ("-n 4", "Too many open files")]
+    {
         let line = format!("PROFILED sh -c 'ulimit {limit}; exec ./host tiny'");
         let run = host.shell(Record, DEFAULT, &line).ends_with(0);
         assert_eq!(run.notes(cause).lost("untimed_threads"), 1, "{}", run.title);
+    }
+}
+
+#[test]
+fn a_runtime_that_bypasses_libc_finds_no_path_to_pass_on() {
+    let host = Host::empty();
+    host.library("users.so", "plugin.c");
+    for users in ["", "./users.so"] {
+        let line = format!("LD_PRELOAD={users} PROFILED grep -z ^LD_PRELOAD /proc/self/environ");
+        let run = host.shell(Record, DEFAULT, &line).ends_with(0);
+        assert_eq!(run.outcome.stdout, format!("LD_PRELOAD={users}\0"));
     }
 }

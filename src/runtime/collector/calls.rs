@@ -115,7 +115,8 @@ impl Collector {
             return;
         }
         let mut sources = std::mem::take(&mut log.sources);
-        let edges: usize = sources.iter_mut().map(|it| self.log_source(channel, sink, it, due)).sum();
+        let edges: usize =
+            sources.iter_mut().map(|it| self.log_source(channel, sink, it, due)).sum();
         self.calls.sources = sources;
         if due == Due::Active {
             let pause_ns = edges as u64 * PAUSE_FOR_EACH_EDGE_NS;

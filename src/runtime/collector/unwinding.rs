@@ -63,7 +63,8 @@ impl KnownProcess {
 
     fn open_other(&mut self) -> Option<Outside> {
         let (id, pid) = (self.process.id as u32, self.process.pid);
-        let (channel_address, first_stack_pointer) = self.unwinder.landmarks.take_if(|_| pid != 0)?;
+        let (channel_address, first_stack_pointer) =
+            self.unwinder.landmarks.take_if(|_| pid != 0)?;
         let source = OtherProcess::open(pid).inspect_err(|cause| {
             self.unwinder.is_refused = cause.kind() == std::io::ErrorKind::PermissionDenied;
         });

@@ -79,7 +79,12 @@ impl Collector {
         }
     }
 
-    fn add_guest(&mut self, channel: &Channel, sink: &mut dyn Sink, new: Arrival) -> io::Result<()> {
+    fn add_guest(
+        &mut self,
+        channel: &Channel,
+        sink: &mut dyn Sink,
+        new: Arrival,
+    ) -> io::Result<()> {
         let Arrival { pid, greeting, .. } = new;
         let id = self.guests.last_id.checked_add(1).ok_or(io::ErrorKind::QuotaExceeded)?;
         let guest = Guest::new(channel, (id, pid), &new.channel, self.guests.began_ns)?;
@@ -87,7 +92,12 @@ impl Collector {
         self.guests.last_id = id;
         let time_ns = guest.plausible_time(greeting.start_ns);
         let notice = Taken {
-            header: Header { time_ns, process: id, notice: Notice::Process as u8, ..Header::default() },
+            header: Header {
+                time_ns,
+                process: id,
+                notice: Notice::Process as u8,
+                ..Header::default()
+            },
             words: vec![pid.into(), greeting.parent_pid],
             text: greeting.command.into_iter().take_while(|&byte| byte != 0).collect(),
             ..Taken::default()
@@ -109,7 +119,8 @@ impl Collector {
         cause: &io::Error,
     ) {
         channel.add(Loss::UntimedThreads, count.into());
-        let note = format!("not sampled: a process could not share memory with the recorder: {cause}");
+        let note =
+            format!("not sampled: a process could not share memory with the recorder: {cause}");
         self.note(channel, sink, note.into());
     }
 
@@ -162,7 +173,12 @@ impl Collector {
         let count = failures.wrapping_sub(std::mem::replace(&mut self.guests.failures, failures));
         if (1..=MOST_FAILURES).contains(&count) && !channel.is_closed() {
             let errno = channel.doorbell().last_failure.load(Relaxed) as i32;
-            self.count_unsampled_processes(channel, sink, count, &io::Error::from_raw_os_error(errno));
+            self.count_unsampled_processes(
+                channel,
+                sink,
+                count,
+                &io::Error::from_raw_os_error(errno),
+            );
         }
     }
 

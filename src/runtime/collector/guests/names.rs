@@ -18,7 +18,12 @@ pub enum Kind {
 
 impl Guest {
     /// `None` if our catalog is full.
-    pub(super) fn our_id(&mut self, channel: &Channel, id: u32, kind: Kind) -> Result<Option<u32>, Damaged> {
+    pub(super) fn our_id(
+        &mut self,
+        channel: &Channel,
+        id: u32,
+        kind: Kind,
+    ) -> Result<Option<u32>, Damaged> {
         if let Some(&known @ 1..) = self.names.get(id as usize) {
             return Ok(Some(known));
         }

@@ -16,7 +16,11 @@ use crate::slots::{SlotState, Slots};
 impl Guest {
     fn slots<'a>(&'a self, channel: &'a Channel) -> Slots<'a> {
         let head = self.memory.head();
-        Slots { states: &head.states[..self.geometry.slots], claims: &head.claims, ..channel.slots() }
+        Slots {
+            states: &head.states[..self.geometry.slots],
+            claims: &head.claims,
+            ..channel.slots()
+        }
     }
 
     /// Finds the samples, and takes the notices.

@@ -27,7 +27,9 @@ impl Sink for Seen {
     fn write(&mut self, entry: &Entry) {
         match entry {
             Entry::Process(process) => self.processes.push((process.id, process.pid)),
-            Entry::Mapping(process, module, _) => self.mappings.push((process.id, module.path.clone())),
+            Entry::Mapping(process, module, _) => {
+                self.mappings.push((process.id, module.path.clone()))
+            }
             _ => {}
         }
     }
@@ -64,7 +66,8 @@ impl Recorder {
             let arrival = Arrival { pid, greeting, channel, calls: None };
             self.collector.admit(&self.channel, &mut self.seen, Ok(arrival));
             let doorbell = Box::leak(Box::new(std::mem::zeroed()));
-            Channel::shared_at((address, id), (GEOMETRY, *self.channel.settings()), doorbell).unwrap()
+            Channel::shared_at((address, id), (GEOMETRY, *self.channel.settings()), doorbell)
+                .unwrap()
         }
     }
 

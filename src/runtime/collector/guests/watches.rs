@@ -28,7 +28,8 @@ impl Guest {
             }
             copies.resize(copies.len().max(index + 1), None);
             let thread = watch.thread.load(Relaxed);
-            let copy = *copies[index].get_or_insert_with(|| self.begin_copy(channel, watch, thread));
+            let copy =
+                *copies[index].get_or_insert_with(|| self.begin_copy(channel, watch, thread));
             is_sound &= copy.thread == thread;
             let Some(ended_ns) = watch.ended_ns() else {
                 live += 1;
@@ -36,7 +37,8 @@ impl Guest {
             };
             let ours = copy.index.and_then(|index| channel.watches().get(index));
             // Quiet mode may have ended ours, and given it to another thread.
-            let is_the_same = |it: &&Watch| it.thread.load(Relaxed) == thread_id(self.id, copy.thread);
+            let is_the_same =
+                |it: &&Watch| it.thread.load(Relaxed) == thread_id(self.id, copy.thread);
             ours.filter(is_the_same).inspect(|ours| ours.end_at(self.plausible_time(ended_ns)));
             copies[index] = None;
             watch.free();
