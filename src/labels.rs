@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
-use crate::threads::MAX_THREADS;
+use crate::threads::{MAX_THREADS, Table};
 
 /// The most label sets that can be in use at once. A set's id modulo this is its place in the table.
 pub const MAX_LABEL_SETS: usize = 8192;
@@ -25,7 +25,7 @@ pub struct Declared {
 }
 
 // SAFETY: an entry is all atomic integers.
-static DECLARED: [Declared; MAX_THREADS] = unsafe { core::mem::zeroed() };
+static DECLARED: Table<Declared> = unsafe { Table::zeroed() };
 /// Each entry's tid, or 0 if it is free.
 static TIDS: [AtomicU32; MAX_THREADS] = [const { AtomicU32::new(0) }; MAX_THREADS];
 /// No entry from here on has been used.
@@ -39,28 +39,31 @@ pub static SAMPLED_AT: [AtomicU32; MAX_LABEL_SETS] = [const { AtomicU32::new(0) 
 /// Every entry that has been used, beside its tid, which is 0 if it is free.
 #[inline]
 pub fn entries() -> impl Iterator<Item = (&'static AtomicU32, &'static Declared)> {
-    TIDS.iter().zip(&DECLARED).take(END.load(SeqCst))
+    let used = TIDS.iter().take(END.load(SeqCst)).enumerate();
+    used.filter_map(|(index, owner)| Some((owner, DECLARED.get(index)?)))
 }
 
 /// The id of the label set that a sample of the thread carries, or 0.
 #[inline]
 pub fn for_sample(tid: u32) -> u64 {
-    let found = entries().find(|(owner, _)| owner.load(Acquire) == tid);
-    let id = found.map_or(0, |(_, declared)| declared.labels.load(Relaxed));
+    let index = TIDS.iter().take(END.load(SeqCst)).position(|owner| owner.load(Acquire) == tid);
+    let id = index.and_then(|index| DECLARED.get(index)).map_or(0, |it| it.labels.load(Relaxed));
     if id != 0 {
         SAMPLED_AT[id as usize % MAX_LABEL_SETS].store(DRAINS.load(Relaxed), Relaxed);
     }
     id
 }
 
-/// Gives a thread an entry; `None` if the table is full.
+/// Gives a thread an entry; `None` if the table is full, or cannot grow.
 pub fn claim(tid: u32) -> Option<&'static Declared> {
-    let is_won = |owner: &AtomicU32| {
-        owner.load(Relaxed) == 0 && owner.compare_exchange(0, tid, Acquire, Relaxed).is_ok()
-    };
-    let index = TIDS.iter().position(is_won)?;
-    END.fetch_max(index + 1, SeqCst);
-    DECLARED.get(index)
+    for (index, owner) in TIDS.iter().enumerate().filter(|(_, owner)| owner.load(Relaxed) == 0) {
+        let declared = DECLARED.grow_to(index)?;
+        if owner.compare_exchange(0, tid, Acquire, Relaxed).is_ok() {
+            END.fetch_max(index + 1, SeqCst);
+            return Some(declared);
+        }
+    }
+    None
 }
 
 /// Frees the entries that `is_gone` picks.

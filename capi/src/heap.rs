@@ -75,6 +75,9 @@ struct FirstUnit(UnsafeCell<[u8; UNIT]>);
 pub struct Heap {
     /// 0 if open, 1 if held, and 2 if a thread may be waiting.
     lock: AtomicU32,
+    /// How many forks are under way, and in which process they began.
+    forks: AtomicU32,
+    parent: AtomicU32,
     small: [List; SIZES],
     /// One piece, and in a shortage also the large blocks that have been freed.
     reserve: List,
@@ -111,14 +114,28 @@ impl Heap {
         };
         if self.lock.compare_exchange(0, 1, Acquire, Relaxed).is_err() && !(0..100).any(is_won) {
             while self.lock.swap(2, Acquire) != 0 {
+                // In a child, the host's fork handlers can come before ours.
+                if self.forks.load(Acquire) != 0 && self.parent.load(Relaxed) != sys::process_id() {
+                    self.after_fork_in_child();
+                }
                 sys::futex_wait(&self.lock, 2, 1_000_000_000);
             }
         }
         Locked(self)
     }
 
-    /// In a forked child, which lacks any thread that held the lock.
-    pub fn open_lock(&self) {
+    pub fn before_fork(&self) {
+        self.parent.store(sys::process_id(), Relaxed);
+        self.forks.fetch_add(1, Release);
+    }
+
+    pub fn after_fork_in_parent(&self) {
+        self.forks.fetch_sub(1, Relaxed);
+    }
+
+    /// The child lacks any thread that held the lock.
+    pub fn after_fork_in_child(&self) {
+        self.forks.store(0, Relaxed);
         self.lock.store(0, Relaxed);
     }
 

@@ -13,12 +13,18 @@ static HEAP: Heap = Heap::new();
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
+    extern "C" fn before() {
+        HEAP.before_fork();
+    }
+    extern "C" fn in_parent() {
+        HEAP.after_fork_in_parent();
+    }
     extern "C" fn in_child() {
-        HEAP.open_lock();
+        HEAP.after_fork_in_child();
     }
     headroom::use_own_heap(|bytes| HEAP.set_aside(bytes));
-    // SAFETY: the handler is async-signal-safe, and libc drops it if this library is unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    // SAFETY: the handlers are async-signal-safe, and libc drops them if this library is unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
     #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
     ask_for_static_thread_locals();
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::Error;
 use super::always_on::watchdog_tid;
 use super::brief_threads::claims::Claim;
 use super::task_list::{Outline, TaskList};
-use super::{Error, own_thread};
 use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
-use crate::sys::{self, Errno};
+use crate::sys::{self, Errno, headroom};
 use crate::threads::{self, ThreadIndex};
 use crate::timers::{Start, Timer, tick_clock};
 
@@ -17,6 +17,8 @@ use crate::timers::{Start, Timer, tick_clock};
 const SUSPICIOUS_SILENCE_NS: u64 = 50_000_000;
 /// Looking for such threads reads each one's clock, so with many it is done less often.
 const SILENCE_CHECK_NS_PER_THREAD: u64 = 2_000_000;
+/// The most that a look at the threads takes for each.
+const BYTES_PER_THREAD: usize = 256;
 
 #[derive(Default)]
 struct Known {
@@ -122,13 +124,12 @@ impl Detector {
 
     /// Returns false if the host has no thread left.
     pub fn poll(&mut self, sampler: &Sampler) -> bool {
-        if !self.is_stopped {
+        if !self.is_stopped && headroom::has(0) {
             let outline = self.tasks.as_mut().and_then(TaskList::outline);
             let has_strangers = threads::all().count() != self.known.len();
-            if std::mem::replace(&mut self.outline, outline) != outline
-                || outline.is_none()
-                || has_strangers
+            if (self.outline != outline || outline.is_none() || has_strangers) && self.has_memory()
             {
+                self.outline = outline;
                 // These threads are new, and may end or go idle as soon as any that registers.
                 self.match_threads(sampler, Start::Newborn);
             }
@@ -138,15 +139,14 @@ impl Detector {
                 self.note_silence(sampler);
             }
         }
-        let has_host_ended = self.has_host_ended();
-        if has_host_ended {
-            own_thread::leave_exit_to_another();
-        }
-        !has_host_ended
+        !self.has_host_ended()
     }
 
-    /// The host's threads, as they are now.
+    /// The host's threads, as they are now; none if memory has run out.
     pub fn threads(&mut self, sampler: &Sampler) -> Vec<u32> {
+        if !self.has_memory() {
+            return Vec::new();
+        }
         self.match_threads(sampler, Start::Newborn);
         let mut tids: Vec<u32> = self.known.keys().copied().collect();
         tids.sort_unstable();
@@ -203,9 +203,19 @@ impl Detector {
             .is_some_and(|tasks| tasks.has_main_thread_ended() && tasks.count() == Some(least))
     }
 
-    /// Gives the thread its timers, unless that has been tried.
+    fn has_memory(&mut self) -> bool {
+        let threads = self.tasks.as_mut().and_then(TaskList::count).unwrap_or(0);
+        headroom::has(threads.max(self.known.len()) * BYTES_PER_THREAD)
+    }
+
+    /// Gives the thread its timers, unless that has been tried. With no memory, a later look does.
     pub fn ensure(&mut self, sampler: &Sampler, tid: u32, start: Start) {
-        if !self.known.contains_key(&tid)
+        if self.known.get(&tid).is_some_and(|known| known.index.is_none()) {
+            // It has been counted, but the table may have room by now.
+            let _ = self.add(sampler, tid, start);
+        } else if !self.known.contains_key(&tid)
+            && headroom::has_a_little()
+            && self.known.try_reserve(1).is_ok()
             && let Err(cause) = self.add(sampler, tid, start)
             && !has_ended(tid)
             && !matches!(cause.0, libc::ESRCH | libc::EINVAL)
@@ -248,6 +258,7 @@ impl Detector {
         } else if sys::signal_thread(tid, 0).is_err() {
             return Err(Error::NoSuchThread(tid));
         } else {
+            headroom::check(self.known.len() * BYTES_PER_THREAD)?;
             self.ensure(sampler, tid, Start::Running);
             self.whitelist.insert(tid);
         }

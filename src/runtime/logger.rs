@@ -3,8 +3,8 @@
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 
-use stackbeat_format::Process;
 use stackbeat_format::write::Entry;
+use stackbeat_format::{Loss, Process};
 
 use super::always_on::{Budget, Callbacks, count_earlier_losses, markers};
 use super::buffers::{Buffer, MultiBufferLogger};
@@ -13,10 +13,14 @@ use super::{BufferId, Error, own_thread, program_name};
 use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
+use crate::sys::headroom;
 use crate::{labels, sys};
 
 /// With no samples, less CPU time than this is not worth a record, so an idle trace does not grow.
 const NOTABLE_CPU_NS: u64 = 20_000_000;
+/// A note is held in about this many places on its way into the buffers.
+const NOTE_COPIES: usize = 8;
+const SHORTAGE_PAUSE_NS: u64 = 5_000_000;
 
 pub struct Logger {
     pub collector: Collector,
@@ -25,6 +29,7 @@ pub struct Logger {
     pub callbacks: Callbacks,
     /// The kernel's figure for CPU time, as far as it has been written.
     logged_cpu_ns: u64,
+    is_short_of_memory: bool,
 }
 
 fn process_cpu_ns() -> u64 {
@@ -46,6 +51,7 @@ impl Logger {
             budget: None,
             callbacks: Callbacks::default(),
             logged_cpu_ns: process_cpu_ns(),
+            is_short_of_memory: false,
         }
     }
 
@@ -54,10 +60,18 @@ impl Logger {
         let mut found = self.collector.drain(&sampler.channel, &mut self.buffers);
         labels::DRAINS.fetch_add(1, Relaxed);
         if let Some(process) = self.collector.process(sampler.process()) {
-            found |= markers::drain(process, &mut self.buffers);
+            found |= markers::drain(&sampler.channel, process, &mut self.buffers);
         }
+        self.is_short_of_memory = !headroom::has(0);
         if exact {
             self.collector.flush_calls(&sampler.channel, &mut self.buffers);
+        }
+        if self.is_short_of_memory {
+            // This may be the last drain, and must log what has just been dropped.
+            found |= self.collector.drain(&sampler.channel, &mut self.buffers);
+            if !headroom::has_for_bookkeeping() {
+                return found;
+            }
         }
         let cpu_ns = process_cpu_ns().saturating_sub(self.logged_cpu_ns);
         if found || exact || cpu_ns >= NOTABLE_CPU_NS {
@@ -71,14 +85,18 @@ impl Logger {
 
     /// Call on the thread that runs the logger loop, whose time counts as the profiler's cost.
     pub fn keep_to_budget(&mut self, sampler: &Sampler) {
-        if let Some(budget) = &mut self.budget {
+        if let Some(budget) = self.budget.as_mut().filter(|_| !self.is_short_of_memory) {
             budget.steer(&sampler.channel, &mut self.collector, &mut self.buffers);
         }
     }
 
     pub fn unlock_and_call_back(logger: MutexGuard<Self>) {
-        let callbacks = logger.callbacks.clone();
+        let (callbacks, is_short_of_memory) = (logger.callbacks.clone(), logger.is_short_of_memory);
         drop(logger);
+        if is_short_of_memory {
+            // Notices wait in their slots, and could keep the logger from ever sleeping.
+            sys::sleep(SHORTAGE_PAUSE_NS);
+        }
         if !own_thread::has_small_stack() {
             callbacks.run();
         } else if !callbacks.is_empty() {
@@ -98,6 +116,7 @@ impl Logger {
     }
 
     pub fn detach(&mut self, sampler: &Sampler, id: BufferId) -> Result<(), Error> {
+        headroom::has_for_bookkeeping().then_some(()).ok_or_else(headroom::refusal)?;
         self.drain(sampler, true);
         let closed = self.buffers.detach(id)?.close(now_ns());
         // Closing may have left a callback to run.
@@ -106,6 +125,9 @@ impl Logger {
     }
 
     pub fn note(&mut self, sampler: &Sampler, message: &str) {
-        self.collector.note(&sampler.channel, &mut self.buffers, message.into());
+        match headroom::has(message.len().saturating_mul(NOTE_COPIES)) {
+            true => self.collector.note(&sampler.channel, &mut self.buffers, message.into()),
+            false => _ = sampler.channel.count(Loss::DroppedEvents),
+        }
     }
 }

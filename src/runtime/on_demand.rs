@@ -18,12 +18,15 @@ use crate::channel::payload::{Header, Purpose, StateCode};
 use crate::sample::ANSWERS;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
+use crate::sys::headroom;
 use crate::threads;
 use crate::timers::{Asker, Start};
 use crate::{labels, sys};
 
 /// How often a thread that has not answered is looked at again.
 const RETRY_NS: u64 = 1_000_000;
+/// Room for a usual stack, with its names.
+const BYTES_PER_ANSWER: usize = 8 << 10;
 
 impl Profiler {
     /// Takes a thread's stack now, and logs it as a wall sample of one interval; or of no weight,
@@ -43,6 +46,7 @@ impl Profiler {
     ) -> Result<Vec<(u32, Result<ThreadStack, Error>)>, Error> {
         let tids =
             self.session().with_detector(|detector, sampler| Ok(detector.threads(sampler)))?;
+        (!tids.is_empty()).then_some(()).ok_or_else(headroom::refusal)?;
         let stacks = self.session().sample_threads(&tids, timeout)?;
         Ok(tids.into_iter().zip(stacks).collect())
     }
@@ -64,6 +68,7 @@ impl Session {
     ) -> Result<Vec<Result<ThreadStack, Error>>, Error> {
         self.check_process()?;
         let _turn = super::lock(&self.asking);
+        headroom::check(tids.len() * BYTES_PER_ANSWER)?;
         let start_ns = now_ns();
         let deadline_ns =
             start_ns.saturating_add(timeout.as_nanos().try_into().unwrap_or(u64::MAX));
@@ -83,6 +88,7 @@ impl Session {
             let is_late = now_ns() > deadline_ns;
             let asked = self.with_logger(|logger, sampler| {
                 for request in requests.iter_mut().filter(|it| is_due && it.result.is_none()) {
+                    headroom::check(tids.len() * BYTES_PER_ANSWER)?;
                     self.with_detector(|detector, _| {
                         request.advance(logger, sampler, weight_ns, |tid| {
                             detector.ensure(sampler, tid, Start::Running);

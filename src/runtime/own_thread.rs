@@ -154,6 +154,9 @@ pub fn has_small_stack() -> bool {
 
 /// Runs the host's code on a usual stack, and waits for it. If no thread can be had, it runs here.
 pub fn run_with_room(work: impl Fn() + Clone + Send + 'static) {
+    if !sys::headroom::has_for_bookkeeping() {
+        return work();
+    }
     let (waiter, same_work) = (sys::thread_id(), work.clone());
     let for_waiter = move || {
         WAITER.set(waiter);
@@ -173,7 +176,7 @@ pub fn leave_exit_to_another() {
             sys::sleep(200_000);
         }
     };
-    if has_small_stack() && sys::headroom::has(0) {
+    if has_small_stack() && sys::headroom::has_for_bookkeeping() {
         let _ = OwnThread::with_stack(USUAL_STACK_BYTES, Box::new(outlast));
     }
 }

@@ -11,17 +11,18 @@ use super::buffers::{Buffer, FileBuffer, RingBuffer};
 use super::session::Session;
 use super::{BufferId, Builder, Error, PerProcess, Ring};
 use crate::sys;
+use crate::sys::headroom::{self, Ballast};
 use crate::timers::Start;
 
 /// Samples until it is stopped or dropped. In a forked child it does nothing, and its methods fail.
 #[must_use = "profiling stops when this is dropped"]
-pub struct Profiler(Arc<Session>);
+pub struct Profiler(Arc<Session>, Ballast);
 
 /// How many samples a profiler has logged, and what it has lost.
 #[derive(Clone, Debug)]
 pub struct Counters {
     samples: u64,
-    lost: Vec<u64>,
+    lost: [u64; Loss::ALL.len()],
 }
 
 impl Counters {
@@ -56,7 +57,7 @@ impl Profiler {
     }
 
     pub(super) fn guarding(session: Arc<Session>) -> Self {
-        Self(session)
+        Self(session, Ballast::take())
     }
 
     pub(super) fn session(&self) -> &Arc<Session> {
@@ -74,6 +75,7 @@ impl Profiler {
     /// Streams what is sampled from now on to a file, which it replaces.
     pub fn attach_file(&self, path: impl AsRef<Path>) -> Result<BufferId, Error> {
         self.0.with_logger(|logger, sampler| {
+            headroom::check(0)?;
             let file = FileBuffer::open(path.as_ref(), logger.buffers.files())?;
             logger.drain(sampler, true);
             let id = logger.attach(sampler, Buffer::File(file));
@@ -85,6 +87,7 @@ impl Profiler {
     /// Empties a ring, and keeps in it what is sampled from now on.
     pub fn attach_ring(&self, ring: &Ring) -> Result<BufferId, Error> {
         self.0.with_logger(|logger, sampler| {
+            headroom::check(0)?;
             let ring = RingBuffer::attach(ring, sampler.channel.depth())?;
             logger.drain(sampler, true);
             Ok(logger.attach(sampler, Buffer::Ring(ring)))
@@ -137,7 +140,7 @@ impl Profiler {
     /// The counters so far.
     pub fn counters(&self) -> Result<Counters, Error> {
         self.0.with_logger(|logger, sampler| {
-            let lost = Loss::ALL.iter().map(|&kind| sampler.channel.lost(kind)).collect();
+            let lost = std::array::from_fn(|index| sampler.channel.lost(Loss::ALL[index]));
             Ok(Counters { samples: logger.collector.samples(), lost })
         })
     }
@@ -146,13 +149,15 @@ impl Profiler {
     pub fn notes(&self) -> Result<Vec<String>, Error> {
         self.0.with_logger(|logger, _| {
             let notes = logger.collector.notes().iter();
+            headroom::check(notes.clone().map(|note| 4 * note.text.len()).sum())?;
             Ok(notes.map(|note| String::from_utf8_lossy(&note.text).into_owned()).collect())
         })
     }
 
     /// Waits for handlers in flight and completes every buffer. Unlike dropping, it tells whether
     /// all was written.
-    pub fn stop(self) -> Result<Counters, Error> {
+    pub fn stop(mut self) -> Result<Counters, Error> {
+        self.1.release();
         self.0.stop()?;
         self.counters()
     }
@@ -164,6 +169,7 @@ impl Drop for Profiler {
             // The parent's files and turn are not this process's to close.
             std::mem::forget(Arc::clone(&self.0));
         }
+        self.1.release();
         let _ = self.0.stop();
     }
 }
@@ -177,7 +183,7 @@ pub fn thread_id() -> u32 {
 /// thing in a thread that may be short. It does nothing while no profiler runs.
 pub fn register_thread() {
     static EXIT_KEY: PerProcess<Option<libc::pthread_key_t>> = PerProcess::new();
-    let Some(session) = Session::current() else { return };
+    let Some(session) = headroom::has_a_little().then(Session::current).flatten() else { return };
     let mut key = EXIT_KEY.lock();
     // SAFETY: the destructor ignores its argument, and this library is never unloaded.
     unsafe {

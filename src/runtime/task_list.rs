@@ -1,11 +1,11 @@
 //! The kernel's list of this process's threads.
 
 use std::collections::HashMap;
-use std::ffi::CString;
 use std::io;
 use std::path::Path;
 
 use super::kept_file::KeptFile;
+use crate::sys::text::Text;
 use crate::sys::{self, Errno};
 
 pub struct TaskList(KeptFile);
@@ -68,10 +68,12 @@ impl TaskList {
 
     /// After `pthread_exit` the main thread stays in the list, but has no program any more.
     pub fn has_main_thread_ended(&mut self) -> bool {
-        let link = CString::new(format!("{}/exe", sys::process_id())).unwrap_or_default();
+        let mut link = [0; 16];
+        let mut link = Text::new(&mut link);
+        let link = link.push_number::<10>(sys::process_id().into()).push(b"/exe").as_c_str();
         self.0
             .descriptor()
-            .is_ok_and(|list| sys::read_link(list, &link, &mut [0]) == Err(Errno(libc::ENOENT)))
+            .is_ok_and(|list| sys::read_link(list, link, &mut [0]) == Err(Errno(libc::ENOENT)))
     }
 }
 

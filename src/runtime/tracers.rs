@@ -70,6 +70,7 @@ impl BitOr for Tracers {
 /// Registers a tracer for the life of the process. It runs in profilers that enable the returned
 /// set, and reports show its frames inside the native ones.
 pub fn register_tracer(tracer: &'static dyn Tracer) -> Result<Tracers, Error> {
+    crate::sys::headroom::check(0)?;
     let callback: Callback = Box::leak(Box::new(|context, frames: &mut Frames| {
         catch_unwind(AssertUnwindSafe(|| tracer.trace(context, frames))).ok()
     }));

@@ -11,7 +11,11 @@ use super::Errno;
 use crate::runtime::Error;
 
 /// Every answer allows for this much, which covers any step whose size does not follow its input.
-pub const USUAL_BYTES: usize = 512 << 10;
+const USUAL_BYTES: usize = 512 << 10;
+/// Enough to write out what has been logged, or to close a trace.
+const BOOKKEEPING_BYTES: usize = 128 << 10;
+/// Enough for a marker or a set of labels.
+const LITTLE_BYTES: usize = 16 << 10;
 
 /// Sets aside that many bytes, and returns whether it could.
 pub type SetAside = fn(usize) -> bool;
@@ -43,18 +47,33 @@ pub fn has(bytes: usize) -> bool {
 
 /// The same, with an error that needs no memory.
 pub fn check(bytes: usize) -> Result<(), Error> {
-    has(bytes).then_some(()).ok_or_else(|| Error::system("get memory")(Errno(libc::ENOMEM)))
+    has(bytes).then_some(()).ok_or_else(refusal)
 }
 
-/// Memory that is held for a step which cannot be refused, and dropped just before it.
-#[derive(Default)]
-pub struct Ballast {
-    _block: Option<Vec<u8>>,
+pub fn refusal() -> Error {
+    Error::system("get memory")(Errno(libc::ENOMEM))
 }
+
+/// For a frequent call that grows no table. A program's allocator may be slow to lend more.
+pub fn has_a_little() -> bool {
+    own_heap().map_or_else(|| borrow(LITTLE_BYTES).is_some(), |set_aside| set_aside(USUAL_BYTES))
+}
+
+/// For a small step that keeps nothing. Our own heap still has most of its reserve when it begins to
+/// refuse the rest.
+pub fn has_for_bookkeeping() -> bool {
+    own_heap().is_some() || borrow(BOOKKEEPING_BYTES).is_some()
+}
+
+/// Memory that is held for bookkeeping which cannot be refused, and released just before it.
+pub struct Ballast(Option<Vec<u8>>);
 
 impl Ballast {
     pub fn take() -> Self {
-        // Our own heap still has most of what it set aside when it begins to refuse.
-        Self { _block: own_heap().map_or_else(|| borrow(2 * USUAL_BYTES), |_| None) }
+        Self(own_heap().map_or_else(|| borrow(USUAL_BYTES + 2 * BOOKKEEPING_BYTES), |_| None))
+    }
+
+    pub fn release(&mut self) {
+        self.0.take();
     }
 }

@@ -8,6 +8,8 @@ use crate::arch::LARGEST_PAGE;
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 /// The kernel rounds a length up.
 const ONE_PAGE: usize = 1;
+/// `MREMAP_MAYMOVE`, which the libc crate lacks for Android.
+const MAY_MOVE: usize = 1;
 
 fn flags_and_file(file: Option<&Descriptor>) -> (c_int, c_int) {
     match file {
@@ -43,7 +45,7 @@ fn map_unlocked(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno>
     // SAFETY: the page is new, and nothing refers to it.
     unsafe {
         let _ = call(libc::SYS_munlock, [page, ONE_PAGE]);
-        call(libc::SYS_mremap, [page, ONE_PAGE, bytes, libc::MREMAP_MAYMOVE as usize])
+        call(libc::SYS_mremap, [page, ONE_PAGE, bytes, MAY_MOVE])
             .inspect_err(|_| _ = call(libc::SYS_munmap, [page, ONE_PAGE]))
     }
 }

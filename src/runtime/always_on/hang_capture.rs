@@ -102,6 +102,7 @@ impl Profiler {
         Error::check_time("the ms that a hang is waited for", options.max_wait, 10)?;
         Error::check_time("the ms between captures", options.min_gap, 1)?;
         Error::check("the bytes of captures that are kept", options.max_bytes, 64 << 10, 1 << 50)?;
+        crate::sys::headroom::check(0)?;
         let ring = Ring::new(RING_BYTES)?;
         ring.keep_last(options.history + options.max_wait)?;
         self.session().with_logger(|logger, sampler| {

@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 use stackbeat_format::{LabelSet, Loss};
@@ -13,6 +13,7 @@ use crate::channel::Channel;
 use crate::channel::catalog::hash_bytes;
 use crate::labels::{self, DRAINS, MAX_LABEL_SETS, SAMPLED_AT};
 use crate::runtime::lock;
+use crate::sys;
 
 /// A sample has reached the logger after this many of its passes.
 const DRAINS_IN_FLIGHT: u32 = 4;
@@ -35,6 +36,8 @@ pub struct Table {
 
 /// Unlike a `PerProcess`, a forked child inherits it, so that handles made earlier still work.
 static TABLE: AtomicPtr<Mutex<Table>> = AtomicPtr::new(null_mut());
+/// The process in which whoever holds the table is known to exist.
+static CHECKED_IN: AtomicU32 = AtomicU32::new(0);
 static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 fn existing_table() -> Option<&'static Mutex<Table>> {
@@ -45,9 +48,17 @@ fn existing_table() -> Option<&'static Mutex<Table>> {
 pub fn table() -> MutexGuard<'static, Table> {
     loop {
         if let Some(table) = existing_table() {
-            return lock(table);
+            match table.try_lock() {
+                Ok(table) => return table,
+                Err(TryLockError::Poisoned(table)) => return table.into_inner(),
+                // In a child, the host's fork handlers can come before ours.
+                Err(_) if CHECKED_IN.load(Acquire) != sys::process_id() => drop_if_locked(),
+                Err(_) => return lock(table),
+            }
+            continue;
         }
         super::this_thread::watch_forks();
+        CHECKED_IN.store(sys::process_id(), Release);
         let _ = TABLE.compare_exchange(null_mut(), Box::leak(Box::default()), AcqRel, Acquire);
     }
 }
@@ -57,6 +68,7 @@ pub fn drop_if_locked() {
     if let Some(Err(TryLockError::WouldBlock)) = existing_table().map(Mutex::try_lock) {
         TABLE.store(null_mut(), Relaxed);
     }
+    CHECKED_IN.store(sys::process_id(), Release);
 }
 
 /// The set that a sample's id stands for.
@@ -79,6 +91,12 @@ impl Table {
         self.stored(id).map(|stored| stored.set.pairs.clone()).unwrap_or_default()
     }
 
+    /// How many of the set's labels have another key.
+    pub fn count_but(&mut self, id: u64, key: &[u8]) -> u64 {
+        let pairs = self.stored(id).into_iter().flat_map(|stored| &stored.set.pairs);
+        pairs.filter(|(other, _)| other != key).count() as u64
+    }
+
     pub fn hold(&mut self, id: u64) {
         if let Some(stored) = self.stored(id) {
             stored.holds += 1;
@@ -92,7 +110,7 @@ impl Table {
     }
 
     /// The set's id, which is 0 for the empty one. Hold or apply it before unlocking the table.
-    /// `None` if every place is in use.
+    /// `None` if every place is in use, or the table cannot grow.
     pub fn intern(&mut self, pairs: Pairs) -> Option<u64> {
         if pairs.is_empty() {
             return Some(0);
@@ -104,6 +122,7 @@ impl Table {
         {
             return Some(id);
         }
+        self.ids_by_hash.try_reserve(1).ok()?;
         let place = self.free_place()?;
         let id = (LAST_SERIAL.fetch_add(1, Relaxed) + 1) * MAX_LABEL_SETS as u64 + place as u64;
         let mut set = LabelSet::default();
@@ -116,9 +135,11 @@ impl Table {
 
     fn free_place(&mut self) -> Option<usize> {
         if self.places.len() < MAX_LABEL_SETS {
+            self.places.try_reserve(1).ok()?;
             self.places.push(None);
             return Some(self.places.len() - 1);
         }
+        self.free.try_reserve_exact(MAX_LABEL_SETS - self.free.len()).ok()?;
         // If need be, samples in flight lose their labels rather than all later ones.
         for spared_drains in [DRAINS_IN_FLIGHT, 0] {
             if self.free.is_empty() {

@@ -12,6 +12,7 @@ use super::this_thread;
 use crate::channel::Channel;
 use crate::runtime::Error;
 use crate::sampler::Sampler;
+use crate::sys::headroom;
 
 const MAX_LABELS: usize = 16;
 const MAX_KEY_BYTES: usize = 64;
@@ -23,8 +24,9 @@ static EARLIER_LOSSES: AtomicU64 = AtomicU64::new(0);
 /// A set of labels that is ready to [apply](Self::apply). The default is the empty set.
 ///
 /// A key is cut at 64 bytes and a value at 256, between characters. A label is dropped if its key
-/// is empty, its set has 16 already, or 8,192 distinct sets are held or applied. Both count as
-/// [`Loss::DroppedLabels`], and neither is an error. None of this needs a running profiler.
+/// is empty, its set has 16 already, 8,192 distinct sets are held or applied, or memory has run out.
+/// Both count as [`Loss::DroppedLabels`], and neither is an error. None of this needs a running
+/// profiler.
 #[derive(Debug, Default)]
 pub struct Labels(u64);
 
@@ -50,6 +52,10 @@ impl Labels {
     pub fn new<K: AsRef<[u8]>, V: AsRef<[u8]>>(
         labels: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, Error> {
+        if !headroom::has_a_little() {
+            count_dropped_labels(labels.into_iter().count() as u64);
+            return Ok(Self::default());
+        }
         let (mut pairs, mut given, mut harmed) = (Pairs::new(), 0, 0);
         for (key, value) in labels {
             given += 1;
@@ -67,11 +73,16 @@ impl Labels {
         Some(Self(id))
     }
 
+    fn holding_again(id: u64) -> Self {
+        if id != 0 {
+            table().hold(id);
+        }
+        Self(id)
+    }
+
     /// The calling thread's labels, to put back later or to hand to another thread.
     pub fn current() -> Self {
-        let id = current_id();
-        table().hold(id);
-        Self(id)
+        Self::holding_again(current_id())
     }
 
     /// Replaces all of the calling thread's labels with these. They outlast this value. After a
@@ -88,8 +99,13 @@ impl Labels {
     }
 
     #[doc(hidden)]
-    pub fn from_number(number: u64) -> Self {
+    pub const fn from_number(number: u64) -> Self {
         Self(number)
+    }
+
+    #[doc(hidden)]
+    pub fn count(&self) -> u64 {
+        if self.0 == 0 { 0 } else { table().count_but(self.0, b"") }
     }
 
     #[doc(hidden)]
@@ -119,8 +135,7 @@ pub fn count_earlier_losses(channel: &Channel) {
 
 impl Clone for Labels {
     fn clone(&self) -> Self {
-        table().hold(self.0);
-        Self(self.0)
+        Self::holding_again(self.0)
     }
 }
 
@@ -148,8 +163,15 @@ pub fn remove_label(key: impl AsRef<[u8]>) -> Result<(), Error> {
 /// Returns how many labels were cut or dropped.
 fn change(key: &[u8], value: Option<&[u8]>) -> u64 {
     let Some(thread) = this_thread::entry() else { return value.is_some().into() };
-    let mut table = table();
     let old_id = thread.labels.load(Relaxed);
+    if !headroom::has_a_little() {
+        // No other set can be made, and the old one would mislead.
+        let others =
+            if old_id == 0 { 0 } else { table().count_but(old_id, cut(key, MAX_KEY_BYTES)) };
+        thread.labels.store(0, Release);
+        return others + u64::from(value.is_some());
+    }
+    let mut table = table();
     let mut harmed = 0;
     if let Some(value) = value {
         let mut pairs = table.pairs(old_id);

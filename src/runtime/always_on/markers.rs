@@ -8,15 +8,19 @@ use stackbeat_format::write::Entry;
 use stackbeat_format::{Loss, Marker, Process, Thread};
 
 use super::text_limit::cut;
+use crate::channel::Channel;
 use crate::runtime::collector::Sink;
 use crate::runtime::{Error, PerProcess, register_thread};
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
+use crate::sys::headroom;
 use crate::{sys, threads};
 
 const MAX_NAME_BYTES: usize = 256;
 /// Further markers are counted as dropped.
 const MAX_WAITING: usize = 4096;
+/// So many can be logged in the memory that is usual for a step.
+const BATCH: usize = 256;
 
 static WAITING: PerProcess<Vec<(Thread, Marker)>> = PerProcess::new();
 static MAY_BE_WAITING: AtomicBool = AtomicBool::new(false);
@@ -24,7 +28,7 @@ static MAY_BE_WAITING: AtomicBool = AtomicBool::new(false);
 /// Marks this moment on the calling thread. It never fails, and does nothing while no profiler runs.
 ///
 /// A name is cut at 256 bytes, between characters, and a marker with none is dropped. Both count as
-/// [`Loss::DroppedMarkers`].
+/// [`Loss::DroppedMarkers`], as does a marker that finds no memory.
 pub fn mark(name: impl AsRef<[u8]>) -> Result<(), Error> {
     mark_since(name.as_ref(), None);
     Ok(())
@@ -42,7 +46,11 @@ impl Span {
     /// Begins a span, and never fails. Its name is treated as by [`mark`].
     pub fn begin(name: impl AsRef<[u8]>) -> Result<Self, Error> {
         // One byte more shows that it is too long, and whether the limit splits a character.
-        let name = name.as_ref().iter().copied().take(MAX_NAME_BYTES + 1).collect();
+        let given = name.as_ref().get(..=MAX_NAME_BYTES).unwrap_or(name.as_ref());
+        let mut name = Vec::new();
+        if name.try_reserve_exact(given.len()).is_ok() {
+            name.extend(given);
+        }
         Ok(Self { name, start_ns: now_ns() })
     }
 }
@@ -56,6 +64,7 @@ impl Drop for Span {
 /// An instant, or with a start a span that ends now.
 pub fn mark_since(name: &[u8], start_ns: Option<u64>) {
     let Some(sampler) = Sampler::enter() else { return };
+    let name = if headroom::has_a_little() { name } else { &[] };
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
         sampler.channel.count(Loss::DroppedMarkers);
     }
@@ -83,7 +92,8 @@ pub fn post(tid: u32, thread_name: &[u8], marker: Marker) {
     let Some(sampler) = Sampler::enter() else { return };
     let index = threads::with_tid(tid).next();
     let mut waiting = WAITING.lock();
-    let Some(index) = index.filter(|_| waiting.len() < MAX_WAITING) else {
+    let has_room = waiting.len() < MAX_WAITING && waiting.try_reserve(1).is_ok();
+    let Some(index) = index.filter(|_| has_room) else {
         sampler.channel.count(Loss::DroppedMarkers);
         return;
     };
@@ -99,11 +109,17 @@ pub fn post(tid: u32, thread_name: &[u8], marker: Marker) {
 }
 
 /// Returns whether there were any.
-pub fn drain(process: &Process, sink: &mut dyn Sink) -> bool {
+pub fn drain(channel: &Channel, process: &Process, sink: &mut dyn Sink) -> bool {
     let may_be_waiting = MAY_BE_WAITING.swap(false, SeqCst);
     let waiting = if may_be_waiting { std::mem::take(&mut *WAITING.lock()) } else { Vec::new() };
-    for (thread, marker) in &waiting {
-        sink.write(&Entry::Marker { process, thread, marker });
+    for batch in waiting.chunks(BATCH) {
+        if !headroom::has(0) {
+            channel.add(Loss::DroppedMarkers, batch.len() as u64);
+            continue;
+        }
+        for (thread, marker) in batch {
+            sink.write(&Entry::Marker { process, thread, marker });
+        }
     }
     !waiting.is_empty()
 }

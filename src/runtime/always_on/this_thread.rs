@@ -31,7 +31,7 @@ pub fn entry() -> Option<&'static Declared> {
 #[cold]
 fn claim() -> Option<&'static Declared> {
     static EXIT_KEY: PerProcess<Option<libc::pthread_key_t>> = PerProcess::new();
-    if IS_ENDING.get() {
+    if IS_ENDING.get() || !sys::headroom::has_for_bookkeeping() {
         return None;
     }
     let known_key = *EXIT_KEY.lock();
@@ -60,12 +60,13 @@ extern "C" fn at_exit(_: *mut c_void) {
     }
 }
 
-/// Registers the fork handler, once.
+/// Returns only when the fork handler is registered. It does no harm if two threads both do that.
 pub fn watch_forks() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-    if !IS_WATCHING.swap(true, Relaxed) {
+    if !IS_WATCHING.load(Relaxed) {
         // SAFETY: the handler waits for nothing, and libc drops it if this library is unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        let is_watching = unsafe { libc::pthread_atfork(None, None, Some(in_child)) } == 0;
+        IS_WATCHING.fetch_or(is_watching, Relaxed);
     }
 }
 

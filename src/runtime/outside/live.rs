@@ -14,10 +14,11 @@ fn read_maps(file: c_int) -> Option<Maps> {
     let (file, mut text) = (std::mem::ManuallyDrop::new(Descriptor(file)), Vec::new());
     let mut part = [0; 4096];
     while let length @ 1.. = file.read_at(text.len() as u64, &mut part).ok()? {
+        text.try_reserve(length).ok()?;
         text.extend_from_slice(&part[..length]);
     }
     // A process that has ended, or replaced its program, has none.
-    (!text.is_empty()).then(|| Maps::parse(&text))
+    (!text.is_empty() && sys::headroom::has(4 * text.len())).then(|| Maps::parse(&text))
 }
 
 pub struct ThisProcess {
