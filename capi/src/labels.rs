@@ -28,11 +28,19 @@ unsafe fn text_or_empty<'a>(text: *const c_char) -> &'a [u8] {
     unsafe { text_from(text, "") }.unwrap_or_default()
 }
 
+/// What is given out while there is no memory. It is never freed.
+static NO_LABELS: stackbeat_labels = stackbeat_labels(Labels::from_number(0));
+
 /// `room` must be null or writable.
 unsafe fn give(labels: Labels, room: *mut *mut stackbeat_labels) -> Result<(), Failure> {
     // SAFETY: the caller vouches for it.
     let room = unsafe { room.as_mut() }.ok_or_else(|| Failure::null("labels"))?;
-    *room = Box::into_raw(Box::new(stackbeat_labels(labels)));
+    *room = if profiler::internal::sys::headroom::has_a_little() {
+        Box::into_raw(Box::new(stackbeat_labels(labels)))
+    } else {
+        count_dropped_labels(labels.count());
+        std::ptr::from_ref(&NO_LABELS).cast_mut()
+    };
     Ok(())
 }
 
@@ -83,7 +91,7 @@ pub unsafe extern "C" fn stackbeat_labels_apply(labels: *const stackbeat_labels)
 /// Frees a set, which may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_labels_free(labels: *mut stackbeat_labels) {
-    if !labels.is_null() {
+    if !labels.is_null() && !std::ptr::eq(labels, &NO_LABELS) {
         // SAFETY: `give` boxed it, and the caller gives it up.
         drop(unsafe { Box::from_raw(labels) });
     }

@@ -134,6 +134,8 @@ codes! {
         HiddenWaits = 20,
         /// Samples whose Java frames the portable tracer could not get, or got too late.
         UnknownJavaStacks = 21,
+        /// Samples, and other steps of logging, that found no memory.
+        OutOfMemory = 22,
     }
 }
 
@@ -168,6 +170,7 @@ impl Loss {
             Self::MapRereads => "map_rereads",
             Self::HiddenWaits => "hidden_waits",
             Self::UnknownJavaStacks => "unknown_java_stacks",
+            Self::OutOfMemory => "out_of_memory",
         }
     }
 
@@ -196,6 +199,7 @@ impl Loss {
             Self::MapRereads => "re-reads of a process's memory map",
             Self::HiddenWaits => "waits with no stack because the kernel would not show them",
             Self::UnknownJavaStacks => "samples whose Java stack could not be had in time",
+            Self::OutOfMemory => "samples and steps of logging dropped because memory had run out",
         }
     }
 }

@@ -191,6 +191,7 @@ impl Builder {
 
     /// Starts sampling. A process has one profiler at a time.
     pub fn start(&self) -> Result<Profiler, Error> {
+        crate::sys::headroom::check(0)?;
         Session::start(self).map(Profiler::guarding)
     }
 

@@ -182,7 +182,7 @@ impl Session {
                     // The process ends with its last thread, which this must not put off.
                     self.deactivate();
                     let _ = self.close_buffers(logger);
-                    return;
+                    return super::own_thread::leave_exit_to_another();
                 }
             }
             let timeout_ns = schedule.sleep_ns(found, logger.buffers.outlive_a_kill());

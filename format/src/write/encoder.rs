@@ -34,6 +34,18 @@ struct Defined {
 }
 
 impl Defined {
+    /// Returns false if a table cannot grow, as memory has run out.
+    fn make_room_for(&mut self, entry: &Entry) -> bool {
+        let frames = match entry {
+            Entry::Sample { stacks, .. } => stacks.iter().map(|stack| stack.frames.len()).sum(),
+            Entry::Calls { edges, .. } => 3 * edges.len(),
+            _ => return true,
+        };
+        self.ids.try_reserve(frames).is_ok()
+            && self.frames.try_reserve(frames).is_ok()
+            && self.nodes.try_reserve(frames).is_ok()
+    }
+
     fn count(&self) -> usize {
         self.ids.len() + self.thread_names.len() + self.frames.len().max(self.nodes.len())
     }
@@ -58,7 +70,7 @@ impl Encoder {
 
     /// Adds an entry, after any definitions that it needs.
     pub fn write(&mut self, entry: &Entry) {
-        if self.defined.count() > MAX_REMEMBERED {
+        if self.defined.count() > MAX_REMEMBERED || !self.defined.make_room_for(entry) {
             self.forget();
         }
         match *entry {

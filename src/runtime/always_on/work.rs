@@ -108,7 +108,7 @@ fn report_late_end(own: &Declared, ended_ns: u64) {
     // Under the lock, so that a survey finds the unit either under way or ended.
     let unit =
         Unit { tid, began_ns: own.began_ns.load(Relaxed), due_ns: own.due_ns.swap(0, SeqCst) };
-    if ends.kept.len() < MAX_LATE_ENDS {
+    if ends.kept.len() < MAX_LATE_ENDS && ends.kept.try_reserve(1).is_ok() {
         ends.kept.push(LateEnd { unit, ended_ns, thread, thread_name });
     } else {
         ends.dropped += 1;

@@ -45,6 +45,7 @@ impl fmt::Debug for Ring {
 }
 
 fn check_size(bytes: usize) -> Result<(), Error> {
+    crate::sys::headroom::check(0)?;
     Error::check("the bytes in a ring", bytes as u64, 64 << 10, stackbeat_format::ring::MAX_BYTES)
 }
 
@@ -102,6 +103,9 @@ impl Ring {
     /// drained yet; [`Profiler::dump`] does not.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let contents = &mut *self.contents()?;
+        let used = contents.circle.header().tail - contents.circle.header().head;
+        // The copy grows by doubling.
+        crate::sys::headroom::check((used as usize).saturating_mul(3))?;
         contents.update(Contents::commit);
         let (header, mut end) = (contents.circle.header(), Encoder::default());
         let is_empty = header.head == header.tail;

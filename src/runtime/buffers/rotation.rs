@@ -75,6 +75,7 @@ impl Profiler {
     /// Streams what is sampled from now on to a series of files. A file that an earlier run left
     /// unfinished is finished first.
     pub fn attach_rotation(&self, rotation: &Rotation) -> Result<BufferId, Error> {
+        crate::sys::headroom::check(0)?;
         self.session().with_logger(|logger, sampler| {
             let others = Vec::from_iter(logger.buffers.rotated_folders());
             let files = RotatingFiles::open(rotation, logger.callbacks.clone(), &others)?;

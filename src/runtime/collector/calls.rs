@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use stackbeat_format::write::{CallEdge, Entry};
-use stackbeat_format::{NATIVE_TRACER, SCRIPT_CALL_TRACER, Thread};
+use stackbeat_format::{Loss, NATIVE_TRACER, SCRIPT_CALL_TRACER, Thread};
 
 use super::guests::{Guest, Memory, thread_id};
 use super::{Collector, Definitions, Sink, known_process};
@@ -21,6 +21,8 @@ use crate::{calls, sys, threads};
 const PAUSE_FOR_EACH_EDGE_NS: u64 = 1_000_000;
 const SHORTEST_PAUSE_NS: u64 = 500_000_000;
 const LONGEST_PAUSE_NS: u64 = 10_000_000_000;
+/// The memory that a batch takes for each block of edges.
+const BYTES_PER_BLOCK: usize = 16 << 10;
 
 /// The calls of one process.
 struct Source {
@@ -137,6 +139,12 @@ impl Collector {
         let mut guest = source.guest.as_ref().and_then(|it| self.guests.present.get_mut(&it.0));
         for (loss, count) in area.take_losses() {
             channel.add(loss, guest.as_mut().map_or(count, |it| it.plausible_increase(count)));
+        }
+        // The counts wait in the area for a later batch, if there is one.
+        if !sys::headroom::has(area.taken().count() * BYTES_PER_BLOCK) {
+            let is_last = matches!(due, Due::AllForGood | Due::Gone(_));
+            channel.add(Loss::OutOfMemory, is_last.into());
+            return 0;
         }
         source.find_threads(log.session, guest);
         let is_ours = source.guest.is_none();

@@ -3,6 +3,7 @@
 mod calls;
 mod definitions;
 mod guests;
+mod shortage;
 mod unwinding;
 mod walked;
 
@@ -85,13 +86,17 @@ impl Collector {
             // Sampling has stopped, and no helper will come for these.
             super::deferred::abandon_all(channel);
         }
+        if !crate::sys::headroom::has(0) {
+            return self.shed(channel, sink);
+        }
         // Samples are surveyed first. A notice that one needs came before it, so is then seen too.
         let samples: Vec<_> =
             slots.survey().filter(|slot| matches!(slot.2, SlotState::Ready(_))).collect();
         let mut found = self.log_notices(channel, sink) || !samples.is_empty();
         if found {
-            let take = |(index, _, state)| Walked::take(channel, index, state);
-            self.log_samples(channel, sink, &mut samples.into_iter().map(take));
+            let mut ration = shortage::Ration::default();
+            let take = |(index, _, state)| ration.take(channel, index, state);
+            self.log_samples(channel, sink, &mut samples.into_iter().filter_map(take));
         }
         found |= self.drain_guests(channel, sink);
         self.log_calls(channel, sink);

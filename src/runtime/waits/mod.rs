@@ -31,6 +31,8 @@ use watched::{Round, Watched};
 /// How long a wait's time may go unlogged, and with many threads, that for each of them.
 const LOG_INTERVAL_NS: u64 = 50_000_000;
 const LOG_NS_PER_THREAD: u64 = 2_000_000;
+/// The memory that a round may take for each thread, with a usual stack.
+const BYTES_PER_THREAD: usize = 4 << 10;
 
 #[derive(Default)]
 pub struct Waits {
@@ -122,6 +124,11 @@ impl Waits {
         sink: &mut dyn Sink,
         is_settling: bool,
     ) {
+        if !crate::sys::headroom::has(self.threads.len() * BYTES_PER_THREAD) {
+            channel.count(stackbeat_format::Loss::OutOfMemory);
+            self.next_round_ns = now_ns() + channel.interval_ns();
+            return;
+        }
         let watches: Vec<_> = channel.watches().in_use().collect();
         self.threads.resize_with(watches.last().map_or(0, |(index, _)| index + 1), || None);
         let is_late = now_ns() - self.last_round_ns > watched::reach_ns(self.last_interval_ns);

@@ -113,6 +113,11 @@ impl Watchdog {
         let (mut had_paused, mut stop) = (false, None::<Range<u64>>);
         loop {
             let is_last = self.is_stopping.load(SeqCst);
+            if !is_last && !crate::sys::headroom::has(0) {
+                // Hangs that end meanwhile wait in their list, or are counted there.
+                crate::sys::sleep(HUNG_INTERVAL_NS);
+                continue;
+            }
             let survey = Survey::take();
             self.update_units(&survey);
             if let Some(stop) = stop.take() {
