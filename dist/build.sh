@@ -14,7 +14,12 @@ mkdir -p "$tree"/{bin,include,lib/pkgconfig,lib/cmake/Stackbeat,share/doc/stackb
 # Symbols stay, to name Stackbeat's own frames in a profile.
 strip --strip-debug -o "$tree/bin/stackbeat" "$built/stackbeat"
 strip --strip-debug -o "$tree/lib/libstackbeat.so" "$built/libstackbeat.so"
-cp "$built/libstackbeat.a" "$tree/lib"
+# One object that shows only our API, so that its allocator clashes with no other Rust library's.
+mapfile -t api < <(nm --dynamic --defined-only --format=just-symbols "$built/libstackbeat.so")
+ld --relocatable --force-group-allocation "${api[@]/#/--undefined=}" "$built/libstackbeat.a" -o "$out/stackbeat.o"
+objcopy --remove-section='.llvm*' "${api[@]/#/--keep-global-symbol=}" "$out/stackbeat.o"
+ar rcsD "$tree/lib/libstackbeat.a" "$out/stackbeat.o"
+rm "$out/stackbeat.o"
 cp include/stackbeat.h "$tree/include"
 cp -r LICENSE README.md docs "$tree/share/doc/stackbeat"
 cp dist/StackbeatConfig.cmake "$tree/lib/cmake/Stackbeat"
