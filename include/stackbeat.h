@@ -57,7 +57,7 @@ typedef struct stackbeat_frames stackbeat_frames;
 // Labels beyond that are dropped and counted.
 typedef struct stackbeat_labels stackbeat_labels;
 
-// Keeps the newest part of a trace, in memory or in a mapped file.
+// Keeps the newest part of a trace, in memory or in a file.
 typedef struct stackbeat_ring stackbeat_ring;
 
 // STACKBEAT_OK, or a STACKBEAT_ERROR code that stackbeat_last_error explains.
@@ -253,7 +253,8 @@ typedef int (*stackbeat_tracer)(void *user_data,
 extern "C" {
 #endif // __cplusplus
 
-// Streams what is sampled from now on to a file, which it replaces. `buffer` may be null.
+// Streams what is sampled from now on to a file. It replaces an earlier trace, and refuses any
+// other file that is not empty. `buffer` may be null.
 stackbeat_status stackbeat_attach_file(const char *path, stackbeat_buffer *buffer);
 
 // Empties a ring, and keeps in it what is sampled from now on. `buffer` may be null.
@@ -269,7 +270,7 @@ stackbeat_status stackbeat_flush(void);
 // of max_depth.
 stackbeat_status stackbeat_ring_new(size_t bytes, struct stackbeat_ring **ring);
 
-// Opens a ring in a mapped file of that size, which outlives a crash or a kill. It holds the last
+// Opens a ring in a file of that size, which outlives a crash or a kill. It holds the last
 // run's trace until it is attached, so save that first if it was interrupted. A file of another
 // kind, one whose header is damaged, and one that a live process holds are refused and left alone.
 stackbeat_status stackbeat_ring_in_file(const char *path,

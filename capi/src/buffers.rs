@@ -11,7 +11,7 @@ use crate::status::{Failure, guarded, path_from, stackbeat_status};
 /// Names an attached buffer. The config's path, if it has one, is buffer 1.
 pub type stackbeat_buffer = u64;
 
-/// Keeps the newest part of a trace, in memory or in a mapped file.
+/// Keeps the newest part of a trace, in memory or in a file.
 pub struct stackbeat_ring(Ring);
 
 /// `buffer` must be null or writable.
@@ -28,7 +28,8 @@ unsafe fn ring_from<'a>(ring: *const stackbeat_ring) -> Result<&'a Ring, Failure
     unsafe { ring.as_ref() }.map(|ring| &ring.0).ok_or_else(|| Failure::null("ring"))
 }
 
-/// Streams what is sampled from now on to a file, which it replaces. `buffer` may be null.
+/// Streams what is sampled from now on to a file. It replaces an earlier trace, and refuses any
+/// other file that is not empty. `buffer` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_attach_file(
     path: *const c_char,
@@ -90,7 +91,7 @@ pub unsafe extern "C" fn stackbeat_ring_new(
     unsafe { make_ring(ring, || Ok(Ring::new(bytes)?)) }
 }
 
-/// Opens a ring in a mapped file of that size, which outlives a crash or a kill. It holds the last
+/// Opens a ring in a file of that size, which outlives a crash or a kill. It holds the last
 /// run's trace until it is attached, so save that first if it was interrupted. A file of another
 /// kind, one whose header is damaged, and one that a live process holds are refused and left alone.
 #[unsafe(no_mangle)]

@@ -177,7 +177,8 @@ impl Builder {
         Self { lend_logger_thread: on, ..self }
     }
 
-    /// Streams the trace to a file, which is replaced if starting succeeds.
+    /// Streams the trace to a file. An earlier trace is replaced if starting succeeds, and any other
+    /// file that is not empty is refused.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         self.files.push(path.into());
         self

@@ -140,6 +140,17 @@ fn bad_arguments_are_refused_with_the_cause() {
 }
 
 #[test]
+fn earlier_results_are_replaced_and_another_file_of_their_name_is_not() {
+    let (folder, _) = passing("refusals", "");
+    let again = format!("{TOOLS} java dev.stackbeat.benchmark.BenchmarkCases refusals");
+    folder.run(&again);
+    let mine = r#"{"context": "my own notes"}"#;
+    folder.write("benchmarkData.json", mine);
+    folder.refuses(&again, "holds no benchmark results");
+    assert_eq!(folder.read("benchmarkData.json"), mine.as_bytes());
+}
+
+#[test]
 fn diff_names_a_planted_regression_of_a_fifth() {
     let (folder, _) = passing("regression", "");
     let diff =

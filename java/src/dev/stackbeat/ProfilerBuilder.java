@@ -178,7 +178,7 @@ public final class ProfilerBuilder {
     /**
      * Streams the trace to a file.
      *
-     * @param file replaced if starting succeeds
+     * @param file an earlier trace is replaced if starting succeeds, and any other file is refused
      * @return this
      */
     public ProfilerBuilder file(File file) {

@@ -109,7 +109,7 @@ public final class ProfilingSession implements AutoCloseable {
     /**
      * Streams what is sampled from now on to a file.
      *
-     * @param file replaced by the trace
+     * @param file an earlier trace is replaced, and any other file is refused
      * @return what to close to detach it
      * @throws IOException if the file cannot be written
      */

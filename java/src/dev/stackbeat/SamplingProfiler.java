@@ -114,7 +114,7 @@ public final class SamplingProfiler {
      * its own empties that ring and records into it. It keeps the newest 16 MiB. After
      * {@link Startup#start}, this saves that session's ring.
      *
-     * @param file where to write; an earlier file is replaced only by a whole trace
+     * @param file where to write; an earlier trace is replaced only by a whole one, and any other file is refused
      * @throws IOException if the file cannot be written, or the native library cannot be loaded
      * @throws IllegalStateException if there has been no session, or the latest had its own buffers
      */

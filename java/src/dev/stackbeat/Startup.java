@@ -52,7 +52,7 @@ public final class Startup {
      * Saves the end of this process's previous run, if that was killed or crashed. It reads and writes
      * the whole ring, so call it off the main thread.
      *
-     * @param file where to write; an earlier file is replaced only by a whole trace
+     * @param file where to write; an earlier trace is replaced only by a whole one, and any other file is refused
      * @return false if there is no such run, or it has been saved already
      * @throws IOException if that run's ring is damaged, or the file cannot be written
      */

@@ -3,7 +3,7 @@ package dev.stackbeat;
 import java.io.File;
 import java.io.IOException;
 
-/** The flight recorder: keeps the newest part of a trace, in native memory or in a mapped file. */
+/** The flight recorder: keeps the newest part of a trace, in native memory or in a file. */
 public final class TraceRing implements AutoCloseable {
     private static final long NO_LIBRARY = 0;
 
@@ -20,7 +20,7 @@ public final class TraceRing implements AutoCloseable {
     }
 
     /**
-     * Opens a ring in a mapped file, which outlives a crash or a kill. It holds the last run's trace
+     * Opens a ring in a file, which outlives a crash or a kill. It holds the last run's trace
      * until it is attached, so save that first if it {@link #wasInterrupted()}.
      *
      * <p>The first such ring wraps the default handler of uncaught exceptions, and the main thread's.
@@ -65,7 +65,7 @@ public final class TraceRing implements AutoCloseable {
     /**
      * Dumps the contents up to this moment as an ordinary trace, during profiling or after it.
      *
-     * @param file where to write; an earlier file is replaced only by a whole trace
+     * @param file where to write; an earlier trace is replaced only by a whole one, and any other file is refused
      * @throws IOException if the file cannot be written, or the native library cannot be loaded
      */
     public void writeTo(File file) throws IOException {

@@ -38,7 +38,7 @@ public final class Benchmarks implements AutoCloseable {
      *
      * @param owner the class under whose name the results are listed
      * @param folder where they go; it is made if need be, and an earlier process's results are replaced
-     * @throws IOException if the folder cannot be made or written in
+     * @throws IOException if the folder cannot be made or written in, or another kind of file has the results' name
      */
     public Benchmarks(Class<?> owner, File folder) throws IOException {
         check(owner != null, "the class is null");

@@ -4,6 +4,7 @@ import java.io.File;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.io.RandomAccessFile;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -17,6 +18,9 @@ import java.util.Set;
 /** All that this process has measured into one folder. The JSON is written anew after each benchmark. */
 final class ResultFolder {
     private static final int LONGEST_STEM = 200;
+    private static final String RESULTS = "benchmarkData.json";
+    /** Holds the context, which comes before the benchmarks. */
+    private static final int HEAD_BYTES = 16 << 10;
     private static final Map<File, ResultFolder> OPEN = new HashMap<>();
 
     private final File folder;
@@ -38,12 +42,27 @@ final class ResultFolder {
         if (!folder.canWrite()) {
             throw new IOException("cannot write in the folder " + folder);
         }
+        checkReplaceable(new File(folder, RESULTS));
         File canonical = folder.getCanonicalFile();
         synchronized (OPEN) {
             if (!OPEN.containsKey(canonical)) {
                 OPEN.put(canonical, new ResultFolder(canonical));
             }
             return OPEN.get(canonical);
+        }
+    }
+
+    private static void checkReplaceable(File file) throws IOException {
+        byte[] head = new byte[(int) Math.min(file.length(), HEAD_BYTES)];
+        if (head.length == 0) {
+            return;
+        }
+        try (RandomAccessFile in = new RandomAccessFile(file, "r")) {
+            in.readFully(head);
+        }
+        String text = new String(head, StandardCharsets.US_ASCII).replaceAll("\\s", "");
+        if (!text.startsWith("{\"context\":{") || !text.contains("\"benchmarks\":[")) {
+            throw new IOException(file + " exists and holds no benchmark results; remove it, or choose another folder");
         }
     }
 
@@ -69,11 +88,12 @@ final class ResultFolder {
         failures.add(Json.object("name", name, "className", className, "error", cause.toString()));
     }
 
-    /** An earlier file is replaced only by a whole one. */
+    /** Earlier results are replaced only by whole ones. */
     synchronized void save() throws IOException {
-        File whole = new File(folder, "benchmarkData.json");
-        File partial = new File(whole + ".partial");
+        File whole = new File(folder, RESULTS);
+        checkReplaceable(whole);
         String text = Json.text(Json.object("context", context, "benchmarks", benchmarks, "failures", failures));
+        File partial = File.createTempFile(RESULTS, ".partial", folder);
         try {
             try (OutputStream out = new FileOutputStream(partial)) {
                 out.write(text.getBytes(StandardCharsets.US_ASCII));
