@@ -131,15 +131,12 @@ impl Membership {
         })
     }
 
-    fn try_to_share_memory(
-        &self,
-        old: usize,
-        command: &[u8; 512],
-    ) -> Result<(usize, u32), Errno> {
+    fn try_to_share_memory(&self, old: usize, command: &[u8; 512]) -> Result<(usize, u32), Errno> {
         let connection = Connection::open(&self.invitation)?;
         let slots = Memory::new(c"stackbeat-slots", self.bytes())?;
         let counts_calls = self.settings().has(Settings::CALLS);
-        let area = counts_calls.then(|| Memory::new(c"stackbeat-calls", Area::BYTES)).transpose()?;
+        let area =
+            counts_calls.then(|| Memory::new(c"stackbeat-calls", Area::BYTES)).transpose()?;
         let process = sys::status(slots.file.0, c"")?.st_ino as u32;
         let address = map_near(old, self.bytes(), Some(&slots.file))?;
         if slots.is_whole() {

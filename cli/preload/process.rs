@@ -168,7 +168,9 @@ extern "C" fn in_child() {
     match joined {
         Ok(()) => sampler.resume_in_child(),
         // After any other failure, a program that the child runs may still join.
-        Err(Errno(libc::ECONNREFUSED)) => recording().iter().for_each(|it| it.sampler.channel.close()),
+        Err(Errno(libc::ECONNREFUSED)) => {
+            recording().iter().for_each(|it| it.sampler.channel.close())
+        }
         Err(_) => {}
     }
     threads::adopt_after_fork();

@@ -1,7 +1,8 @@
 //! Where things lie in a channel's memory.
 //!
 //! ```text
-//! Head | slots | in a shared channel also: rooms for copies | the catalog's mirror
+//! private: Head | slots | watches, in quiet mode
+//! shared:  Head | slots | watches | rooms for copies | the catalog's mirror
 //! ```
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,6 +17,7 @@ use super::urgency::Urgency;
 use super::watch::Watches;
 use crate::sample::stack_copy::{MAX_COPY_BYTES, PREFIX_WORDS};
 use crate::slots::Claims;
+use crate::threads::MAX_THREADS;
 
 const CACHE_LINE: usize = 64;
 /// Room for the numbers of any notice.
@@ -73,13 +75,18 @@ impl Geometry {
         if room == 0 { 0 } else { PREFIX_WORDS + room / 8 }
     }
 
-    /// The size of a private channel, which maps each room for a copy when it is first needed.
-    pub(crate) fn private_bytes(&self) -> usize {
+    #[inline]
+    pub(crate) fn watches_offset(&self) -> usize {
         size_of::<Head>() + self.slots * self.slot_bytes()
     }
 
+    /// The size of a private channel, which maps each room for a copy when it is first needed.
+    pub(crate) fn private_bytes(&self, watches: usize) -> usize {
+        self.watches_offset() + Watches::bytes(watches)
+    }
+
     pub(crate) fn copy_offset(&self, index: usize) -> usize {
-        self.private_bytes() + index * self.copy_words() * 8
+        self.private_bytes(MAX_THREADS) + index * self.copy_words() * 8
     }
 
     pub(crate) fn mirror_offset(&self) -> usize {
@@ -132,7 +139,6 @@ pub struct Head {
     pub readable: Mark,
     pub last_guard: Mark,
     pub states: [AtomicU64; MAX_SLOTS],
-    pub watches: Watches,
 }
 
 impl Head {

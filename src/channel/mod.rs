@@ -22,6 +22,7 @@ use stackbeat_format::Loss;
 use crate::slots::{Claim, Owner, Slots};
 use crate::sys::clock::now_ns;
 use crate::sys::{self, Errno};
+use crate::threads::MAX_THREADS;
 use catalog::Catalog;
 use doorbell::Doorbell;
 pub use layout::Geometry;
@@ -70,7 +71,7 @@ impl Channel {
         doorbell: Option<&'static Doorbell>,
     ) -> Result<Self, Errno> {
         let channel = Self::without_memory(geometry, settings, doorbell, false)?;
-        channel.address.store(sys::map(geometry.private_bytes(), None)?, Relaxed);
+        channel.address.store(sys::map(channel.bytes(), None)?, Relaxed);
         Ok(channel)
     }
 
@@ -115,6 +116,19 @@ impl Channel {
         self.process.store(process, Relaxed);
         // SAFETY: the mirror lies in that memory, and the caller keeps other threads away.
         unsafe { self.catalog().set_mirror((address + self.geometry.mirror_offset()) as _) };
+    }
+
+    fn bytes(&self) -> usize {
+        match self.is_shared {
+            true => self.geometry.shared_bytes(),
+            false => self.geometry.private_bytes(self.watch_capacity()),
+        }
+    }
+
+    /// Address space counts against a host that locks its memory, so other modes have no table.
+    #[inline]
+    fn watch_capacity(&self) -> usize {
+        if self.settings.has(Settings::QUIET) { MAX_THREADS } else { 0 }
     }
 
     #[inline]
@@ -193,7 +207,9 @@ impl Channel {
 
     #[inline]
     pub(crate) fn watches(&self) -> &Watches {
-        &self.head().watches
+        let address = self.address() + self.geometry.watches_offset();
+        // SAFETY: the mapping has room for them there.
+        unsafe { Watches::at(address, self.watch_capacity()) }
     }
 
     /// Whether the logger can unwind this process's copied stacks. Until then its handlers do.
@@ -355,8 +371,7 @@ impl Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        let Self { geometry, is_shared, .. } = *self;
-        let bytes = if is_shared { geometry.shared_bytes() } else { geometry.private_bytes() };
+        let (geometry, bytes) = (self.geometry, self.bytes());
         let rooms = self.private().rooms.iter().take(geometry.slots);
         let rooms = rooms.map(|room| (room.load(Relaxed), geometry.copy_words() * 8));
         // SAFETY: every reference into these mappings borrows from `self`.

@@ -5,7 +5,6 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::sys::clock::now_ns;
-use crate::threads::MAX_THREADS;
 
 /// `FREE → FILLING → LIVE → ENDED → FREE`.
 mod state {
@@ -33,10 +32,24 @@ pub struct Watch {
 pub struct Watches {
     /// No entry from here on has been used.
     end: AtomicU32,
-    entries: [Watch; MAX_THREADS],
+    entries: [Watch],
 }
 
 impl Watches {
+    /// The size of a table with that many entries.
+    pub const fn bytes(capacity: usize) -> usize {
+        align_of::<Watch>() + capacity * size_of::<Watch>()
+    }
+
+    /// # Safety
+    /// That many [bytes](Self::bytes) must stay mapped there, and be used in no other way.
+    #[inline]
+    pub unsafe fn at<'a>(address: usize, capacity: usize) -> &'a Self {
+        let table = core::ptr::slice_from_raw_parts(address as *const Watch, capacity);
+        // SAFETY: the caller vouches for the memory, and a table is all atomics.
+        unsafe { &*(table as *const Self) }
+    }
+
     /// Returns the entry's index; `None` if the table is full.
     pub fn begin(&self, process: u32, tid: u32, thread: u64) -> Option<usize> {
         self.begin_at(process, tid, thread, now_ns())

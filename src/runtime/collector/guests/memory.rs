@@ -6,8 +6,10 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::calls::area::Area;
-use crate::channel::layout::Head;
+use crate::channel::layout::{Geometry, Head};
+use crate::channel::watch::Watches;
 use crate::sys::{self, Descriptor};
+use crate::threads::MAX_THREADS;
 
 /// A file whose mapping can be used with no risk of a fault.
 pub struct SealedFile {
@@ -45,6 +47,12 @@ impl Memory {
         assert!(self.bytes >= size_of::<Head>());
         // SAFETY: it is inside the mapping, and all atomics.
         unsafe { &*(self.address as *const Head) }
+    }
+
+    pub fn watches(&self, geometry: &Geometry) -> &Watches {
+        assert!(self.bytes >= geometry.shared_bytes());
+        // SAFETY: likewise.
+        unsafe { Watches::at(self.address + geometry.watches_offset(), MAX_THREADS) }
     }
 
     pub fn area(&self) -> &Area {

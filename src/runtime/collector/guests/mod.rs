@@ -25,6 +25,7 @@ use crate::calls::recorder_link::change;
 use crate::channel::Channel;
 use crate::channel::invitation::Greeting;
 use crate::channel::payload::{Header, Notice};
+use crate::channel::settings::Settings;
 use crate::sys::clock::now_ns;
 pub(super) use guest::{Guest, thread_id};
 pub(super) use memory::Memory;
@@ -184,7 +185,9 @@ impl Collector {
 
     /// Brings the recorder's own watches up to date. Call before each round of quiet mode.
     pub fn copy_watches(&mut self, channel: &Channel) {
-        self.guests.present.values_mut().for_each(|guest| guest.copy_watches(channel));
+        if channel.settings().has(Settings::QUIET) {
+            self.guests.present.values_mut().for_each(|guest| guest.copy_watches(channel));
+        }
     }
 
     /// Tells every guest that nobody will drain its channel.

@@ -20,7 +20,7 @@ impl Guest {
     pub fn copy_watches(&mut self, channel: &Channel) {
         let mut copies = std::mem::take(&mut self.watches);
         let (mut is_sound, mut live) = (true, 0);
-        for (index, watch) in self.memory.head().watches.in_use() {
+        for (index, watch) in self.memory.watches(&self.geometry).in_use() {
             if watch.process.load(Relaxed) != self.own_id() {
                 is_sound = false;
                 watch.free();
