@@ -51,6 +51,12 @@ fn on_a_terminal_ctrl_z_gives_a_prompt_and_ctrl_c_ends_a_loop() {
 }
 
 #[test]
+fn a_ctrl_c_while_the_trace_is_finished_is_not_swallowed() {
+    let line = "/usr/bin/python3 $TESTS/host/programs/jobs.py late_ctrl_c stackbeat record --";
+    Host::empty().folder.run(line);
+}
+
+#[test]
 fn as_a_containers_first_process_the_recorder_reaps_orphans() {
     let host = Host::empty();
     // A zombie can still be signalled, so the loop ends only when the orphan is reaped.

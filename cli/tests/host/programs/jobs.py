@@ -4,6 +4,7 @@ Each scene asserts what holds for a command that runs alone.
 """
 
 import ctypes
+import fcntl
 import os
 import pty
 import resource
@@ -150,6 +151,25 @@ def keyboard():
     assert "status 130" in shown and "round 2" not in shown, shown
     os.write(terminal, b"exit\n")
     os.waitpid(shell, 0)
+
+
+def late_ctrl_c():
+    """Not for a command alone: a full pipe holds up the recorder's summary, after the command's end."""
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1)))
+    recorder, terminal = pty.fork()
+    if recorder == 0:
+        os.dup2(writer, 2)
+        os.execvp(PREFIX[0], [*PREFIX, "sh", "-c", "echo $$"])
+    command = int(os.read(terminal, 100))
+    while os.path.exists(f"/proc/{command}"):
+        time.sleep(0.002)
+    os.write(terminal, b"\x03")
+    shown = b""
+    while b"^C" not in shown:
+        shown += os.read(terminal, 100)
+    os.read(reader, 1 << 20)
+    assert os.waitstatus_to_exitcode(os.waitpid(recorder, 0)[1]) == -SIGINT
 
 
 def give_up(*_):
