@@ -48,7 +48,10 @@ impl Relay {
                 }
                 next_change(libc::P_PID, pid, libc::WEXITED);
             }
-            if let Some(change) = next_change(libc::P_PID, self.command, libc::WSTOPPED) {
+            // A continue comes first, since it may be meant to end this very stop.
+            if !SignalSet::pending().has(SIGCONT)
+                && let Some(change) = next_change(libc::P_PID, self.command, libc::WSTOPPED)
+            {
                 // SAFETY: a stop has a signal.
                 self.lookout = stop::follow(self.command, unsafe { change.si_status() });
             }

@@ -84,25 +84,26 @@ def to_parent():
 
 
 def stops():
-    job, command = start("sh", "-c", "echo $$; exec sleep 100")
-    targets = job.pid, -job.pid, command
-    # SIGSTOP cannot be passed on.
-    ways = [(target, SIGTSTP) for target in targets] + [(command, SIGSTOP), (-job.pid, SIGSTOP)]
-    for target, number in ways:
-        for continued in targets:
-            # Whoever stops the recorder itself has to continue it.
-            if (target, number, continued) == (-job.pid, SIGSTOP, command):
-                continue
-            os.kill(target, number)
-            assert next_change(job) == (os.CLD_STOPPED, number), (target, number)
-            assert state_becomes(command, "T")
-            os.kill(continued, SIGCONT)
-            os.waitid(os.P_PID, job.pid, os.WCONTINUED)
-            assert state_becomes(command, "S")
-    os.kill(command, SIGSTOP)
-    assert next_change(job) == (os.CLD_STOPPED, SIGSTOP)
-    os.kill(command, SIGKILL)
-    assert job.wait() == -SIGKILL
+    # SIGSTOP cannot be passed on, and whoever stops the recorder with it has to continue it.
+    everyone = "job", "group", "command"
+    ways = [(stopped, SIGTSTP, continued) for stopped in everyone for continued in everyone]
+    ways += [("command", SIGSTOP, continued) for continued in everyone]
+    ways += [("group", SIGSTOP, "job"), ("group", SIGSTOP, "group")]
+    for way in ways:
+        stopped, number, continued = way
+        job, command = start("sh", "-c", "echo $$; exec sleep 100")
+        assert state_becomes(command, "S")
+        targets = {"job": job.pid, "group": -job.pid, "command": command}
+        os.kill(targets[stopped], number)
+        assert next_change(job) == (os.CLD_STOPPED, number), way
+        assert state_becomes(command, "T"), way
+        os.kill(targets[continued], SIGCONT)
+        os.waitid(os.P_PID, job.pid, os.WCONTINUED)
+        assert state_becomes(command, "S"), way
+        os.kill(command, SIGSTOP)
+        assert next_change(job) == (os.CLD_STOPPED, SIGSTOP), way
+        os.kill(command, SIGKILL)
+        assert job.wait() == -SIGKILL, way
 
 
 def state_becomes(pid, state):
