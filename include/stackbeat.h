@@ -367,8 +367,8 @@ stackbeat_status stackbeat_attach_hang_capture(const struct stackbeat_hang_captu
                                                stackbeat_buffer *buffer);
 
 // Begins a unit of work on the calling thread, such as a frame or a message, in place of any that is
-// under way. It makes a system call only when units have paused or hung, and does nothing
-// while hangs are not captured.
+// under way. It reads the clock, makes other system calls only when units have paused or hung, and
+// does nothing while hangs are not captured.
 void stackbeat_begin_work(uint32_t deadline_ms);
 
 // Ends the calling thread's unit of work, if it has one.

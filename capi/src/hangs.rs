@@ -93,8 +93,8 @@ pub unsafe extern "C" fn stackbeat_attach_hang_capture(
 }
 
 /// Begins a unit of work on the calling thread, such as a frame or a message, in place of any that is
-/// under way. It makes a system call only when units have paused or hung, and does nothing
-/// while hangs are not captured.
+/// under way. It reads the clock, makes other system calls only when units have paused or hung, and
+/// does nothing while hangs are not captured.
 #[unsafe(no_mangle)]
 pub extern "C" fn stackbeat_begin_work(deadline_ms: u32) {
     let _ = std::panic::catch_unwind(|| {

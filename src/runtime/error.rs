@@ -44,7 +44,7 @@ pub enum Error {
     },
     /// The overhead budget is not above 0 and at most 100.
     Budget,
-    /// 8,192 distinct sets of labels are held or applied already.
+    /// No call returns this: labels that find no room are dropped and counted.
     TooManyLabelSets,
     /// Hangs are being captured already.
     HangCaptureAttached,

@@ -64,8 +64,8 @@ pub fn watchdog_tid() -> Option<u32> {
 
 /// Begins a unit of work on the calling thread, such as a frame or a message, in place of any that
 /// is under way. If it outlasts `deadline`, or 1 ms if that is longer, it is a
-/// [hang](crate::Profiler::attach_hang_capture). It makes a system call only when units have
-/// paused or hung, and does nothing while hangs are not captured.
+/// [hang](crate::Profiler::attach_hang_capture). It reads the clock, makes other system calls only
+/// when units have paused or hung, and does nothing while hangs are not captured.
 #[inline]
 pub fn begin_work(deadline: Duration) {
     let Some(thread) = watchdog_tid().and_then(|_| this_thread::entry()) else { return end_work() };
