@@ -72,11 +72,12 @@ impl Profiler {
         })
     }
 
-    /// Streams what is sampled from now on to a file, which it replaces.
+    /// Streams what is sampled from now on to a file. It replaces an earlier trace, and refuses any
+    /// other file that is not empty.
     pub fn attach_file(&self, path: impl AsRef<Path>) -> Result<BufferId, Error> {
         self.0.with_logger(|logger, sampler| {
             headroom::check(0)?;
-            let file = FileBuffer::open(path.as_ref(), logger.buffers.files())?;
+            let file = FileBuffer::open(path.as_ref())?;
             logger.drain(sampler, true);
             let id = logger.attach(sampler, Buffer::File(file));
             logger.buffers.flush();

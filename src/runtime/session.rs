@@ -295,12 +295,9 @@ pub fn default_signal() -> c_int {
 }
 
 fn open_buffers(options: &Builder, depth: usize) -> Result<Vec<Buffer>, Error> {
-    let mut files = Vec::new();
-    for path in &options.files {
-        files.push(FileBuffer::open(path, files.iter())?);
-    }
+    let files = options.files.iter().map(|path| FileBuffer::open(path).map(Buffer::File));
     let rings = options.rings.iter().map(|ring| RingBuffer::attach(ring, depth).map(Buffer::Ring));
-    files.into_iter().map(|file| Ok(Buffer::File(file))).chain(rings).collect()
+    files.chain(rings).collect()
 }
 
 /// Our handlers stay installed, so whatever library holds this code must survive `dlclose`.

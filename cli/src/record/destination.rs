@@ -70,7 +70,7 @@ impl Destination {
             return Ok(Buffer::Ring(RingBuffer::attach(&ring, depth)?));
         }
         let Some(period) = self.rotate else {
-            return Ok(Buffer::File(FileBuffer::open(path, std::iter::empty())?));
+            return Ok(Buffer::File(FileBuffer::open(path)?));
         };
         let mut rotation = Rotation::new(path).period(period);
         rotation = self.max_size.into_iter().fold(rotation, Rotation::max_bytes);

@@ -92,7 +92,7 @@ impl LockedFile {
 }
 
 impl FileBuffer {
-    pub fn open<'a>(path: &Path, _others: impl Iterator<Item = &'a Self>) -> Result<Self, Error> {
+    pub fn open(path: &Path) -> Result<Self, Error> {
         let refuse = |source| Error::Output { path: path.into(), source };
         check_replaceable(path).map_err(refuse)?;
         let existing = fs::metadata(path).ok();

@@ -130,13 +130,6 @@ impl MultiBufferLogger {
         !self.buffers.is_empty() && self.buffers.iter().all(|(_, buffer)| buffer.has_failed())
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &FileBuffer> {
-        self.buffers.iter().filter_map(|(_, buffer)| match buffer {
-            Buffer::File(file) => Some(file),
-            _ => None,
-        })
-    }
-
     fn rotated_folders(&self) -> impl Iterator<Item = &Path> {
         self.buffers.iter().filter_map(|(_, buffer)| match buffer {
             Buffer::Rotating(files) => Some(files.folder()),

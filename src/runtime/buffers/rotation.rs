@@ -112,7 +112,7 @@ pub struct RotatingFiles {
 
 fn new_draft(shelf: &Shelf) -> Result<(PathBuf, FileBuffer), Error> {
     let path = shelf.new_draft();
-    FileBuffer::open(&path, std::iter::empty()).map(|file| (path, file))
+    FileBuffer::open(&path).map(|file| (path, file))
 }
 
 impl RotatingFiles {
