@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::ZlibDecoder;
 use memmap2::Mmap;
 use object::{CompressionFormat, Object, ObjectSection};
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::archive;
 use crate::input::allowance::UNPACKED_BYTES;
@@ -69,23 +70,43 @@ pub fn section<'a>(object: &object::File<'a>, name: &str) -> Result<Cow<'a, [u8]
     let unpacked = match packed.format {
         CompressionFormat::None => return Ok(Cow::Borrowed(data)),
         CompressionFormat::Zlib => unpack(ZlibDecoder::new(data), data.len() as u64, size),
-        _ => check_size(data.len() as u64, size).and_then(|()| Ok(packed.decompress()?.into())),
+        CompressionFormat::Zstandard => {
+            unpack(ZstdFrames { rest: data, frame: FrameDecoder::new() }, data.len() as u64, size)
+        }
+        _ => bail!("{name} is packed by an unknown method"),
     };
     unpacked.map(Cow::Owned).with_context(|| format!("cannot unpack {name}"))
 }
 
-fn check_size(packed_bytes: u64, stated_bytes: u64) -> Result<()> {
+/// Linkers pack a large section as many frames, and the crate's own reader stops after one.
+struct ZstdFrames<'a> {
+    rest: &'a [u8],
+    frame: FrameDecoder,
+}
+
+impl Read for ZstdFrames<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        while self.frame.can_collect() == 0 {
+            let one_block = BlockDecodingStrategy::UptoBlocks(1);
+            let step = match self.frame.is_finished() {
+                true if self.rest.is_empty() => return Ok(0),
+                true => self.frame.reset(&mut self.rest),
+                false => self.frame.decode_blocks(&mut self.rest, one_block).map(drop),
+            };
+            step.map_err(io::Error::other)?;
+        }
+        self.frame.read(bytes)
+    }
+}
+
+/// All that `decoder` gives. Memory grows with that, and not with the size that a header states.
+pub fn unpack(decoder: impl Read, packed_bytes: u64, stated_bytes: u64) -> Result<Vec<u8>> {
     ensure!(
         stated_bytes <= MAX_UNPACKED_BYTES,
         "it unpacks to more than {} GiB",
         MAX_UNPACKED_BYTES >> 30
     );
-    UNPACKED_BYTES.for_input(packed_bytes).require(stated_bytes as usize)
-}
-
-/// All that `decoder` gives. Memory grows with that, and not with the size that a header states.
-pub fn unpack(decoder: impl Read, packed_bytes: u64, stated_bytes: u64) -> Result<Vec<u8>> {
-    check_size(packed_bytes, stated_bytes)?;
+    UNPACKED_BYTES.for_input(packed_bytes).require(stated_bytes as usize)?;
     let mut bytes = Vec::new();
     decoder.take(stated_bytes + 1).read_to_end(&mut bytes).context("it is damaged")?;
     ensure!(bytes.len() as u64 == stated_bytes, "it is damaged: its size is not the stated one");
