@@ -13,6 +13,7 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
+use profiler::internal::sys::headroom::Supply;
 use profiler::internal::sys::{self, now_ns};
 
 /// Whole pages on every system.
@@ -23,6 +24,10 @@ const SIZES: usize = (UNIT / SMALLEST).ilog2() as usize + 1;
 const MOST_ALIGNMENT: usize = 4096;
 /// Tables stop growing before they need more than this at once.
 const MOST_FOR_GROWTH: usize = 32 << 20;
+/// The reserve has these beyond its need, so that a slight shortage costs no sample.
+const SPARE_UNITS: usize = 2;
+/// Free small blocks stand in for this much of the reserve, at most.
+const MOST_COUNTED_SMALL: usize = 4 * UNIT;
 /// A larger reserve shrinks once most of it has not been asked for in that time.
 const MODEST_RESERVE: usize = 4 << 20;
 const PROMISE_NS: u64 = 5_000_000_000;
@@ -86,6 +91,7 @@ pub struct Heap {
     /// When more than a modest reserve was last needed.
     needed_ns: AtomicU64,
     large_bytes: AtomicUsize,
+    free_small_bytes: AtomicUsize,
     has_used_first_unit: AtomicBool,
     first_unit: FirstUnit,
 }
@@ -139,8 +145,8 @@ impl Heap {
         self.lock.store(0, Relaxed);
     }
 
-    /// Returns whether the reserve has that many bytes, and enough for every large table to double.
-    pub fn set_aside(&self, bytes: usize) -> bool {
+    /// Tries to have that many bytes in the reserve, and enough for every large table to double.
+    pub fn set_aside(&self, bytes: usize) -> Supply {
         let for_growth = self.large_bytes.load(Relaxed).saturating_mul(2).min(MOST_FOR_GROWTH);
         let (bytes, reserve) = (bytes.saturating_add(for_growth), self.whole_reserve.load(Relaxed));
         if bytes > MODEST_RESERVE / 4 && bytes > reserve / 4 {
@@ -148,7 +154,11 @@ impl Heap {
         }
         let is_excessive = reserve > MODEST_RESERVE
             && now_ns().saturating_sub(self.needed_ns.load(Relaxed)) > PROMISE_NS;
-        (bytes <= reserve && !is_excessive) || self.lock().renew_reserve(bytes)
+        if bytes <= reserve && !is_excessive {
+            Supply::Ample
+        } else {
+            self.lock().renew_reserve(bytes)
+        }
     }
 
     fn allocate(&self, layout: Layout, is_zeroed: bool) -> Option<usize> {
@@ -174,17 +184,30 @@ impl Locked<'_> {
         &self.0.small[(bytes / SMALLEST).trailing_zeros() as usize]
     }
 
+    fn count_free_small(&self, change: usize) {
+        let count = &self.0.free_small_bytes;
+        count.store(count.load(Relaxed).wrapping_add(change), Relaxed);
+    }
+
+    /// The block must be the caller's to give.
+    unsafe fn free_small(&self, address: usize, bytes: usize) {
+        self.count_free_small(bytes);
+        // SAFETY: the caller vouches for it.
+        unsafe { self.small(bytes).push(address, bytes) };
+    }
+
     fn take(&self, bytes: usize) -> Option<usize> {
         if bytes > UNIT {
             return self.take_reserved(bytes);
         }
-        self.small(bytes).cut(bytes).or_else(|| {
+        let free_block = self.small(bytes).cut(bytes);
+        free_block.inspect(|_| self.count_free_small(bytes.wrapping_neg())).or_else(|| {
             if bytes == UNIT {
                 return self.take_unit();
             }
             let address = self.take(2 * bytes)?;
             // SAFETY: it is the half that is not needed.
-            unsafe { self.small(bytes).push(address + bytes, bytes) };
+            unsafe { self.free_small(address + bytes, bytes) };
             Some(address)
         })
     }
@@ -203,14 +226,31 @@ impl Locked<'_> {
         shortest.cut(bytes)
     }
 
-    /// Returns whether it has that many bytes in one piece, renewed or not.
-    fn renew_reserve(&self, bytes: usize) -> bool {
+    /// It is joined to its neighbours, so that the reserve can become whole again. The memory must be the caller's to give.
+    unsafe fn add_to_reserve(&self, mut address: usize, mut bytes: usize) {
         let reserve = &self.0.reserve;
-        // With a unit to spare, a brief shortage costs nothing.
-        let length = (bytes.div_ceil(UNIT) + 1).saturating_mul(UNIT);
-        let Ok(fresh) = sys::map(length, None) else {
-            return reserve.pieces().any(|(length, _)| length >= bytes);
-        };
+        while let Some((length, list)) = reserve.pieces().find(|&(length, list)| {
+            let start = list.0.load(Relaxed);
+            start + length == address || address + bytes == start
+        }) && let Some(start) = list.cut(length)
+        {
+            (address, bytes) = (address.min(start), bytes + length);
+        }
+        // SAFETY: the rest has just been taken out of the list.
+        unsafe { reserve.push(address, bytes) };
+    }
+
+    /// A host's `malloc` may never give address space back, so logging must go on with what is here.
+    fn supply_in_shortage(&self, bytes: usize) -> Supply {
+        let longest = self.0.reserve.pieces().map(|(length, _)| length).max().unwrap_or(0);
+        let small = self.0.free_small_bytes.load(Relaxed).min(MOST_COUNTED_SMALL);
+        if longest + small >= bytes { Supply::Scarce } else { Supply::Exhausted }
+    }
+
+    fn renew_reserve(&self, bytes: usize) -> Supply {
+        let reserve = &self.0.reserve;
+        let length = (bytes.div_ceil(UNIT) + SPARE_UNITS).saturating_mul(UNIT);
+        let Ok(fresh) = sys::map(length, None) else { return self.supply_in_shortage(bytes) };
         self.0.whole_reserve.store(0, Relaxed);
         // SAFETY: nothing uses the old pieces, nor the new one.
         unsafe {
@@ -222,7 +262,7 @@ impl Locked<'_> {
             reserve.push(fresh, length);
         }
         self.0.whole_reserve.store(length, Relaxed);
-        true
+        Supply::Ample
     }
 }
 
@@ -252,12 +292,12 @@ unsafe impl GlobalAlloc for Heap {
         // SAFETY: the caller gives the block up.
         unsafe {
             if bytes <= UNIT {
-                return self.lock().small(bytes).push(address, bytes);
+                return self.lock().free_small(address, bytes);
             }
             self.large_bytes.fetch_sub(bytes, Relaxed);
             // In a shortage, the kernel might not give it back.
             match self.whole_reserve.load(Relaxed) {
-                0 => self.lock().0.reserve.push(address, bytes),
+                0 => self.lock().add_to_reserve(address, bytes),
                 _ => sys::unmap(address, bytes),
             }
         }

@@ -17,8 +17,17 @@ const BOOKKEEPING_BYTES: usize = 128 << 10;
 /// Enough for a marker or a set of labels.
 const LITTLE_BYTES: usize = 16 << 10;
 
-/// Sets aside that many bytes, and returns whether it could.
-pub type SetAside = fn(usize) -> bool;
+/// How a heap of our own stands.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Supply {
+    Exhausted,
+    /// It has enough, but lives off its reserve.
+    Scarce,
+    Ample,
+}
+
+/// Sets aside that many bytes.
+pub type SetAside = fn(usize) -> Supply;
 
 static OWN_HEAP: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
@@ -42,7 +51,8 @@ fn borrow(bytes: usize) -> Option<Vec<u8>> {
 /// Whether there is room for a step that needs `bytes` more than is usual.
 pub fn has(bytes: usize) -> bool {
     let bytes = bytes.saturating_add(USUAL_BYTES);
-    own_heap().map_or_else(|| borrow(bytes).is_some(), |set_aside| set_aside(bytes))
+    own_heap()
+        .map_or_else(|| borrow(bytes).is_some(), |set_aside| set_aside(bytes) >= Supply::Scarce)
 }
 
 /// The same, with an error that needs no memory.
@@ -54,9 +64,13 @@ pub fn refusal() -> Error {
     Error::system("get memory")(Errno(libc::ENOMEM))
 }
 
-/// For a frequent call that grows no table. A program's allocator may be slow to lend more.
+/// For a frequent call that keeps a little. A program's allocator may be slow to lend more, and our
+/// own reserve is for the logger.
 pub fn has_a_little() -> bool {
-    own_heap().map_or_else(|| borrow(LITTLE_BYTES).is_some(), |set_aside| set_aside(USUAL_BYTES))
+    own_heap().map_or_else(
+        || borrow(LITTLE_BYTES).is_some(),
+        |set_aside| set_aside(USUAL_BYTES) == Supply::Ample,
+    )
 }
 
 /// For a small step that keeps nothing. Our own heap still has most of its reserve when it begins to

@@ -19,7 +19,7 @@ fn a_shortage_of_memory_is_counted_and_profiling_goes_on() {
         (DEFAULT, ""),
         ("--clock both", ""),
         ("--clock both --unwind copy", "at-once"),
-        ("--slots 8", "for-good"),
+        (DEFAULT, "for-good"),
     ];
     for (options, arguments) in cases {
         let run = host.run(Front::Embedded, options, arguments);
@@ -27,9 +27,7 @@ fn a_shortage_of_memory_is_counted_and_profiling_goes_on() {
         for kind in ["out_of_memory", "dropped_labels", "dropped_markers"] {
             assert!(run.lost(kind) > 0, "{}: no {kind} in {:#}", run.title, run.info());
         }
-        if arguments != "for-good" {
-            run.finds("after", 0.5).unwrap();
-        }
+        run.finds("after", 0.5).unwrap();
     }
 }
 

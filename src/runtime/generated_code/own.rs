@@ -50,7 +50,9 @@ pub struct OwnMap {
 impl OwnMap {
     /// Fails if there is no memory for a change.
     pub fn lock() -> Result<Self, Error> {
-        headroom::check(0)?;
+        (headroom::has_a_little() && headroom::has(0))
+            .then_some(())
+            .ok_or_else(headroom::refusal)?;
         IS_USED.store(true, SeqCst);
         let map = Self::lock_whole()?;
         match map.growth_bytes() {

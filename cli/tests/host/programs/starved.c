@@ -1,4 +1,5 @@
-/* Runs out of address space, works and calls the whole API meanwhile, and then recovers. */
+/* Runs out of address space, works and calls the whole API meanwhile, and then recovers, unless
+   it is "for-good". */
 #include "starving.h"
 
 const bool starts_late = true;
@@ -73,11 +74,11 @@ int main(int argc, char **argv) {
     work_for(0.3);
     call_everything(ring);
     work_for(0.3);
-    if (!ASKED("for-good")) {
-        release();
-        MUST(stackbeat_flush());
-        truth("after", after(0.3));
-        MUST(stackbeat_dump(ring, "dump.sbt"));
-    }
+    if (!ASKED("for-good")) release();
+    /* A drain that finds no memory makes some. */
+    MUST(stackbeat_flush());
+    MUST(stackbeat_flush());
+    truth("after", after(0.3));
+    if (!ASKED("for-good")) MUST(stackbeat_dump(ring, "dump.sbt"));
     MUST(stackbeat_stop());
 }
