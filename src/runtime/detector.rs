@@ -8,6 +8,7 @@ use super::brief_threads::claims::Claim;
 use super::task_list::{Outline, TaskList};
 use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
+use crate::signal::spare_stack;
 use crate::sys::clock::now_ns;
 use crate::sys::{self, Errno, headroom};
 use crate::threads::{self, ThreadIndex};
@@ -72,6 +73,7 @@ fn has_ended(tid: u32) -> bool {
 impl Detector {
     /// Starts the timers of the calling thread, and then of all others.
     pub fn start(&mut self, sampler: &Sampler, discover: bool) -> Result<(), Error> {
+        spare_stack::prepare();
         let tid = sys::thread_id();
         self.whitelist.insert(tid);
         self.add(sampler, tid, Start::Running).map_err(Error::system("create a timer"))?;

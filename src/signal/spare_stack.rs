@@ -38,6 +38,22 @@ unsafe extern "C" fn run_job<F: FnMut()>(job: *mut c_void) {
     (job.work)();
 }
 
+/// Its bottom is still 0 if there is no memory for it.
+#[inline]
+fn take() -> Option<&'static Spare> {
+    let is_won = |spare: &&Spare| !spare.taken.load(Relaxed) && !spare.taken.swap(true, Acquire);
+    let spare = SPARES.iter().find(is_won)?;
+    if spare.bottom.load(Relaxed) == 0 {
+        spare.bottom.store(sys::map_stack(STACK_BYTES).unwrap_or(0), Relaxed);
+    }
+    Some(spare)
+}
+
+/// Maps the first stack now, since memory may have run out by the first sample.
+pub fn prepare() {
+    take().inspect(|spare| spare.taken.store(false, Release));
+}
+
 /// Runs `work` with room to spare, in the handler of the signal that `context` belongs to.
 /// Returns false if there is no stack to be had.
 #[inline]
@@ -50,11 +66,7 @@ pub fn run<F: FnMut()>(context: &Context, work: F) -> bool {
         return true;
     }
     job.left_alternate_stack = room.is_some();
-    let take = |spare: &&Spare| !spare.taken.load(Relaxed) && !spare.taken.swap(true, Acquire);
-    let Some(spare) = SPARES.iter().find(take) else { return false };
-    if spare.bottom.load(Relaxed) == 0 {
-        spare.bottom.store(sys::map_stack(STACK_BYTES).unwrap_or(0), Relaxed);
-    }
+    let Some(spare) = take() else { return false };
     let bottom = spare.bottom.load(Relaxed);
     if bottom != 0 {
         // SAFETY: the stack is mapped for good, page-aligned, and ours until it is released.
