@@ -2,7 +2,7 @@
 #include "host.h"
 #include <linux/capability.h>
 
-enum { THREADS = 16, STACK_BYTES = 64 << 10 };
+enum { THREADS = 4, STACK_BYTES = 64 << 10 };
 
 BURNER(locked_work)
 
@@ -10,7 +10,7 @@ static pthread_barrier_t barrier;
 static char untouched[64 << 10] __attribute__((aligned(64 << 10)));
 
 static void *worker(UNUSED void *nothing) {
-    locked_work(0.02);
+    locked_work(0.1);
     pthread_barrier_wait(&barrier);
     pthread_barrier_wait(&barrier);
     return NULL;

@@ -26,8 +26,10 @@ static void work_for(double amount) {
 static void ignore_stack(UNUSED void *data, UNUSED const stackbeat_stack *stack) {}
 
 /* A call may be refused, but only for want of memory. */
-#define MAY(call) \
-    ((call) == STACKBEAT_OK || strstr(stackbeat_last_error(), "memory") ? (void)0 : FAIL("%s\n", stackbeat_last_error()))
+static bool succeeds(stackbeat_status status) {
+    if (status != STACKBEAT_OK && !strstr(stackbeat_last_error(), "memory")) FAIL("%s\n", stackbeat_last_error());
+    return status == STACKBEAT_OK;
+}
 
 static void call_everything(stackbeat_ring *ring) {
     static char code[20000];
@@ -39,20 +41,21 @@ static void call_everything(stackbeat_ring *ring) {
         MUST(stackbeat_labels_current(&kept));
         MUST(stackbeat_set_label("request", text));
         MUST(stackbeat_mark(text));
-        MAY(stackbeat_add_symbol(code + i, 1, text, strlen(text)));
+        succeeds(stackbeat_add_symbol(code + i, 1, text, strlen(text)));
     }
     stackbeat_labels_apply(NULL);
     stackbeat_begin_work(1);
     rest(0.05);
     stackbeat_end_work();
     stackbeat_buffer buffer;
-    MAY(stackbeat_attach_file("second.sbt", &buffer));
-    MAY(stackbeat_attach_rotation(&(stackbeat_rotation){.size = sizeof(stackbeat_rotation), .folder = "parts"}, &buffer));
-    MAY(stackbeat_add_to_whitelist(stackbeat_thread_id()));
-    MAY(stackbeat_sample_all_threads(50, ignore_stack, NULL));
-    MAY(stackbeat_flush());
-    MAY(stackbeat_dump(ring, "dump.sbt"));
-    MAY(stackbeat_ring_new(1 << 20, &ring));
+    stackbeat_rotation rotation = {.size = sizeof rotation, .folder = "parts"};
+    if (succeeds(stackbeat_attach_file("second.sbt", &buffer))) MUST(stackbeat_detach(buffer));
+    if (succeeds(stackbeat_attach_rotation(&rotation, &buffer))) MUST(stackbeat_detach(buffer));
+    succeeds(stackbeat_add_to_whitelist(stackbeat_thread_id()));
+    succeeds(stackbeat_sample_all_threads(50, ignore_stack, NULL));
+    succeeds(stackbeat_flush());
+    succeeds(stackbeat_dump(ring, "dump.sbt"));
+    succeeds(stackbeat_ring_new(1 << 20, &ring));
 }
 
 int main(int argc, char **argv) {
@@ -66,8 +69,12 @@ int main(int argc, char **argv) {
     stackbeat_ring *ring;
     stackbeat_buffer buffer;
     MUST(stackbeat_ring_new(4 << 20, &ring));
-    MUST(stackbeat_attach_ring(ring, &buffer));
-    MUST(stackbeat_attach_hang_capture(&(stackbeat_hang_capture){.size = sizeof(stackbeat_hang_capture), .folder = "hangs"}, &buffer));
+    stackbeat_hang_capture hangs = {.size = sizeof hangs, .folder = "hangs"};
+    /* The reserve alone need not suffice for several buffers. */
+    if (!ASKED("for-good")) {
+        MUST(stackbeat_attach_ring(ring, &buffer));
+        MUST(stackbeat_attach_hang_capture(&hangs, &buffer));
+    }
     if (!ASKED("at-once")) before(0.1), MUST(stackbeat_flush());
 
     hoard();
