@@ -1,6 +1,7 @@
 //! A Rust program whose allocator runs out. It has a process to itself, as the allocator is global.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
@@ -12,8 +13,8 @@ use stackbeat_format::read::Trace;
 struct Limited {
     used: AtomicUsize,
     limit: AtomicUsize,
-    /// The limit drops to what is in use when the logger next asks for room. If it dropped in the
-    /// middle of a step, nothing could be done.
+    /// The limit drops to what is in use when the logger next wakes. If it dropped in the middle of
+    /// a step, nothing could be done.
     runs_out_soon: AtomicBool,
 }
 
@@ -24,10 +25,22 @@ static MEMORY: Limited = Limited {
     runs_out_soon: AtomicBool::new(false),
 };
 
+/// Whether the calling thread has, since it last asked.
+fn has_slept() -> bool {
+    thread_local!(static SLEEPS: Cell<libc::c_long> = const { Cell::new(0) });
+    // SAFETY: the structure holds only numbers, and the call fills it.
+    let sleeps = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw
+    };
+    SLEEPS.replace(sleeps) != sleeps
+}
+
 // SAFETY: the system's allocator does the work.
 unsafe impl GlobalAlloc for Limited {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if layout.size() >= 512 << 10 && self.runs_out_soon.load(SeqCst) {
+        if has_slept() && layout.size() >= 512 << 10 && self.runs_out_soon.load(SeqCst) {
             self.limit.store(self.used.load(SeqCst), SeqCst);
             self.runs_out_soon.store(false, SeqCst);
         }

@@ -86,7 +86,7 @@ impl HangCapture {
         Self { max_bytes, ..self }
     }
 
-    /// Hears of each capture. It runs on the logger's thread or the one that stops profiling, so it
+    /// Hears of each capture. The logger, or the thread that stops profiling, waits for it, so it
     /// should hand slow work to another.
     pub fn on_capture(self, callback: impl Fn(&Hang) + Send + Sync + 'static) -> Self {
         Self { on_capture: Some(Arc::new(callback)), ..self }
