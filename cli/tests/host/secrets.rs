@@ -10,6 +10,10 @@ fn commands(run: &Run) -> Vec<String> {
     processes.map(|process| String::from_utf8(process.command).unwrap()).collect()
 }
 
+fn holds_secret(host: &Host, file: &str) -> bool {
+    host.folder.read(file).windows(SECRET.len()).any(|part| part == SECRET.as_bytes())
+}
+
 /// Those of the trace and its exports that hold the secret.
 fn leaks(host: &Host) -> Vec<String> {
     let found = host.folder.run(&format!(
@@ -40,6 +44,37 @@ fn assert_tells_only_on_request(host: &Host, front: Front, line: &str) {
 fn embedded_arguments_reach_a_trace_and_its_exports_only_on_request() {
     let line = format!("KEY={SECRET} PROFILED ./host --key={SECRET}");
     assert_tells_only_on_request(&Host::new("titled.c"), Front::Embedded, &line);
+}
+
+#[test]
+fn recorded_arguments_reach_a_trace_and_its_exports_only_on_request() {
+    let line = format!("KEY={SECRET} PROFILED sh -c './host --key={SECRET}; true'");
+    assert_tells_only_on_request(&Host::new("titled.c"), Front::Record, &line);
+}
+
+#[test]
+fn recorded_no_note_holds_arguments() {
+    let host = Host::new("sandbox.c");
+    host.folder.write("idle.c", "int main(void) {}");
+    host.folder.run("gcc -static idle.c -o idle");
+    for (command, note) in [
+        (format!("./host timer_settime late kill {SECRET}"), "seccomp"),
+        (format!("sh -c './idle {SECRET}; true'"), "not sampled: ./idle"),
+    ] {
+        let run = host.shell(Front::Record, DEFAULT, &format!("PROFILED {command}")).ends_with(0);
+        run.notes(note);
+        assert!(!holds_secret(&host, "trace.sbt"), "{}: {:#}", run.title, run.info());
+    }
+}
+
+#[test]
+fn a_reused_ring_keeps_nothing_of_the_arguments_of_its_last_run() {
+    let host = Host::new("titled.c");
+    let record = "stackbeat record -q --ring 1M -o app.ring";
+    host.folder.run(&format!("{record} --arguments sh -c './host; ./host; ./host {SECRET}; true'"));
+    assert!(holds_secret(&host, "app.ring"));
+    host.folder.run(&format!("{record} true"));
+    assert!(!holds_secret(&host, "app.ring"));
 }
 
 #[test]
