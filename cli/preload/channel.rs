@@ -13,8 +13,10 @@ use stackbeat::internal::{Channel, Doorbell, Greeting, Invitation, Settings, cal
 
 use crate::handover::{Connection, Memory};
 
-/// The recorder's queue of callers can be as short as 128.
-const ARRIVALS_FOR_EACH_RING: u32 = 32;
+/// Well within the recorder's queue of callers.
+const ARRIVALS_FOR_EACH_RING: u32 = 16;
+/// How long a process waits for the recorder, in steps of a millisecond.
+const PATIENCE_MS: u32 = 500;
 
 /// What lies at the channel's address.
 mod backing {
@@ -125,14 +127,27 @@ impl Membership {
 
     /// Returns the memory's address, and the process's id. The recorder hears of a failure.
     fn share_memory(&self, old: usize, command: &[u8; 512]) -> Result<(usize, u32), Errno> {
-        self.try_to_share_memory(old, command).inspect_err(|cause| {
-            self.doorbell.last_failure.store(cause.0 as u32, Relaxed);
-            self.doorbell.failures.fetch_add(1, Release);
-        })
+        let shared = self.try_to_share_memory(old, command);
+        shared.inspect_err(|&cause| self.doorbell.count_failure(cause))
+    }
+
+    /// Gives the recorder time for as long as `attempt` fails with `EAGAIN`.
+    fn patiently<T>(&self, attempt: impl Fn() -> Result<T, Errno>) -> Result<T, Errno> {
+        for _ in 0..PATIENCE_MS {
+            match attempt() {
+                Err(Errno(libc::EAGAIN)) if self.doorbell.is_unanswered.load(Relaxed) == 0 => {
+                    self.doorbell.ring();
+                    sys::sleep(1_000_000);
+                }
+                result => return result,
+            }
+        }
+        self.doorbell.is_unanswered.store(1, Relaxed);
+        attempt()
     }
 
     fn try_to_share_memory(&self, old: usize, command: &[u8; 512]) -> Result<(usize, u32), Errno> {
-        let connection = Connection::open(&self.invitation)?;
+        let connection = self.patiently(|| Connection::open(&self.invitation))?;
         let slots = Memory::new(c"stackbeat-slots", self.bytes())?;
         let counts_calls = self.settings().has(Settings::CALLS);
         let area =
@@ -167,15 +182,12 @@ impl Membership {
         let greeting = Greeting { token, start_ns: sys::now_ns(), parent_pid, command: *command };
         connection.send(&greeting, slots, area)?;
         let arrivals = self.doorbell.arrivals.fetch_add(1, Release).wrapping_add(1);
-        let are_whole = || slots.is_whole() && area.is_none_or(Memory::is_whole);
-        let must_wait = !are_whole();
-        if must_wait || arrivals.is_multiple_of(ARRIVALS_FOR_EACH_RING) {
+        if arrivals.is_multiple_of(ARRIVALS_FOR_EACH_RING) {
             self.doorbell.ring();
         }
-        if must_wait {
-            connection.wait_for_recorder();
-            are_whole().then_some(()).ok_or(Errno(libc::EFBIG))?;
-        }
+        // The recorder gives an empty file its size.
+        let are_whole = || slots.is_whole() && area.is_none_or(Memory::is_whole);
+        self.patiently(|| are_whole().then_some(()).ok_or(Errno(libc::EAGAIN)))?;
         let uses_processors_counter = self.settings().has(Settings::PROCESSORS_COUNTER);
         area.map_or(Ok(()), |area| calls::join_recorder(&area.file, uses_processors_counter))
     }

@@ -125,6 +125,9 @@ pub fn hide(library: &CStr) -> Option<()> {
         let all = 2 * words + vector.len();
         let memory =
             core::slice::from_raw_parts_mut(sys::map(all * WORD, None).ok()? as *mut usize, all);
+        // A debugger looks for the environment in a core dump.
+        let advice = [memory.as_ptr() as usize, all * WORD, libc::MADV_DODUMP as usize];
+        let _ = sys::call(libc::SYS_madvise, advice);
         let (room, list) = memory.split_at_mut_checked(words)?;
         let variables = strings(copy(current(), others(preloads(current()), library), room)?);
         let contents = variables

@@ -3,10 +3,11 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 
 use libc::pid_t;
-use stackbeat::internal::{Text, sys};
+use stackbeat::internal::Text;
+use stackbeat::internal::sys::{self, Errno};
 
 use crate::environment::{self, List, strings};
-use crate::{actions, process, reach, real, threads};
+use crate::{actions, channel, process, reach, real, threads};
 
 #[derive(Clone, Copy)]
 enum Lookup {
@@ -58,6 +59,9 @@ fn inspect(lookup: Lookup, program: &CStr) -> Option<&'static str> {
 
 #[inline(never)]
 pub fn note_unreached(recording: &process::Recording, program: &[u8], obstacle: &str) {
+    if !channel::is_shared() {
+        return recording.sampler.channel.doorbell().count_failure(Errno(0));
+    }
     let mut message = [0; 512];
     let mut message = Text::new(&mut message);
     let name = if program.is_empty() { b"a program" } else { program };

@@ -7,8 +7,6 @@ use core::ffi::{CStr, c_int};
 use stackbeat::internal::sys::{self, Descriptor, Errno};
 use stackbeat::internal::{Address, Greeting, Invitation};
 
-/// How long a process waits for the recorder to enlarge a file for it.
-const PATIENCE_NS: u64 = 500_000_000;
 /// What a user namespace shows for a user that it does not know.
 const UNKNOWN_USER: u32 = 65534;
 
@@ -43,14 +41,17 @@ impl Memory {
 }
 
 impl Connection {
-    /// It never waits: a recorder that has too many callers refuses.
+    /// It fails with `EAGAIN` while the recorder has too many callers.
     pub fn open(invitation: &Invitation) -> Result<Self, Errno> {
         let kind = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
         // SAFETY: it takes no pointer.
         let socket = unsafe { sys::call(libc::SYS_socket, [libc::AF_UNIX as usize, kind as _]) }?;
         let connection = Self(Descriptor(socket as c_int));
         let [path, name] = &invitation.sockets;
-        connection.connect(path).or_else(|_| connection.connect(name))?;
+        connection.connect(path).or_else(|cause| match cause {
+            Errno(libc::EAGAIN) => Err(cause),
+            _ => connection.connect(name),
+        })?;
         // Once the recorder has ended, anybody can take its addresses.
         connection.is_to_recorder(invitation).then_some(connection).ok_or(Errno(libc::ECONNREFUSED))
     }
@@ -107,14 +108,5 @@ impl Connection {
             sys::call(libc::SYS_sendmsg, [self.0.0 as usize, &raw const message as usize, flags])?;
         }
         Ok(())
-    }
-
-    /// The recorder hangs up once the files have their sizes.
-    pub fn wait_for_recorder(&self) {
-        let mut socket = libc::pollfd { fd: self.0.0, events: libc::POLLIN, revents: 0 };
-        let mut patience = sys::timespec(PATIENCE_NS);
-        let arguments = [&raw mut socket as usize, 1, &raw mut patience as usize];
-        // SAFETY: the kernel writes only to these two. It leaves the time that remains.
-        while unsafe { sys::call(libc::SYS_ppoll, arguments) } == Err(Errno(libc::EINTR)) {}
     }
 }

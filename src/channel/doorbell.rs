@@ -13,12 +13,21 @@ pub struct Doorbell {
     pub semaphore: AtomicU32,
     /// How many channels have been sent to the recorder.
     pub arrivals: AtomicU32,
-    /// How many processes could not send one, and the errno of the last.
+    /// Not 0 from when a process has waited in vain until the recorder next answers. Meanwhile no
+    /// other waits, so a recorder that is stopped slows nothing down.
+    pub is_unanswered: AtomicU32,
+    /// How many processes could not send one, and the errno of the last, or 0 if it ran a program that
+    /// is out of reach.
     pub failures: AtomicU32,
     pub last_failure: AtomicU32,
 }
 
 impl Doorbell {
+    pub fn count_failure(&self, cause: Errno) {
+        self.last_failure.store(cause.0 as u32, SeqCst);
+        self.failures.fetch_add(1, SeqCst);
+    }
+
     pub fn ring(&self) {
         self.semaphore.store(POSTED, SeqCst);
         sys::futex_wake(&self.semaphore);

@@ -8,9 +8,9 @@ use stackbeat::internal::calls::counter::Counter;
 use stackbeat::internal::calls::recorder_link::change;
 use stackbeat::internal::sys::now_ns;
 use stackbeat::internal::{Channel, CodeMap, CodeNames, Place, Settings, Symbol};
-use stackbeat_format::Process;
+use stackbeat_format::{Loss, Process};
 
-use super::perf_map::PerfMap;
+use super::perf_map::{MAX_SYMBOLS, PerfMap};
 
 pub const NO_CALLS: &str = "--instrument saw no calls: build the program with \
     -finstrument-functions, and without __cyg_profile_func_enter hooks of its own";
@@ -60,6 +60,10 @@ impl GeneratedCode {
         {
             let map = self.maps.entry(process).or_default();
             match numbers {
+                [change::ADDED, start, end] if map.symbol_count() >= MAX_SYMBOLS => {
+                    map.remove(start, end, time_ns);
+                    self.channel.count(Loss::DroppedNames);
+                }
                 [change::ADDED, start, end] if start < end => {
                     map.add(Symbol::new(start, end, &name, time_ns));
                 }

@@ -91,7 +91,7 @@ impl Child {
             }
         })?;
 
-        let mut witness = Witness::start();
+        let mut witness = Witness::start(false);
         let early = SignalSet::pending();
         let started = match process.spawn() {
             // At the limit on processes, the command has the better claim to the last one.

@@ -56,7 +56,8 @@ impl CpuTimes {
     /// How many processes have not ended.
     pub fn still_running(&self) -> usize {
         let is_zombie = |pid: &u32| {
-            let status = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+            let Some(folder) = super::stop::folder_of(*pid as libc::pid_t) else { return false };
+            let status = std::fs::read(folder.join("stat")).unwrap_or_default();
             status
                 .rsplit(|&byte| byte == b')')
                 .next()

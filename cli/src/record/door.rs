@@ -18,17 +18,22 @@ use stackbeat::internal::{Address, Arrival, Greeting, Invitation, SealedFile, To
 
 use super::delivery::{address_of, without_file_size_limit};
 
-/// The kernel may allow fewer.
-const QUEUED_CALLERS: usize = 4096;
+/// Their files count against the descriptors that all of a user's processes may have in flight.
+const QUEUED_CALLERS: usize = 64;
+/// So that a stream of callers cannot keep the recorder from draining.
+const CALLERS_AT_ONCE: usize = 1024;
 /// Callers that have connected and sent nothing yet. Past this the oldest is turned away.
-const SILENT_CALLERS: usize = 64;
+const SILENT_CALLERS: usize = 256;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
 pub struct Door {
     listeners: Vec<OwnedFd>,
     /// Keeps the first address alive. Its name is gone from the file system.
     _socket_file: Option<OwnedFd>,
-    silent: VecDeque<OwnedFd>,
+    /// With their pids.
+    silent: VecDeque<(u32, OwnedFd)>,
+    /// The last try to accept a caller failed, and that has been reported.
+    is_jammed: bool,
     token: Token,
     /// Those of a channel, and of an area for calls.
     sizes: [usize; 2],
@@ -76,6 +81,7 @@ impl Door {
             listeners,
             _socket_file: socket_file,
             silent: VecDeque::new(),
+            is_jammed: false,
             token: invitation.token,
             sizes: [invitation.geometry.shared_bytes(), Area::BYTES],
         })
@@ -83,20 +89,49 @@ impl Door {
 
     /// Calls `admit` for each process that has come, or with the reason why it cannot be taken.
     pub fn answer(&mut self, admit: &mut dyn FnMut(io::Result<Arrival>)) {
-        let accept_all = |listener| {
-            std::iter::from_fn(move || net::accept_with(listener, FLAGS).ok()).take(QUEUED_CALLERS)
-        };
-        let earlier = std::mem::take(&mut self.silent);
-        for caller in earlier.into_iter().chain(self.listeners.iter().flat_map(accept_all)) {
-            match self.hear(&caller) {
-                Ok(None) => {}
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                    self.silent.push_back(caller);
-                    self.silent.drain(..self.silent.len().saturating_sub(SILENT_CALLERS));
+        for (pid, caller) in std::mem::take(&mut self.silent) {
+            self.serve(pid, caller, admit);
+        }
+        for _ in 0..CALLERS_AT_ONCE {
+            match self.accept() {
+                Ok(Some((pid, caller))) => {
+                    // An earlier program of that pid comes first or never, or it would displace this one.
+                    while let Some(index) = self.silent.iter().position(|it| it.0 == pid) {
+                        let earlier = self.silent.remove(index).map(|it| self.hear(pid, &it.1));
+                        earlier.and_then(|it| it.ok()?).into_iter().for_each(|it| admit(Ok(it)));
+                    }
+                    self.serve(pid, caller, admit);
                 }
-                Ok(Some(arrival)) => admit(Ok(arrival)),
-                Err(cause) => admit(Err(cause)),
+                Err(cause) if !std::mem::replace(&mut self.is_jammed, true) => {
+                    return admit(Err(cause));
+                }
+                Ok(None) | Err(_) => return,
             }
+        }
+    }
+
+    fn accept(&mut self) -> io::Result<Option<(u32, OwnedFd)>> {
+        for listener in &self.listeners {
+            match net::accept_with(listener, FLAGS) {
+                Ok(caller) => {
+                    self.is_jammed = false;
+                    return Ok(Some((pid_of(&caller)?, caller)));
+                }
+                // The second is for a door that is closed.
+                Err(Errno::AGAIN | Errno::INVAL) => {}
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+        Ok(None)
+    }
+
+    fn serve(&mut self, pid: u32, caller: OwnedFd, admit: &mut dyn FnMut(io::Result<Arrival>)) {
+        match self.hear(pid, &caller) {
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                self.silent.push_back((pid, caller));
+                self.silent.drain(..self.silent.len().saturating_sub(SILENT_CALLERS));
+            }
+            heard => heard.transpose().into_iter().for_each(admit),
         }
     }
 
@@ -106,7 +141,7 @@ impl Door {
     }
 
     /// `None` for a stranger, or a process that gave up.
-    fn hear(&self, caller: &OwnedFd) -> io::Result<Option<Arrival>> {
+    fn hear(&self, pid: u32, caller: &OwnedFd) -> io::Result<Option<Arrival>> {
         let mut text = [0; size_of::<Greeting>()];
         let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut rights = RecvAncillaryBuffer::new(&mut room);
@@ -124,7 +159,7 @@ impl Door {
         // The kernel drops the files if we have no descriptor for them.
         let channel = files.next().ok_or(Errno::MFILE)??;
         let calls = files.next().transpose()?;
-        Ok(Some(Arrival { pid: pid_of(caller)?, greeting, channel, calls }))
+        Ok(Some(Arrival { pid, greeting, channel, calls }))
     }
 }
 

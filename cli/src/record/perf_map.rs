@@ -12,7 +12,7 @@ use stackbeat_format::{Loss, Process};
 /// The rest of a longer line is passed over.
 const LONGEST_LINE: u64 = 4096;
 const LARGEST_FILE: u64 = 1 << 30;
-const MAX_SYMBOLS: usize = 1 << 22;
+pub const MAX_SYMBOLS: usize = 1 << 22;
 /// A file's time can lag by a tick, and a runtime may write just before the preload library starts.
 const CLOCK_SLACK_NS: u64 = 1_000_000_000;
 /// stdio writes multiples of this, wherever the lines end.

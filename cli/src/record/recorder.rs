@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit};
 use stackbeat::internal::sys::now_ns;
-use stackbeat::internal::{Budget, Buffer, Channel, Collector, Settings, Sink, Waits};
+use stackbeat::internal::{Arrival, Budget, Buffer, Channel, Collector, Settings, Sink, Waits};
 use stackbeat_format::write::{Entry, Frame};
 use stackbeat_format::{Clock, Loss, SourceFrame};
 
@@ -15,6 +16,7 @@ use super::child::{Child, Ending};
 use super::cpu_time::CpuTimes;
 use super::delivery::Delivery;
 use super::door::Door;
+use super::stop::folder_of;
 use crate::output::{tell, warn};
 use crate::text::{counted, duration, printable, printable_path};
 
@@ -30,8 +32,6 @@ struct Tap<'a> {
     file: Buffer,
     library_path: &'a str,
     named_addresses: HashSet<(u64, u64)>,
-    /// The id and pid of each process that is new since the last poll.
-    new_processes: Vec<(u32, u32)>,
     /// Until then the file keeps what it held.
     has_begun: bool,
     misses_calls: bool,
@@ -41,10 +41,7 @@ struct Tap<'a> {
 impl Sink for Tap<'_> {
     fn write(&mut self, entry: &Entry) {
         match entry {
-            Entry::Process(process) => {
-                self.has_begun = true;
-                self.new_processes.push((process.id as u32, process.pid));
-            }
+            Entry::Process(_) => self.has_begun = true,
             Entry::Sample { weight_ns, clock, stacks, .. } => {
                 self.has_begun = true;
                 if *clock == Clock::Cpu {
@@ -91,11 +88,14 @@ pub struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(delivery: &'a Delivery, door: Door, file: Buffer, budget: Option<Budget>) -> Self {
+        // Each process that is read from outside takes some. The command has started with its own limit.
+        let most = rustix::process::getrlimit(Resource::Nofile).maximum;
+        let _ =
+            rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
         let mut tap = Tap {
             file,
             library_path: &delivery.library_path,
             named_addresses: HashSet::new(),
-            new_processes: Vec::new(),
             has_begun: false,
             misses_calls: delivery.channel.settings().has(Settings::CALLS),
             sampled_cpu_ns: 0,
@@ -139,8 +139,16 @@ impl<'a> Recorder<'a> {
 
     fn answer_door(&mut self) {
         self.arrivals = self.channel.doorbell().arrivals.load(Acquire);
-        let Self { channel, door, collector, tap, .. } = self;
-        door.answer(&mut |arrival| collector.admit(channel, tap, arrival));
+        self.channel.doorbell().is_unanswered.store(0, Relaxed);
+        let Self { channel, door, collector, cpu_times, tap, .. } = self;
+        door.answer(&mut |arrival| {
+            let pid = arrival.as_ref().map_or(0, |arrival| arrival.pid);
+            let shown_pid = if folder_of(pid as libc::pid_t).is_some() { pid } else { 0 };
+            let arrival = arrival.map(|arrival| Arrival { pid: shown_pid, ..arrival });
+            collector
+                .admit(channel, tap, arrival)
+                .inspect(|&process| cpu_times.watch(process, pid));
+        });
     }
 
     /// Returns the time of quiet mode's next round.
@@ -161,7 +169,6 @@ impl<'a> Recorder<'a> {
     fn drain(&mut self) -> bool {
         self.answer_door();
         let Self { channel, collector, cpu_times, tap, budget, .. } = self;
-        tap.new_processes.drain(..).for_each(|(process, pid)| cpu_times.watch(process, pid));
         let gone = cpu_times.poll(|process, cpu_ns| {
             tap.write(&Entry::CpuTime {
                 time_ns: now_ns(),

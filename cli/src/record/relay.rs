@@ -15,6 +15,8 @@ use crate::output::tell;
 
 /// A sender can take this long to get through a group, as a service manager does through a cgroup.
 const PATIENCE: Duration = Duration::from_millis(20);
+/// How often the witnesses are looked after.
+const ROUND_NS: u64 = 1_000_000_000;
 /// These keep a flood of signals from holding up those that have been taken.
 const MAX_BATCH: usize = 4096;
 const MAX_WITNESSES: usize = 8;
@@ -24,6 +26,8 @@ const QUEUE_PATIENCE_MS: u32 = 100;
 pub struct Relay {
     command: pid_t,
     witness: Witness,
+    /// Only once the command has left our group.
+    outsider: Option<Witness>,
     /// What came before the command existed, and so has missed it whatever the witness says.
     early: SignalSet,
     /// The sender of the SIGCONT that only ended our last stop.
@@ -32,13 +36,16 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(command: pid_t, witness: Witness, early: SignalSet) -> Self {
-        Self { command, witness, early, lookout: None }
+        Self { command, witness, outsider: None, early, lookout: None }
     }
 
     /// Leaves the command unreaped. Every signal must be blocked in every thread.
     pub fn run_until_end(mut self) {
         loop {
-            self.pass_on(signals::wait());
+            match signals::wait(ROUND_NS) {
+                None => self.look_after_witnesses(),
+                first => self.pass_on(first),
+            }
             while let Some(change) = next_change(libc::P_ALL, 0, libc::WEXITED | libc::WNOWAIT) {
                 // SAFETY: a change of state has a pid.
                 let pid = unsafe { change.si_pid() };
@@ -58,18 +65,45 @@ impl Relay {
         }
     }
 
+    /// A signal to a witness alone, as from `killall cat`, must not be taken for a later one.
+    fn look_after_witnesses(&mut self) {
+        // SAFETY: the calls take no pointer.
+        if self.outsider.is_none() && unsafe { libc::getpgid(self.command) != libc::getpgrp() } {
+            self.outsider = Some(Witness::start(true));
+        }
+        if std::iter::once(&mut self.witness).chain(&mut self.outsider).any(Witness::has_news) {
+            self.pass_on_after_asking(None, true);
+        }
+    }
+
     /// Deals with `first`, and with all that are pending.
     fn pass_on(&mut self, first: Option<siginfo_t>) {
+        self.pass_on_after_asking(first, false);
+    }
+
+    fn pass_on_after_asking(&mut self, first: Option<siginfo_t>, must_ask: bool) {
         let mut batch = Vec::new();
         first.into_iter().for_each(|info| add(&mut batch, info));
         add_pending(&mut batch);
-        let for_group = if batch.iter().any(may_be_for_group) {
+        let (for_group, for_all) = if must_ask || batch.iter().any(may_be_for_group) {
             std::thread::sleep(PATIENCE);
-            self.ask_witness(&mut batch)
+            (self.ask_witness(&mut batch), self.outsider.as_mut().and_then(Witness::take))
         } else {
-            None
+            (None, None)
         };
         for info in &batch {
+            // A service manager has signalled every process, the command among them.
+            let has_seen = |set: Option<SignalSet>| set.is_some_and(|set| set.has(info.si_signo));
+            if may_be_for_group(info) && has_seen(for_group) && has_seen(for_all) {
+                continue;
+            }
+            // With no witness, a command's signal may have been for its group, which our parent is not in.
+            if may_be_for_group(info)
+                && for_group.is_none()
+                && signals::sender(info) == self.command
+            {
+                continue;
+            }
             // With no witness: a terminal signals the whole group, and most processes do not.
             let is_from_terminal = info.si_code == libc::SI_KERNEL && KEYBOARD.has(info.si_signo);
             let is_for_group = may_be_for_group(info)

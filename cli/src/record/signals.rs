@@ -29,20 +29,20 @@ pub fn is_ignored(signal: c_int) -> bool {
 
 /// The next of these that is pending.
 pub fn take(set: SignalSet) -> Option<siginfo_t> {
-    wait_for(set, Some(&sys::timespec(0)))
+    wait_for(set, 0)
 }
 
-/// `None` if the wait was interrupted, as by a stop.
-pub fn wait() -> Option<siginfo_t> {
-    wait_for(ALL, None)
+/// `None` if the time is up or the wait was interrupted, as by a stop.
+pub fn wait(timeout_ns: u64) -> Option<siginfo_t> {
+    wait_for(ALL, timeout_ns)
 }
 
-fn wait_for(set: SignalSet, timeout: Option<&libc::timespec>) -> Option<siginfo_t> {
-    let timeout = timeout.map_or(null(), std::ptr::from_ref);
+fn wait_for(set: SignalSet, timeout_ns: u64) -> Option<siginfo_t> {
     // SAFETY: the structure is all numbers, and the call fills it.
     unsafe {
         let mut info = std::mem::zeroed();
-        (libc::sigtimedwait(&set.to_libc(), &mut info, timeout) > 0).then_some(info)
+        (libc::sigtimedwait(&set.to_libc(), &mut info, &sys::timespec(timeout_ns)) > 0)
+            .then_some(info)
     }
 }
 

@@ -3,32 +3,51 @@
 //! The kernel does not say which it was. The command has the first kind already, and many programs
 //! take a second SIGTERM to mean "quit now". So a further member of the group keeps what it gets
 //! pending. It is an idle `cat`, because a copy of this program would match `pidof stackbeat`.
+//!
+//! A second one, outside the group, shows a signal to all of a service's processes in the same way.
 
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use stackbeat::internal::SignalSet;
 
 use super::stop::folder_of;
 
-/// `None` where no `cat` can be started. It also ends if this process dies, and so closes its input.
 #[derive(Default)]
-pub struct Witness(Option<Child>);
+pub struct Witness {
+    /// `None` where none can be started. It also ends if this process dies, and so closes its input.
+    process: Option<Child>,
+    has_own_group: bool,
+}
 
 impl Witness {
     /// It inherits the mask, in which the signals in question must be blocked.
-    pub fn start() -> Self {
-        let mut cat = Command::new("/bin/cat");
-        cat.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Self(cat.spawn().ok())
+    pub fn start(has_own_group: bool) -> Self {
+        let spawn = |program, arguments: &[&str]| {
+            let mut reader = Command::new(program);
+            reader.args(arguments).env_clear();
+            if has_own_group {
+                reader.process_group(0);
+            }
+            reader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        };
+        // On a system with no `cat`, this program waits for a trace that never comes.
+        let process = spawn("/bin/cat", &[])
+            .or_else(|_| spawn("/proc/self/exe", &["info", "/proc/self/fd/0"]));
+        Self { process: process.ok(), has_own_group }
     }
 
-    /// What the group has got since the last call; `None` if it cannot tell.
+    /// What it has got since the last call; `None` if it cannot tell.
     pub fn take(&mut self) -> Option<SignalSet> {
         if self.pending() == Some(SignalSet::EMPTY) {
             return Some(SignalSet::EMPTY);
         }
         // The two overlap, so that no signal falls between them.
-        std::mem::replace(self, Self::start()).pending()
+        std::mem::replace(self, Self::start(self.has_own_group)).pending()
+    }
+
+    pub fn has_news(&mut self) -> bool {
+        self.pending().is_some_and(|set| set != SignalSet::EMPTY)
     }
 
     fn pending(&mut self) -> Option<SignalSet> {
@@ -40,7 +59,7 @@ impl Witness {
 
     /// One that somebody killed may have been reaped as an orphan, and its pid used again.
     fn running(&mut self) -> Option<&mut Child> {
-        let cat = self.0.as_mut()?;
+        let cat = self.process.as_mut()?;
         matches!(cat.try_wait(), Ok(None)).then_some(cat)
     }
 }

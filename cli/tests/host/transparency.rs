@@ -31,6 +31,24 @@ fn a_command_in_a_group_of_its_own_gets_the_jobs_signals() {
 }
 
 #[test]
+fn a_signal_to_every_process_of_a_service_arrives_once() {
+    is_as_if_alone("whole_service");
+}
+
+#[test]
+fn a_signal_to_the_witness_alone_swallows_no_later_one() {
+    is_as_if_alone("stray_kill");
+}
+
+#[test]
+fn signals_arrive_once_on_a_system_with_no_cat() {
+    let host = Host::empty();
+    host.compile("listener.c -o host");
+    let scene = "/usr/bin/python3 $TESTS/host/programs/jobs.py bursts stackbeat record -q --";
+    host.folder.run(&format!("unshare -rm sh -ec \"mount --bind /dev/null /bin/cat; {scene}\""));
+}
+
+#[test]
 fn a_signal_from_the_command_to_its_parent_arrives() {
     is_as_if_alone("to_parent");
 }

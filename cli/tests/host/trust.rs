@@ -94,3 +94,29 @@ fn a_runtime_that_bypasses_libc_finds_no_path_to_pass_on() {
         assert_eq!(run.outcome.stdout, format!("LD_PRELOAD={users}\0"));
     }
 }
+
+#[test]
+fn a_crowd_of_processes_is_taken_in_under_a_low_limit_on_descriptors() {
+    let host = Host::new("brood.c");
+    let run =
+        host.shell(Record, "--clock wall", "ulimit -S -n 128; PROFILED ./host 300").ends_with(0);
+    assert_eq!((run.trace().processes.len(), run.lost("untimed_threads")), (301, 0));
+    assert_eq!(run.info()["notes"].as_array().unwrap().len(), 0, "{:#}", run.info());
+}
+
+#[test]
+fn processes_that_find_the_recorder_stopped_run_on_and_are_counted() {
+    let host = Host::new("brood.c");
+    let line = "PROFILED sh -c 'kill -STOP $PPID; ./host 200; kill -CONT $PPID'";
+    let run = host.shell(Record, DEFAULT, line).ends_with(0);
+    let (sampled, unsampled) = (run.trace().processes.len() as u64, run.lost("untimed_threads"));
+    assert!(sampled < 100 && sampled + unsampled >= 202, "{sampled} and {unsampled}");
+}
+
+#[test]
+fn no_process_is_taken_for_one_of_another_pid_namespace() {
+    let host = Host::empty();
+    let line = "unshare -rpf --kill-child PROFILED sleep 0.3";
+    let trace = host.shell(Record, "--clock wall", line).ends_with(0).trace();
+    assert_eq!(Vec::from_iter(trace.processes.values().map(|it| it.pid)), [0]);
+}

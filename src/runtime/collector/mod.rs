@@ -31,6 +31,8 @@ pub use walked::Walked;
 
 /// Further notes are counted as dropped.
 const MAX_NOTES: usize = 100;
+/// Past this a process's oldest is forgotten, and so gets no time of unloading.
+const MAX_MAPPINGS: usize = 16_384;
 
 /// Takes entries.
 pub trait Sink {
@@ -331,6 +333,9 @@ impl Collector {
             sink.write(&Entry::Mapping(process, self.definitions.known_module(old.module)?, &old));
         }
         sink.write(&Entry::Mapping(process, self.definitions.known_module(new.module)?, &new));
+        if mappings.len() == MAX_MAPPINGS {
+            mappings.remove(0);
+        }
         mappings.push(new);
         Some(())
     }

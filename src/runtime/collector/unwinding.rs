@@ -69,6 +69,9 @@ impl KnownProcess {
             self.unwinder.landmarks.take_if(|_| pid != 0)?;
         let source = OtherProcess::open(pid).inspect_err(|cause| {
             self.unwinder.is_refused = cause.kind() == std::io::ErrorKind::PermissionDenied;
+            if let Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM) = cause.raw_os_error() {
+                self.unwinder.landmarks = Some((channel_address, first_stack_pointer));
+            }
         });
         let mut outside = Outside::new(id, Isa::HOST, Box::new(source.ok()?));
         outside.first_stack_pointer = first_stack_pointer;

@@ -85,11 +85,21 @@ impl OtherProcess {
     }
 }
 
+/// Opens a path from a process's maps. By now it may lead to a device, on which opening has effects.
+pub fn open_mapped_file(path: &[u8]) -> Option<Descriptor> {
+    let open = |path: &[u8], flags| {
+        Descriptor::open(libc::AT_FDCWD, &CString::new(path).ok()?, flags).ok()
+    };
+    let found = open(path, libc::O_PATH)?;
+    let kind = sys::status(found.0, c"").ok()?.st_mode as libc::mode_t & libc::S_IFMT;
+    (kind == libc::S_IFREG).then_some(())?;
+    open(format!("/proc/thread-self/fd/{}", found.0).as_bytes(), libc::O_RDONLY | libc::O_NONBLOCK)
+}
+
 /// The last samples of a process are unwound after its end, when only its files are left.
 fn read_from_file(maps: &Maps, address: u64, block: &mut [u8]) -> Option<()> {
     let region = maps.at(address).filter(|region| !region.is_writable && region.inode != 0)?;
-    let path = CString::new(&*region.path).ok()?;
-    let file = Descriptor::open(libc::AT_FDCWD, &path, libc::O_RDONLY | libc::O_NONBLOCK).ok()?;
+    let file = open_mapped_file(&region.path)?;
     (sys::status(file.0, c"").ok()?.st_ino == region.inode).then_some(())?;
     block.fill(0);
     file.read_at(region.file_offset + (address - region.addresses.start), block).ok().map(drop)

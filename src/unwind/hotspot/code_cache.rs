@@ -8,6 +8,8 @@ use crate::unwind::Memory;
 /// A segmented cache has three.
 const MAX_HEAPS: usize = 4;
 const FREE_SEGMENT: u8 = 0xff;
+/// Hops of one segment each through 8 MiB, which is far more than any blob has.
+const MOST_HOPS: u32 = 1 << 17;
 
 #[derive(Clone, Default)]
 struct Heap {
@@ -129,10 +131,11 @@ impl<'m> Jvm<'m> {
         let layout = self.layout;
         let heap = self.heaps.iter().find(|heap| heap.committed.contains(&pc))?.clone();
         let mut segment = (pc - heap.committed.start).wrapping_shr(heap.segment_shift);
-        loop {
+        for hops_left in (0..MOST_HOPS).rev() {
             match self.byte(heap.segment_map.start.wrapping_add(segment))? {
                 0 => break,
                 FREE_SEGMENT => return None,
+                _ if hops_left == 0 => return None,
                 hop => segment = segment.checked_sub(hop.into())?,
             }
         }

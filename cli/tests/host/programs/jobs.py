@@ -77,6 +77,46 @@ def own_group():
     expect_no_more(job)
 
 
+def parent_of(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as stat:
+            return int(stat.read().rsplit(") ")[-1].split()[1])
+    except OSError:
+        return None
+
+
+def children_of(job, count):
+    deadline = time.monotonic() + 20
+    while time.monotonic() < deadline:
+        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        children = [pid for pid in pids if parent_of(pid) == job.pid]
+        if len(children) >= count:
+            return children
+        time.sleep(0.05)
+    raise AssertionError(f"the recorder has fewer than {count} children")
+
+
+def whole_service():
+    job, _ = start("./host", "own-group")
+    others = children_of(job, 3) if PREFIX else []
+    # The recorder comes last, so that however slow this loop is, the others have the signal by then.
+    for pid in *others, job.pid:
+        os.kill(pid, SIGRTMIN)
+    expect(job, SIGRTMIN)
+    expect_no_more(job)
+
+
+def stray_kill():
+    job, command = start("./host")
+    for witness in set(children_of(job, 2) if PREFIX else []) - {command}:
+        os.kill(witness, SIGTERM)
+        while os.path.exists(f"/proc/{witness}"):
+            time.sleep(0.05)
+    os.kill(job.pid, SIGTERM)
+    expect(job, SIGTERM)
+    expect_no_more(job)
+
+
 def to_parent():
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
     job, _ = start("./host", "parent")

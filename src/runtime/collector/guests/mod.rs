@@ -33,11 +33,14 @@ pub use memory::SealedFile;
 
 /// How many of the latest processes a forked child can name as its parent after they have gone.
 const REMEMBERED: usize = 4096;
+/// The trace's other places for notes are kept for the recorder's own.
+const MOST_NOTES_OF_GUESTS: usize = super::MAX_NOTES * 4 / 5;
 /// More processes than this do not fail between two drains.
 const MOST_FAILURES: u32 = 1 << 16;
 
-/// A process that asks to be recorded. Only the pid is the kernel's word.
+/// A process that asks to be recorded.
 pub struct Arrival {
+    /// The kernel's word, unlike the rest; 0 if `/proc` has another number for it.
     pub pid: u32,
     pub greeting: Greeting,
     pub channel: SealedFile,
@@ -74,10 +77,15 @@ impl Guests {
 }
 
 impl Collector {
-    pub fn admit(&mut self, channel: &Channel, sink: &mut dyn Sink, arrival: io::Result<Arrival>) {
-        if let Err(cause) = arrival.and_then(|arrival| self.add_guest(channel, sink, arrival)) {
-            self.count_unsampled_processes(channel, sink, 1, &cause);
-        }
+    /// Returns the process's id in the trace, if it could be taken.
+    pub fn admit(
+        &mut self,
+        channel: &Channel,
+        sink: &mut dyn Sink,
+        arrival: io::Result<Arrival>,
+    ) -> Option<u32> {
+        let added = arrival.and_then(|arrival| self.add_guest(channel, sink, arrival));
+        added.inspect_err(|cause| self.count_unsampled_processes(channel, sink, 1, cause)).ok()
     }
 
     fn add_guest(
@@ -85,7 +93,7 @@ impl Collector {
         channel: &Channel,
         sink: &mut dyn Sink,
         new: Arrival,
-    ) -> io::Result<()> {
+    ) -> io::Result<u32> {
         let Arrival { pid, greeting, .. } = new;
         let id = self.guests.last_id.checked_add(1).ok_or(io::ErrorKind::QuotaExceeded)?;
         let guest = Guest::new(channel, (id, pid), &new.channel, self.guests.began_ns)?;
@@ -109,7 +117,7 @@ impl Collector {
         }
         area.into_iter().for_each(|area| self.calls.add_guest(id, area));
         self.guests.present.insert(id, guest);
-        Ok(())
+        Ok(id)
     }
 
     fn count_unsampled_processes(
@@ -120,8 +128,12 @@ impl Collector {
         cause: &io::Error,
     ) {
         channel.add(Loss::UntimedThreads, count.into());
-        let note =
-            format!("not sampled: a process could not share memory with the recorder: {cause}");
+        let note = match cause.raw_os_error() {
+            Some(0) => "not sampled: a program that preloading cannot reach".into(),
+            _ => {
+                format!("not sampled: a process could not share memory with the recorder: {cause}")
+            }
+        };
         self.note(channel, sink, note.into());
     }
 
@@ -149,7 +161,10 @@ impl Collector {
         for mut notice in notices {
             guests.resolve_parent(&mut notice);
             let process = notice.header.process;
-            if self.log_notice(channel, sink, notice).is_none() {
+            let is_note = notice.header.notice == Notice::Note as u8;
+            if is_note && self.notes.len() >= MOST_NOTES_OF_GUESTS {
+                channel.count(Loss::DroppedEvents);
+            } else if self.log_notice(channel, sink, notice).is_none() {
                 guests.present.entry(process).and_modify(|guest| guest.reject(channel));
             }
         }

@@ -1,12 +1,11 @@
 //! The files behind a process's modules, for what is not in their loaded segments.
 
-use std::ffi::CString;
-
 use super::debug_info::{Damaged, DebugInfo};
 use super::elf::Reader;
+use crate::runtime::outside::live::open_mapped_file;
 use crate::runtime::outside::modules::Module;
 use crate::runtime::outside::target::Target;
-use crate::sys::{self, Descriptor};
+use crate::sys;
 use crate::unwind::{Image, Memory};
 
 /// Opens the ELF file whose header is mapped at the address, which may be inside an APK. `None` if
@@ -17,8 +16,7 @@ pub fn open(
 ) -> Option<impl FnMut(u64, &mut [u8]) -> Option<()> + use<>> {
     let region = target.maps.at(header).filter(|region| region.path.starts_with(b"/"))?;
     let start = region.file_offset + (header - region.addresses.start);
-    let path = CString::new(&*region.path).ok()?;
-    let file = Descriptor::open(libc::AT_FDCWD, &path, libc::O_RDONLY | libc::O_NONBLOCK).ok()?;
+    let file = open_mapped_file(&region.path)?;
     // ART renames an oat file away when it compiles a new one, whose first bytes may be the same.
     let is_same_file = region.inode == 0 || sys::status(file.0, c"").ok()?.st_ino == region.inode;
     let read = move |offset, bytes: &mut [u8]| {
