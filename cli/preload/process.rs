@@ -112,6 +112,16 @@ pub unsafe fn start(arguments: List) {
     }
 }
 
+/// The name of the file that was given to `exec`.
+fn executed_file() -> &'static [u8] {
+    // SAFETY: the entry is 0, or a terminated string that lasts as long as the process.
+    let path = unsafe {
+        let text = libc::getauxval(libc::AT_EXECFN) as *const c_char;
+        if text.is_null() { c"" } else { CStr::from_ptr(text) }
+    };
+    path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
 unsafe fn join(arguments: List) -> Option<()> {
     real::find_all();
     hooks::find_next();
@@ -124,7 +134,10 @@ unsafe fn join(arguments: List) -> Option<()> {
     let wanted = if membership.settings().has(Settings::ARGUMENTS) { usize::MAX } else { 1 };
     // SAFETY: the caller passes a list.
     for (position, argument) in unsafe { strings(arguments) }.take(wanted).enumerate() {
-        text.push(if position == 0 { b"" } else { b" " }).push(argument.to_bytes());
+        // A parent can put a title, with arguments in it, in the place of the name.
+        let is_title = wanted == 1 && argument.to_bytes().contains(&b' ');
+        let argument = if is_title { executed_file() } else { argument.to_bytes() };
+        text.push(if position == 0 { b"" } else { b" " }).push(argument);
     }
     let sampler = launch::sampler(membership.join(&command).ok()?);
     let recording = Recording { sampler, membership, library, access, command };

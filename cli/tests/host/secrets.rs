@@ -68,6 +68,20 @@ fn recorded_no_note_holds_arguments() {
 }
 
 #[test]
+fn recorded_a_title_from_the_parent_is_not_the_name_and_a_path_may_hold_spaces() {
+    let host = Host::new("titled.c");
+    host.folder.run("mkdir 'my apps'; cp host 'my apps/web server'");
+    for (command, name) in [
+        (format!(r#"bash -c 'exec -a "worker --key=/{SECRET}" ./host'"#), "host"),
+        ("'./my apps/web server'".into(), "web server"),
+    ] {
+        host.shell(Front::Record, DEFAULT, &format!("PROFILED {command}")).ends_with(0);
+        assert!(!holds_secret(&host, "trace.sbt"), "{command}");
+        assert!(!host.folder.folded(&format!("--process '{name}' trace.sbt")).is_empty());
+    }
+}
+
+#[test]
 fn a_reused_ring_keeps_nothing_of_the_arguments_of_its_last_run() {
     let host = Host::new("titled.c");
     let record = "stackbeat record -q --ring 1M -o app.ring";
