@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::chunks::Chunks;
 use super::{CallEdge, Entry, Frame, SampleDetails, Stack};
 use crate::wire::{MAX_LABELS, MAX_SOURCE_FRAMES, tag};
-use crate::{Clock, FrameName, LabelSet, Module, Process, Thread};
+use crate::{Clock, FrameName, LabelSet, Loss, Module, Process, Thread};
 
 /// The encoder starts afresh at this many definitions, which bounds its memory.
 const MAX_REMEMBERED: usize = 100_000;
@@ -34,11 +34,13 @@ struct Defined {
 }
 
 impl Defined {
-    /// Returns false if a table cannot grow, as memory has run out.
+    /// Returns false if memory has run out.
     fn make_room_for(&mut self, entry: &Entry) -> bool {
         let frames = match entry {
             Entry::Sample { stacks, .. } => stacks.iter().map(|stack| stack.frames.len()).sum(),
             Entry::Calls { edges, .. } => 3 * edges.len(),
+            // The tables' memory is better spent on new samples.
+            Entry::Lost { kind: Loss::OutOfMemory, .. } => return false,
             _ => return true,
         };
         self.ids.try_reserve(frames).is_ok()
