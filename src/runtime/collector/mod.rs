@@ -343,7 +343,7 @@ impl Collector {
     fn log_losses(&mut self, channel: &Channel, sink: &mut dyn Sink) {
         for (&kind, reported) in Loss::ALL.iter().zip(&mut self.reported) {
             let count = channel.lost(kind).saturating_sub(*reported);
-            if count > 0 {
+            if count > 0 && crate::sys::headroom::has_for_bookkeeping() {
                 sink.write(&Entry::Lost { time_ns: now_ns(), kind, count });
                 *reported += count;
             }

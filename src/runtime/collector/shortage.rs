@@ -71,9 +71,7 @@ impl Collector {
             }
         }
         self.log_calls(channel, sink);
-        if headroom::has_for_bookkeeping() {
-            self.log_losses(channel, sink);
-        }
+        self.log_losses(channel, sink);
         found
     }
 }

@@ -51,7 +51,10 @@ impl KnownProcess {
         let (id, is_ours) = (self.process.id as u32, channel.settings().recorder == 0);
         if self.unwinder.outside.is_none() {
             // Its caches take about as much again as is usual for a step.
-            crate::sys::headroom::has(512 << 10).then_some(())?;
+            if !crate::sys::headroom::has(512 << 10) {
+                channel.count(stackbeat_format::Loss::OutOfMemory);
+                return None;
+            }
             let outside = if is_ours { open_ours(id) } else { self.open_other()? };
             self.unwinder.outside = Some(Box::new(outside));
         }
