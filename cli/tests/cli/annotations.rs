@@ -101,6 +101,30 @@ fn wall_samples_are_shown_and_chosen_by_state() {
 }
 
 #[test]
+fn runnable_and_stopped_time_reach_filters_exports_and_the_page() {
+    let mut recording = Recording::new(&[Clock::Wall]);
+    for (count, state) in
+        [(1, ThreadState::Running), (3, ThreadState::Runnable), (4, ThreadState::Stopped)]
+    {
+        recording.state = state;
+        recording.samples(count, "main;spin");
+    }
+    let folder = recording.saved();
+    for (state, ms) in [("running", 1), ("runnable", 3), ("stopped", 4)] {
+        assert_eq!(
+            folder.folded(&format!("t.sbt --state {state}")),
+            [format!("main;spin {ms}000")]
+        );
+        let table = readers::pprof_prints(&folder, &format!("-top -tagfocus=state={state}"));
+        assert_holds(&table, &format!("accounting for {ms}ms"));
+    }
+    let states = &folder.json("stackbeat info t.sbt --json")["states"];
+    assert_eq!([&states[0]["state"], &states[1]["state"]], ["stopped", "runnable"]);
+    let page = folder.run("stackbeat report t.sbt --format html -o p.html; cat p.html").stdout;
+    assert_holds(&page, "By state: 4.0 ms stopped, 3.0 ms runnable, 1.0 ms running");
+}
+
+#[test]
 fn pprof_has_labels_apart_from_its_own() {
     let folder = annotated().saved();
     for (tag, ms) in [("screen=home", 70), ("label.thread=vip", 30), ("thread=main", 110)] {
