@@ -4,11 +4,9 @@ use stackbeat_format::read::{self, Damage, Trace};
 use stackbeat_format::write::{CallEdge, Encoder, Entry, Frame, SampleDetails, Stack, file_header};
 use stackbeat_format::*;
 
-const STATES: [ThreadState; 7] = [
+const STATES: [ThreadState; 5] = [
     ThreadState::Unknown,
     ThreadState::Running,
-    ThreadState::Runnable,
-    ThreadState::Stopped,
     ThreadState::Blocked { system_call: None },
     ThreadState::Blocked { system_call: Some(0) },
     ThreadState::Blocked { system_call: Some(u32::MAX) },
@@ -123,6 +121,13 @@ fn every_detail_is_read_back() {
 }
 
 /// Never regenerate this file: it stands for the traces that users already have.
+#[test]
+fn runnable_and_stopped_read_back() {
+    let (states, mut encoder) = ([ThreadState::Runnable, ThreadState::Stopped], Encoder::default());
+    states.iter().for_each(|&state| write_sample(&mut encoder, None, state));
+    assert_eq!(Vec::from_iter(read_back(encoder).samples.iter().map(|it| it.state)), states);
+}
+
 #[test]
 fn a_stored_trace_with_every_detail_still_opens() {
     assert_holds_everything(include_bytes!("version-1-details.sbt"));
