@@ -51,33 +51,17 @@ pub struct Waits {
 }
 
 impl Waits {
-    /// Sleeps as the channel does, and takes rounds meanwhile.
-    pub fn sleep(
-        &mut self,
-        channel: &Channel,
-        collector: &mut Collector,
-        sink: &mut dyn Sink,
-        timeout_ns: u64,
-    ) {
-        Self::sleep_with(channel, timeout_ns, || self.sample(channel, collector, sink));
-    }
-
-    /// The same for a logger that others need while it sleeps. `sample` is [`Self::sample`].
+    /// Sleeps as the channel does, and takes rounds meanwhile. `sample` is [`Self::sample`].
     pub fn sleep_with(channel: &Channel, timeout_ns: u64, mut sample: impl FnMut() -> u64) {
         let end_ns = now_ns() + timeout_ns;
         loop {
             let round_ns = sample();
             let sleep_ns = round_ns.min(end_ns).saturating_sub(now_ns());
-            let was_woken = Self::notice_stop(|| channel.sleep(false, sleep_ns), sleep_ns);
+            let was_woken = stops::logger_sleeps(|| channel.sleep(false, sleep_ns), sleep_ns);
             if was_woken || round_ns >= end_ns {
                 return;
             }
         }
-    }
-
-    /// Runs a sleep of the logger's, and learns whether the logger was stopped in it.
-    pub fn notice_stop<T>(sleep: impl FnOnce() -> T, timeout_ns: u64) -> T {
-        stops::logger_sleeps(sleep, timeout_ns)
     }
 
     /// Runs `suffer`, in which the recorder stays stopped for as long as the process `pid` does.
