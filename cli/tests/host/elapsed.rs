@@ -123,6 +123,30 @@ fn on_a_crowded_cpu_running_is_cpu_time_and_the_rest_is_runnable() {
 }
 
 #[test]
+fn a_stopped_child_is_stopped_and_then_back_in_its_call() {
+    let host = Host::empty();
+    let script = "sleep 1.5 & sleep 0.4; kill -STOP $!; sleep 0.5; kill -CONT $!; wait $!";
+    let run = host.shell(Front::Record, WALL, &format!("PROFILED bash -c '{script}'")).ends_with(0);
+    assert_within(&run, "the stop", run.stacks("wall").under("[stopped]"), 0.3, 1.5);
+    let states = run.info()["states"].to_string();
+    assert!(states.contains("nanosleep") && !states.contains("restart_syscall"), "{states}");
+}
+
+#[test]
+fn a_recorder_with_the_proc_of_another_namespace_has_running_time_and_says_so() {
+    let host = Host::new("elapsed.c");
+    let run = host.shell(Front::Record, WALL, "unshare -rpf PROFILED ./host crowded").ends_with(0);
+    run.notes("only the running time");
+    assert_within(
+        &run,
+        "the CPU time",
+        run.stacks("wall").under("rival") / run.truth("cpu"),
+        0.5,
+        1.5,
+    );
+}
+
+#[test]
 fn a_stop_is_no_hang_and_no_part_of_one() {
     let host = Host::new("elapsed.c");
     // A stop that finds the watchdog at work goes unnoticed.

@@ -2,6 +2,7 @@
 //! that the recorder's `/proc` does not use.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use super::task::Task;
 
@@ -16,6 +17,16 @@ struct Nested {
 /// By the process's id in the trace; `None` for one that shares our namespace.
 #[derive(Default)]
 pub struct Namespaces(HashMap<u32, Option<Nested>>);
+
+/// Whether `/proc` has that process under that pid. It does not if the recorder has a pid namespace
+/// of its own, and has kept the `/proc` of the one outside.
+pub fn is_in_proc(pid: u32) -> bool {
+    static IS_OURS: LazyLock<bool> = LazyLock::new(|| {
+        let own = std::process::id().to_string();
+        std::fs::read_link("/proc/self").is_ok_and(|target| target.as_os_str() == own.as_str())
+    });
+    pid == 0 || *IS_OURS
+}
 
 fn inner_tid(pid: u32, tid: u32) -> Option<u32> {
     Task::new(pid, tid, usize::MAX).inner_tid()

@@ -21,6 +21,15 @@ const ARGUMENTS: [usize; 6] = match Isa::HOST {
     Isa::Aarch64 | Isa::Arm => [0, 1, 2, 3, 4, 5],
 };
 
+/// Blocked in `restart_syscall`.
+pub const RESTARTED: ThreadState = ThreadState::Blocked {
+    system_call: Some(match Isa::HOST {
+        Isa::X86_64 => 219,
+        Isa::Aarch64 => 128,
+        Isa::Arm => 0,
+    }),
+};
+
 /// It changes whenever the thread runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Progress {

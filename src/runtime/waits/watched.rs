@@ -7,9 +7,9 @@ use stackbeat_format::{Clock, ThreadState};
 use super::backlog::{Backlog, Stackless};
 use super::blocked::BlockedReader;
 use super::ledger::{Counted, Found, Ledger, TICK_NS};
-use super::namespaces::Namespaces;
+use super::namespaces::{Namespaces, is_in_proc};
 use super::stops::Stops;
-use super::task::{Activity, Progress, Standing, Task};
+use super::task::{Activity, Progress, RESTARTED, Standing, Task};
 use crate::channel::Channel;
 use crate::channel::payload::{Header, Purpose, StateCode};
 use crate::channel::watch::Watch;
@@ -29,8 +29,8 @@ const NOTABLE_DELAY_NS: u64 = 250_000;
 const TURNS_AROUND_A_STOP: u64 = 32;
 
 const BLIND_NOTE: &[u8] = b"some elapsed time has no stack, as /proc could not be read";
-const NO_PID_NOTE: &[u8] =
-    b"the wall clock has only the running time of a process whose pid is not known";
+const NO_PID_NOTE: &[u8] = b"the wall clock has only the running time of processes that /proc \
+    does not show; in a new pid namespace, mount a /proc of its own";
 
 /// The longest time that one look can speak for.
 pub fn reach_ns(interval_ns: u64) -> u64 {
@@ -84,6 +84,8 @@ pub struct Watched {
     ledger: Ledger,
     backlog: Backlog,
     waits: u32,
+    /// The place and the state of its last wait.
+    last_wait: (Option<(u64, u64)>, ThreadState),
     wait: Option<Wait>,
     /// Blocked time that has not been logged.
     pending_ns: u64,
@@ -96,7 +98,7 @@ pub struct Watched {
 impl Watched {
     pub fn new(round: &mut Round, watch: &Watch, rank: usize) -> Self {
         let (process, tid) = (watch.process.load(Relaxed), watch.tid.load(Relaxed));
-        let pid = round.collector.pid_of(round.channel, process);
+        let pid = round.collector.pid_of(round.channel, process).filter(|&pid| is_in_proc(pid));
         if pid.is_none() {
             round.collector.note(round.channel, round.sink, NO_PID_NOTE.into());
         }
@@ -127,6 +129,7 @@ impl Watched {
             ledger: Ledger::default(),
             backlog: Backlog::default(),
             waits: 0,
+            last_wait: (None, ThreadState::Unknown),
             wait: None,
             pending_ns: 0,
             woken_ns: 0,
@@ -334,7 +337,13 @@ impl Watched {
         if self.waits <= 8 || self.waits.is_multiple_of(64) {
             self.read_name();
         }
-        let (began_ns, place, state) = (round.now_ns, activity.place(), activity.state());
+        let (began_ns, place) = (round.now_ns, activity.place());
+        // After a stop, the kernel goes on with a timed wait under another name.
+        let state = match (activity.state(), self.last_wait) {
+            (RESTARTED, (last_place, last_state)) if last_place == place => last_state,
+            (state, _) => state,
+        };
+        self.last_wait = (place, state);
         let mut wait =
             Wait { began_ns, progress, place, is_named: false, is_examined: false, sample: None };
         // Outside a system call, little else blocks a thread.
