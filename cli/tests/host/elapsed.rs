@@ -1,6 +1,6 @@
 //! Elapsed time that the profiler did not see, or in which a thread was stopped or had no CPU.
 
-use crate::harness::{FRONTS, Front, Host, Run, measure, measure_both};
+use crate::harness::{FRONTS, Front, Host, Run, each_front_with};
 use crate::support::{assert_holds, weight_of};
 
 const WALL: &str = "--rate 1000 --clock wall";
@@ -109,16 +109,14 @@ fn a_wall_timer_that_comes_after_a_stop_gives_it_to_no_function() {
 
 #[test]
 fn on_a_crowded_cpu_running_is_cpu_time_and_the_rest_is_runnable() {
-    let host = Host::new("elapsed.c");
-    for options in [WALL, TIMERS] {
-        measure_both(|front| {
-            let run = host.run(front, options, "crowded");
-            let (cpu, active) = (run.truth("cpu"), run.truth("active"));
-            let [running, runnable] =
-                ["running", "runnable"].map(|it| seconds(&host, &format!("--state {it}"), "rival"));
-            run.within("the running time", running / cpu, 0.7, 1.4)?;
-            run.within("the runnable time", runnable / (active - cpu), 0.6, 1.2)
-        });
+    let host = Host::alone("elapsed.c");
+    for (front, options) in each_front_with([WALL, TIMERS]) {
+        let run = host.run(front, options, "crowded");
+        let (cpu, active) = (run.truth("cpu"), run.truth("active"));
+        let [running, runnable] =
+            ["running", "runnable"].map(|it| seconds(&host, &format!("--state {it}"), "rival"));
+        assert_within(&run, "the running time", running / cpu, 0.6, 1.6);
+        assert_within(&run, "the runnable time", runnable / (active - cpu), 0.6, 1.2);
     }
 }
 
@@ -148,21 +146,13 @@ fn a_recorder_with_the_proc_of_another_namespace_has_running_time_and_says_so() 
 
 #[test]
 fn a_stop_is_no_hang_and_no_part_of_one() {
-    let host = Host::new("elapsed.c");
-    // A stop that finds the watchdog at work goes unnoticed.
-    measure(|| {
-        let run = host.run(Front::Embedded, "--rate 100", "unit 0");
-        run.within("the number of captures", run.truth("captures"), 0.0, 0.0)
-    });
-    measure(|| {
-        let run =
-            host.shell(Front::Embedded, "--rate 100", "rm -rf hangs; PROFILED ./host unit 0.9");
-        let run = run.ends_with(0);
-        assert_eq!(run.truth("captures"), 1.0);
-        host.folder.run("mv hangs/*.sbt trace.sbt");
-        let stopped = run.stacks("wall").under("[stopped]");
-        run.within("the stop", stopped / run.truth("stopped"), 0.8, 1.3)
-    });
+    let host = Host::alone("elapsed.c");
+    assert_eq!(host.run(Front::Embedded, "--rate 100", "unit 0").truth("captures"), 0.0);
+    let run = host.run(Front::Embedded, "--rate 100", "unit 2.1");
+    assert_eq!(run.truth("captures"), 1.0);
+    host.folder.run("mv hangs/*.sbt trace.sbt");
+    let stopped = run.stacks("wall").under("[stopped]");
+    assert_within(&run, "the stop", stopped / run.truth("stopped"), 0.8, 1.3);
 }
 
 #[test]

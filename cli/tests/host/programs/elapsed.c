@@ -128,8 +128,9 @@ static void stopped_unit(double length) {
     stackbeat_hang_capture options = {.size = sizeof options, .folder = "hangs", .history_ms = 10000,
         .max_wait_ms = 10000, .max_bytes = 1 << 20, .on_capture = count_capture};
     MUST(stackbeat_attach_hang_capture(&options, NULL));
-    pid_t stopper = start_stopper(getpid(), getpid(), 1, 1.2);
-    stackbeat_begin_work(800);
+    pid_t stopper = start_stopper(getpid(), getpid(), 1, 2.4);
+    stackbeat_begin_work(2000);
+    /* The watchdog sleeps through the first 250 ms, and only a stop that finds it asleep is noticed. */
     rest(0.1);
     shared->cues++;
     while (!shared->continued) poll(NULL, 0, 20);
