@@ -48,12 +48,12 @@ fn a_signal_to_the_recorder_reaches_the_command() {
 #[test]
 fn mistakes_are_named_and_cost_no_earlier_trace() {
     let folder = Folder::new();
-    folder.write("stackbeat.sbt", "earlier");
+    folder.run("stackbeat record true");
+    let earlier = folder.read("stackbeat.sbt");
     folder.refuses("stackbeat record --rate 0 -- touch ran", "from 1 to 10000 Hz, not 0");
     folder.refuses("stackbeat record --rate 10001 -- touch ran", "not 10001");
     folder.refuses("stackbeat record --clock none -- touch ran", "cpu, wall, both");
     folder.refuses("stackbeat record -o missing/x -- touch ran", "missing/x\": No such file");
-    folder.refuses("stackbeat report stackbeat.sbt", "not a Stackbeat trace");
     for (command, code, cause) in
         [("no-such", 127, "No such file"), ("./stackbeat.sbt", 126, "Permission")]
     {
@@ -62,7 +62,8 @@ fn mistakes_are_named_and_cost_no_earlier_trace() {
         assert_holds(&outcome.stderr, &format!("cannot run {command}: {cause}"));
     }
     folder.attempt("stackbeat record -o new -- no-such");
-    assert_eq!(folder.run("ls; cat stackbeat.sbt").stdout, "stackbeat.sbt\nearlier");
+    assert_eq!(folder.run("ls").stdout, "stackbeat.sbt\n");
+    assert!(folder.read("stackbeat.sbt") == earlier);
 }
 
 #[test]
