@@ -113,6 +113,10 @@ impl Heap {
     }
 
     fn lock(&self) -> Locked<'_> {
+        // In a child, the host's fork handlers can come before ours.
+        if self.forks.load(Acquire) != 0 && self.parent.load(Relaxed) != sys::process_id() {
+            self.after_fork_in_child();
+        }
         let is_won = |_| {
             std::hint::spin_loop();
             self.lock.load(Relaxed) == 0
@@ -120,10 +124,6 @@ impl Heap {
         };
         if self.lock.compare_exchange(0, 1, Acquire, Relaxed).is_err() && !(0..100).any(is_won) {
             while self.lock.swap(2, Acquire) != 0 {
-                // In a child, the host's fork handlers can come before ours.
-                if self.forks.load(Acquire) != 0 && self.parent.load(Relaxed) != sys::process_id() {
-                    self.after_fork_in_child();
-                }
                 sys::futex_wait(&self.lock, 2, 1_000_000_000);
             }
         }
@@ -139,10 +139,11 @@ impl Heap {
         self.forks.fetch_sub(1, Relaxed);
     }
 
-    /// The child lacks any thread that held the lock.
+    /// The child lacks any thread that held the lock. Later calls do nothing, as it may have new ones.
     pub fn after_fork_in_child(&self) {
-        self.forks.store(0, Relaxed);
-        self.lock.store(0, Relaxed);
+        if self.forks.swap(0, Relaxed) != 0 {
+            self.lock.store(0, Relaxed);
+        }
     }
 
     /// Tries to have that many bytes in the reserve, and enough for every large table to double.

@@ -9,7 +9,7 @@ use stackbeat_format::{Loss, Process};
 use super::always_on::{Budget, Callbacks, count_earlier_losses, markers};
 use super::buffers::{Buffer, MultiBufferLogger};
 use super::collector::{Collector, Sink};
-use super::{BufferId, Error, own_thread, program_name};
+use super::{BufferId, Error, program_name};
 use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
@@ -90,18 +90,15 @@ impl Logger {
         }
     }
 
-    pub fn unlock_and_call_back(logger: MutexGuard<Self>) {
+    /// Returns the callbacks, which may now be run.
+    pub fn unlock(logger: MutexGuard<Self>) -> Callbacks {
         let (callbacks, is_short_of_memory) = (logger.callbacks.clone(), logger.is_short_of_memory);
         drop(logger);
         if is_short_of_memory {
             // Notices wait in their slots, and could keep the logger from ever sleeping.
             sys::sleep(SHORTAGE_PAUSE_NS);
         }
-        if !own_thread::has_small_stack() {
-            callbacks.run();
-        } else if !callbacks.is_empty() {
-            own_thread::run_with_room(move || callbacks.run());
-        }
+        callbacks
     }
 
     /// The buffer gets what is drained from now on.

@@ -3,8 +3,8 @@
 //! std's threads take the loader's lock as they begin. A library's constructor holds that lock, so
 //! starting or stopping a profiler there would wait for ever.
 //!
-//! Their stacks are small, since address space counts against a host's limits. So the host's own
-//! code, which may need a usual stack, gets a further thread while it runs.
+//! Their stacks are small, since address space counts against a host's limits. The host's own
+//! code may need a usual stack, so a thread that is to run any first gives way to a successor.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -26,8 +26,6 @@ const CRAMPED: u32 = u32::MAX;
 
 thread_local! {
     static HAS_SMALL_STACK: Cell<bool> = const { Cell::new(false) };
-    /// The tid of the thread that waits in `run_with_room` for this one.
-    static WAITER: Cell<u32> = const { Cell::new(0) };
 }
 
 struct Start {
@@ -105,6 +103,18 @@ impl OwnThread {
         Self::with_stack(SMALL_STACK_BYTES, Box::new(work))
     }
 
+    /// Call on the thread itself, which must then end. Once it has, `work` runs on a usual stack.
+    /// If no thread can be had, this one comes back in the error.
+    pub fn give_way(self, work: impl FnOnce() + Send + 'static) -> Result<Self, Option<Self>> {
+        let this = Arc::new(Mutex::new(Some(self)));
+        let predecessor = Arc::clone(&this);
+        let follow = move || {
+            lock(&predecessor).take().map(Self::join);
+            work();
+        };
+        Self::with_stack(USUAL_STACK_BYTES, Box::new(follow)).map_err(|_| lock(&this).take())
+    }
+
     fn with_stack(wanted_bytes: usize, work: Box<dyn FnOnce() + Send>) -> io::Result<Self> {
         let start = Arc::new(Start { tid: AtomicU32::new(0), work: Mutex::new(Some(work)) });
         for doublings in 0..=MOST_DOUBLINGS {
@@ -134,10 +144,10 @@ impl OwnThread {
         Err(io::Error::other("the program's thread-local storage leaves no room for a stack"))
     }
 
-    /// Returns false, at once, on the thread itself or one that it waits for.
+    /// Returns false, at once, on the thread itself.
     pub fn join(self) -> bool {
         // SAFETY: the thread is joinable, and this consumes its one handle.
-        let is_joined = ![sys::thread_id(), WAITER.get()].contains(&self.tid)
+        let is_joined = sys::thread_id() != self.tid
             && unsafe { libc::pthread_join(self.handle, std::ptr::null_mut()) } == 0;
         if is_joined {
             // SAFETY: its thread has ended.
@@ -150,33 +160,4 @@ impl OwnThread {
 /// Whether the calling thread is from [`OwnThread::spawn`].
 pub fn has_small_stack() -> bool {
     HAS_SMALL_STACK.get()
-}
-
-/// Runs the host's code on a usual stack, and waits for it. If no thread can be had, it runs here.
-pub fn run_with_room(work: impl Fn() + Clone + Send + 'static) {
-    if !sys::headroom::has_for_bookkeeping() {
-        return work();
-    }
-    let (waiter, same_work) = (sys::thread_id(), work.clone());
-    let for_waiter = move || {
-        WAITER.set(waiter);
-        same_work();
-    };
-    match OwnThread::with_stack(USUAL_STACK_BYTES, Box::new(for_waiter)) {
-        Ok(thread) => _ = thread.join(),
-        Err(_) => work(),
-    }
-}
-
-/// The host's exit handlers run on the last thread. This sees to it that that has a usual stack.
-pub fn leave_exit_to_another() {
-    let tid = sys::thread_id();
-    let outlast = move || {
-        while sys::signal_thread(tid, 0).is_ok() {
-            sys::sleep(200_000);
-        }
-    };
-    if has_small_stack() && sys::headroom::has_for_bookkeeping() {
-        let _ = OwnThread::with_stack(USUAL_STACK_BYTES, Box::new(outlast));
-    }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use super::buffers::{Buffer, FileBuffer, RingBuffer};
 use super::detector::Detector;
 use super::logger::Logger;
-use super::own_thread::OwnThread;
+use super::own_thread::{self, OwnThread};
 use super::per_process::PerProcess;
 use super::schedule::{DRAIN_INTERVAL_NS, Schedule};
 use super::task_list::TaskList;
@@ -23,6 +23,7 @@ use crate::signal::chain::{Handler, previous};
 use crate::signal::fault::{self, on_fault};
 use crate::signal::on_signal;
 use crate::sys::clock::now_ns;
+use crate::sys::headroom;
 use crate::sys::signal_set::SignalSet;
 use crate::{sys, threads};
 
@@ -167,7 +168,7 @@ impl Session {
     }
 
     /// Returns when the profiler stops, or the host has no other thread left.
-    pub fn run_logger(&self) {
+    pub fn run_logger(self: &Arc<Self>) {
         let mut schedule = Schedule::new(self.detect_interval_ns);
         while !self.is_stopping.load(SeqCst) {
             let mut logger = lock(&self.logger);
@@ -179,16 +180,44 @@ impl Session {
             if schedule.begins_detection(found) {
                 self.watch_handlers(&mut logger);
                 if !lock(&self.detector).poll(&self.sampler) || self.has_lost_sight(&mut logger) {
-                    // The process ends with its last thread, which this must not put off.
-                    self.deactivate();
-                    let _ = self.close_buffers(logger);
-                    return super::own_thread::leave_exit_to_another();
+                    // The process ends with its last thread, which this must not put off. The host's
+                    // exit handlers run there.
+                    if !self.gives_way() {
+                        self.deactivate();
+                        let _ = self.close_buffers(logger);
+                    }
+                    return;
                 }
             }
             let timeout_ns = schedule.sleep_ns(found, logger.buffers.outlive_a_kill());
-            Logger::unlock_and_call_back(logger);
+            let callbacks = Logger::unlock(logger);
+            if !callbacks.is_empty() {
+                if self.gives_way() {
+                    return;
+                }
+                callbacks.run();
+            }
             self.sleep(!found, timeout_ns);
         }
+    }
+
+    /// Call before the logger's thread runs the host's code. If it returns true the thread must end,
+    /// and leave that to a successor with a usual stack, or to one that is stopping the profiler.
+    fn gives_way(self: &Arc<Self>) -> bool {
+        if !own_thread::has_small_stack() || !headroom::has_for_bookkeeping() {
+            return false;
+        }
+        let (mut place, mut detector) = (lock(&self.thread), lock(&self.detector));
+        let Some(thread) = place.take() else { return true };
+        let session = Arc::clone(self);
+        match thread.give_way(move || session.run_logger()) {
+            Ok(successor) => detector.logger = Some(place.insert(successor).tid),
+            Err(thread) => {
+                *place = thread;
+                return false;
+            }
+        }
+        true
     }
 
     /// Whether no thread is left that we know of, and none can be found.
@@ -257,7 +286,7 @@ impl Session {
         self.settle_waits(&mut logger);
         logger.drain(&self.sampler, true);
         let closed = logger.buffers.close(now_ns());
-        Logger::unlock_and_call_back(logger);
+        Logger::unlock(logger).run();
         closed
     }
 

@@ -97,11 +97,9 @@ pub unsafe fn map_successor(
     let arguments = [old, bytes, READ_WRITE as usize, flags as usize, file as usize, 0];
     // SAFETY: the caller vouches for what it replaces.
     let address = unsafe { call(widths::MMAP, arguments) }?;
+    forget_mapping(old);
     #[cfg(not(feature = "std"))]
-    {
-        super::own_ranges::remove(old);
-        super::own_ranges::add(address, bytes);
-    }
+    super::own_ranges::add(address, bytes);
     keep_out_of_core_dumps(address, bytes);
     Ok(address)
 }
@@ -117,11 +115,16 @@ pub fn map_stack(bytes: usize) -> Result<usize, Errno> {
     Ok(guard.wrapping_add(page))
 }
 
+/// For a mapping that is gone, as one that a forked child has not inherited.
+pub fn forget_mapping(_address: usize) {
+    #[cfg(not(feature = "std"))]
+    super::own_ranges::remove(_address);
+}
+
 /// # Safety
 /// Nothing may use the memory again.
 pub unsafe fn unmap(address: usize, bytes: usize) {
-    #[cfg(not(feature = "std"))]
-    super::own_ranges::remove(address);
+    forget_mapping(address);
     // SAFETY: the caller gives the memory up.
     let _ = unsafe { call(libc::SYS_munmap, [address, bytes]) };
 }

@@ -16,7 +16,8 @@ use core::sync::atomic::AtomicU32;
 
 pub use action::LibcAction;
 pub use mapping::{
-    Succession, locks_new_mappings, map, map_stack, map_successor, unmap, unmap_stack,
+    Succession, forget_mapping, locks_new_mappings, map, map_stack, map_successor, unmap,
+    unmap_stack,
 };
 
 use crate::arch;

@@ -90,6 +90,8 @@ impl PerfEvent {
 
     /// In a forked child, which lacks the mapping.
     pub fn forget(&self) {
-        self.0.store(0, Relaxed);
+        if let page @ 1.. = self.0.swap(0, Relaxed) {
+            sys::forget_mapping(page);
+        }
     }
 }
