@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 
 use flate2::bufread::GzDecoder;
 
+use crate::profile::UNSAMPLED;
+
 /// Holds the title and the warnings that some formats have before their maker's name.
 const HEAD_BYTES: u64 = 4 << 20;
 
@@ -17,26 +19,21 @@ const SIGNATURES: [(&str, &str); 4] = [
     (r#"{"$schema":"#, r#""exporter":"stackbeat "#),
 ];
 
-pub enum Earlier {
-    Report,
-    /// Lines of a name and a number. Folded stacks of one frame each are that, and so is much else.
-    Table {
-        last_name: String,
-    },
-    Other,
-}
+/// Frames that we make up, and that the next profile need not have.
+const OWN_FRAMES: [&str; 3] = [UNSAMPLED, "[truncated]", "[unseen]"];
 
-pub fn recognize(mut file: &File) -> io::Result<Earlier> {
+/// `has_function` tells whether the new report has a function of that name.
+pub fn is_report(mut file: &File, has_function: &dyn Fn(&str) -> bool) -> io::Result<bool> {
     let mut head = Vec::new();
     file.take(HEAD_BYTES).read_to_end(&mut head)?;
     let text = String::from_utf8_lossy(&head);
     let is_signed =
         SIGNATURES.iter().any(|(start, mark)| text.starts_with(start) && text.contains(mark));
     if is_signed || is_for_people(&text) || is_pprof(&head) || is_perfetto(&head, file) {
-        return Ok(Earlier::Report);
+        return Ok(true);
     }
     file.rewind()?;
-    as_folded(BufReader::new(file))
+    is_folded(BufReader::new(file), has_function)
 }
 
 /// The title is followed by two lines of summary.
@@ -62,32 +59,28 @@ fn is_perfetto(head: &[u8], file: &File) -> bool {
         && String::from_utf8_lossy(&second).contains("Stackbeat notes")
 }
 
-/// The format has no header, so every line must be a stack and a weight. A line can be very long,
-/// so only its end is kept.
-fn as_folded(mut input: impl BufRead) -> io::Result<Earlier> {
-    const LONGEST_WEIGHT: usize = " 18446744073709551615\n".len();
-    let (mut has_stack, mut line, mut last_name) = (false, Vec::new(), String::new());
+/// The format has no header, and a script or a table can have its shape. So every line must be a
+/// stack and a weight, and some frame must be one that we know.
+fn is_folded(mut input: impl BufRead, has_function: &dyn Fn(&str) -> bool) -> io::Result<bool> {
+    let is_known = |frame: &str| OWN_FRAMES.contains(&frame) || has_function(frame);
+    let (mut has_known_frame, mut line) = (false, Vec::new());
     while input.by_ref().take(HEAD_BYTES).read_until(b'\n', &mut line)? > 0 {
         let text = line.strip_suffix(b"\n");
         if text.unwrap_or(&line).iter().any(u8::is_ascii_control) {
-            return Ok(Earlier::Other);
+            return Ok(false);
         }
-        has_stack |= line.contains(&b';') || line.starts_with(b"[unsampled] ");
+        // A line can be very long, and its end is enough.
         let Some(text) = text else {
-            line.drain(..line.len().saturating_sub(LONGEST_WEIGHT));
+            line.drain(..line.len().saturating_sub(HEAD_BYTES as usize / 2));
             continue;
         };
-        let digits = text.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-        match text[..text.len() - digits].strip_suffix(b" ").filter(|_| digits > 0) {
-            Some(_) if has_stack => {}
-            Some(name) => last_name = String::from_utf8_lossy(name).into(),
-            None => return Ok(Earlier::Other),
-        }
+        let text = String::from_utf8_lossy(text);
+        let Some((stack, _)) = text.rsplit_once(' ').filter(|(_, n)| n.parse::<u64>().is_ok())
+        else {
+            return Ok(false);
+        };
+        has_known_frame = has_known_frame || stack.split(';').any(is_known);
         line.clear();
     }
-    Ok(match (line.is_empty(), has_stack) {
-        (true, true) => Earlier::Report,
-        (true, false) => Earlier::Table { last_name },
-        (false, _) => Earlier::Other,
-    })
+    Ok(line.is_empty() && has_known_frame)
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use stackbeat::internal::{PRIVATE_MODE, check_replaceable, check_unused, names_descriptor};
 
-use super::earlier::{Earlier, recognize};
+use super::earlier::is_report;
 use super::write_buffered;
 
 #[derive(Clone, Copy)]
@@ -25,11 +25,7 @@ pub fn check(path: &Path, kind: Kind) -> io::Result<()> {
     if !has_contents || names_descriptor(path) {
         return Ok(());
     }
-    let is_ours = match recognize(&File::open(path)?)? {
-        Earlier::Report => true,
-        Earlier::Table { last_name } => has_function(&last_name),
-        Earlier::Other => false,
-    };
+    let is_ours = is_report(&File::open(path)?, has_function)?;
     let cause = "it exists and is not a Stackbeat report; remove it, or choose another name";
     is_ours.then_some(()).ok_or_else(|| io::Error::new(io::ErrorKind::AlreadyExists, cause))
 }

@@ -3,6 +3,7 @@
 mod earlier;
 mod file;
 
+use std::cell::LazyCell;
 use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
@@ -11,6 +12,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use rustc_hash::FxHashSet;
 
 use self::file::Kind;
 use crate::profile::Profile;
@@ -156,10 +158,11 @@ pub fn write_report(
     profiles: &[Profile],
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let has_function = |folded: &str| {
-        let mut functions = profiles.iter().flat_map(|profile| &profile.functions);
-        functions.any(|function| folded_name(&function.name) == folded)
-    };
+    let names = LazyCell::new(|| {
+        let functions = profiles.iter().flat_map(|profile| &profile.functions);
+        FxHashSet::from_iter(functions.map(|function| folded_name(&function.name)))
+    });
+    let has_function = |name: &str| names.contains(name);
     let written = match destination {
         None => write_buffered(io::stdout().lock(), fill),
         Some(path) => file::write(path, Kind::Report(&has_function), fill),

@@ -126,6 +126,8 @@ fn every_report_replaces_every_other_and_nothing_that_only_looks_like_one() {
     for make in [
         "printf 'alice 30\\nbob 41\\n'",
         "printf 'a;b 30\\nand then some prose\\n'",
+        "echo 'make; exit 0'",
+        "echo 'Alice;Main St 12'",
         "echo '<!doctype html><title>Mine</title>'",
         "echo '{\"meta\":{}}'",
         "printf '# callgrind format\\nversion: 1\\ncreator: callgrind-3\\n'",

@@ -113,6 +113,12 @@ fn a_removed_file_is_put_back_whole() {
         assert!(!told.contains("error"), "{told}");
         assert_has(&host, "out", &["before", "after"]);
 
+        // The first two are what NFS and FUSE make of a removal.
+        for removal in ["mv out .nfs0001", "mv out .fuse_hidden0001", "ln out out.link; rm out"] {
+            run(&host, writer, removal);
+            assert_has(&host, "out", &["before", "after"]);
+        }
+
         assert_holds(&run(&host, writer, "mv out out.moved").stderr, "out.moved");
         assert_has(&host, "out.moved", &["before", "after"]);
 

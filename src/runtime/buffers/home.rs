@@ -26,6 +26,16 @@ fn create_new(path: &Path) -> io::Result<File> {
     private().read(true).create_new(true).open(path)
 }
 
+fn leads_to(path: &Path, file: (u64, u64)) -> bool {
+    fs::metadata(path).is_ok_and(|found| identity(&found) == file)
+}
+
+/// NFS and FUSE give such a name to an open file that is removed, and delete it when it is closed.
+fn is_hidden_until_closed(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b".nfs") || name.starts_with(b".fuse_hidden")
+}
+
 fn copy(from: &File, to: &File) -> io::Result<()> {
     let (mut bytes, mut offset) = (vec![0; COPIED_BYTES], 0);
     while let length @ 1.. = from.read_at(&mut bytes, offset)? {
@@ -49,7 +59,7 @@ impl Home {
 
     /// The path, if it leads to that file.
     pub fn path_of(&self, file: (u64, u64)) -> Option<&Path> {
-        self.path().filter(|path| fs::metadata(path).is_ok_and(|found| identity(&found) == file))
+        self.path().filter(|path| leads_to(path, file))
     }
 
     /// The path, unless it leads to that file.
@@ -85,7 +95,7 @@ impl Home {
         Err(io::ErrorKind::AlreadyExists.into())
     }
 
-    /// If the file has no name left, returns a copy that has one. With it comes what the caller is
+    /// If the file has been removed, returns a copy that has a name. With it comes what the caller is
     /// to be told if that is not the name that it asked for.
     pub fn put_back(&mut self, file: &File) -> io::Result<Option<(File, Option<io::Error>)>> {
         let status = file.metadata()?;
@@ -93,11 +103,17 @@ impl Home {
             return Ok(None);
         };
         if status.nlink() > 0 {
-            let moved = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
-            if let Some(moved) = moved.ok().filter(|moved| moved != path) {
-                complain(&format!("{path:?} was moved, so its trace is in {moved:?}"));
+            // After a chroot the file is most likely where it was, and nothing can tell.
+            let Ok(moved) = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())) else {
+                return Ok(None);
+            };
+            if moved == path {
+                return Ok(None);
             }
-            return Ok(None);
+            if leads_to(&moved, identity(&status)) && !is_hidden_until_closed(&moved) {
+                complain(&format!("{path:?} was moved, so its trace is in {moved:?}"));
+                return Ok(None);
+            }
         }
         let lost =
             |cause| io::Error::other(format!("it was removed, and cannot be put back: {cause}"));
