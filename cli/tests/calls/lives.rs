@@ -70,7 +70,7 @@ fn samples_that_land_in_a_hook_reach_the_root() {
 #[test]
 fn a_killed_run_keeps_every_call_and_the_time_of_open_ones() {
     let folder = folder();
-    assert_eq!(folder.attempt(&format!("{INSTRUMENT} ./lives killed")).code, Some(137));
+    assert_eq!(folder.attempt(&format!("{INSTRUMENT} ./lives killed || exit")).code, Some(137));
     let profile = Profile::read(&folder, "trace.sbt");
     assert_eq!(profile.callers("leaf"), "repeat:1234");
     assert_eq!(profile.callers("die"), "main:1");
