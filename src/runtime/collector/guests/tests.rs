@@ -53,9 +53,8 @@ impl Recorder {
     fn admit(&mut self, pid: u32) -> Channel {
         // SAFETY: the descriptor is new, the file is sealed and has its size, and zeros are a doorbell.
         unsafe {
-            let name = c"stackbeat-slots".as_ptr();
-            let file = libc::syscall(libc::SYS_memfd_create, name, libc::MFD_ALLOW_SEALING);
-            let file = File::from_raw_fd(file as i32);
+            let file = libc::memfd_create(c"stackbeat-slots".as_ptr(), libc::MFD_ALLOW_SEALING);
+            let file = File::from_raw_fd(file);
             file.set_len(GEOMETRY.shared_bytes() as u64).unwrap();
             assert_eq!(libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK), 0);
             let borrowed = std::mem::ManuallyDrop::new(Descriptor(file.as_raw_fd()));
