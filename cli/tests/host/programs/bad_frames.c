@@ -28,6 +28,8 @@ int main(int argc, char **argv) {
     void *volatile cycle[2] = {(void *)cycle, (char *)spin_with_frame + 4};
     int empty = memfd_create("empty", 0);
     void *past_end_of_file = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, empty, 0);
+    /* Where a kernel would say that this cannot be read, qemu reads it itself and dies. */
+    if (getenv("EMULATED_LIBRARIES")) CHECK(!mprotect(past_end_of_file, PAGE, PROT_NONE));
     void *frames[] = {NULL, (void *)0xdeadbeefdeadbee0, (char *)cycle + 1, (void *)cycle, past_end_of_file};
     for (size_t i = 0; i < sizeof frames / sizeof *frames; i++) spin_on(frames[i]);
 
