@@ -38,7 +38,8 @@ fn a_closed_pipe_ends_every_format_quietly() {
     let reports = FORMATS.map(|format| format!("report t.sbt --format {format}"));
     for command in reports.iter().map(String::as_str).chain(["diff t.sbt t.sbt", "completions zsh"])
     {
-        let line = format!("mkfifo pipe; exec 4<>pipe 3>pipe 4<&-; rm pipe; stackbeat {command} >&3");
+        let line =
+            format!("mkfifo pipe; exec 4<>pipe 3>pipe 4<&-; rm pipe; stackbeat {command} >&3");
         let complaints = folder.run(&line).stderr;
         assert!(!complaints.to_lowercase().contains("pipe"), "{command}: {complaints}");
     }

@@ -93,7 +93,13 @@ pub fn open_mapped_file(path: &[u8]) -> Option<Descriptor> {
     let found = open(path, libc::O_PATH)?;
     let kind = sys::status(found.0, c"").ok()?.st_mode as libc::mode_t & libc::S_IFMT;
     (kind == libc::S_IFREG).then_some(())?;
-    open(format!("/proc/thread-self/fd/{}", found.0).as_bytes(), libc::O_RDONLY | libc::O_NONBLOCK)
+    // The first is empty once the main thread has ended, and the second needs Linux 3.17.
+    ["self", "thread-self"].into_iter().find_map(|process| {
+        open(
+            format!("/proc/{process}/fd/{}", found.0).as_bytes(),
+            libc::O_RDONLY | libc::O_NONBLOCK,
+        )
+    })
 }
 
 /// The last samples of a process are unwound after its end, when only its files are left.
