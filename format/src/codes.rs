@@ -134,7 +134,7 @@ codes! {
         HiddenWaits = 20,
         /// Samples whose Java frames the portable tracer could not get, or got too late.
         UnknownJavaStacks = 21,
-        /// Samples, and other steps of logging, that found no memory.
+        /// Samples, stacks, and other steps of logging, that found no memory.
         OutOfMemory = 22,
     }
 }
@@ -199,7 +199,9 @@ impl Loss {
             Self::MapRereads => "re-reads of a process's memory map",
             Self::HiddenWaits => "waits with no stack because the kernel would not show them",
             Self::UnknownJavaStacks => "samples whose Java stack could not be had in time",
-            Self::OutOfMemory => "samples and steps of logging dropped because memory had run out",
+            Self::OutOfMemory => {
+                "samples, stacks and steps of logging lost because memory had run out"
+            }
         }
     }
 }

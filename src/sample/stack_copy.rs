@@ -31,7 +31,7 @@ pub fn take(
     // SAFETY: the claim makes the slot ours, and nothing else refers to its room.
     let room = unsafe { channel.room_for_copy(claim.index()) };
     let Some(([saved @ .., first], stack)) = room.split_first_chunk_mut::<PREFIX_WORDS>() else {
-        channel.count(Loss::CopyOverflows);
+        channel.count(Loss::OutOfMemory);
         return;
     };
     let registers = context.registers();
@@ -66,7 +66,11 @@ pub fn take(
     while has_more && let Some((more, payload)) = channel.claim(Owner::new(last.process, last.tid))
     {
         // SAFETY: likewise.
-        let (copied_words, is_unfinished) = fill(unsafe { channel.room_for_copy(more.index()) });
+        let room = unsafe { channel.room_for_copy(more.index()) };
+        if room.is_empty() {
+            channel.count(Loss::OutOfMemory);
+        }
+        let (copied_words, is_unfinished) = fill(room);
         *payload.header = Header { copied_words, ..*last };
         last.next = more.index() as u32 + 1;
         // The logger comes to it only through the first slot, which is published later.

@@ -32,6 +32,22 @@ fn a_shortage_of_memory_is_counted_and_profiling_goes_on() {
 }
 
 #[test]
+fn a_stack_that_there_is_no_room_to_copy_is_not_called_too_large() {
+    let host = Host::new("starved.c");
+    let run = host.run(Front::Embedded, "--unwind copy", "at-once");
+    assert!(run.lost("out_of_memory") > 0 && run.lost("copy_overflows") == 0, "{:#}", run.info());
+}
+
+#[test]
+fn tables_that_there_was_no_room_for_are_read_later() {
+    let host = Host::new("starved_tables.c -fno-asynchronous-unwind-tables -fomit-frame-pointer");
+    let run = host.run(Front::Embedded, "--unwind copy", "");
+    let (stacks, info) = (run.stacks("cpu"), run.info());
+    assert!(run.lost("out_of_memory") > 0 && run.lost("unreadable_runtime_data") == 0, "{info:#}");
+    assert!(stacks.under("main;after") > run.truth("after") / 2.0, "{stacks:?}");
+}
+
+#[test]
 fn a_loaded_library_needs_no_malloc_in_any_thread() {
     let host = plain("starved_plugin.c");
     let run = host.run(Front::Embedded, "", &format!("{}/libstackbeat.so", libraries()));

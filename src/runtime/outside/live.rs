@@ -18,7 +18,7 @@ fn read_maps(file: c_int) -> Option<Maps> {
         text.extend_from_slice(&part[..length]);
     }
     // A process that has ended, or replaced its program, has none.
-    (!text.is_empty() && sys::headroom::has(4 * text.len())).then(|| Maps::parse(&text))
+    (!text.is_empty() && super::shortage::has(4 * text.len())).then(|| Maps::parse(&text))
 }
 
 pub struct ThisProcess {

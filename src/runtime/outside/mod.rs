@@ -4,6 +4,7 @@
 pub mod live;
 pub mod maps;
 mod modules;
+mod shortage;
 pub mod snapshot;
 pub mod tables;
 pub mod target;
@@ -124,13 +125,18 @@ impl Outside {
                 }
             }
         };
+        let is_spoiled = outcome == Outcome::Truncated || space.tables.has_met_damage;
+        let lacked_memory = space.tables.shortage.lasts() && is_spoiled;
         match outcome {
+            _ if lacked_memory => _ = channel.count(Loss::OutOfMemory),
             Outcome::Truncated if space.ran_past_copy => _ = channel.count(Loss::CopyOverflows),
-            Outcome::StackOverflow => _ = channel.count(Loss::StackOverflows),
             _ => {}
         }
+        if outcome == Outcome::StackOverflow {
+            channel.count(Loss::StackOverflows);
+        }
         tables.report_java(target, channel, *process);
-        if tables.has_met_damage {
+        if tables.has_met_damage && !lacked_memory {
             channel.count(Loss::UnreadableRuntimeData);
         }
         (0..std::mem::take(&mut target.rereads)).for_each(|_| _ = channel.count(Loss::MapRereads));

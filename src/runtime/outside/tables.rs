@@ -16,6 +16,7 @@ use stackbeat_format::NATIVE_TRACER;
 
 use super::maps::Region;
 use super::modules::{Audience, Module, Modules};
+use super::shortage::Shortage;
 use super::target::Target;
 use crate::channel::Channel;
 use crate::channel::payload::NativeFrame;
@@ -59,6 +60,7 @@ pub struct Tables {
     may_have_grown: bool,
     /// A frame of this walk has lost its name or its caller to data that could not be read.
     pub has_met_damage: bool,
+    pub shortage: Shortage,
     pub java: java::Findings,
 }
 
@@ -74,6 +76,7 @@ impl Tables {
             time_ns: 0,
             may_have_grown: false,
             has_met_damage: false,
+            shortage: Shortage::default(),
             java: java::Findings::default(),
         }
     }
@@ -85,11 +88,16 @@ impl Tables {
         let is_full = std::mem::take(&mut self.may_have_grown)
             && self.files.held_bytes() + self.art.as_ref().map_or(0, |art| art.held_bytes())
                 > MAX_HELD_BYTES;
-        if is_full {
+        // What there was no memory for has been remembered as damaged.
+        let has_recovered = self.shortage.has_ended();
+        if has_recovered {
+            self.cache = Cache::new();
+        }
+        if is_full || has_recovered {
             self.files = Files::default();
         }
         if let Some(art) = &mut self.art {
-            if is_full {
+            if is_full || has_recovered {
                 art.release();
             }
             art.begin_walk(target, time_ns);

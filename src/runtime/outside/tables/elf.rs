@@ -81,7 +81,7 @@ pub fn field(bytes: &[u8], at: usize, length: usize) -> u64 {
 pub fn copy(read: Reader, range: &Range<u64>) -> Option<Vec<u8>> {
     let length = range.end.checked_sub(range.start).filter(|&bytes| bytes <= MAX_COPIED_BYTES)?;
     // An index of it may take as much again.
-    crate::sys::headroom::has(2 * length as usize).then_some(())?;
+    crate::runtime::outside::shortage::has(2 * length as usize).then_some(())?;
     let mut bytes = vec![0; length as usize];
     read(range.start, &mut bytes).map(|()| bytes)
 }

@@ -151,7 +151,7 @@ impl Contents {
         (flags & 0x3f == 0 && take_number(fields)? == LZMA2).then_some(())?;
 
         // The dictionary takes as much again.
-        crate::sys::headroom::has(2 * block.bytes as usize).then_some(())?;
+        crate::runtime::outside::shortage::has(2 * block.bytes as usize).then_some(())?;
         let mut bytes = vec![0; block.bytes as usize];
         // No match reaches back past the block's start, whatever dictionary its header asks for.
         let mut reader = Lzma2Reader::new(data, block.bytes.max(4096) as u32, None);
