@@ -125,12 +125,13 @@ impl Outside {
                 }
             }
         };
-        let is_spoiled = outcome == Outcome::Truncated || space.tables.has_met_damage;
-        let lacked_memory = space.tables.shortage.lasts() && is_spoiled;
-        match outcome {
-            _ if lacked_memory => _ = channel.count(Loss::OutOfMemory),
-            Outcome::Truncated if space.ran_past_copy => _ = channel.count(Loss::CopyOverflows),
-            _ => {}
+        let is_cut = outcome == Outcome::Truncated;
+        let is_short_of_memory = space.tables.shortage.lasts();
+        let lacked_memory = is_short_of_memory && (is_cut || space.tables.has_met_damage);
+        if lacked_memory {
+            channel.count(Loss::OutOfMemory);
+        } else if is_cut && space.ran_past_copy {
+            channel.count(Loss::CopyOverflows);
         }
         if outcome == Outcome::StackOverflow {
             channel.count(Loss::StackOverflows);

@@ -93,11 +93,12 @@ impl Tables {
         if has_recovered {
             self.cache = Cache::new();
         }
-        if is_full || has_recovered {
+        let must_release = is_full || has_recovered;
+        if must_release {
             self.files = Files::default();
         }
         if let Some(art) = &mut self.art {
-            if is_full || has_recovered {
+            if must_release {
                 art.release();
             }
             art.begin_walk(target, time_ns);
