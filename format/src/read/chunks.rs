@@ -6,32 +6,26 @@ use crate::wire::{CHUNK_HEADER_BYTES, CHUNK_MAGIC, MAX_CHUNK_BYTES};
 
 const READ_AHEAD_BYTES: usize = 256 << 10;
 
-#[derive(Default)]
-pub(crate) struct Scan {
-    pub whole_bytes: u64,
-    pub skipped_bytes: u64,
-}
-
-pub(crate) fn scan(input: impl Read, mut visit: impl FnMut(&[u8])) -> io::Result<Scan> {
+/// Visits the payload of each whole chunk. Returns how many bytes were in none.
+pub(crate) fn scan(input: impl Read, mut visit: impl FnMut(&[u8])) -> io::Result<u64> {
     let mut window = Window { input, bytes: Vec::new(), start: 0, exhausted: false };
-    let mut scan = Scan::default();
+    let mut skipped_bytes = 0;
     loop {
         let header = window.peek(CHUNK_HEADER_BYTES)?;
         if header.is_empty() {
-            return Ok(scan);
+            return Ok(skipped_bytes);
         }
         let Some((length, checksum)) = parse_header(header) else {
-            scan.skipped_bytes += 1;
+            skipped_bytes += 1;
             window.start += 1;
             continue;
         };
         let chunk = window.peek(CHUNK_HEADER_BYTES + length)?;
         let payload = &chunk[CHUNK_HEADER_BYTES..];
         if payload.len() == length && crc32fast::hash(payload) == checksum {
-            scan.whole_bytes += chunk.len() as u64;
             visit(payload);
         } else {
-            scan.skipped_bytes += chunk.len() as u64;
+            skipped_bytes += chunk.len() as u64;
         }
         window.start += chunk.len();
     }

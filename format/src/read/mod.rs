@@ -8,12 +8,11 @@ mod trace;
 use std::io::{self, Read};
 use std::{error, fmt};
 
+use crate::VERSION;
+use crate::wire::{FILE_HEADER_BYTES, FILE_MAGIC};
 pub use trace::{
     CallEdge, CpuTime, CycleCounter, Damage, Frame, Interval, Node, NodeIndex, Sample, Stack, Trace,
 };
-
-use crate::VERSION;
-use crate::wire::{FILE_HEADER_BYTES, FILE_MAGIC};
 
 /// Why nothing could be read.
 #[derive(Debug)]
@@ -59,14 +58,8 @@ impl Trace {
     /// Loads a trace.
     pub fn read(mut input: impl Read) -> Result<Self, Error> {
         check_header(&mut input)?;
-        let mut loader = records::Loader::default();
-        let scan = chunks::scan(input, |payload| loader.load_chunk(payload))?;
-        if scan.whole_bytes == 0 {
-            return Err(Error::NothingReadable);
-        }
-        let mut trace = loader.finish();
-        (trace.whole_bytes, trace.damage.skipped_bytes) = (scan.whole_bytes, scan.skipped_bytes);
-        Ok(trace)
+        let trace = records::load(input)?;
+        if trace.whole_bytes == 0 { Err(Error::NothingReadable) } else { Ok(trace) }
     }
 }
 

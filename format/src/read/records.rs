@@ -3,22 +3,23 @@
 //! A bad record is counted and skipped. A reference to a lost definition is counted too, and gets a
 //! placeholder, so that every id in the result can be looked up.
 
+use std::io::{self, Read};
 use std::num::NonZeroU64;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ids::Ids;
 use super::{
-    CallEdge, CpuTime, CycleCounter, Frame, Interval, Node, NodeIndex, Sample, Stack, Trace,
+    CallEdge, CpuTime, CycleCounter, Frame, Interval, Node, NodeIndex, Sample, Stack, Trace, chunks,
 };
-use crate::wire::{BadRecord, FieldReader, Parsed, narrow, tag};
+use crate::wire::{BadRecord, CHUNK_HEADER_BYTES, FieldReader, Parsed, narrow, tag};
 use crate::{
     Clock, FrameName, LabelSet, Loss, Mapping, Marker, Module, Note, Outcome, Process, Session,
     SourceFrame, Thread, ThreadState,
 };
 
 #[derive(Default)]
-pub(crate) struct Loader {
+struct Loader {
     trace: Trace,
     /// Positions by the file's ids. Equal frames and nodes share one, however often defined.
     frame_ids: Ids,
@@ -36,8 +37,17 @@ pub(crate) struct Loader {
     ended: bool,
 }
 
+/// `input` is what follows the file's header.
+pub(crate) fn load(input: impl Read) -> io::Result<Trace> {
+    let mut loader = Loader::default();
+    loader.trace.damage.skipped_bytes = chunks::scan(input, |payload| loader.load_chunk(payload))?;
+    loader.trace.damage.cut = !loader.ended;
+    Ok(loader.trace)
+}
+
 impl Loader {
-    pub(crate) fn load_chunk(&mut self, payload: &[u8]) {
+    fn load_chunk(&mut self, payload: &[u8]) {
+        self.trace.whole_bytes += (CHUNK_HEADER_BYTES + payload.len()) as u64;
         (self.time_ns, self.can_repeat_sample) = (0, false);
         let mut records = FieldReader(payload);
         while !records.0.is_empty() {
@@ -49,11 +59,6 @@ impl Loader {
                 self.trace.damage.bad_records += 1;
             }
         }
-    }
-
-    pub(crate) fn finish(mut self) -> Trace {
-        self.trace.damage.cut = !self.ended;
-        self.trace
     }
 
     fn load_record(&mut self, tag: u64, f: &mut FieldReader) -> Parsed<()> {
