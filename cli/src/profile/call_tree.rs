@@ -1,6 +1,7 @@
 //! Adds up weights: by stack, by function, and by call.
 
 use std::cmp::Reverse;
+use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
@@ -26,12 +27,6 @@ pub struct CallTree {
     siblings: Vec<NodeId>,
     /// By node, where its children start in `siblings`; one more entry ends the last run.
     first_child: Vec<u32>,
-}
-
-/// A step of a depth-first walk.
-pub enum Visit {
-    Enter(NodeId),
-    Leave(NodeId),
 }
 
 impl CallTree {
@@ -95,42 +90,50 @@ impl CallTree {
         &self.siblings[self.first_child[node] as usize..self.first_child[node + 1] as usize]
     }
 
-    /// Every node but the root, depth first and heaviest first.
-    pub fn walk(&self) -> impl Iterator<Item = Visit> {
-        let enter_children = |node| self.children(node).iter().rev().map(|&id| Visit::Enter(id));
-        let mut pending: Vec<Visit> = enter_children(ROOT).collect();
+    /// Every node but the root, depth first and heaviest first, with the number of its callers.
+    pub fn walk(&self) -> impl Iterator<Item = (NodeId, usize)> {
+        let children = |node, depth| self.children(node).iter().rev().map(move |&id| (id, depth));
+        let mut pending = Vec::from_iter(children(ROOT, 0));
         std::iter::from_fn(move || {
-            let visit = pending.pop()?;
-            if let Visit::Enter(node) = visit {
-                pending.push(Visit::Leave(node));
-                pending.extend(enter_children(node));
+            let (node, depth) = pending.pop()?;
+            pending.extend(children(node, depth + 1));
+            Some((node, depth))
+        })
+    }
+
+    /// The nodes that have a key, with their weights. A node has no total of its own if a caller
+    /// has the same key, so that recursion counts once.
+    pub fn keyed<K: Copy + Eq + Hash>(
+        &self,
+        key_of: impl Fn(NodeId) -> Option<K>,
+    ) -> impl Iterator<Item = (NodeId, K, Weight)> {
+        // By key, the last node that kept its total, and its depth.
+        let mut outermost = FxHashMap::<K, (NodeId, usize)>::default();
+        let mut stack = Vec::new();
+        self.walk().filter_map(move |(node, depth)| {
+            stack.truncate(depth);
+            stack.push(node);
+            let (key, weight) = (key_of(node)?, self.weight(node));
+            if outermost.get(&key).is_some_and(|(outer, depth)| stack.get(*depth) == Some(outer)) {
+                return Some((node, key, Weight { total_ns: 0, ..weight }));
             }
-            Some(visit)
+            outermost.insert(key, (node, depth));
+            Some((node, key, weight))
         })
     }
 
     /// Sums the nodes by `key_of`, leaving out those that have no key.
-    pub fn sum_by<K: Copy + Ord + std::hash::Hash>(
+    pub fn sum_by<K: Copy + Ord + Hash>(
         &self,
         key_of: impl Fn(NodeId) -> Option<K>,
     ) -> Vec<(K, Weight)> {
-        // Beside each sum, how many nodes with its key are on the current stack.
-        let mut sums: FxHashMap<K, (Weight, u32)> = FxHashMap::default();
-        for visit in self.walk() {
-            let (Visit::Enter(node) | Visit::Leave(node)) = visit;
-            let Some(key) = key_of(node) else { continue };
-            let (sum, open) = sums.entry(key).or_default();
-            if let Visit::Leave(_) = visit {
-                *open -= 1;
-                continue;
-            }
-            sum.self_ns += self.weight(node).self_ns;
-            if *open == 0 {
-                sum.total_ns += self.weight(node).total_ns;
-            }
-            *open += 1;
+        let mut sums = FxHashMap::<K, Weight>::default();
+        for (_, key, weight) in self.keyed(key_of) {
+            let sum = sums.entry(key).or_default();
+            sum.self_ns += weight.self_ns;
+            sum.total_ns += weight.total_ns;
         }
-        let mut sums: Vec<_> = sums.into_iter().map(|(key, (sum, _))| (key, sum)).collect();
+        let mut sums = Vec::from_iter(sums);
         sums.sort_unstable_by_key(|&(key, sum)| (Reverse((sum.self_ns, sum.total_ns)), key));
         sums
     }

@@ -107,17 +107,9 @@ pub struct Function {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Location {
     pub function: u32,
-    pub file: u32,
-    /// 0 if unknown.
-    pub line: u32,
+    pub place: SourceLine,
     /// Whether the function was inlined into its caller.
     pub is_inlined: bool,
-}
-
-impl Location {
-    pub fn place(&self) -> SourceLine {
-        SourceLine { file: self.file, line: self.line }
-    }
 }
 
 /// A source file and a line in it, each 0 if unknown.
@@ -217,12 +209,11 @@ impl Profile {
     /// For each function, its file and the first line in it that any stack passes through.
     pub fn first_lines(&self) -> Vec<SourceLine> {
         let mut first_lines = vec![SourceLine::default(); self.functions.len()];
-        for location in &self.locations {
-            let first_line = &mut first_lines[location.function as usize];
-            let is_better =
-                location.line != 0 && (first_line.line == 0 || location.line < first_line.line);
-            if first_line.file == 0 || first_line.file == location.file && is_better {
-                *first_line = location.place();
+        for &Location { function, place, .. } in &self.locations {
+            let first = &mut first_lines[function as usize];
+            let is_better = place.line != 0 && (first.line == 0 || place.line < first.line);
+            if first.file == 0 || first.file == place.file && is_better {
+                *first = place;
             }
         }
         first_lines
@@ -232,13 +223,5 @@ impl Profile {
     pub fn thread_title(&self, thread: &MergedThread) -> String {
         let pid = self.processes[thread.process as usize].pid;
         format!("{} (pid {pid}, tid {})", thread.name, thread.tid)
-    }
-
-    /// `file:line`, as far as they are known.
-    pub fn place_name(&self, place: SourceLine) -> String {
-        match (&self.files[place.file as usize], place.line) {
-            (file, 0) => file.clone(),
-            (file, line) => format!("{file}:{line}"),
-        }
     }
 }

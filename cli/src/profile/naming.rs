@@ -11,7 +11,7 @@ use super::retrace::Retrace;
 use super::sources::{self, Source};
 use super::timed::FrameNames;
 use super::tree::{Grafter, ROOT, Tree, TreeBuilder};
-use super::{Function, Location, MergedSample, Profile};
+use super::{Function, Location, MergedSample, Profile, SourceLine};
 use crate::health::stacks::UNSAMPLED;
 use crate::input::allowance::TREE_FRAMES;
 use crate::interner::Interner;
@@ -128,9 +128,9 @@ impl Tables {
     }
 
     fn locate(&mut self, source: Source, is_inlined: bool) -> u32 {
-        let (function, file) =
-            (self.functions.intern(source.function), self.files.intern(source.file));
-        self.locations.intern(Location { function, file, line: source.line, is_inlined })
+        let function = self.functions.intern(source.function);
+        let place = SourceLine { file: self.files.intern(source.file), line: source.line };
+        self.locations.intern(Location { function, place, is_inlined })
     }
 }
 

@@ -67,14 +67,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
                 Some(thread) => {
                     let process = &profile.processes[thread.process as usize];
                     let pid = pids[thread.process as usize].as_str();
-                    let is_main = thread.tid == process.pid;
-                    (
-                        &thread.name,
-                        distinct_id(&mut tids, thread.tid),
-                        pid,
-                        &process.command,
-                        is_main,
-                    )
+                    let tid = distinct_id(&mut tids, thread.tid);
+                    (&thread.name, tid, pid, &process.command, thread.tid == process.pid)
                 }
             };
             entry.value("name", name)?;
@@ -152,7 +146,7 @@ fn write_tables(
     let unused = ["nativeSymbol", "innerWindowID", "column"];
     table(shared, "frameTable", locations.len(), &unused, |table| {
         table.list("func", locations.iter().map(|location| location.function))?;
-        table.list("line", locations.iter().map(|location| known(location.line)))?;
+        table.list("line", locations.iter().map(|location| known(location.place.line)))?;
         table.list("inlineDepth", locations.iter().map(|at| u8::from(at.is_inlined)))?;
         table.list("address", repeat_n(-1, locations.len()))?;
         table.list("category", repeat_n(0, locations.len()))?;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use crate::interner::Interner;
 use crate::output::folded_name;
 use crate::profile::Profile;
-use crate::profile::call_tree::{CallTree, Visit};
+use crate::profile::call_tree::CallTree;
 use crate::profile::parts::Grouping;
 
 pub fn write(out: &mut dyn Write, profile: &Profile, division: Grouping) -> io::Result<()> {
@@ -19,22 +19,18 @@ pub fn write(out: &mut dyn Write, profile: &Profile, division: Grouping) -> io::
         let name = |node| &names.values[calls.tree.node(node).item as usize];
         let title = part.thread.map(|title| folded_name(&title));
         // A deep stack of long names makes a line too long to hold.
-        let mut callers = Vec::from_iter(&title);
-        for visit in calls.walk() {
-            match visit {
-                Visit::Enter(node) => {
-                    let self_ns = calls.weight(node).self_ns;
-                    if self_ns > 0 {
-                        for caller in &callers {
-                            out.write_all(caller.as_bytes())?;
-                            out.write_all(b";")?;
-                        }
-                        writeln!(out, "{} {}", name(node), (self_ns + 500) / 1000)?;
-                    }
-                    callers.push(name(node));
+        let mut callers = Vec::new();
+        for (node, depth) in calls.walk() {
+            callers.truncate(depth);
+            let self_ns = calls.weight(node).self_ns;
+            if self_ns > 0 {
+                for caller in title.iter().chain(callers.iter().copied()) {
+                    out.write_all(caller.as_bytes())?;
+                    out.write_all(b";")?;
                 }
-                Visit::Leave(_) => _ = callers.pop(),
+                writeln!(out, "{} {}", name(node), (self_ns + 500) / 1000)?;
             }
+            callers.push(name(node));
         }
     }
     Ok(())

@@ -43,14 +43,14 @@ pub fn attribute(raw: &[(RawEdge, Tally)], names: &FrameNames) -> Vec<TimedEdge>
     let origin = |edge: &RawEdge, site: u32| {
         let (caller, host) = (edge.caller.map(function), names.host(site));
         if let Some(own) = names.locations_of(site).rfind(|at| Some(at.function) == caller) {
-            return Some((None, own.place()));
+            return Some((None, own.place));
         }
         let is_inlined = entered_from.contains(&(edge.caller, Some(site)));
         let may_be_the_caller = names.is_nameless[site as usize]
             && caller.is_some_and(|caller| names.module(caller) == names.module(host.function));
         let is_between =
             !is_inlined && !may_be_the_caller && !instrumented.contains(&host.function);
-        is_between.then_some((Some(host.function), host.place()))
+        is_between.then_some((Some(host.function), host.place))
     };
     let named = raw.iter().map(|&(edge, mut tally)| {
         let (caller, callee) = (edge.caller.map(function), function(edge.callee));

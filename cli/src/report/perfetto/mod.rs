@@ -3,53 +3,45 @@
 //! Samples are `StackSample`s, which Perfetto reads from version 58. The older `PerfSample` is
 //! counted and not weighed, which would give wrong shares.
 
-mod markers;
 mod messages;
 mod tasks;
 
 use std::io::{self, Write};
 
 use prost::Message;
+use rustc_hash::FxHashMap;
 
 use self::messages::{
-    Callstack, CounterDescriptor, EVENT_INSTANT, InternedData, InternedFrame, InternedMapping,
-    InternedString, NEEDS_STATE, Packet, PacketDefaults, STATE_CLEARED, StackSample,
-    StackSampleDefaults, TracePiece, TrackDescriptor, TrackEvent, UNIT_NANOSECONDS,
+    Callstack, CounterDescriptor, EVENT_BEGIN, EVENT_END, EVENT_INSTANT, InternedData,
+    InternedFrame, InternedMapping, InternedString, NEEDS_STATE, Packet, PacketDefaults,
+    STATE_CLEARED, StackSample, StackSampleDefaults, TracePiece, TrackDescriptor, TrackEvent,
+    UNIT_NANOSECONDS,
 };
 use self::tasks::Tasks;
 use crate::interner::Interner;
-use crate::profile::Profile;
+use crate::profile::tracks::Track;
+use crate::profile::{MergedMarker, Profile};
 
 /// The tracks of processes and threads have their ids as theirs, and those are smaller. The tracks of
 /// markers follow it.
 const REMARKS_TRACK: u64 = 1 << 40;
 
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    let mut send = |sequence_flags, packet| {
-        let packet = Packet { sequence_id: 1, sequence_flags, ..packet };
-        out.write_all(&TracePiece { packet }.encode_to_vec())
-    };
-    let describe = |track| Packet { track_descriptor: Some(track), ..Packet::default() };
-    send(STATE_CLEARED, preamble(profile))?;
-
+    let mut writer = PacketWriter { out, last_uuid: REMARKS_TRACK };
+    writer.send(STATE_CLEARED, preamble(profile))?;
     let name = "Stackbeat notes".into();
-    send(0, describe(TrackDescriptor { uuid: REMARKS_TRACK, name, ..Default::default() }))?;
-    for name in profile.remarks() {
-        let track_event = Some(TrackEvent { kind: EVENT_INSTANT, track_uuid: REMARKS_TRACK, name });
-        send(NEEDS_STATE, Packet { timestamp: Some(0), track_event, ..Packet::default() })?;
-    }
+    writer.describe(TrackDescriptor { uuid: REMARKS_TRACK, name, ..Default::default() })?;
+    profile
+        .remarks()
+        .try_for_each(|remark| writer.event(REMARKS_TRACK, EVENT_INSTANT, 0, &remark))?;
 
     let mut tasks = Tasks::default();
     let label_names = profile.label_names();
-    let mut last_uuid = REMARKS_TRACK;
     let mut is_interned = vec![false; profile.stacks.size()];
     for track in profile.tracks() {
         let (task, descriptors) = tasks.introduce(profile, &track);
-        descriptors.into_iter().try_for_each(|descriptor| send(0, describe(descriptor)))?;
-        let label_spans = track.label_spans(profile, &label_names);
-        markers::send_all(&track, &label_spans, task.tid.into(), &mut last_uuid, |packet| {
-            send(if packet.track_event.is_some() { NEEDS_STATE } else { 0 }, packet)
-        })?;
+        descriptors.into_iter().try_for_each(|descriptor| writer.describe(descriptor))?;
+        writer.slices(&track, &track.label_spans(profile, &label_names), task.tid)?;
         for sample in &track.samples {
             let is_new = !std::mem::replace(&mut is_interned[sample.stack as usize], true);
             let interned_data = is_new.then(|| {
@@ -64,10 +56,58 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
                 interned_data,
                 ..Packet::default()
             };
-            send(NEEDS_STATE, packet)?;
+            writer.send(NEEDS_STATE, packet)?;
         }
     }
     Ok(())
+}
+
+struct PacketWriter<'a> {
+    out: &'a mut dyn Write,
+    /// The last id that was given to a track of markers.
+    last_uuid: u64,
+}
+
+impl PacketWriter<'_> {
+    fn send(&mut self, sequence_flags: u32, packet: Packet) -> io::Result<()> {
+        let packet = Packet { sequence_id: 1, sequence_flags, ..packet };
+        self.out.write_all(&TracePiece { packet }.encode_to_vec())
+    }
+
+    fn describe(&mut self, track: TrackDescriptor) -> io::Result<()> {
+        self.send(0, Packet { track_descriptor: Some(track), ..Packet::default() })
+    }
+
+    fn event(&mut self, track_uuid: u64, kind: u32, time_ns: u64, name: &str) -> io::Result<()> {
+        let track_event = Some(TrackEvent { kind, track_uuid, name: name.into() });
+        self.send(
+            NEEDS_STATE,
+            Packet { timestamp: Some(time_ns), track_event, ..Packet::default() },
+        )
+    }
+
+    /// Writes markers and labels on tracks under their thread. The slices of one track must nest,
+    /// so each row of markers is a track. Perfetto shows sibling tracks of one name as one.
+    fn slices(&mut self, track: &Track, label_spans: &[MergedMarker], tid: u32) -> io::Result<()> {
+        let markers = track.markers.iter().zip(track.marker_rows());
+        let markers = markers.map(|(&marker, row)| (marker, ("Markers", row)));
+        let mut uuids = FxHashMap::default();
+        for (marker, row) in markers.chain(label_spans.iter().map(|span| (span, ("Labels", 0)))) {
+            let uuid = *uuids.entry(row).or_insert(self.last_uuid + 1);
+            if uuid > self.last_uuid {
+                self.last_uuid = uuid;
+                let (name, parent_uuid) = (row.0.into(), tid.into());
+                self.describe(TrackDescriptor { uuid, name, parent_uuid, ..Default::default() })?;
+            }
+            if marker.is_span {
+                self.event(uuid, EVENT_BEGIN, marker.start_ns, &marker.name)?;
+                self.event(uuid, EVENT_END, marker.end_ns, "")?;
+            } else {
+                self.event(uuid, EVENT_INSTANT, marker.start_ns, &marker.name)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// What the weights measure, and all the frames.
@@ -81,8 +121,8 @@ fn preamble(profile: &Profile) -> Packet {
             mapping_id: if module.is_empty() { 0 } else { modules.intern(module) + 1 },
             // Not an address, but it keeps the lines of one function apart.
             rel_pc: iid,
-            source_path_iid: location.file,
-            line_number: location.line,
+            source_path_iid: location.place.file,
+            line_number: location.place.line,
         }
     });
     let frames = frames.collect();

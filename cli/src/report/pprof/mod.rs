@@ -87,8 +87,8 @@ fn tables(profile: &Profile, frames: &[Vec<u32>], mut strings: Interner<String>)
     let locations = (1..).zip(frames).map(|(id, run)| {
         let lines =
             run.iter().map(|&at| profile.locations[at as usize]).map(|location| PprofLine {
-                function_id: functions.intern((location.function, location.file)) + 1,
-                line: location.line,
+                function_id: functions.intern((location.function, location.place.file)) + 1,
+                line: location.place.line,
             });
         let module = profile.functions[profile.function_at(run[0]) as usize].module.as_str();
         let mapping_id = if module.is_empty() { 0 } else { modules.intern(module) + 1 };

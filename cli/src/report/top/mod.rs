@@ -101,9 +101,10 @@ fn with_module(function: &Function, paint: Paint) -> String {
 /// A function, and a place in it or in its caller.
 fn with_place(profile: &Profile, function: u32, place: SourceLine) -> String {
     let name = abridged(&profile.functions[function as usize].name);
-    match profile.place_name(place).as_str() {
-        "" => name.into(),
-        place => format!("{name}  at {place}"),
+    match (profile.files[place.file as usize].as_str(), place.line) {
+        ("", 0) => name.into(),
+        (file, 0) => format!("{name}  at {file}"),
+        (file, line) => format!("{name}  at {file}:{line}"),
     }
 }
 
@@ -131,7 +132,7 @@ fn details(profile: &Profile, calls: &CallTree, function: u32) -> [Section<(u64,
     let function_of = |node| profile.function_at(location(node));
     let caller = |node| Some(calls.tree.node(node).parent).filter(|&parent| parent != ROOT);
     // Inlined and outlined copies of a line are one place to the reader.
-    let place_of = |node| profile.locations[location(node) as usize].place();
+    let place_of = |node| profile.locations[location(node) as usize].place;
     let list = |sums: Vec<((u32, SourceLine), Weight)>, pick: fn(Weight) -> u64| {
         let entries = sums.into_iter().map(|((function, place), weight)| {
             (pick(weight), with_place(profile, function, place))

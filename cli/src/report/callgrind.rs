@@ -1,15 +1,16 @@
 //! `callgrind`: each function's own time by line, and each call's time by call site.
 
-mod sampled;
-mod timed;
-
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::profile::parts::Grouping;
+use crate::profile::call_tree::CallTree;
+use crate::profile::parts::{Grouping, Part};
+use crate::profile::timed::Tally;
+use crate::profile::timed::sums::{self, CallSum};
+use crate::profile::tree::ROOT;
 use crate::profile::{Profile, SourceLine};
 
 /// Readers take a called function's total from its calls, so even the outermost need a caller.
@@ -35,7 +36,8 @@ pub fn write(
     let mut parts = profile.parts(division);
     let events = if is_timed {
         parts.retain(|part| !part.timed.is_empty());
-        format!("desc: Cycles: {} in a second\nevents: {}", profile.timed.hz, timed::EVENTS)
+        let hz = profile.timed.hz;
+        format!("desc: Cycles: {hz} in a second\nevents: Calls Cycles Cycles-Min Cycles-Max")
     } else {
         parts.retain(|part| division.is_whole() || !part.totals.is_empty());
         format!("event: ns : {} time in ns\nevents: ns", profile.clock_name())
@@ -54,9 +56,9 @@ pub fn write(
         }
         writeln!(out, "positions: line\n{events}")?;
         let (lines, totals) = if is_timed {
-            timed::costs(part, &writer.first_lines)
+            timed_costs(part, &writer.first_lines)
         } else {
-            (sampled::costs(profile, part), vec![part.weight_ns()])
+            (sampled_costs(profile, part), vec![part.weight_ns()])
         };
         writer.write_costs(&lines)?;
         // callgrind_annotate would take the last part's total for that of all.
@@ -65,6 +67,56 @@ pub fn write(
         }
     }
     Ok(())
+}
+
+/// A recursive call costs nothing, so that the calls to a function add up to its total.
+fn sampled_costs(profile: &Profile, part: &Part) -> BTreeMap<CostLine, Figures> {
+    let calls = CallTree::new(profile, &part.totals, |location| location);
+    let site = |node| match node {
+        ROOT => (None, SourceLine::default()),
+        _ => {
+            let location = profile.locations[calls.tree.node(node).item as usize];
+            (Some(location.function), location.place)
+        }
+    };
+    let mut costs = BTreeMap::<CostLine, u64>::new();
+    for (node, function, weight) in calls.keyed(|node| site(node).0) {
+        let (caller, call_site) = site(calls.tree.node(node).parent);
+        *costs.entry((caller, call_site, Some(function))).or_default() += weight.total_ns;
+        if weight.self_ns > 0 {
+            *costs.entry((Some(function), site(node).1, None)).or_default() += weight.self_ns;
+        }
+    }
+    costs.into_iter().map(|(line, ns)| (line, Figures { calls: 0, events: vec![ns] })).collect()
+}
+
+/// The cost lines, and the totals of the events. A function's own line has its exclusive cycles. A
+/// recursive call has none, so that the calls to a function add up to its total.
+fn timed_costs(part: &Part, first_lines: &[SourceLine]) -> (BTreeMap<CostLine, Figures>, Vec<u64>) {
+    let mut calls = BTreeMap::<CostLine, Tally>::new();
+    for edge in &part.timed {
+        let site = (edge.through.or(edge.caller), edge.place, Some(edge.callee));
+        calls.entry(site).or_default().add(edge.tally);
+        if edge.through.is_some() {
+            let site = (edge.caller, SourceLine::default(), edge.through);
+            calls.entry(site).or_default().add(edge.tally.of_intermediary());
+        }
+    }
+    let sums = sums::by_function(&part.timed);
+    let own = sums.iter().filter(|(_, sum)| sum.is_instrumented).map(|&(function, sum)| {
+        let line = (Some(function), first_lines[function as usize], None);
+        (line, figures(sum.tally, sum.self_cycles()))
+    });
+    let calls =
+        calls.into_iter().map(|(line, tally)| (line, figures(tally, tally.outermost_cycles)));
+    let mut all = Tally::default();
+    sums.iter().for_each(|(_, sum)| all.add(sum.tally));
+    (own.chain(calls).collect(), figures(all, sums::whole(&sums, CallSum::self_cycles)).events)
+}
+
+fn figures(tally: Tally, cycles: u64) -> Figures {
+    let Tally { calls, min_cycles, max_cycles, .. } = tally;
+    Figures { calls, events: vec![calls, cycles, min_cycles, max_cycles] }
 }
 
 struct CostWriter<'a> {
