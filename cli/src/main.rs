@@ -22,7 +22,7 @@ mod text;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 
 /// A sampling profiler that runs inside the program it measures
 #[derive(Parser)]
@@ -32,12 +32,6 @@ use clap::{CommandFactory, Parser, Subcommand};
   stackbeat report stackbeat.sbt
   stackbeat report stackbeat.sbt --format html -o profile.html
   stackbeat diff before.sbt after.sbt")]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Run a command and write its trace
     Record(record::Args),
@@ -56,7 +50,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let succeed = |()| ExitCode::SUCCESS;
-    let outcome = match Cli::parse().command {
+    let outcome = match Command::parse() {
         Command::Record(args) => record::run(args),
         Command::Report(args) => report::run(&args).map(succeed),
         Command::Info(args) => info::run(&args).map(succeed),
@@ -73,6 +67,6 @@ fn main() -> ExitCode {
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     // The generator panics if a write fails, so it writes to memory.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "stackbeat", &mut script);
+    clap_complete::generate(shell, &mut Command::command(), "stackbeat", &mut script);
     output::print(|out| out.write_all(&script))
 }

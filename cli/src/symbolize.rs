@@ -2,6 +2,7 @@
 //!
 //! The chunks are copied as they are, so damage still shows and unknown records survive.
 
+use std::collections::BTreeSet;
 use std::io::{self, Seek, SeekFrom};
 use std::path::PathBuf;
 
@@ -31,25 +32,19 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     output::protect_files_from_trace(&args.output)?;
     let name = printable_path(&args.file);
-    let (trace, mut file) = input::open_trace(&args.file)?;
+    let (trace, mut file) = input::read_trace(&args.file)?;
     let header = file_header();
     file.seek(SeekFrom::Start(header.len() as u64))
         .with_context(|| format!("cannot read {name} twice; save it to a file first"))?;
 
     let mut binaries = Binaries::default();
-    let mut wanted: Vec<_> = trace.frames.iter().filter_map(|frame| frame.symbol_key()).collect();
-    wanted.sort_unstable();
-    wanted.dedup();
-    for key @ &(module, address) in &wanted {
-        let position = binaries.position(&trace.modules[&module]);
-        binaries.want(position, address, trace.symbols.get(key));
-    }
+    let wanted = BTreeSet::from_iter(trace.frames.iter().filter_map(|frame| frame.symbol_key()));
+    let positions = Vec::from_iter(wanted.iter().map(|&key| binaries.want(&trace, key)));
     let symbol_warnings = binaries.resolve(&args.search)?;
 
     let mut encoder = Encoder::default();
     let mut named = 0;
-    for key @ &(module, address) in &wanted {
-        let position = binaries.position(&trace.modules[&module]);
+    for (key @ &(module, address), position) in wanted.iter().zip(positions) {
         // With no record for a binary that was not found, a later reader looks for it again.
         let Some(frames) = &binaries.list[position].symbols[&address] else { continue };
         named += usize::from(!frames.is_empty());

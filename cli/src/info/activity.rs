@@ -6,25 +6,14 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
-use stackbeat_format::read::{Interval, Trace};
-use stackbeat_format::{Clock, ThreadState};
+use stackbeat_format::Clock;
+use stackbeat_format::read::Trace;
 
 use crate::profile::details::{NamedState, by_state};
 use crate::text::{counted, duration, printable};
 
 /// The text has this many rows of each list. The JSON has all.
 const MAX_ROWS: usize = 30;
-
-pub struct ActivitySums {
-    calls: u64,
-    states: Vec<(NamedState, u64)>,
-    /// By key, and then the most samples first.
-    labels: Vec<([String; 2], SampleSums)>,
-    /// The most frequent first.
-    markers: Vec<(String, MarkerSums)>,
-    /// With times counted from the start of the session.
-    intervals: Vec<[u64; 2]>,
-}
 
 #[derive(Clone, Copy, Default)]
 struct SampleSums {
@@ -48,93 +37,90 @@ impl SampleSums {
     }
 }
 
-impl ActivitySums {
-    pub fn of(trace: &Trace) -> Self {
-        let mut by_set = BTreeMap::<u64, SampleSums>::new();
-        let mut states = BTreeMap::<ThreadState, SampleSums>::new();
-        for sample in &trace.samples {
-            let of = |clock| if sample.clock == clock { sample.weight_ns } else { 0 };
-            let weights =
-                SampleSums { samples: 1, cpu_ns: of(Clock::Cpu), wall_ns: of(Clock::Wall) };
-            if let Some(set) = sample.labels {
-                by_set.entry(set.get()).or_default().add(weights);
-            }
-            if sample.clock == Clock::Wall {
-                states.entry(sample.state).or_default().add(weights);
-            }
-        }
-        let arch = &trace.session.arch;
-        let states =
-            states.into_iter().map(|(state, sum)| (NamedState::new(state, arch), sum.wall_ns));
-        let since_start = |change: &Interval| {
-            [change.time_ns.saturating_sub(trace.session.start_ns), change.interval_ns]
-        };
-        Self {
-            calls: trace.calls.iter().fold(0, |sum, edge| sum.saturating_add(edge.calls)),
-            states: by_state(states),
-            labels: by_label(trace, &by_set),
-            markers: markers_by_name(trace),
-            // A ring or a rotated file may repeat the last change.
-            intervals: trace.intervals.iter().map(since_start).sorted().dedup().collect(),
-        }
-    }
-
-    pub fn add_to(&self, info: &mut Value) {
-        let states = self.states.iter().map(|(state, ns)| {
+pub fn add_to(info: &mut Value, trace: &Trace) {
+    let states = states(trace).into_iter().map(|(state, ns)| {
             json!({ "state": state.word(), "system_call": state.system_call(), "wall_ns": ns })
         });
-        let labels = self.labels.iter().map(|([key, value], sum)| {
-            json!({
-                "key": key, "value": value,
-                "samples": sum.samples, "cpu_ns": sum.cpu_ns, "wall_ns": sum.wall_ns,
-            })
-        });
-        let markers = self.markers.iter().map(|(name, sum)| {
-            json!({
-                "name": name, "count": sum.count,
-                "total_ns": sum.total_ns, "longest_ns": sum.longest_ns,
-            })
-        });
-        let changes = self.intervals.iter().map(
-            |[time_ns, interval_ns]| json!({ "time_ns": time_ns, "interval_ns": interval_ns }),
-        );
-        info["calls"] = self.calls.into();
-        info["states"] = states.collect();
-        info["labels"] = labels.collect();
-        info["markers"] = markers.collect();
-        info["interval_changes"] = changes.collect();
-    }
-
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.calls > 0 {
-            writeln!(out, "Timed calls: {}", self.calls)?;
-        }
-        list(out, "Wall time by state", &self.states, |(state, ns)| {
-            format!("{:>10}  {}", duration(*ns), state.description())
-        })?;
-        for values in self.labels.chunk_by(|([a, _], _), ([b, _], _)| a == b) {
-            list(out, &format!("Label {}", values[0].0[0]), values, |([_, value], sum)| {
-                let (cpu, wall) = (duration(sum.cpu_ns), duration(sum.wall_ns));
-                format!("{cpu:>10} CPU {wall:>10} wall  {value}")
-            })?;
-        }
-        list(out, "Markers", &self.markers, |(name, sum)| match sum.total_ns {
-            0 => format!("{:>10}  {name}", sum.count),
-            _ => {
-                let (total, longest) = (duration(sum.total_ns), duration(sum.longest_ns));
-                format!("{:>10}  {name} ({total} in all, the longest {longest})", sum.count)
-            }
-        })?;
-        list(out, "Changes of interval", &self.intervals, |&[time_ns, interval_ns]| {
-            format!("{:>10}  after the start, to {}", duration(time_ns), duration(interval_ns))
+    let labels = labels(trace).into_iter().map(|([key, value], sum)| {
+        json!({
+            "key": key, "value": value,
+            "samples": sum.samples, "cpu_ns": sum.cpu_ns, "wall_ns": sum.wall_ns,
         })
-    }
+    });
+    let markers = markers(trace).into_iter().map(|(name, sum)| {
+        json!({
+            "name": name, "count": sum.count,
+            "total_ns": sum.total_ns, "longest_ns": sum.longest_ns,
+        })
+    });
+    let changes = intervals(trace)
+        .into_iter()
+        .map(|[time_ns, interval_ns]| json!({ "time_ns": time_ns, "interval_ns": interval_ns }));
+    info["calls"] = calls(trace).into();
+    info["states"] = states.collect();
+    info["labels"] = labels.collect();
+    info["markers"] = markers.collect();
+    info["interval_changes"] = changes.collect();
 }
 
-fn by_label(trace: &Trace, by_set: &BTreeMap<u64, SampleSums>) -> Vec<([String; 2], SampleSums)> {
+pub fn write(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
+    if let calls @ 1.. = calls(trace) {
+        writeln!(out, "Timed calls: {calls}")?;
+    }
+    list(out, "Wall time by state", &states(trace), |(state, ns)| {
+        format!("{:>10}  {}", duration(*ns), state.description())
+    })?;
+    for values in labels(trace).chunk_by(|([a, _], _), ([b, _], _)| a == b) {
+        list(out, &format!("Label {}", values[0].0[0]), values, |([_, value], sum)| {
+            let (cpu, wall) = (duration(sum.cpu_ns), duration(sum.wall_ns));
+            format!("{cpu:>10} CPU {wall:>10} wall  {value}")
+        })?;
+    }
+    list(out, "Markers", &markers(trace), |(name, sum)| match sum.total_ns {
+        0 => format!("{:>10}  {name}", sum.count),
+        _ => {
+            let (total, longest) = (duration(sum.total_ns), duration(sum.longest_ns));
+            format!("{:>10}  {name} ({total} in all, the longest {longest})", sum.count)
+        }
+    })?;
+    list(out, "Changes of interval", &intervals(trace), |&[time_ns, interval_ns]| {
+        format!("{:>10}  after the start, to {}", duration(time_ns), duration(interval_ns))
+    })
+}
+
+fn calls(trace: &Trace) -> u64 {
+    trace.calls.iter().fold(0, |sum, edge| sum.saturating_add(edge.calls))
+}
+
+fn states(trace: &Trace) -> Vec<(NamedState, u64)> {
+    let samples = trace.samples.iter().filter(|sample| sample.clock == Clock::Wall);
+    // Naming a state allocates, so the samples are summed first.
+    let weights = samples.map(|sample| (sample.state, sample.weight_ns)).into_grouping_map();
+    let sums = weights.reduce(|sum, _, ns| sum.saturating_add(ns)).into_iter();
+    by_state(sums.map(|(state, ns)| (NamedState::new(state, &trace.session.arch), ns)))
+}
+
+/// The changes of interval, with times counted from the start of the session.
+fn intervals(trace: &Trace) -> Vec<[u64; 2]> {
+    let changes = trace.intervals.iter();
+    let changes =
+        changes.map(|it| [it.time_ns.saturating_sub(trace.session.start_ns), it.interval_ns]);
+    // A ring or a rotated file may repeat the last change.
+    changes.sorted().dedup().collect()
+}
+
+/// By key, and then the most samples first.
+fn labels(trace: &Trace) -> Vec<([String; 2], SampleSums)> {
+    let mut by_set = BTreeMap::<u64, SampleSums>::new();
+    for sample in &trace.samples {
+        let Some(set) = sample.labels else { continue };
+        let of = |clock| if sample.clock == clock { sample.weight_ns } else { 0 };
+        let weights = SampleSums { samples: 1, cpu_ns: of(Clock::Cpu), wall_ns: of(Clock::Wall) };
+        by_set.entry(set.get()).or_default().add(weights);
+    }
     let mut sums = BTreeMap::<_, SampleSums>::new();
-    for (set, &weights) in by_set {
-        for (key, value) in &trace.label_sets[set].pairs {
+    for (set, weights) in by_set {
+        for (key, value) in &trace.label_sets[&set].pairs {
             sums.entry([printable(key), printable(value)]).or_default().add(weights);
         }
     }
@@ -143,7 +129,8 @@ fn by_label(trace: &Trace, by_set: &BTreeMap<u64, SampleSums>) -> Vec<([String; 
         .collect()
 }
 
-fn markers_by_name(trace: &Trace) -> Vec<(String, MarkerSums)> {
+/// By name, the most frequent first.
+fn markers(trace: &Trace) -> Vec<(String, MarkerSums)> {
     let mut sums = BTreeMap::<_, MarkerSums>::new();
     for (_, marker) in &trace.markers {
         let (sum, length_ns) =

@@ -9,7 +9,6 @@ use serde_json::{Map, Value, json};
 use stackbeat_format::Loss;
 use stackbeat_format::read::Trace;
 
-use self::activity::ActivitySums;
 use crate::health::Health;
 use crate::text::{duration, hex, percent, printable, printable_path};
 use crate::{input, output};
@@ -28,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let trace = input::read_trace(&args.file)?;
+    let (trace, _) = input::read_trace(&args.file)?;
     let mut health = Health::default();
     health.add(&printable_path(&args.file), &trace);
     output::print(|out| {
@@ -91,7 +90,7 @@ fn as_json(trace: &Trace, health: &Health) -> Value {
         "threads": Value::from_iter(threads),
         "modules": Value::from_iter(modules),
     });
-    ActivitySums::of(trace).add_to(&mut info);
+    activity::add_to(&mut info, trace);
     info
 }
 
@@ -124,7 +123,7 @@ fn write_text(out: &mut dyn Write, trace: &Trace, health: &Health) -> io::Result
     for (kind, count) in health.lost.iter().filter(|(kind, _)| !kind.is_loss()) {
         writeln!(out, "Statistic: {count} {}", kind.description())?;
     }
-    ActivitySums::of(trace).write(out)?;
+    activity::write(out, trace)?;
     writeln!(out, "\nProcesses: {}", trace.processes.len())?;
     for process in trace.processes.values() {
         writeln!(out, "  {:>7}  {}", process.pid, printable(&process.command))?;

@@ -17,13 +17,8 @@ use crate::text::printable_path;
 /// Some formats spell out every stack, so their size grows with the square of the depth.
 const MAX_DEPTH: u32 = 65_536;
 
-/// Loads whatever is readable in the trace at `path`.
-pub fn read_trace(path: &Path) -> Result<Trace> {
-    open_trace(path).map(|(trace, _)| trace)
-}
-
-/// Like [`read_trace`], and keeps the file open.
-pub fn open_trace(path: &Path) -> Result<(Trace, File)> {
+/// Loads whatever is readable in the trace at `path`. Returns it with the open file of its bytes.
+pub fn read_trace(path: &Path) -> Result<(Trace, File)> {
     let read = || {
         let file = unroll_if_ring(File::open(path)?)?;
         let bar = progress::bar_if_large("Reading", file.metadata()?.len());

@@ -185,9 +185,8 @@ impl Importer<'_> {
         let raw = match (frame, frame.symbol_key()) {
             // The trace is about to be refused.
             _ if self.text.is_exceeded() => RawFrame::Named(String::new()),
-            (Frame::Native { address, .. }, Some(key @ (module, probe))) => {
-                let binary = self.merged.binaries.position(&self.trace.modules[&module]);
-                self.merged.binaries.want(binary, probe, self.trace.symbols.get(&key));
+            (Frame::Native { address, .. }, Some(key @ (_, probe))) => {
+                let binary = self.merged.binaries.want(self.trace, key);
                 RawFrame::Code { binary, address, probe }
             }
             (Frame::Native { address, .. }, None) => RawFrame::Named(format!("{address:#x}")),

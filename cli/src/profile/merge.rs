@@ -71,7 +71,7 @@ pub fn merge(paths: &[PathBuf], mut clock: Option<Clock>, filter: &Filter) -> Re
         let name = printable_path(path);
         bar.set_message(name.clone());
         bar.tick();
-        let trace = input::read_trace(path)?;
+        let (trace, _) = input::read_trace(path)?;
         let clock = *clock.get_or_insert_with(|| default_clock(&trace));
         merged.is_wall = clock == Clock::Wall;
         merged.health.add(&name, &trace);

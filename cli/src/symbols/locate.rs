@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -11,12 +12,14 @@ use anyhow::{Context, Result, ensure};
 use object::Object;
 use stackbeat_format::Module;
 
+use super::archive;
 use super::elf_file::ElfFile;
 use super::supplied::SuppliedFiles;
-use super::{archive, vdso};
 use crate::text::{hex, printable_path};
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+/// What a trace has in place of the vDSO's path.
+const VDSO: &str = "[vdso]";
 
 pub struct Locator<'a> {
     places: &'a [PathBuf],
@@ -118,8 +121,7 @@ impl<'a> Locator<'a> {
 
 /// Opens `path` if it is the very build that was recorded.
 fn open_as(module: &Module, path: &Path) -> Result<ElfFile> {
-    let is_vdso = path == Path::new(vdso::PATH);
-    let file = if is_vdso { vdso::of_this_process()? } else { ElfFile::open(path)? };
+    let file = if path == Path::new(VDSO) { own_vdso()? } else { ElfFile::open(path)? };
     if !module.build_id.is_empty() {
         ensure!(
             file.build_id() == module.build_id,
@@ -135,6 +137,22 @@ fn open_as(module: &Module, path: &Path) -> Result<ElfFile> {
         );
     }
     Ok(file)
+}
+
+/// The vDSO is in no file, but this process has a copy of the running kernel's.
+fn own_vdso() -> Result<ElfFile> {
+    let address_range = |line: &str| {
+        let mut numbers = line.split(['-', ' ']).map(|digits| u64::from_str_radix(digits, 16).ok());
+        numbers.next()?.zip(numbers.next()?)
+    };
+    let (start, end) = String::from_utf8_lossy(&fs::read("/proc/self/maps")?)
+        .lines()
+        .find(|line| line.split_ascii_whitespace().nth(5) == Some(VDSO))
+        .and_then(address_range)
+        .context("this system has no vDSO")?;
+    let mut image = vec![0; usize::try_from(end - start)?];
+    fs::File::open("/proc/self/mem")?.read_exact_at(&mut image, start)?;
+    ElfFile::from_bytes(Path::new(VDSO), image)
 }
 
 fn missing(module: &Module, cause: &anyhow::Error) -> String {

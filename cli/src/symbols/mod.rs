@@ -9,7 +9,6 @@ pub mod mapping;
 mod plt;
 mod supplied;
 mod table;
-mod vdso;
 
 use std::collections::BTreeMap;
 use std::iter::zip;
@@ -17,6 +16,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use stackbeat_format::read::Trace;
 use stackbeat_format::{Module, SourceFrame};
 
 use self::elf_file::ElfFile;
@@ -56,25 +56,26 @@ enum BinaryKey {
 }
 
 impl Binaries {
-    /// The position of `module` in the list.
-    pub fn position(&mut self, module: &Module) -> usize {
+    /// Asks for the name of an address, unless the trace carries it. `key` is a frame's
+    /// `symbol_key`. Returns the position of its binary in the list.
+    pub fn want(&mut self, trace: &Trace, key @ (module, address): (u64, u64)) -> usize {
+        let module = &trace.modules[&module];
         let identity = if module.build_id.is_empty() {
             BinaryKey::File { path: module.path.clone(), modified_unix_ns: module.modified_unix_ns }
         } else {
             BinaryKey::BuildId(module.build_id.clone())
         };
-        *self.positions.entry(identity).or_insert_with(|| {
+        let position = *self.positions.entry(identity).or_insert_with(|| {
             self.list.push(Binary { module: module.clone(), symbols: BTreeMap::new() });
             self.list.len() - 1
-        })
-    }
-
-    /// Asks for the name of `address`, unless a symbolized trace `carried` it.
-    pub fn want(&mut self, position: usize, address: u64, carried: Option<&Vec<SourceFrame>>) {
+        });
         let known = self.list[position].symbols.entry(address).or_default();
-        if carried.is_some() && known.as_ref().is_none_or(Vec::is_empty) {
-            *known = carried.cloned();
+        if let Some(carried) = trace.symbols.get(&key)
+            && known.as_ref().is_none_or(Vec::is_empty)
+        {
+            *known = Some(carried.clone());
         }
+        position
     }
 
     /// Names every wanted address, opening each binary once. Returns warnings.

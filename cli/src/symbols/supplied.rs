@@ -21,7 +21,7 @@ impl SuppliedFiles {
         let (mut folders, files): (Vec<_>, Vec<_>) =
             places.iter().cloned().partition(|place| place.is_dir());
         for path in files {
-            if !supplied.add_elf(&path) {
+            if supplied.add_elf(&path).is_err() {
                 supplied.add_archive(&path);
             }
         }
@@ -31,7 +31,7 @@ impl SuppliedFiles {
                 // Links to folders are not followed, as they can form a cycle.
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     folders.push(path);
-                } else if !supplied.add_elf(&path) && archive::is_named_as_one(&path) {
+                } else if supplied.add_elf(&path).is_err() && archive::is_named_as_one(&path) {
                     supplied.add_archive(&path);
                 }
             }
@@ -40,19 +40,15 @@ impl SuppliedFiles {
         supplied
     }
 
-    /// Returns whether it is one.
-    fn add_elf(&mut self, path: &Path) -> bool {
-        ElfFile::open(path)
-            .map(|file| self.files.push((path.into(), file.build_id().into())))
-            .is_ok()
+    fn add_elf(&mut self, path: &Path) -> anyhow::Result<()> {
+        ElfFile::open(path).map(|file| self.files.push((path.into(), file.build_id().into())))
     }
 
     fn add_archive(&mut self, path: &Path) {
         let libraries = archive::libraries(path).map_err(|cause| self.warn(path, &cause));
         for library in libraries.unwrap_or_default() {
-            match ElfFile::open(&library) {
-                Ok(file) => self.files.push((library, file.build_id().into())),
-                Err(cause) => self.warn(&library, &cause),
+            if let Err(cause) = self.add_elf(&library) {
+                self.warn(&library, &cause);
             }
         }
     }

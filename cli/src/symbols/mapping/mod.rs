@@ -3,7 +3,6 @@
 //! The `proguard` crate parses the lines. Its own lookup is not used: for a frame with no line it
 //! picks the first of the methods that share a name, and a profile must not guess.
 
-mod files;
 mod read;
 
 use std::iter::once;
@@ -12,7 +11,6 @@ use std::rc::Rc;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use self::files::SourceFiles;
 use crate::abridge::ELLIPSIS;
 
 /// How many methods an ambiguous frame is named after.
@@ -22,7 +20,8 @@ const MAX_CANDIDATES: usize = 4;
 pub struct R8Mapping {
     /// The wanted classes, by their new names.
     classes: FxHashMap<String, MappedClass>,
-    files: SourceFiles,
+    /// The stated source files, by the original names of all classes, as any may have been inlined.
+    files: FxHashMap<String, String>,
     pub file_bytes: u64,
 }
 
@@ -168,7 +167,7 @@ impl R8Mapping {
         let names = methods.iter().map(|m| (&*m.class, &*m.name)).sorted().dedup().collect_vec();
         let mut original = self.original(names[0].0, names[0].1, 0, host);
         original.is_synthesized = methods.iter().all(|method| method.is_synthesized);
-        if names.iter().any(|(class, _)| self.files.of(class, host) != original.file) {
+        if names.iter().any(|(class, _)| self.file_of(class, host) != original.file) {
             original.file.clear();
         }
         for pair in names.windows(2).take(MAX_CANDIDATES - 1) {
@@ -183,8 +182,27 @@ impl R8Mapping {
     }
 
     fn original(&self, class: &str, method: &str, line: u32, host: &str) -> OriginalFrame {
-        let (name, file) = (format!("{class}.{method}"), self.files.of(class, host));
+        let (name, file) = (format!("{class}.{method}"), self.file_of(class, host));
         OriginalFrame { name, file, line, is_synthesized: false }
+    }
+
+    /// The source file of `class`, or empty for none. `host` is the class that now holds the code.
+    fn file_of(&self, class: &str, host: &str) -> String {
+        let (package, name) = class.split_at(class.rfind('.').map_or(0, |dot| dot + 1));
+        // The Compose compiler keeps a file's constant lambdas in a class of this name.
+        let name = name.strip_prefix("ComposableSingletons$").unwrap_or(name);
+        let outer = name.split('$').find(|part| !part.is_empty()).unwrap_or(name);
+        if let Some(file) =
+            self.files.get(class).or_else(|| self.files.get(&format!("{package}{outer}")))
+        {
+            return file.clone();
+        }
+        // Kotlin puts the functions of `Name.kt` in the class `NameKt`.
+        if let Some(stem) = outer.strip_suffix("Kt").filter(|stem| !stem.is_empty()) {
+            return format!("{stem}.kt");
+        }
+        let host_is_kotlin = self.files.get(host).is_some_and(|file| file.ends_with(".kt"));
+        format!("{outer}.{}", if host_is_kotlin { "kt" } else { "java" })
     }
 }
 

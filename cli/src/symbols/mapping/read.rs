@@ -16,6 +16,8 @@ use crate::text::printable_path;
 
 const MAX_LINE_MIB: usize = 1;
 const MAX_LINE_BYTES: usize = MAX_LINE_MIB << 20;
+/// What R8 gives as the file of a class that it made.
+const NO_FILE: &str = "R8$$SyntheticClass";
 
 impl R8Mapping {
     /// Checks the whole file, and keeps the methods of the `wanted` classes.
@@ -118,7 +120,8 @@ impl MappingReader<'_> {
         if fact["id"] == "sourceFile"
             && let Some(file) = fact["fileName"].as_str()
         {
-            self.mapping.files.add(original, file);
+            let file = if file == NO_FILE { "" } else { file };
+            self.mapping.files.insert(original.to_string(), file.into());
         } else if let Some((class, name)) =
             self.mapping.classes.get_mut(new_name).zip(self.method.as_ref())
             && let Some(method) = class.methods.get_mut(name).and_then(|lines| lines.last_mut())
