@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
-use stackbeat_sampler::labels::MAX_LABEL_SETS;
 use stackbeat_sampler::{MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, Nanos};
 
 /// Why a call failed. The host, and any trace written earlier, are as they were.
@@ -43,8 +42,6 @@ pub enum Error {
     },
     /// The overhead budget is not above 0 and at most 100.
     Budget,
-    /// No call returns this: labels that find no room are dropped and counted.
-    TooManyLabelSets,
     /// Hangs are being captured already.
     HangCaptureAttached,
     /// A callback tried to start or stop profiling.
@@ -155,12 +152,6 @@ impl fmt::Display for Error {
                  lower the depth"
             ),
             Self::Budget => f.write_str("the overhead budget must be above 0% and at most 100%"),
-            Self::TooManyLabelSets => {
-                write!(
-                    f,
-                    "{MAX_LABEL_SETS} sets of labels are in use, which is the most; free some"
-                )
-            }
             Self::HangCaptureAttached => f.write_str("a hang capture is attached already"),
             Self::InCallback => f.write_str("a callback cannot start or stop profiling"),
             Self::Signal(signal) => write!(
