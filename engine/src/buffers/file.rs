@@ -32,7 +32,8 @@ enum EarlierFile {
 
 /// An earlier trace stays until the first flush, so a start that fails costs none.
 pub struct FileBuffer {
-    path: PathBuf,
+    /// As it was asked for.
+    pub(super) path: PathBuf,
     location: TraceLocation,
     file: LockedFile,
     encoder: Encoder,

@@ -14,7 +14,6 @@ mod ring_memory;
 mod rotation;
 mod segments;
 pub mod trace_folder;
-mod unshared;
 
 use std::path::Path;
 
@@ -143,15 +142,14 @@ impl MultiBufferLogger {
 
     pub fn rotated_folders(&self) -> impl Iterator<Item = &Path> {
         self.buffers.iter().filter_map(|(_, buffer)| match buffer {
-            Buffer::Rotating(files) => Some(files.folder()),
+            Buffer::Rotating(files) => Some(files.folder.path.as_path()),
             _ => None,
         })
     }
 
     /// Closes every buffer, and returns the first failure.
     pub fn close(&mut self, time_ns: Nanos) -> Result<(), Error> {
-        let results: Vec<_> =
-            self.buffers.drain(..).map(|(_, buffer)| buffer.close(time_ns)).collect();
-        results.into_iter().collect()
+        let results = self.buffers.drain(..).map(|(_, buffer)| buffer.close(time_ns));
+        results.reduce(Result::and).unwrap_or(Ok(()))
     }
 }

@@ -11,12 +11,14 @@ use stackbeat_format::ring::{self, HEADER_BYTES, Header, WORDS_OFFSET};
 use super::disk::{self, reserve};
 use super::location::TraceLocation;
 use super::replacing::{check_unused, private};
-use super::unshared::UnsharedMapping;
 use crate::os::kept_file::{FileId, KeptFile};
+use crate::os::mapping::OwnedMapping;
 
 pub(crate) struct RingFile {
     kept: KeptFile,
-    _lock: UnsharedMapping,
+    /// Keeps the locked opening alive, with no descriptor that a child would inherit or the host
+    /// could close.
+    _lock: OwnedMapping,
     location: TraceLocation,
     /// The size that the file has if nobody else has written to it.
     size: u64,
@@ -25,13 +27,13 @@ pub(crate) struct RingFile {
 }
 
 /// Locks the file, and opens it again for writing: a forked child shares an opening's lock.
-fn lock_and_keep(file: File, path: &Path) -> io::Result<(UnsharedMapping, KeptFile)> {
+fn lock_and_keep(file: File, path: &Path) -> io::Result<(OwnedMapping, KeptFile)> {
     disk::lock_for_opening(&file)?;
     let kept = KeptFile::open_quickly(path, libc::O_RDWR)?;
     if kept.identity() != FileId::of(&file.metadata()?) {
         return Err(io::Error::other("another file took its name while it was being opened"));
     }
-    Ok((UnsharedMapping::holding(file)?, kept))
+    Ok((OwnedMapping::inaccessible(&file)?.unshared(), kept))
 }
 
 /// `ulimit -f` also stops writes inside a file that is large enough already.
@@ -66,9 +68,8 @@ impl RingFile {
         if file.metadata()?.len() != size {
             file.set_len(size)?;
         }
-        reserved.map(|()| {
-            (Self { kept, _lock, location: TraceLocation::of(path), size, is_blank }, header)
-        })
+        reserved?;
+        Ok((Self { kept, _lock, location: TraceLocation::of(path), size, is_blank }, header))
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {

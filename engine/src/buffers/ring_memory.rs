@@ -7,7 +7,7 @@ use stackbeat_format::ring::{self, HEADER_BYTES, Header, WORDS_OFFSET};
 use stackbeat_sampler::Nanos;
 
 use super::ring_file::RingFile;
-use super::unshared::UnsharedMapping;
+use crate::os::mapping::OwnedMapping;
 
 pub(crate) struct RingMemory {
     backing: Backing,
@@ -18,14 +18,25 @@ pub(crate) struct RingMemory {
 }
 
 enum Backing {
-    Memory(UnsharedMapping),
+    Memory(FreshMemory),
     File(RingFile),
+}
+
+/// A mapping whose pages are taken only as they are touched.
+struct FreshMemory(OwnedMapping);
+
+impl FreshMemory {
+    fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: it is private, writable memory, to which `&mut self` gives us the right. `Ring`
+        // leaves it alone in a child.
+        unsafe { std::slice::from_raw_parts_mut(self.0.address() as *mut u8, self.0.bytes()) }
+    }
 }
 
 impl RingMemory {
     /// `bytes` includes the header.
     pub fn in_memory(bytes: usize) -> io::Result<Self> {
-        let backing = Backing::Memory(UnsharedMapping::of_memory(bytes)?);
+        let backing = Backing::Memory(FreshMemory(OwnedMapping::new(bytes, None)?.unshared()));
         let mut memory = Self::around(backing, Header::default(), bytes);
         memory.write_at(0, &Header::empty(memory.header.capacity))?;
         Ok(memory)

@@ -76,14 +76,14 @@ impl Rotation {
 
 /// A rotation's attachment to a profiler.
 pub struct RotatingFiles {
-    folder: TraceFolder,
+    pub(super) folder: TraceFolder,
     period_ns: Nanos,
     file_bytes: u64,
     on_ready: Option<OnReady>,
     callbacks: Callbacks,
     preamble: Preamble,
     /// The file that is being written; `None` after a failure to make one.
-    draft: Option<(PathBuf, FileBuffer)>,
+    draft: Option<FileBuffer>,
     opened_ns: Nanos,
     has_content: bool,
     has_flushed: bool,
@@ -93,11 +93,6 @@ pub struct RotatingFiles {
     failure: Option<Error>,
     prune_every_ns: Nanos,
     pruned_ns: Nanos,
-}
-
-fn new_draft(folder: &TraceFolder) -> Result<(PathBuf, FileBuffer), Error> {
-    let path = folder.new_draft();
-    FileBuffer::open(&path).map(|file| (path, file))
 }
 
 impl RotatingFiles {
@@ -113,7 +108,7 @@ impl RotatingFiles {
         }
         let recovered = folder.recover();
         let files = Self {
-            draft: Some(new_draft(&folder)?),
+            draft: Some(FileBuffer::open(&folder.new_draft())?),
             folder,
             period_ns,
             file_bytes: options.max_bytes / FILES,
@@ -133,10 +128,6 @@ impl RotatingFiles {
         Ok(files)
     }
 
-    pub(super) fn folder(&self) -> &Path {
-        &self.folder.path
-    }
-
     fn announce(&self, path: PathBuf) {
         if let Some(on_ready) = self.on_ready.clone() {
             self.callbacks.add(move || on_ready(&path));
@@ -148,7 +139,7 @@ impl RotatingFiles {
         let had_failed = self.failure.is_some();
         let time_ns = now_ns();
         let open_ns = time_ns - self.opened_ns;
-        let written = self.draft.as_mut().and_then(|(_, file)| {
+        let written = self.draft.as_mut().and_then(|file| {
             file.flush();
             (!file.has_failed()).then(|| file.written_bytes())
         });
@@ -175,7 +166,7 @@ impl RotatingFiles {
     }
 
     fn finish_file(&mut self, time_ns: Nanos) {
-        let Some((draft, mut file)) = self.draft.take() else { return };
+        let Some(mut file) = self.draft.take() else { return };
         let closed = file.close(time_ns);
         // Another file may have taken the draft's name, and must not become one of ours.
         let location = file.current_path().ok_or(std::io::ErrorKind::NotFound);
@@ -186,15 +177,15 @@ impl RotatingFiles {
         let finished = location.map_err(Into::into).and_then(|path| self.folder.finish(path));
         self.pruned_ns = time_ns;
         self.folder.prune(self.file_bytes, finished.as_deref().ok());
-        let refuse = |source| Error::Output { path: draft, source };
+        let refuse = |source| Error::Output { path: file.path.clone(), source };
         let announced = finished.map(|path| self.announce(path)).map_err(refuse);
         self.failure = self.failure.take().or(closed.and(announced).err());
     }
 
     fn begin_file(&mut self, time_ns: Nanos) {
         (self.opened_ns, self.has_content, self.has_flushed) = (time_ns, false, false);
-        let (path, mut file) = match new_draft(&self.folder) {
-            Ok(draft) => draft,
+        let mut file = match FileBuffer::open(&self.folder.new_draft()) {
+            Ok(file) => file,
             Err(failure) => {
                 self.failure.get_or_insert(failure);
                 return;
@@ -208,7 +199,7 @@ impl RotatingFiles {
         }
         // An empty draft that a kill left could not be told from a stranger's file.
         file.flush();
-        self.draft = Some((path, file));
+        self.draft = Some(file);
     }
 
     pub(super) fn close(mut self, time_ns: Nanos) -> Result<(), Error> {
@@ -223,7 +214,7 @@ impl Sink for RotatingFiles {
         self.has_content |=
             matches!(entry, Entry::Sample { .. } | Entry::Marker { .. } | Entry::Calls { .. });
         self.unwritten_samples += u64::from(matches!(entry, Entry::Sample { .. }));
-        if let Some((_, file)) = &mut self.draft {
+        if let Some(file) = &mut self.draft {
             file.write(entry);
         }
     }

@@ -26,6 +26,8 @@ pub(crate) struct Segments {
     /// When the open segment got its first entry and its last.
     open_times: Option<(Nanos, Nanos)>,
     uncommitted_entries: u64,
+    /// The recording has ended, and not by a crash.
+    is_finished: bool,
 }
 
 impl Segments {
@@ -62,7 +64,7 @@ impl Segments {
     }
 
     fn close_segment(&mut self, memory: &mut RingMemory) -> io::Result<()> {
-        self.commit(memory, true)?;
+        self.commit(memory)?;
         if let Some((start, (_, last_ns))) = self.open_start.zip(self.open_times.take()) {
             self.closed.push_back((start, last_ns));
         }
@@ -76,32 +78,26 @@ impl Segments {
         self.preamble.repeat(&mut self.encoder);
     }
 
-    /// Drops the segments that ended longer ago than the ring keeps, from the next commit.
-    fn expire(&mut self, memory: &mut RingMemory) -> io::Result<()> {
+    /// Brings the ring up to date, and drops the segments that ended longer ago than it keeps.
+    pub fn flush(&mut self, memory: &mut RingMemory) -> io::Result<()> {
         let time_ns = now_ns();
         self.close_if_old(memory, time_ns)?;
         self.closed.retain(|(_, last_ns)| time_ns - *last_ns <= memory.keep_ns);
-        Ok(())
-    }
-
-    /// Brings the ring up to date, as that of a recording that goes on.
-    pub fn flush(&mut self, memory: &mut RingMemory) -> io::Result<()> {
-        self.expire(memory)?;
-        self.commit(memory, true)
+        self.commit(memory)
     }
 
     /// Moves what has been encoded into the ring.
-    fn commit(&mut self, memory: &mut RingMemory, is_unfinished: bool) -> io::Result<()> {
+    fn commit(&mut self, memory: &mut RingMemory) -> io::Result<()> {
         if !self.has_begun() {
             memory.erase()?;
         }
-        let header = memory.header();
+        let (header, is_unfinished) = (memory.header(), !self.is_finished);
         let open_start = *self.open_start.get_or_insert(header.tail);
         let (bytes, entries) =
             (self.encoder.take_chunks(), std::mem::take(&mut self.uncommitted_entries));
         let least_head = (header.tail + bytes.len() as u64).saturating_sub(header.capacity);
         if open_start < least_head {
-            return self.drop_uncommitted(memory, entries, is_unfinished);
+            return self.drop_uncommitted(memory, entries);
         }
         self.closed.retain(|(start, _)| *start >= least_head);
         let head = self.closed.front().map_or(open_start, |(start, _)| *start);
@@ -112,12 +108,7 @@ impl Segments {
     }
 
     /// Long names can make one stack larger than the whole ring.
-    fn drop_uncommitted(
-        &mut self,
-        memory: &mut RingMemory,
-        count: u64,
-        is_unfinished: bool,
-    ) -> io::Result<()> {
+    fn drop_uncommitted(&mut self, memory: &mut RingMemory, count: u64) -> io::Result<()> {
         if count == 0 {
             return Err(io::Error::other("it is too small for the trace's notes"));
         }
@@ -129,7 +120,7 @@ impl Segments {
         let text = "a stack with its names was too large for the ring, and was dropped";
         self.encoder.write(&Entry::Note(&Note::new(0, text)));
         self.encoder.write(&Entry::Lost { time_ns: time_ns.0, kind: Loss::DroppedEvents, count });
-        self.commit(memory, is_unfinished)
+        self.commit(memory)
     }
 
     pub fn finish(
@@ -141,6 +132,7 @@ impl Segments {
         // On its own, so that it is not dropped together with a stack that is too large.
         self.flush(memory)?;
         self.add(&Entry::End { time_ns: time_ns.0 });
-        self.commit(memory, is_crash)
+        self.is_finished = !is_crash;
+        self.commit(memory)
     }
 }
