@@ -11,7 +11,8 @@ use stackbeat_sampler::{Channel, Sampler, Settings, SignalSet};
 
 use crate::Error;
 use crate::error::cannot;
-use crate::os::{io_error, stay_loaded};
+use crate::os::hooks::stay_loaded;
+use crate::os::io_error;
 use crate::quiet::app_sandbox;
 
 const SIGACTION: Sigaction = Sigaction::EMBEDDED;

@@ -8,13 +8,10 @@ pub mod kernel_copy;
 pub mod mapping;
 pub mod per_process;
 pub mod signals;
-mod stay_loaded;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use stackbeat_sampler::Errno;
-
-pub use stay_loaded::stay_loaded;
 
 /// The sampler has no `std`, so it cannot offer this conversion.
 pub fn io_error(errno: Errno) -> std::io::Error {

@@ -1,4 +1,5 @@
-//! Which name each address of generated code has, and had a moment ago.
+//! Which name each address of generated code has, and had a moment ago. The logger puts the names
+//! into frames, so a trace needs no map of them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -6,9 +7,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_format::write::Frame;
-use stackbeat_format::{FrameName, GENERATED_CODE_TRACER};
-use stackbeat_sampler::Nanos;
+use stackbeat_format::{FrameName, GENERATED_CODE_TRACER, Process};
 use stackbeat_sampler::calls::named::MAX_NAME_BYTES;
+use stackbeat_sampler::{Nanos, ProcessId};
 
 /// A sample that reaches the logger later than this may find its code's old name forgotten.
 const HISTORY_NS: Nanos = Nanos::from_secs(5);
@@ -18,6 +19,20 @@ const SPARE_HISTORY: usize = 512;
 
 /// Far above the ids of tracers' names.
 static LAST_NAME: AtomicU64 = AtomicU64::new(1 << 40);
+
+/// How the logger knows the generated code of its processes.
+pub trait CodeNames: Send {
+    /// Takes a notice about generated code.
+    fn notice(&mut self, _process: ProcessId, _time_ns: Nanos, _numbers: &[u64], _text: &[u8]) {}
+    /// Where an address lay at a time. Every notice up to that time has been given.
+    fn place(&mut self, process: &Process, address: u64, time_ns: Nanos) -> Option<Place>;
+    /// Called after each drain, with the processes that are gone.
+    fn tidy(&mut self, _gone: &[ProcessId]) {}
+    /// New messages for the reader of the trace.
+    fn take_notes(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+}
 
 /// An address in a named range.
 pub struct Place {
