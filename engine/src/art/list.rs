@@ -21,6 +21,12 @@ pub enum FileContents {
     Dex(Dex),
 }
 
+impl FileContents {
+    pub fn code(&mut self) -> Option<&mut DebugInfo> {
+        if let Self::Code(info) = self { Some(info) } else { None }
+    }
+}
+
 pub struct ListedFile {
     pub entry: ListEntry,
     /// The code or bytecode that it may describe.
@@ -124,12 +130,8 @@ impl DebugList {
     ) -> Option<Vec<u8>> {
         let is_candidate =
             |it: &&mut ListedFile| it.entry.time_ns <= time_ns && it.covers.contains(&address);
-        self.retired.iter_mut().rev().filter(is_candidate).find_map(|listed| {
-            match &mut listed.file {
-                FileContents::Code(info) => shortage.note(info.symbol(address))?,
-                _ => None,
-            }
-        })
+        let mut candidates = self.retired.iter_mut().rev().filter(is_candidate);
+        candidates.find_map(|listed| shortage.note(listed.file.code()?.symbol(address))?)
     }
 
     /// Whether what has been read of the entry's file holds. If not, the next update looks again.

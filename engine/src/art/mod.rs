@@ -293,10 +293,7 @@ impl Art {
     }
 
     pub fn debug_info(&mut self, code: &JitCode) -> Option<&mut DebugInfo> {
-        match &mut self.code.files.get_mut(code.place)?.file {
-            FileContents::Code(info) => Some(info),
-            _ => None,
-        }
+        self.code.files.get_mut(code.place)?.file.code()
     }
 
     /// What tells the dex file that holds the bytecode from all others.

@@ -2,7 +2,7 @@
 
 mod own_slots;
 
-use stackbeat_format::{Loss, PORTABLE_JAVA_TRACER};
+use stackbeat_format::PORTABLE_JAVA_TRACER;
 use stackbeat_sampler::Sampler;
 
 use crate::calls::CallLog;
@@ -27,7 +27,7 @@ impl Collector {
             deferred::abandon_all(channel);
         }
         let found = match headroom::has(0) {
-            true => drain_own_slots(out) | self.guests.drain(out),
+            true => own_slots::drain(out) | self.guests.drain(out),
             false => own_slots::shed(channel),
         };
         self.calls.log_due(out, &mut self.guests);
@@ -35,18 +35,4 @@ impl Collector {
         out.log_losses();
         found
     }
-}
-
-fn drain_own_slots(out: &mut EntryWriter) -> bool {
-    // Samples are surveyed first. A notice that one needs came before it, so is then seen too.
-    let (sample_count, mut samples) = own_slots::samples(out.channel);
-    let notices = own_slots::take_notices(out.channel);
-    let found = sample_count + notices.len() > 0;
-    for notice in notices {
-        out.channel.losses().add(Loss::DroppedEvents, out.log_notice(notice).is_err().into());
-    }
-    if found {
-        out.take_samples(&mut samples);
-    }
-    found
 }

@@ -4,7 +4,7 @@
 use stackbeat_format::{Loss, NATIVE_TRACER, Outcome};
 use stackbeat_sampler::{Channel, Header, Payload, SlotState};
 
-use crate::entries::{DrainedSample, SlotCopy};
+use crate::entries::{DrainedSample, EntryWriter, SlotCopy};
 use crate::os::headroom;
 
 /// Samples that take this much in all share one question about memory.
@@ -99,10 +99,25 @@ fn bytes_to_log(header: Header) -> usize {
     frames.saturating_add(copies.saturating_add(header.text_length as usize).saturating_mul(4))
 }
 
-/// How many samples are ready now, and those samples, which leave their slots one by one.
-pub fn samples(channel: &Channel) -> (usize, impl Iterator<Item = DrainedSample>) {
-    let (ready, mut left_bytes) = (Vec::from_iter(FullSlot::all(channel, is_sample)), 0_usize);
-    let take = move |first: FullSlot| {
+/// Logs all that is ready now, and returns whether there was any.
+pub fn drain(out: &mut EntryWriter) -> bool {
+    // Samples are surveyed first. A notice that one needs came before it, so is then seen too.
+    let ready = Vec::from_iter(FullSlot::all(out.channel, is_sample));
+    let notices = take_notices(out.channel);
+    let found = !ready.is_empty() || !notices.is_empty();
+    for notice in notices {
+        out.channel.losses().add(Loss::DroppedEvents, out.log_notice(notice).is_err().into());
+    }
+    if found {
+        out.take_samples(&mut samples(ready));
+    }
+    found
+}
+
+/// The samples leave their slots one by one.
+fn samples(ready: Vec<FullSlot>) -> impl Iterator<Item = DrainedSample> {
+    let mut left_bytes = 0_usize;
+    ready.into_iter().filter_map(move |first| {
         let costs = first.chain().map(|slot| bytes_to_log(slot.header()));
         let bytes = costs.fold(BYTES_PER_FRAME, usize::saturating_add);
         left_bytes = match left_bytes.checked_sub(bytes) {
@@ -116,12 +131,11 @@ pub fn samples(channel: &Channel) -> (usize, impl Iterator<Item = DrainedSample>
             }
         };
         Some(first.take_sample())
-    };
-    (ready.len(), ready.into_iter().filter_map(take))
+    })
 }
 
 /// Oldest first. It also frees the slots whose state the host has written over.
-pub fn take_notices(channel: &Channel) -> Vec<SlotCopy> {
+fn take_notices(channel: &Channel) -> Vec<SlotCopy> {
     let mut notices = Vec::new();
     for slot in
         FullSlot::all(channel, |state| matches!(state, SlotState::Notice | SlotState::Damaged))

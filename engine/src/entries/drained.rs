@@ -1,6 +1,6 @@
 //! A sample that has been copied out of its slots.
 
-use stackbeat_format::{Clock, Outcome, ThreadState};
+use stackbeat_format::{Clock, Outcome, PORTABLE_JAVA_TRACER, ThreadState};
 use stackbeat_sampler::catalog::hash_bytes;
 use stackbeat_sampler::sample::{DEFERRALS, announce};
 use stackbeat_sampler::{
@@ -45,10 +45,6 @@ impl DrainedSample {
         words.fold(1, |hash, word| hash_bytes(hash, &word.to_le_bytes()))
     }
 
-    pub(super) fn set_purpose(&mut self, purpose: Purpose) {
-        self.0.iter_mut().for_each(|(slot, _)| slot.header.purpose = purpose as u8);
-    }
-
     /// Makes it stand for more time in the same place.
     pub fn repeat(&mut self, time_ns: Nanos, weight_ns: Nanos, thread_name: [u8; 16]) {
         if let Some((SlotCopy { header, .. }, _)) = self.0.first_mut() {
@@ -64,11 +60,17 @@ impl DrainedSample {
         }
     }
 
-    /// Leaves its native stack in a slot for the portable tracer. Returns false if none is free.
-    pub(super) fn try_defer(&self, channel: &Channel) -> bool {
-        let Some((SlotCopy { header, words, .. }, outcome)) = self.0.first() else { return false };
+    /// For a sample that no handler took. If the portable tracer has frames to add, its native stack
+    /// goes into a slot and comes with a later drain. Otherwise, or if none is free, it is given back.
+    pub(super) fn unless_deferred(mut self, channel: &Channel, purpose: Purpose) -> Option<Self> {
+        self.0.iter_mut().for_each(|(slot, _)| slot.header.purpose = purpose as u8);
+        let has_helper = channel.settings().traces(PORTABLE_JAVA_TRACER);
+        let Some((SlotCopy { header, words, .. }, outcome)) = self.0.first().filter(|_| has_helper)
+        else {
+            return Some(self);
+        };
         let owner = SlotOwner::new(header.process, header.tid);
-        let Some((claim, payload)) = channel.pool().claim(owner) else { return false };
+        let Some((claim, payload)) = channel.pool().claim(owner) else { return Some(self) };
         let count = payload.words.iter_mut().zip(words).map(|(to, from)| *to = *from).count();
         *payload.header = Header { word_count: count as u32, ..*header };
         if header.purpose != Purpose::Answer as u8 {
@@ -76,6 +78,6 @@ impl DrainedSample {
         }
         claim.defer(*outcome);
         announce(&DEFERRALS);
-        true
+        None
     }
 }

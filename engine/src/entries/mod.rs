@@ -10,10 +10,8 @@ mod unwinding;
 use std::collections::HashMap;
 
 use stackbeat_format::write::{Entry, Frame, SampleDetails, Stack};
-use stackbeat_format::{
-    Clock, Loss, Mapping, NATIVE_TRACER, Note, PORTABLE_JAVA_TRACER, Process, Thread, ThreadState,
-};
-use stackbeat_sampler::{Channel, Header, ProcessId, Purpose, Settings};
+use stackbeat_format::{Clock, Loss, Mapping, NATIVE_TRACER, Note, Process, Thread, ThreadState};
+use stackbeat_sampler::{Channel, Header, ProcessId, Purpose, Settings, ensure};
 
 use crate::buffers::Sink;
 use crate::generated_code::CodeNames;
@@ -42,9 +40,7 @@ pub(crate) struct Processes(HashMap<ProcessId, KnownProcess>);
 impl Processes {
     /// A process whose notice was dropped gets a stand-in.
     pub fn known(&mut self, id: ProcessId) -> Result<&mut KnownProcess, Damaged> {
-        if id == ProcessId(0) {
-            return Err(Damaged);
-        }
+        ensure!(id != ProcessId(0), Damaged);
         let known = self.0.entry(id).or_default();
         known.process.id = id.0.into();
         Ok(known)
@@ -144,27 +140,14 @@ impl EntryWriter<'_> {
         }
     }
 
-    /// Takes a sample that no handler took. If a runtime has frames to add, the sample goes into a
-    /// slot and comes with a later drain; otherwise it is given back.
-    fn unless_deferred(
-        &self,
-        mut sample: DrainedSample,
-        purpose: Purpose,
-    ) -> Option<DrainedSample> {
-        sample.set_purpose(purpose);
-        let has_helper = self.channel.settings().traces(PORTABLE_JAVA_TRACER);
-        (!has_helper || !sample.try_defer(self.channel)).then_some(sample)
-    }
-
     /// Keeps the stack of a blocked thread for the watchdog.
     pub fn hold_for_watchdog(&mut self, sample: DrainedSample) {
-        let sample = self.unless_deferred(sample, Purpose::Hang);
-        self.state.awaited.for_watchdog.extend(sample);
+        self.state.awaited.for_watchdog.extend(sample.unless_deferred(self.channel, Purpose::Hang));
     }
 
     /// Logs the stack of a blocked thread and gives it back, unless it must wait for Java frames.
     pub fn submit(&mut self, sample: DrainedSample, purpose: Purpose) -> Option<DrainedSample> {
-        self.unless_deferred(sample, purpose).inspect(|sample| self.log(sample))
+        sample.unless_deferred(self.channel, purpose).inspect(|sample| self.log(sample))
     }
 
     pub fn log(&mut self, sample: &DrainedSample) {

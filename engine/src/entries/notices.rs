@@ -77,12 +77,12 @@ impl EntryWriter<'_> {
             }
             (Notice::Addresses, &[channel_address, first_stack_pointer]) => {
                 let unwinder = &mut processes.known(process)?.unwinder;
-                unwinder.learn_addresses(channel_address, first_stack_pointer);
+                unwinder.addresses = Some((channel_address, first_stack_pointer));
             }
-            (Notice::Jvm, layout) => processes
-                .known(process)?
-                .unwinder
-                .learn_jvm(Layout::from_words(layout).ok_or(Damaged)?),
+            (Notice::Jvm, layout) => {
+                let unwinder = &mut processes.known(process)?.unwinder;
+                unwinder.jvm = Some(Box::new(Layout::from_words(layout).ok_or(Damaged)?));
+            }
             _ => return Err(Damaged),
         }
         Ok(())

@@ -6,8 +6,7 @@ use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::{Header, Nanos, PREFIX_WORDS, ProcessId, now_ns};
 
 use super::{DrainedSample, EntryWriter, KnownProcess, SlotCopy};
-use crate::remote::ThreadImage;
-use crate::remote::process::Finding;
+use crate::remote::{Finding, ThreadImage};
 
 const REFUSAL_NOTE: &str =
     "the memory of a process could not be read, so its stacks were not copied but walked in place";
@@ -16,27 +15,27 @@ impl EntryWriter<'_> {
     /// `None` if the process cannot be read.
     fn walk(&mut self, id: ProcessId, image: &ThreadImage) -> Option<(Vec<u64>, Outcome)> {
         let KnownProcess { process, unwinder, .. } = self.state.processes.0.get_mut(&id)?;
-        let mut found = Vec::new();
-        let stack = unwinder.walk(self.channel, process, image, &mut found);
-        for finding in found {
+        let unwinder = unwinder.open(self.channel, process)?;
+        let stack = unwinder.walk(self.channel, image, self.channel.depth());
+        for finding in stack.found {
             match finding {
                 Finding::Note(note) => self.note(note),
-                Finding::Mapping { module, start, end, bias } => {
-                    let logged = self.log_mapping(id, now_ns(), module, [start, end, bias]);
+                Finding::Mapping(module, place) => {
+                    let logged = self.log_mapping(id, now_ns(), module, place);
                     self.channel.losses().add(Loss::DroppedEvents, logged.is_err().into());
                 }
             }
         }
-        stack
+        Some((stack.words, stack.outcome))
     }
 
     /// Their handlers copy stacks from then on.
     pub(super) fn open_new_processes(&mut self) {
         let mut is_refused = false;
         for KnownProcess { process, unwinder, .. } in self.state.processes.0.values_mut() {
-            if unwinder.awaits_opening() {
+            if unwinder.addresses.is_some() {
                 unwinder.open(self.channel, process);
-                is_refused |= unwinder.is_refused();
+                is_refused |= unwinder.is_refused;
             }
         }
         if is_refused {
@@ -61,7 +60,7 @@ impl EntryWriter<'_> {
     /// Whether the process's memory is closed to us.
     pub(crate) fn is_refused(&mut self, id: ProcessId) -> bool {
         let Some(known) = self.state.processes.0.get_mut(&id) else { return false };
-        known.unwinder.open(self.channel, &known.process).is_none() && known.unwinder.is_refused()
+        known.unwinder.open(self.channel, &known.process).is_none() && known.unwinder.is_refused
     }
 
     /// The sample of a thread that stands still with these registers.

@@ -12,13 +12,6 @@ use super::watches::CopiedWatch;
 /// A process's counters grow no faster than this, with all its threads together.
 const MOST_FOR_EACH_NS: u64 = 64;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Damage {
-    None,
-    Found,
-    Reported,
-}
-
 pub struct Guest {
     /// In the trace.
     pub id: ProcessId,
@@ -27,7 +20,9 @@ pub struct Guest {
     pub(super) geometry: Geometry,
     /// When the recording began.
     began_ns: Nanos,
-    damage: Damage,
+    /// Its channel has held something that no sound process writes.
+    pub(super) is_damaged: bool,
+    has_told_of_damage: bool,
     /// What it said that it had published at the last survey, and how much has been found.
     pub(super) published: u64,
     pub(super) received: u64,
@@ -72,7 +67,8 @@ impl Guest {
             memory,
             geometry,
             began_ns,
-            damage: Damage::None,
+            is_damaged: false,
+            has_told_of_damage: false,
             published: 0,
             received: 0,
             is_due: false,
@@ -89,13 +85,9 @@ impl Guest {
         Ok(guest)
     }
 
-    pub fn inode(&self) -> u64 {
-        self.memory.inode
-    }
-
     /// See [`Channel::process`].
     pub fn own_id(&self) -> ProcessId {
-        ProcessId((self.inode() as u32).max(1))
+        ProcessId((self.memory.inode as u32).max(1))
     }
 
     pub fn has_news(&self) -> bool {
@@ -112,9 +104,7 @@ impl Guest {
     }
 
     pub fn find_damage(&mut self) {
-        if self.damage == Damage::None {
-            self.damage = Damage::Found;
-        }
+        self.is_damaged = true;
     }
 
     /// Counts something from the channel that no sound process writes.
@@ -125,8 +115,8 @@ impl Guest {
 
     /// The note for the trace, once.
     pub fn report_damage(&mut self) -> Option<String> {
-        (self.damage == Damage::Found).then(|| {
-            self.damage = Damage::Reported;
+        (self.is_damaged && !self.has_told_of_damage).then(|| {
+            self.has_told_of_damage = true;
             let pid = self.pid;
             format!("process {pid} wrote over the memory that holds its samples, so some of its time may be missing or wrong")
         })
@@ -169,9 +159,7 @@ impl Guest {
             && head.last_guard.is_set()
             && (channel.is_closed() || !head.closed.is_set())
             && found_ns == std::mem::replace(&mut self.slowed_interval_ns, wanted_ns);
-        if !is_sound {
-            self.find_damage();
-        }
+        self.is_damaged |= !is_sound;
     }
 
     pub fn close(&self) {

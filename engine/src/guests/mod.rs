@@ -88,7 +88,7 @@ impl Guests {
         let start_ns = guest.plausible_time(greeting.start_ns);
         out.add_process(id, (pid, greeting.parent_pid as u32), start_ns, command);
         if let Ok(known) = out.state.processes.known(id) {
-            known.unwinder.expect_channel(guest.inode());
+            known.unwinder.channel_inode = guest.memory.inode;
         }
         self.present.insert(id, guest);
         Ok((id, area))
@@ -111,7 +111,7 @@ impl Guests {
         for guest in self.present.values_mut().filter(|it| it.has_news()) {
             guest.survey(channel, &mut notices);
         }
-        let found = !notices.is_empty() || self.present.values().any(Guest::has_samples);
+        let found = !notices.is_empty() || self.present.values().any(|it| !it.ready.is_empty());
         notices.sort_by_key(|notice| notice.header.time_ns);
         for mut notice in notices {
             self.resolve_parent(&mut notice);

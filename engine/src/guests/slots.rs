@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::Acquire;
 
 use stackbeat_format::{Clock, NATIVE_TRACER};
 use stackbeat_sampler::{
-    Channel, Header, LONGEST_INTERVAL_NS, Notice, PREFIX_WORDS, Purpose, SlotState, Slots, ThreadId,
+    Channel, Header, LONGEST_INTERVAL_NS, Notice, PREFIX_WORDS, Purpose, SlotState, Slots,
+    ThreadId, ensure,
 };
 
 use super::guest::{Guest, thread_id};
@@ -46,10 +47,6 @@ impl Guest {
             self.reject(channel);
         }
         (self.published, self.ready, self.is_due) = (published, ready, false);
-    }
-
-    pub fn has_samples(&self) -> bool {
-        !self.ready.is_empty()
     }
 
     /// Those of the last survey.
@@ -120,9 +117,7 @@ impl Guest {
             && sample.header.thread != ThreadId(0)
             // A sample can stand for the rest of its interval too.
             && weight_ns <= self.age_ns() + 2 * LONGEST_INTERVAL_NS;
-        if !is_sound {
-            return Err(Damaged);
-        }
+        ensure!(is_sound, Damaged);
         for word in &mut sample.words {
             *word = self.our_frame(channel, *word)?;
         }
@@ -149,9 +144,7 @@ impl Guest {
         mut slot: SlotCopy,
     ) -> Result<Option<SlotCopy>, Damaged> {
         let Header { notice, time_ns, process, .. } = slot.header;
-        if process != self.own_id() {
-            return Err(Damaged);
-        }
+        ensure!(process == self.own_id(), Damaged);
         if let Notice::Mapping = slot.notice_kind()? {
             let module = slot.words.first_mut().ok_or(Damaged)?;
             let ours =

@@ -40,10 +40,6 @@ impl Sink for Seen {
 struct NoCode;
 
 impl CodeNames for NoCode {
-    fn notice(&mut self, _: ProcessId, _: Nanos, _: &[u64], _: &[u8]) {}
-
-    fn tidy(&mut self, _: &[ProcessId]) {}
-
     fn place(&mut self, _: &Process, _: u64, _: Nanos) -> Option<Place> {
         None
     }
@@ -61,12 +57,8 @@ impl Recorder {
         let mut settings = Settings::new(Nanos(1)).recorded();
         settings.set(Settings::COPY, true);
         let channel = Channel::create(GEOMETRY, settings, None).unwrap();
-        Self {
-            channel,
-            guests: Guests::default(),
-            state: TraceState::new(Box::new(NoCode)),
-            seen: Seen::default(),
-        }
+        let state = TraceState::new(Box::new(NoCode));
+        Self { channel, guests: Guests::default(), state, seen: Seen::default() }
     }
 
     /// The guest's side of a channel that the kernel says is from `pid`.

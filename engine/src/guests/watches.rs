@@ -40,9 +40,7 @@ impl Guest {
             watch.free();
         }
         // A watch that was erased stays in our table until its process ends.
-        if !is_sound || copies.iter().flatten().count() != live {
-            self.find_damage();
-        }
+        self.is_damaged |= !is_sound || copies.iter().flatten().count() != live;
         self.watches = copies;
     }
 

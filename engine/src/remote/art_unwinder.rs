@@ -1,5 +1,5 @@
 //! Unwinds the two kinds of ART's frames whose rows do not tell all. Compiled Java code needs no
-//! such help: `tables` has its rows and methods.
+//! such help: the target has its rows and methods.
 //!
 //! An interpreter's frame stands for a Java method, to whose bytecode the row points. The generic JNI
 //! trampoline calls each native method that has no compiled stub yet. It keeps its frame's address in
@@ -26,10 +26,10 @@ const IS_NATIVE: u64 = 0x100;
 
 pub struct ArtUnwinder;
 
-impl<'a, 'r> RuntimeUnwinder<RemoteTarget<'a, 'r>> for ArtUnwinder {
+impl<'a> RuntimeUnwinder<RemoteTarget<'a>> for ArtUnwinder {
     fn try_unwind(
         &self,
-        walk: &mut Walk<RemoteTarget<'a, 'r>>,
+        walk: &mut Walk<RemoteTarget<'a>>,
         frame: CallFrame,
         row: Option<&Row>,
         stack: &mut FrameWords,
@@ -59,9 +59,9 @@ fn interpreted_method(
     callee: &Registers,
 ) -> Result<u64, End> {
     let target = &mut *walk.target;
-    let word = match cfi::evaluate(target.isa(), &mut target.as_memory(), expression, callee, None)
-    {
-        Ok(pc) => target.tables.interpreted(target.tracee, target.registry, row, pc),
+    let pc = cfi::evaluate(target.isa(), &mut target.as_memory(), expression, callee, None);
+    let word = match pc {
+        Ok(pc) => target.interpreted(row, pc),
         Err(RowError::UnknownRegister) if walk.strategy == Strategy::CachedRules => {
             return Err(End::NeedsAllRegisters);
         }

@@ -1,20 +1,20 @@
 //! Unwinds a thread from outside it, where code may allocate: a copy of its stack, the stack itself
 //! while the thread is blocked, or a snapshot.
 //!
-//! The walk is the handler's. Its `target` reads a `tracee`, and gets rules and frames from `tables`.
+//! The walk is the handler's. Its `target` reads a `tracee`, and finds the rules and frames.
 
 mod art_unwinder;
 mod modules;
 pub mod process;
 mod registry;
 pub mod snapshot;
-mod tables;
 mod target;
 #[cfg(test)]
 mod tests;
 
 use stackbeat_format::{ART_TRACER, Loss, NATIVE_TRACER, Outcome};
 use stackbeat_sampler::unwind::RuntimeUnwinder;
+use stackbeat_sampler::unwind::frame_word::keep_java_frames;
 use stackbeat_sampler::unwind::hotspot::Hotspot;
 use stackbeat_sampler::unwind::hotspot::layout::Layout;
 use stackbeat_sampler::unwind::isa::Isa;
@@ -25,9 +25,17 @@ use crate::art::stack::{self, MachineFrame, WALKED_PER_KEPT};
 pub use crate::tracee::ThreadImage;
 use crate::tracee::{Tracee, TraceeSource};
 use art_unwinder::ArtUnwinder;
-use registry::{Finding, WalkRegistry};
-use tables::CodeTables;
-use target::RemoteTarget;
+pub use registry::Finding;
+use registry::WalkRegistry;
+use target::{CodeOwner, CodeTables, RemoteTarget};
+
+pub struct WalkedStack {
+    /// From the innermost frame.
+    pub words: Vec<u64>,
+    pub outcome: Outcome,
+    /// What the trace must be told before it is given the stack.
+    pub found: Vec<Finding>,
+}
 
 /// The unwinder of one process.
 pub struct RemoteUnwinder {
@@ -46,54 +54,58 @@ impl RemoteUnwinder {
         Self { process, tracee, tables, jvm: None, keeps_machine_frames: false }
     }
 
-    /// Fills `words` from the innermost frame, and returns how many there are. Modules and methods
-    /// are entered in the channel's catalog, and what the trace must be told is added to `found`.
-    fn walk(
-        &mut self,
-        channel: &Channel,
-        thread: &ThreadImage,
-        words: &mut [u64],
-        found: &mut Vec<Finding>,
-    ) -> (usize, Outcome) {
+    /// Takes up to `depth` frames. Modules and methods are entered in the channel's catalog.
+    pub fn walk(&mut self, channel: &Channel, thread: &ThreadImage, depth: usize) -> WalkedStack {
         let Self { process, ref mut tracee, ref mut tables, .. } = *self;
-        let (settings, registry) =
-            (channel.settings(), &WalkRegistry { channel, found: found.into() });
-        let follows_art = settings.traces(ART_TRACER);
+        let (settings, mut words) = (channel.settings(), vec![0; depth]);
+        let registry = &WalkRegistry { channel, found: Vec::new().into() };
+        let [follows_art, keeps_native] = [ART_TRACER, NATIVE_TRACER].map(|it| settings.traces(it));
         if follows_art {
             tables.art.get_or_insert_default();
         }
         tracee.forget_blocks();
         tables.begin_walk(tracee, thread.time_ns);
+        let mut target = RemoteTarget {
+            registry,
+            thread,
+            tracee,
+            tables,
+            address: 0,
+            code: CodeOwner::Unknown,
+            has_met_damage: false,
+            ran_past_copy: false,
+            frames: Vec::new(),
+        };
         let runtimes: &[&dyn RuntimeUnwinder<_>] = match &self.jvm {
             Some(layout) if !follows_art => &[&Hotspot { layout, registry, process }, &ArtUnwinder],
             _ => &[&ArtUnwinder],
         };
-        let (ran_past_copy, frames) = (false, Vec::new());
-        let mut target = RemoteTarget { registry, thread, tracee, tables, ran_past_copy, frames };
-        let mut indexes = vec![0; if follows_art { words.len() * WALKED_PER_KEPT } else { 0 }];
-        let output = if follows_art { &mut indexes[..] } else { &mut *words };
+        let mut indexes = vec![0; if follows_art { depth * WALKED_PER_KEPT } else { 0 }];
+        let output = if follows_art { &mut indexes } else { &mut words };
         let (mut count, mut outcome) = walk(&mut target, runtimes, Strategy::CachedRules, output);
         if follows_art {
             let frames = Vec::from_iter(
                 indexes[..count].iter().filter_map(|&at| target.frames.get(at as usize)),
             );
-            target.tables.has_met_damage |=
-                frames.iter().any(|it| matches!(it, MachineFrame::Unnamed(_)));
+            target.has_met_damage |= frames.iter().any(|it| matches!(it, MachineFrame::Unnamed(_)));
             (count, outcome) = match self.keeps_machine_frames {
-                true => (stack::machine_frames(&frames, words), outcome),
-                false => stack::assemble(&frames, outcome, settings.traces(NATIVE_TRACER), words),
+                true => (stack::machine_frames(&frames, &mut words), outcome),
+                false => stack::assemble(&frames, outcome, keeps_native, &mut words),
             };
         }
-        target.tables.report_java(target.tracee, registry);
+        target.report_java();
         count_losses(&mut target, outcome);
-        (count, outcome)
+        if !keeps_native {
+            count = keep_java_frames(&mut words[..count]);
+        }
+        WalkedStack { words: words[..count].into(), outcome, found: registry.found.take() }
     }
 }
 
 /// Counts what a walk has lost, once and under its real cause.
 fn count_losses(target: &mut RemoteTarget, outcome: Outcome) {
     let losses = target.registry.channel.losses();
-    let (is_cut, has_met_damage) = (outcome == Outcome::Truncated, target.tables.has_met_damage);
+    let (is_cut, has_met_damage) = (outcome == Outcome::Truncated, target.has_met_damage);
     if target.tracee.shortage.lasts() && (is_cut || has_met_damage) {
         losses.count(Loss::OutOfMemory);
     } else {

@@ -8,7 +8,8 @@ use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::{Image, Memory, Registry, loader};
 use stackbeat_sampler::{Nanos, ensure, now_ns, sys};
 
-use crate::tracee::{Tracee, files};
+use crate::tracee::debug_info::DebugInfo;
+use crate::tracee::{ReadError, Tracee, files};
 
 const DT_STRTAB: u64 = 5;
 const DT_SONAME: u64 = 14;
@@ -16,6 +17,9 @@ const LONGEST_BUILD_ID: u64 = 64;
 /// How many regions before its code a module's header can lie.
 const MOST_SEGMENTS: usize = 8;
 const MOST_REMEMBERED_REGIONS: usize = 64;
+
+/// `None` if the file cannot be opened.
+type OpenedFile = Option<Result<Box<DebugInfo>, ReadError>>;
 
 pub struct RemoteModule {
     /// Never reused, so what is cached for a module lapses with it.
@@ -30,6 +34,8 @@ pub struct RemoteModule {
     confirmed_in: u64,
     /// It replaced another module, so an older stack may have been in either.
     certain_from_ns: Nanos,
+    /// `None` until it is needed.
+    file: Option<OpenedFile>,
 }
 
 #[derive(Default)]
@@ -37,17 +43,9 @@ pub struct Modules {
     known: Vec<RemoteModule>,
     last_serial: u32,
     walk: u64,
-    anonymous: AnonymousCode,
-}
-
-/// In 16 KB compatibility mode, Android's loader reads a library into anonymous memory, some 4 KiB
-/// pages from its start. The mapping's label is absent if the path is long, so only the loader's
-/// list tells what is there.
-#[derive(Default)]
-struct AnonymousCode {
     /// The main program, once it has been looked for.
     program: Option<Option<Image>>,
-    /// Regions with no library, such as a JIT's. Searching the list for each frame would be slow.
+    /// Anonymous code with no library, such as a JIT's. A search for each frame would be slow.
     without_library: Vec<Range<u64>>,
 }
 
@@ -90,7 +88,7 @@ impl Modules {
         }
         let code = tracee.maps.at(address).filter(|region| region.is_executable)?;
         let (image, path) = match code.path.is_empty() || code.path.starts_with(b"[anon:") {
-            true => self.anonymous.library_at(tracee, address)?,
+            true => self.anonymous_library(tracee, address)?,
             false => mapped_file_at(tracee, address)?,
         };
         let mut module = RemoteModule::register(tracee, registry, image, path)?;
@@ -101,11 +99,36 @@ impl Modules {
         self.known.push(module);
         (time_ns >= certain_from_ns).then_some(self.known.len() - 1)
     }
-}
 
-impl AnonymousCode {
-    /// The library's image and path.
-    fn library_at(&mut self, tracee: &mut Tracee, address: u64) -> Option<(Image, Vec<u8>)> {
+    /// The debug information of the module's file, which is read once. `None` if there is no file.
+    pub fn debug_info(
+        &mut self,
+        tracee: &mut Tracee,
+        index: usize,
+    ) -> Option<Result<&mut DebugInfo, ReadError>> {
+        let module = self.known.get_mut(index)?;
+        let wants_symbols = module.is_compiled_java();
+        let file = module.file.get_or_insert_with(|| {
+            let mut read = files::open(tracee, module.image.start)?;
+            Some(DebugInfo::read(&mut read, wants_symbols).map(Box::new))
+        });
+        Some(file.as_mut()?.as_deref_mut().map_err(|error| *error))
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        let files = self.known.iter().filter_map(|module| module.file.as_ref()?.as_ref());
+        files.flatten().map(|info| info.held_bytes()).sum()
+    }
+
+    /// Drops all that can be read again.
+    pub fn release(&mut self) {
+        self.known.iter_mut().for_each(|module| module.file = None);
+    }
+
+    /// In 16 KB compatibility mode, Android's loader reads a library into anonymous memory, some 4 KiB
+    /// pages from its start. The mapping's label is absent if the path is long, so only the loader's
+    /// list tells the library's image and path.
+    fn anonymous_library(&mut self, tracee: &mut Tracee, address: u64) -> Option<(Image, Vec<u8>)> {
         let region = tracee.maps.at(address)?.addresses.clone();
         ensure!(!self.without_library.contains(&region));
         let program = (*self.program.get_or_insert_with(|| find_program(tracee)))?;
@@ -179,6 +202,7 @@ impl RemoteModule {
             fingerprint: (place, tracee.word(place)?),
             confirmed_in: 0,
             certain_from_ns: Nanos::ZERO,
+            file: None,
         })
     }
 

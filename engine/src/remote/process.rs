@@ -1,50 +1,29 @@
 //! Opens one process for unwinding, once that is needed and possible.
 
-use stackbeat_format::{HOTSPOT_TRACER, Loss, NATIVE_TRACER, Outcome, Process};
-use stackbeat_sampler::unwind::frame_word::keep_java_frames;
+use stackbeat_format::{HOTSPOT_TRACER, Loss, Process};
 use stackbeat_sampler::unwind::hotspot::layout::Layout;
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::loader;
 use stackbeat_sampler::{Channel, Mode, ProcessId};
 
-pub use super::registry::Finding;
-use super::{RemoteUnwinder, ThreadImage};
+use super::RemoteUnwinder;
 use crate::tracee::live::{OtherProcess, ThisProcess};
 
 #[derive(Default)]
 pub struct ProcessUnwinder {
-    /// Of another process: where it says that it maps its channel, and its first stack pointer.
-    addresses: Option<(u64, u64)>,
-    channel_inode: u64,
-    jvm: Option<Box<Layout>>,
+    /// Where another process says that it maps its channel, and its first stack pointer. They are
+    /// taken when it is opened.
+    pub addresses: Option<(u64, u64)>,
+    pub channel_inode: u64,
+    pub jvm: Option<Box<Layout>>,
     unwinder: Option<Box<RemoteUnwinder>>,
-    is_refused: bool,
+    /// Its memory is closed to us.
+    pub is_refused: bool,
 }
 
 impl ProcessUnwinder {
-    pub fn learn_addresses(&mut self, channel_address: u64, first_stack_pointer: u64) {
-        self.addresses = Some((channel_address, first_stack_pointer));
-    }
-
-    pub fn expect_channel(&mut self, inode: u64) {
-        self.channel_inode = inode;
-    }
-
-    /// Whether the process has said where its channel is, and has not been opened since.
-    pub fn awaits_opening(&self) -> bool {
-        self.addresses.is_some()
-    }
-
-    pub fn is_refused(&self) -> bool {
-        self.is_refused
-    }
-
     pub fn is_open(&self) -> bool {
         self.unwinder.is_some()
-    }
-
-    pub fn learn_jvm(&mut self, layout: Layout) {
-        self.jvm = Some(Box::new(layout));
     }
 
     pub fn open(&mut self, channel: &Channel, process: &Process) -> Option<&mut RemoteUnwinder> {
@@ -83,23 +62,6 @@ impl ProcessUnwinder {
         let is_channel = region.inode == self.channel_inode
             && region.path.starts_with(b"/memfd:stackbeat-slots");
         is_channel.then_some(unwinder)
-    }
-
-    /// Adds to `found` what the trace must be told before it is given the stack.
-    pub fn walk(
-        &mut self,
-        channel: &Channel,
-        process: &Process,
-        image: &ThreadImage,
-        found: &mut Vec<Finding>,
-    ) -> Option<(Vec<u64>, Outcome)> {
-        let mut words = vec![0; channel.depth()];
-        let (mut count, outcome) =
-            self.open(channel, process)?.walk(channel, image, &mut words, found);
-        if !channel.settings().traces(NATIVE_TRACER) {
-            count = keep_java_frames(&mut words[..count]);
-        }
-        Some((words[..count].into(), outcome))
     }
 }
 

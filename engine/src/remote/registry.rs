@@ -9,19 +9,14 @@ use stackbeat_sampler::unwind::{Image, Registry};
 
 /// Something that a walk has learnt, and that the trace must be told.
 pub enum Finding {
-    /// A module of the catalog lies at these addresses.
-    Mapping {
-        module: u32,
-        start: u64,
-        end: u64,
-        bias: u64,
-    },
+    /// A module's id in the catalog, and its start, end and bias.
+    Mapping(u32, [u64; 3]),
     Note(String),
 }
 
 pub struct WalkRegistry<'a> {
     pub channel: &'a Channel,
-    pub found: RefCell<&'a mut Vec<Finding>>,
+    pub found: RefCell<Vec<Finding>>,
 }
 
 impl Registry for WalkRegistry<'_> {
@@ -29,9 +24,7 @@ impl Registry for WalkRegistry<'_> {
         let Image { start, end, bias, .. } = *image;
         let id = self.channel.catalog().intern_module(identity);
         match id {
-            Some(module) => {
-                self.found.borrow_mut().push(Finding::Mapping { module, start, end, bias })
-            }
+            Some(id) => self.found.borrow_mut().push(Finding::Mapping(id, [start, end, bias])),
             None => _ = self.channel.losses().count(Loss::DroppedModules),
         }
         id

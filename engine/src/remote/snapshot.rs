@@ -103,11 +103,10 @@ impl Snapshot {
             let mask = if number == isa.program_counter() { unwinder.tracee.code_mask } else { !0 };
             value.inspect(|value| registers.set(number, value & mask));
         }
-        let mut words = vec![0; MAX_DEPTH];
         let thread = ThreadImage { time_ns: Nanos::ZERO, registers, copy: None };
-        let (count, outcome) = unwinder.walk(&channel, &thread, &mut words, &mut Vec::new());
-        let frames = words[..count].iter().map(|&word| describe(&mut unwinder, &channel, word));
-        Ok((frames.collect(), outcome))
+        let stack = unwinder.walk(&channel, &thread, MAX_DEPTH);
+        let frames = stack.words.iter().map(|&word| describe(&mut unwinder, &channel, word));
+        Ok((frames.collect(), stack.outcome))
     }
 }
 

@@ -32,8 +32,8 @@ fn losses_of_a_short_copy(unwinder: &mut RemoteUnwinder, flag: u64) -> [u64; 2] 
     let frame = CallFrame { pc: 0x5000, sp, fp: sp + 64, is_return: false };
     let registers = Registers::of(Isa::X86_64, frame);
     let thread = ThreadImage { time_ns: Nanos::ZERO, registers, copy: Some((sp | flag, &[0; 4])) };
-    let walked = unwinder.walk(&channel, &thread, &mut [0; 8], &mut Vec::new());
-    assert_eq!(walked, (1, Outcome::Truncated));
+    let walked = unwinder.walk(&channel, &thread, 8);
+    assert_eq!((walked.words.len(), walked.outcome), (1, Outcome::Truncated));
     [Loss::OutOfMemory, Loss::CopyOverflows].map(|loss| channel.losses().get(loss))
 }
 

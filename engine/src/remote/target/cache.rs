@@ -74,12 +74,6 @@ impl FactCache {
         facts
     }
 
-    /// Where the function starts, and how far the CFA lies above the stack pointer.
-    pub fn function_and_frame_bytes(&self, facts: &AddressFacts) -> Option<(u64, u64)> {
-        let row = self.rows.get((facts.row as usize).checked_sub(1)?)?;
-        Some((facts.function, row.cfa.offset as u64))
-    }
-
     pub fn row(&self, facts: &AddressFacts) -> Option<Row> {
         let row = self.rows.get((facts.row as usize).checked_sub(1)?)?;
         Some(Row { function: facts.function, ..*row })

@@ -1,5 +1,11 @@
 //! What a remote walk unwinds. Addresses inside a thread's copied stack are read from the copy, and
 //! all others from the process.
+//!
+//! The target lasts for one walk. `tables` finds its rules and frames, and keeps them for the next.
+
+mod cache;
+mod java;
+mod tables;
 
 use stackbeat_sampler::ensure;
 use stackbeat_sampler::unwind::cfi::{Registers, Row};
@@ -8,25 +14,30 @@ use stackbeat_sampler::unwind::rule::Rule;
 use stackbeat_sampler::unwind::{CallFrame, Memory, UnwindTarget};
 
 use super::registry::WalkRegistry;
-use super::tables::CodeTables;
 use crate::art::stack::MachineFrame;
 use crate::tracee::{ThreadImage, Tracee};
+pub(super) use tables::{CodeOwner, CodeTables};
 
 /// With nothing to tell where a blocked thread's stack ends, this much counts as being on it.
 const ASSUMED_STACK_BYTES: u64 = 1 << 12;
 
-pub(super) struct RemoteTarget<'a, 'r> {
-    pub registry: &'a WalkRegistry<'r>,
+/// Most of its methods answer for the address of code that was last entered.
+pub(super) struct RemoteTarget<'a> {
+    pub registry: &'a WalkRegistry<'a>,
     pub thread: &'a ThreadImage<'a>,
     pub tracee: &'a mut Tracee,
     pub tables: &'a mut CodeTables,
+    pub address: u64,
+    pub code: CodeOwner,
+    /// A frame has lost its name or its caller to data that could not be read.
+    pub has_met_damage: bool,
     /// The last read of the stack was above the end of its copy, and near enough to be on that stack.
     pub ran_past_copy: bool,
     /// With ART, a word is an index in here, as a frame can stand for several methods or for none.
     pub frames: Vec<MachineFrame>,
 }
 
-impl RemoteTarget<'_, '_> {
+impl RemoteTarget<'_> {
     /// Returns the word that stands for the frame.
     pub fn keep(&mut self, frame: MachineFrame) -> u64 {
         self.frames.push(frame);
@@ -34,9 +45,9 @@ impl RemoteTarget<'_, '_> {
     }
 }
 
-impl Memory for RemoteTarget<'_, '_> {
+impl Memory for RemoteTarget<'_> {
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
-        self.thread.copied_word(address).or_else(|| self.tables.aligned_word(self.tracee, address))
+        self.thread.copied_word(address).or_else(|| self.word_outside_copy(address))
     }
 
     /// Past the copy the thread has moved on, and its stack would give another moment's frames.
@@ -56,7 +67,7 @@ impl Memory for RemoteTarget<'_, '_> {
     }
 }
 
-impl UnwindTarget for RemoteTarget<'_, '_> {
+impl UnwindTarget for RemoteTarget<'_> {
     const MAY_LACK_REGISTERS: bool = true;
 
     fn isa(&self) -> Isa {
@@ -72,28 +83,37 @@ impl UnwindTarget for RemoteTarget<'_, '_> {
     }
 
     fn enter_module(&mut self, address: u64) {
-        self.tables.enter(self.tracee, self.registry, address);
+        let is_same = std::mem::replace(&mut self.address, address) == address;
+        if !is_same && !self.module().is_some_and(|module| module.image.holds(address)) {
+            self.code = self.find_owner(address);
+        }
     }
 
     fn rule_at(&mut self, address: u64) -> Rule {
         self.enter_module(address);
-        self.tables.facts(self.tracee, self.registry).rule
+        self.facts().rule
     }
 
     fn row_at(&mut self, address: u64) -> Option<Row> {
         self.enter_module(address);
-        self.tables.row(self.tracee, self.registry)
+        let facts = self.facts();
+        let from_stack_map = || self.tables.java.row.filter(|(at, _)| *at == address);
+        self.tables.cache.row(&facts).or_else(|| from_stack_map().map(|(_, row)| row))
     }
 
     fn is_in_module(&self, address: u64) -> bool {
-        self.tables.holds(address)
+        match &self.code {
+            CodeOwner::Jit(code) => code.covers.contains(&address),
+            CodeOwner::Unreadable | CodeOwner::LostJit => address == self.address,
+            _ => self.module().is_some_and(|module| module.image.holds(address)),
+        }
     }
 
     fn word_for(&mut self, frame: CallFrame) -> u64 {
         if self.tables.art.is_none() {
-            return self.tables.word_for(self.tracee, self.registry, frame);
+            return self.plain_word(frame);
         }
-        let frame = self.tables.frame_in_art(self.tracee, self.registry, self.thread, frame);
+        let frame = self.frame_in_art(frame);
         self.keep(frame)
     }
 

@@ -5,11 +5,11 @@ use stackbeat_sampler::unwind::cfi::Row;
 use stackbeat_sampler::unwind::frame_word::JavaFrame;
 use stackbeat_sampler::{Mode, Nanos, now_ns};
 
-use super::{CodeOwner, CodeTables, LISTED_BY_ART};
+use super::RemoteTarget;
+use super::tables::{CodeOwner, LISTED_BY_ART};
 use crate::art::stack::MachineFrame;
 use crate::art::{CodeOrigin, FrameQuery, JavaMethod};
-use crate::remote::registry::{Finding, WalkRegistry};
-use crate::tracee::{ThreadImage, Tracee};
+use crate::remote::registry::Finding;
 
 /// A process that has just loaded a dex file, or made or lost passing code, may drop code within this time.
 const URGENT_FOR_NS: Nanos = Nanos::from_secs(3);
@@ -20,18 +20,12 @@ const NO_DEBUG_INFO_NOTE: &str =
 #[derive(Default)]
 pub struct JavaState {
     /// The last frame's address and rules, if they came from its stack map.
-    row: Option<(u64, Row)>,
+    pub row: Option<(u64, Row)>,
     /// This walk has met a frame whose JIT code was gone.
     has_met_vanished: bool,
     /// Once it is known, what the reader is to be told.
     note: Option<String>,
     is_noted: bool,
-}
-
-impl JavaState {
-    pub fn row_at(&self, address: u64) -> Option<Row> {
-        self.row.as_ref().filter(|(at, _)| *at == address).map(|(_, row)| *row)
-    }
 }
 
 fn unknown_version_note(version: u32) -> String {
@@ -42,33 +36,25 @@ fn unknown_version_note(version: u32) -> String {
     )
 }
 
-impl CodeTables {
-    /// For the frame at the current address.
-    pub fn frame_in_art(
-        &mut self,
-        tracee: &mut Tracee,
-        registry: &WalkRegistry,
-        thread: &ThreadImage,
-        frame: CallFrame,
-    ) -> MachineFrame {
-        self.java.row = None;
-        if let Some(walked) = self.compiled_frame(tracee, registry, thread, frame) {
+impl RemoteTarget<'_> {
+    /// Whether the current address is in ART's own native code.
+    pub(super) fn is_in_art(&self) -> bool {
+        self.tables.art.as_ref().is_some_and(|art| art.is_runtime(self.address))
+    }
+
+    pub(super) fn frame_in_art(&mut self, frame: CallFrame) -> MachineFrame {
+        self.tables.java.row = None;
+        if let Some(walked) = self.compiled_frame(frame) {
             return walked;
         }
-        self.java.has_met_vanished |= matches!(self.code, CodeOwner::LostJit);
-        let word = self.word_for(tracee, registry, frame);
-        let is_runtime = self.art.as_ref().is_some_and(|art| art.is_runtime(self.address));
-        if is_runtime { MachineFrame::Runtime(word) } else { MachineFrame::Plain(word) }
+        self.tables.java.has_met_vanished |= matches!(self.code, CodeOwner::LostJit);
+        let word = self.plain_word(frame);
+        if self.is_in_art() { MachineFrame::Runtime(word) } else { MachineFrame::Plain(word) }
     }
 
     /// `None` for other code, and where stack maps cannot be read.
-    fn compiled_frame(
-        &mut self,
-        tracee: &mut Tracee,
-        registry: &WalkRegistry,
-        thread: &ThreadImage,
-        frame: CallFrame,
-    ) -> Option<MachineFrame> {
+    fn compiled_frame(&mut self, frame: CallFrame) -> Option<MachineFrame> {
+        let Self { registry, thread, .. } = *self;
         let (owner, image_start) = match (&self.code, self.module()) {
             (_, Some(module)) if module.is_compiled_java() => {
                 (Some(module.serial.into()), Some(module.image.start))
@@ -78,26 +64,26 @@ impl CodeTables {
             _ => return None,
         };
         // The JIT keeps its data just below its code, in about as much room.
-        let code = tracee.maps.at(self.address).map(|region| region.addresses.clone());
+        let code = self.tracee.maps.at(self.address).map(|region| region.addresses.clone());
         let data = code.map_or(0..0, |code| {
             image_start.unwrap_or(code.start.saturating_sub(2 * (code.end - code.start)))
                 ..code.start
         });
-        let facts = self.facts(tracee, registry);
-        let cfi = self.cache.function_and_frame_bytes(&facts);
-        let (art, origin) =
-            (self.art.as_mut()?, CodeOrigin { owner, is_jit: image_start.is_none(), data, cfi });
+        let facts = self.facts();
+        let cfi = self.tables.cache.row(&facts).map(|row| (row.function, row.cfa.offset as u64));
+        let origin = CodeOrigin { owner, is_jit: image_start.is_none(), data, cfi };
+        let (art, java) = (self.tables.art.as_mut()?, &mut self.tables.java);
         if let Some(version) = art.unknown_version() {
-            self.java.note.get_or_insert_with(|| unknown_version_note(version));
+            java.note.get_or_insert_with(|| unknown_version_note(version));
             self.has_met_damage = true;
         }
         let found =
-            art.describe(tracee, FrameQuery { registry, thread, frame, origin: &origin })?;
+            art.describe(self.tracee, FrameQuery { registry, thread, frame, origin: &origin })?;
 
         // An oat file that came after the sample may lie where another did.
         let has_symbol = JavaFrame::parts(facts.java_frame).is_some()
             && (origin.is_jit || !art.has_loaded_code_since_sample());
-        self.java.row = found.row.map(|row| (self.address, row));
+        java.row = found.row.map(|row| (self.address, row));
         if found.is_trampoline {
             let stand_in =
                 || JavaMethod { name: b"[ART trampoline]".into(), ..JavaMethod::default() };
@@ -106,13 +92,13 @@ impl CodeTables {
         }
         if found.row.is_some()
             && !found.has_vanished
-            && self.java.note.is_none()
+            && java.note.is_none()
             && (owner.is_some() || !art.lists_jit_code())
         {
-            self.java.note = Some(NO_DEBUG_INFO_NOTE.into());
+            java.note = Some(NO_DEBUG_INFO_NOTE.into());
         }
         let is_cut = cfi.is_none() && found.row.is_none();
-        self.java.has_met_vanished |= found.has_vanished;
+        java.has_met_vanished |= found.has_vanished;
         // Only a small leaf has a good reason not to name its method.
         self.has_met_damage |= is_cut
             || found.has_vanished
@@ -125,14 +111,15 @@ impl CodeTables {
     }
 
     /// Call after each walk. Tells the handlers whether code may soon vanish, and the trace any note.
-    pub fn report_java(&mut self, tracee: &mut Tracee, registry: &WalkRegistry) {
-        let Some(art) = &mut self.art else { return };
+    pub fn report_java(&mut self) {
+        let Some(art) = &mut self.tables.art else { return };
+        let (registry, java) = (self.registry, &mut self.tables.java);
         let mut changed_ns = Nanos::ZERO;
-        let has_lost = std::mem::take(&mut self.java.has_met_vanished) && art.can_follow_jit_code();
+        let has_lost = std::mem::take(&mut java.has_met_vanished) && art.can_follow_jit_code();
         if art.take_passing_code() || has_lost {
             changed_ns = now_ns();
         }
-        if let Some((address, value)) = art.take_dex_change(tracee) {
+        if let Some((address, value)) = art.take_dex_change(self.tracee) {
             // The address is in our own process only if the sampler is embedded.
             if registry.channel.settings().mode() == Mode::Embedded {
                 registry.channel.urgency().watch(address, value);
@@ -140,9 +127,9 @@ impl CodeTables {
             changed_ns = changed_ns.max(art.newest_dex_ns().min(now_ns()));
         }
         registry.channel.urgency().extend_to(changed_ns + URGENT_FOR_NS);
-        if let Some(note) = self.java.note.as_ref().filter(|_| !self.java.is_noted) {
+        if let Some(note) = java.note.as_ref().filter(|_| !java.is_noted) {
             registry.found.borrow_mut().push(Finding::Note(note.clone()));
-            self.java.is_noted = true;
+            java.is_noted = true;
         }
     }
 }
