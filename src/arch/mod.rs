@@ -25,6 +25,20 @@ pub use x86_64::*;
 )))]
 compile_error!("Stackbeat supports Linux and Android, on x86_64, arm64 and 32-bit Arm");
 
+const IS_X86_64: bool = cfg!(target_arch = "x86_64");
+const IS_ARM64: bool = cfg!(target_arch = "aarch64");
+
+/// The smallest unit in which memory is mapped and protected.
+pub const PAGE: u64 = 4096;
+/// On x86_64, Android's emulator pretends to have pages of 16 KB. An arm64 kernel, which may also run
+/// a 32-bit program, is built for pages of 4, 16 or 64 KB.
+pub const LARGEST_PAGE: u64 = if IS_X86_64 { 16 << 10 } else { 64 << 10 };
+/// How far below the stack pointer a function may keep data.
+pub const RED_ZONE: u64 = if IS_X86_64 { 128 } else { 0 };
+/// What the vDSO calls `clock_gettime`.
+pub const VDSO_CLOCK: &[u8] =
+    if IS_ARM64 { b"__kernel_clock_gettime\0" } else { b"__vdso_clock_gettime\0" };
+
 /// Only arm64's pointers have tags.
 #[cfg(not(target_arch = "aarch64"))]
 mod tags {
@@ -75,4 +89,13 @@ pub fn is_readable(address: u64) -> bool {
     };
     // The kernel may refuse a tag or insist on it, as the process has chosen.
     can_copy(address) || (untagged(address) != address && can_copy(untagged(address)))
+}
+
+/// Writes a pointer in one step. A fault gives false, provided that it reaches our fault handler.
+///
+/// # Safety
+/// The address must be aligned, and its word ours to change.
+pub unsafe fn guarded_store(address: *mut usize, value: usize) -> bool {
+    // SAFETY: the caller vouches for the word, and `store` writes no other.
+    unsafe { store(address, value, 1) != 0 }
 }

@@ -53,7 +53,7 @@ impl Context {
             [load, store, guarded::read_counter as *const ()].contains(&(pc as *const ()));
         if is_guarded {
             self.registers[PC] = pc.wrapping_add(INSTRUCTION_BYTES);
-            self.registers[1] = 0;
+            self.registers[2] = 0;
         }
         is_guarded
     }

@@ -3,7 +3,7 @@
 use core::arch::{asm, naked_asm};
 use core::ffi::c_void;
 
-/// The fault handler knows this address. It skips the instruction and clears `x1`.
+/// The fault handler knows this address. It skips the instruction and clears `x2`.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn load() {
     naked_asm!(".cfi_startproc", "ldr x0, [x0]", "ret", ".cfi_endproc")
@@ -18,7 +18,7 @@ pub fn guarded_load(address: u64) -> Option<u64> {
         asm!(
             "bl {load}",
             load = sym load,
-            inout("x0") address => value, inout("x1") 1_u64 => loaded,
+            inout("x0") address => value, inout("x2") 1_u64 => loaded,
             out("x16") _, out("x17") _, out("lr") _,
             options(nostack, preserves_flags),
         );
@@ -28,17 +28,8 @@ pub fn guarded_load(address: u64) -> Option<u64> {
 
 /// The fault handler treats it as it does `load`, and so clears `stored`.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn store(address: *mut usize, stored: usize, value: usize) -> usize {
-    naked_asm!(".cfi_startproc", "str x2, [x0]", "mov x0, x1", "ret", ".cfi_endproc")
-}
-
-/// Writes a pointer in one step. A fault gives false, provided that it reaches our fault handler.
-///
-/// # Safety
-/// The address must be aligned, and its word ours to change.
-pub unsafe fn guarded_store(address: *mut usize, value: usize) -> bool {
-    // SAFETY: the caller vouches for the word, and `store` writes no other.
-    unsafe { store(address, 1, value) != 0 }
+pub(crate) unsafe extern "C" fn store(address: *mut usize, value: usize, stored: usize) -> usize {
+    naked_asm!(".cfi_startproc", "str x1, [x0]", "mov x0, x2", "ret", ".cfi_endproc")
 }
 
 /// The fault handler treats it as it does `load`.
@@ -59,7 +50,7 @@ pub fn guarded_cycles() -> Option<u64> {
             "isb",
             "bl {read}",
             read = sym read_counter,
-            out("x0") cycles, inout("x1") 1_u64 => was_read,
+            out("x0") cycles, inout("x2") 1_u64 => was_read,
             out("x16") _, out("x17") _, out("lr") _,
             options(nostack, preserves_flags),
         );

@@ -29,18 +29,9 @@ pub fn guarded_load(address: u64) -> Option<u64> {
 
 /// The fault handler treats it as it does `load`, and so clears `stored`.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn store(address: *mut usize, value: usize, stored: usize) -> usize {
+pub(crate) unsafe extern "C" fn store(address: *mut usize, value: usize, stored: usize) -> usize {
     // Writing the address back gives the instruction four bytes in Thumb too.
     naked_asm!(".fnstart", "str r1, [r0, #0]!", "mov r0, r2", "bx lr", ".fnend")
-}
-
-/// Writes a pointer in one step. A fault gives false, provided that it reaches our fault handler.
-///
-/// # Safety
-/// The address must be aligned, and its word ours to change.
-pub unsafe fn guarded_store(address: *mut usize, value: usize) -> bool {
-    // SAFETY: the caller vouches for the word, and `store` writes no other.
-    unsafe { store(address, value, 1) != 0 }
 }
 
 /// Calls `function(argument)`, and returns false if it was abandoned after a fault.

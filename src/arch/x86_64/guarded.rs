@@ -30,17 +30,8 @@ pub fn guarded_load(address: u64) -> Option<u64> {
 
 /// The fault handler treats it as it does `load`, and so clears `stored`.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn store(address: *mut usize, value: usize, stored: usize) -> usize {
+pub(crate) unsafe extern "C" fn store(address: *mut usize, value: usize, stored: usize) -> usize {
     naked_asm!(".cfi_startproc", "mov [rdi], rsi", "mov eax, edx", "ret", ".cfi_endproc")
-}
-
-/// Writes a pointer in one step. A fault gives false, provided that it reaches our fault handler.
-///
-/// # Safety
-/// The address must be aligned, and its word ours to change.
-pub unsafe fn guarded_store(address: *mut usize, value: usize) -> bool {
-    // SAFETY: the caller vouches for the word, and `store` writes no other.
-    unsafe { store(address, value, 1) != 0 }
 }
 
 /// The fault handler treats it as it does `load`. The `nop` makes up the length.
