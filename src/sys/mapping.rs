@@ -4,7 +4,7 @@ use core::ffi::c_int;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::{Descriptor, Errno, call, call_plain, widths};
+use super::{Descriptor, Errno, call, call_plain, own_ranges, widths};
 use crate::arch::LARGEST_PAGE;
 
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
@@ -57,7 +57,7 @@ fn map_for_use(bytes: usize, file: Option<&Descriptor>) -> Result<usize, Errno> 
         true => map_unlocked(bytes, file),
         false => map_plainly(bytes, READ_WRITE, file),
     }?;
-    super::own_ranges::add(address, bytes);
+    own_ranges::add(address, bytes);
     Ok(address)
 }
 
@@ -116,8 +116,8 @@ pub unsafe fn map_successor(
     let arguments = [old, bytes, READ_WRITE as usize, flags as usize, file as usize, 0];
     // SAFETY: the caller vouches for what it replaces.
     let address = unsafe { call(widths::MMAP, arguments) }?;
-    forget_mapping(old);
-    super::own_ranges::add(address, bytes);
+    own_ranges::remove(old);
+    own_ranges::add(address, bytes);
     keep_out_of_core_dumps(address, bytes);
     Ok(address)
 }
@@ -133,15 +133,10 @@ pub fn map_stack(bytes: usize) -> Result<usize, Errno> {
     Ok(guard.wrapping_add(page))
 }
 
-/// For a mapping that is gone, as one that a forked child has not inherited.
-pub(crate) fn forget_mapping(address: usize) {
-    super::own_ranges::remove(address);
-}
-
 /// # Safety
 /// Nothing may use the memory again.
 pub unsafe fn unmap(address: usize, bytes: usize) {
-    forget_mapping(address);
+    own_ranges::remove(address);
     // SAFETY: the caller gives the memory up.
     let _ = unsafe { call(libc::SYS_munmap, [address, bytes]) };
 }

@@ -23,7 +23,7 @@ pub use action::LibcAction;
 pub use mapping::{
     Succession, locks_new_mappings, map, map_stack, map_successor, unmap, unmap_stack,
 };
-pub(crate) use mapping::{avoid_huge_pages, forget_mapping, map_once};
+pub(crate) use mapping::{avoid_huge_pages, map_once};
 use widths::FileStatus;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
@@ -219,8 +219,12 @@ impl Descriptor {
 
     /// Returns how many bytes it read.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Errno> {
-        let start = buffer.as_mut_ptr() as usize;
-        let arguments = widths::read_arguments(self.0 as usize, start, buffer.len(), offset);
+        let (file, start, bytes) = (self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len());
+        let arguments = match usize::BITS {
+            // The offset takes two registers, of which the first has an even number.
+            32 => [file, start, bytes, 0, offset as usize, (offset >> 32) as usize],
+            _ => [file, start, bytes, offset as usize, 0, 0],
+        };
         // SAFETY: the kernel writes within `buffer`.
         unsafe { call(libc::SYS_pread64, arguments) }
     }

@@ -101,7 +101,7 @@ impl PerfEvent {
     /// In a forked child, which lacks the mapping.
     pub fn forget(&self) {
         if let page @ 1.. = self.0.swap(0, Relaxed) {
-            sys::forget_mapping(page);
+            sys::own_ranges::remove(page);
         }
     }
 }
