@@ -145,25 +145,16 @@ fn ask_glibc(function: u64, address: u64) -> Option<(u64, u64)> {
     (status == 0).then_some((found.start as u64, found.link_map as u64))
 }
 
-/// Each link map and its bias, in the order of loading, as far as the list can be read.
-struct Links {
-    /// The address of the pointer to the next link map.
-    link: Option<u64>,
-    left: usize,
-}
-
-impl Links {
-    fn of(memory: &mut impl Memory, program: &Image) -> Self {
-        let debug = program.dynamic_value(memory, DT_DEBUG);
-        Self { link: debug.map(|debug| debug.wrapping_add(WORD)), left: MAX_LINKS }
-    }
-
-    fn next(&mut self, memory: &mut impl Memory) -> Option<(u64, u64)> {
-        self.left = self.left.checked_sub(1)?;
-        let link_map = Isa::HOST.word(memory, self.link?)?;
-        self.link = Some(link_map.wrapping_add(link::NEXT));
-        Some((link_map, Isa::HOST.word(memory, link_map.wrapping_add(link::BIAS))?))
-    }
+/// Each link map with its bias and dynamic section, in the order of loading, as far as the list can
+/// be read.
+fn links(memory: &mut impl Memory, program: &Image) -> impl Iterator<Item = (u64, u64, u64)> {
+    let mut next = program.dynamic_value(memory, DT_DEBUG).map(|debug| debug.wrapping_add(WORD));
+    (0..MAX_LINKS).map_while(move |_| {
+        let link_map = Isa::HOST.word(memory, next?)?;
+        next = Some(link_map.wrapping_add(link::NEXT));
+        let mut field = |offset| Isa::HOST.word(memory, link_map.wrapping_add(offset));
+        Some((link_map, field(link::BIAS)?, field(link::DYNAMIC).unwrap_or(0)))
+    })
 }
 
 /// The same as `ask_glibc`, from the list that debuggers read. bionic has only that.
@@ -172,14 +163,11 @@ impl Links {
 /// lie in a neighbour. These are told by their dynamic sections, which follow their code.
 fn search_links(memory: &mut impl Memory, program: &Image, address: u64) -> Option<(u64, u64)> {
     let (mut by_bias, mut by_dynamic) = (None, None);
-    let mut links = Links::of(memory, program);
-    while let Some((link_map, bias)) = links.next(memory) {
-        if bias <= address {
-            by_bias = by_bias.max(Some((bias, link_map)));
-            let dynamic = Isa::HOST.word(memory, link_map.wrapping_add(link::DYNAMIC)).unwrap_or(0);
-            if dynamic > address && by_dynamic.is_none_or(|(nearest, _, _)| dynamic < nearest) {
-                by_dynamic = Some((dynamic, bias, link_map));
-            }
+    for (link_map, bias, dynamic) in links(memory, program).filter(|&(_, bias, _)| bias <= address)
+    {
+        by_bias = by_bias.max(Some((bias, link_map)));
+        if dynamic > address && by_dynamic.is_none_or(|(nearest, _, _)| dynamic < nearest) {
+            by_dynamic = Some((dynamic, bias, link_map));
         }
     }
     let mut starts_at = |header, bias| {
@@ -206,10 +194,9 @@ impl LoadedModule {
         }
         let interpreter = LOADER_INFO.interpreter.load(Relaxed);
         let Some(program) = program(memory) else { return false };
-        let mut links = Links::of(memory, &program);
-        let first = core::iter::from_fn(|| links.next(memory))
-            .find(|&(link_map, bias)| link_map == wanted || bias == interpreter);
-        interpreter != 0 && first.is_some_and(|(link_map, _)| link_map == wanted)
+        let first = links(memory, &program)
+            .find(|&(link_map, bias, _)| link_map == wanted || bias == interpreter);
+        interpreter != 0 && first.is_some_and(|(link_map, ..)| link_map == wanted)
     }
 
     /// The name that it was loaded by, as far as that fits in `buffer`.

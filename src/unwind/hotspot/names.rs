@@ -1,8 +1,7 @@
 //! Names a Java frame while it is on the stack, so that unloading its class later changes nothing.
 
-use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::code_cache::Jvm;
 use crate::sys;
@@ -14,23 +13,13 @@ const HAS_LINE_TABLE: u64 = 1;
 
 type NameCache = [CheckedWord; 1 << CACHE_BITS];
 
-/// Null until a frame is named, so that a process with no Java needs no room for it.
-static CACHE: AtomicPtr<NameCache> = AtomicPtr::new(ptr::null_mut());
+/// Its address. It is 0 until a frame is named, so that a process with no Java needs no room for it.
+static CACHE: AtomicUsize = AtomicUsize::new(0);
 /// Part of every key, because the frames hold ids of one recording.
 static RECORDING: AtomicU64 = AtomicU64::new(0);
 
 pub fn forget_all() {
     RECORDING.fetch_add(1, Relaxed);
-}
-
-#[cold]
-fn map_cache() {
-    if let Ok(address) = sys::map(size_of::<NameCache>(), None)
-        && CACHE.compare_exchange(ptr::null_mut(), address as *mut _, Relaxed, Relaxed).is_err()
-    {
-        // SAFETY: another thread's came first, so nothing has seen this one.
-        unsafe { sys::unmap(address, size_of::<NameCache>()) };
-    }
 }
 
 /// A place in the cache of named frames.
@@ -43,7 +32,7 @@ impl NameKey {
 
     fn entry(&self) -> Option<&'static CheckedWord> {
         // SAFETY: it is null, or a mapping of atomic integers that stays for good.
-        let cache = unsafe { CACHE.load(Relaxed).as_ref() }?;
+        let cache = unsafe { (CACHE.load(Relaxed) as *const NameCache).as_ref() }?;
         Some(&cache[(self.0 >> (64 - CACHE_BITS)) as usize])
     }
 
@@ -52,9 +41,7 @@ impl NameKey {
     }
 
     pub fn put(&self, value: u64) -> u64 {
-        if CACHE.load(Relaxed).is_null() {
-            map_cache();
-        }
+        let _ = sys::map_once(&CACHE, size_of::<NameCache>());
         self.entry().inspect(|entry| entry.put(self.0, value));
         value
     }
@@ -166,7 +153,7 @@ impl Jvm<'_> {
         let key = NameKey::of([self.process.0.into(), name]);
         key.get().unwrap_or_else(|| {
             let mut buffer = [0; 80];
-            let mut text = crate::sys::text::Text::new(&mut buffer);
+            let mut text = sys::text::Text::new(&mut buffer);
             text.push(b"[");
             let letters =
                 (0..64).map_while(|at| self.byte(name.wrapping_add(at)).filter(|&byte| byte != 0));

@@ -10,7 +10,7 @@ use crate::unwind::Memory;
 use crate::unwind::cfi::Row;
 use crate::unwind::isa::Isa;
 use crate::unwind::rule::Rule;
-use decode::{ALWAYS, decode};
+use decode::{ALWAYS, LR, decode};
 
 pub const FRAME_POINTER: usize = Isa::Arm.frame_pointer();
 pub const STACK_POINTER: usize = Isa::Arm.stack_pointer();
@@ -124,11 +124,10 @@ pub fn leads_straight_to(memory: &mut impl Memory, function: u64, pc: u64) -> bo
 /// Whether the instruction pushes the link register, as a function does once. The address has the
 /// Thumb bit.
 pub fn pushes_link(memory: &mut impl Memory, address: u64) -> bool {
-    const LINK: u32 = 14;
     address % 4 != 2
         && decode(memory, address as u32).is_some_and(|it| match it.effect {
             decode::Effect::Transfers { is_load: false, mut registers, step: 1.., .. } => {
-                registers.any(|register| register == LINK)
+                registers.any(|register| register == LR)
             }
             _ => false,
         })

@@ -4,8 +4,9 @@ use super::{arm_constant, arm_word, half, signed, thumb_distance, thumb_pair};
 use crate::unwind::Memory;
 
 const IP: u32 = 12;
-const SP: u32 = 13;
-const PC: u32 = 15;
+pub const SP: u32 = 13;
+pub const LR: u32 = 14;
+pub const PC: u32 = 15;
 pub const ALWAYS: u32 = 14;
 /// The condition of `cbz` and `cbnz`, which the flags do not decide.
 pub const EITHER_WAY: u32 = 15;

@@ -5,15 +5,12 @@
 //! instruction leads to a return, which names the caller, or to a call, where the tables hold.
 //! Compilers keep the stack the same on all ways to an instruction, so any one way will do.
 
-use super::decode::{ALWAYS, EITHER_WAY, Effect, RegisterList, decode};
+use super::decode::{ALWAYS, EITHER_WAY, Effect, LR, PC, RegisterList, SP, decode};
 use super::{arm_word, half, is_return_address, thumb_pair};
 use crate::unwind::Memory;
 use crate::unwind::cfi::Registers;
 use crate::unwind::isa::{ARM_STATUS, Isa};
 
-const SP: u32 = 13;
-const LR: u32 = 14;
-const PC: u32 = 15;
 /// r4 to r11, and the link register.
 const KEPT_FOR_CALLER: u32 = 0x4ff0;
 /// These bound the work for one sample.
