@@ -4,9 +4,8 @@
 //! One sample's way: `timers` raise a signal, `signal` handles it, and `sample` runs `unwind` into
 //! the `slots` of a `channel`, from which a logger drains it.
 //!
-//! Each module imports only those before it: `units`, `arch`, `sys`, `unwind`, `slots`, `progress`,
-//! `channel`, `gate`, `sampler`, `threads`, `labels`, `timers`, `chain`, `calls`, `sample`, `signal`,
-//! `activation`.
+//! Each module imports only those before it: `units`, `arch`, `sys`, `unwind`, `slots`, `channel`,
+//! `gate`, `sampler`, `threads`, `labels`, `timers`, `chain`, `calls`, `sample`, `signal`, `activation`.
 
 #![cfg_attr(not(test), no_std)]
 
@@ -17,7 +16,6 @@ pub mod chain;
 mod channel;
 mod gate;
 pub mod labels;
-mod progress;
 pub mod sample;
 mod sampler;
 pub mod signal;
@@ -31,17 +29,16 @@ pub mod unwind;
 // The lock-free protocols take their atomics from here, so that `checks/models` can give them loom's.
 use core::sync::atomic;
 
-pub use channel::cost::LONGEST_INTERVAL_NS;
 pub use channel::doorbell::Doorbell;
+pub use channel::head::{ChannelHead, LONGEST_INTERVAL_NS};
 pub use channel::invitation::{Address, Greeting, Invitation, Token};
-pub use channel::layout::{ChannelHead, PREFIX_WORDS};
-pub use channel::payload::{Header, Notice, Payload, Purpose, StateCode, frame_names};
+pub use channel::layout::PREFIX_WORDS;
+pub use channel::payload::{Header, Notice, Payload, Purpose, StateCode, ThreadProgress};
 pub use channel::settings::{MAX_COPY_BYTES, MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, Mode, Settings};
 pub use channel::watch::{Watch, Watches};
 pub use channel::{Channel, Geometry, catalog};
-pub use progress::ThreadProgress;
 pub use sample::stack_copy::{LACKED_MEMORY, MIN_COPY_BYTES};
-pub use sample::tracer::{Callback, Frames, TraceResult};
+pub use sample::tracer::{Callback, Frames, TraceResult, frame_names};
 pub use sampler::{InFlight, Sampler};
 pub use slots::{SlotOwner, SlotState, Slots};
 pub use sys::clock::{now_ns, thread_clock, tick_clock};

@@ -93,14 +93,12 @@ pub(crate) mod semaphore {
     pub(crate) const POSTED: u32 = 2;
 }
 
-/// Claims since the last drain. Starting from 0 each time keeps few slots in use, and warm.
-pub type Claims = AtomicU32;
-
 #[derive(Clone, Copy)]
 pub struct Slots<'a> {
-    /// Each is an [`SlotOwner`] above a [`SlotState`].
+    /// Each is a [`SlotOwner`] above a [`SlotState`].
     pub states: &'a [AtomicU64],
-    pub claims: &'a Claims,
+    /// Claims since the last drain. Starting from 0 each time keeps few slots in use, and warm.
+    pub claims: &'a AtomicU32,
     /// The futex that the logger sleeps on.
     pub semaphore: &'a AtomicU32,
 }

@@ -20,7 +20,7 @@ const UNKNOWN: u32 = 100;
 
 struct Pool {
     states: Vec<AtomicU64>,
-    claims: real::Claims,
+    claims: AtomicU32,
     semaphore: AtomicU32,
     contents: Vec<UnsafeCell<u32>>,
 }

@@ -5,17 +5,11 @@
 //! shared:  Head | slots | watches | rooms for copies | the catalog's mirror
 //! ```
 
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::Relaxed;
-
 use super::catalog::Mirror;
-use super::cost::SamplingCost;
-use super::losses::Losses;
+use super::head::ChannelHead;
 use super::payload::{Header, JumpBuffer};
 use super::settings::{MAX_COPY_BYTES, MAX_DEPTH, MAX_SLOTS, MAX_THREADS};
-use super::urgency::UnwindUrgency;
 use super::watch::Watches;
-use crate::slots::Claims;
 use crate::unwind::isa::REGISTER_COUNT;
 
 /// A copy of a stack starts with the registers, and the address of its first word of stack.
@@ -104,47 +98,5 @@ impl Geometry {
             && self.depth <= MAX_DEPTH
             && self.text_bytes <= MAX_TEXT_BYTES
             && self.copy_bytes <= MAX_COPY_BYTES
-    }
-}
-
-/// A word that no stray write is likely to leave as it is, or to make.
-#[repr(transparent)]
-pub struct Mark(AtomicU64);
-
-impl Mark {
-    const SET: u64 = 0x9d2c_5680_b5e3_71af;
-
-    pub fn set(&self) {
-        self.0.store(Self::SET, Relaxed);
-    }
-
-    #[inline]
-    pub fn is_set(&self) -> bool {
-        self.0.load(Relaxed) == Self::SET
-    }
-}
-
-/// Zero at first. It is all atomics, so any bytes are one, whoever writes them and whenever.
-#[repr(C, align(64))]
-pub struct ChannelHead {
-    /// Set from the start, like the last field, to show a write that runs in from either side.
-    pub first_guard: Mark,
-    pub claims: Claims,
-    /// How many samples and notices have been published.
-    pub published: AtomicU64,
-    pub closed: Mark,
-    pub cost: SamplingCost,
-    pub urgency: UnwindUrgency,
-    pub losses: Losses,
-    /// Set once the recorder has opened the process's memory.
-    pub readable: Mark,
-    pub last_guard: Mark,
-    pub states: [AtomicU64; MAX_SLOTS],
-}
-
-impl ChannelHead {
-    pub fn set_guards(&self) {
-        self.first_guard.set();
-        self.last_guard.set();
     }
 }

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::doorbell::Doorbell;
-use super::layout::ChannelHead;
+use super::head::ChannelHead;
 use super::settings::Settings;
 use super::{Channel, Geometry, Private};
 use crate::sys::{self, Errno};
@@ -49,17 +49,15 @@ impl Channel {
     fn without_memory(
         geometry: Geometry,
         settings: Settings,
-        doorbell: Option<&'static Doorbell>,
+        shared_doorbell: Option<&'static Doorbell>,
         is_shared: bool,
     ) -> Result<Self, Errno> {
         if !geometry.is_within_limits() {
             return Err(Errno(libc::EINVAL));
         }
         let private = sys::map(size_of::<Private>(), None)?;
-        let own_doorbell = private + core::mem::offset_of!(Private, doorbell);
-        let doorbell = doorbell.map_or(own_doorbell, |it| core::ptr::from_ref(it) as usize);
         let (address, process) = (AtomicUsize::new(0), AtomicU32::new(1));
-        Ok(Self { address, private, doorbell, is_shared, process, geometry, settings })
+        Ok(Self { address, private, shared_doorbell, is_shared, process, geometry, settings })
     }
 
     /// Has a shared channel go on in new memory, as the process with that id.

@@ -5,16 +5,14 @@
 //! reads it through this type: see the engine's `guests`.
 
 pub mod catalog;
-pub mod cost;
 pub mod doorbell;
+pub mod head;
 pub mod invitation;
 pub mod layout;
-pub mod losses;
 mod memory;
 pub mod payload;
 pub mod pool;
 pub mod settings;
-pub mod urgency;
 pub mod watch;
 
 use core::sync::atomic::Ordering::Relaxed;
@@ -27,15 +25,12 @@ use crate::sys::clock::now_ns;
 use crate::units::{Nanos, ProcessId, ThreadId, Tid};
 use crate::unwind::frame_word::JavaFrame;
 use catalog::{Catalog, EntryTexts};
-use cost::SamplingCost;
 use doorbell::Doorbell;
-use layout::ChannelHead;
+use head::{ChannelHead, LONGEST_INTERVAL_NS, Losses, SamplingCost, UnwindUrgency};
 pub use layout::Geometry;
-use losses::Losses;
 use payload::{Header, Notice};
 use pool::Pool;
 use settings::{MAX_SLOTS, MAX_THREADS, Settings};
-use urgency::UnwindUrgency;
 use watch::Watches;
 
 /// The part of a channel that is never shared. Zero at first.
@@ -50,9 +45,10 @@ struct Private {
 pub struct Channel {
     /// Of the head. It changes only in a forked child.
     address: AtomicUsize,
-    /// Addresses too, of memory that lasts as long as the channel.
+    /// The address of the private part, which lasts as long as the channel.
     private: usize,
-    doorbell: usize,
+    /// `None` if the channel uses the one in its private part.
+    shared_doorbell: Option<&'static Doorbell>,
     is_shared: bool,
     process: AtomicU32,
     geometry: Geometry,
@@ -85,8 +81,7 @@ impl Channel {
 
     #[inline]
     pub fn doorbell(&self) -> &Doorbell {
-        // SAFETY: it is static, or in the private part.
-        unsafe { &*(self.doorbell as *const Doorbell) }
+        self.shared_doorbell.unwrap_or(&self.private().doorbell)
     }
 
     #[inline]
@@ -110,7 +105,7 @@ impl Channel {
     #[inline]
     pub fn interval_ns(&self) -> Nanos {
         let slowed_ns = self.cost().slowed_interval_ns.load(Relaxed);
-        slowed_ns.min(cost::LONGEST_INTERVAL_NS).max(self.settings.interval_ns)
+        slowed_ns.min(LONGEST_INTERVAL_NS).max(self.settings.interval_ns)
     }
 
     #[inline]
@@ -124,11 +119,6 @@ impl Channel {
     }
 
     #[inline]
-    pub fn copy_bytes(&self) -> usize {
-        self.geometry.copy_bytes
-    }
-
-    #[inline]
     pub fn slots(&self) -> Slots<'_> {
         let head = self.head();
         let states = head.states.get(..self.geometry.slots).unwrap_or_default();
@@ -137,8 +127,7 @@ impl Channel {
 
     #[inline]
     pub fn pool(&self) -> Pool<'_> {
-        let rooms = if self.is_shared { &[][..] } else { &self.private().rooms };
-        Pool { address: self.address(), geometry: &self.geometry, slots: self.slots(), rooms }
+        Pool(self)
     }
 
     #[inline]

@@ -4,7 +4,8 @@ use core::sync::atomic::AtomicU64;
 
 use stackbeat_format::ThreadState;
 
-use crate::progress::ThreadProgress;
+use crate::sys;
+use crate::sys::clock::thread_clock;
 use crate::units::{Nanos, ProcessId, ThreadId, Tid};
 
 /// Describes a sample, or with `notice` set something else that the logger must hear of.
@@ -34,6 +35,31 @@ pub struct Header {
     pub clock: u8,
     pub notice: u8,
     pub purpose: u8,
+}
+
+/// How far a thread had got at a sample. Java frames that another thread adds later belong to the
+/// sample only if the thread has hardly moved since.
+/// All zeros in a sample that may take its frames from any moment.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct ThreadProgress {
+    pub cpu_ns: Nanos,
+    /// How often the thread has given up its CPU to wait. Being preempted does not count.
+    pub sleeps: u64,
+}
+
+impl ThreadProgress {
+    #[cold]
+    pub fn of_this_thread() -> Self {
+        let sleeps = sys::thread_usage().ru_nvcsw as u64;
+        let cpu_ns = sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default();
+        Self { cpu_ns, sleeps }
+    }
+
+    /// A thread that is still in the same wait has used no CPU time, so its sleeps are not needed.
+    pub fn of_blocked_thread(tid: Tid) -> Self {
+        Self { cpu_ns: sys::read_clock(thread_clock(tid)).unwrap_or_default(), sleeps: 0 }
+    }
 }
 
 /// Who waits for a sample, besides the trace.
@@ -110,30 +136,4 @@ pub enum Notice {
     Addresses = 16,
     /// A JVM was found: its layout.
     Jvm = 17,
-}
-
-/// A frame's name in a slot's text is its id, the lengths of class and method, and those two.
-pub(crate) const NAME_PREFIX_BYTES: usize = 12;
-
-pub(crate) fn name_prefix(
-    id: u64,
-    class_length: u16,
-    method_length: u16,
-) -> [u8; NAME_PREFIX_BYTES] {
-    let ([a, b, c, d, e, f, g, h], [i, j]) = (id.to_le_bytes(), class_length.to_le_bytes());
-    let [k, l] = method_length.to_le_bytes();
-    [a, b, c, d, e, f, g, h, i, j, k, l]
-}
-
-/// The id, class and method of each name in `text`.
-pub fn frame_names(mut text: &[u8]) -> impl Iterator<Item = (u64, &[u8], &[u8])> {
-    core::iter::from_fn(move || {
-        let (id, rest) = text.split_first_chunk()?;
-        let (class_length, rest) = rest.split_first_chunk()?;
-        let (method_length, rest) = rest.split_first_chunk()?;
-        let (class, rest) = rest.split_at_checked(u16::from_le_bytes(*class_length).into())?;
-        let (method, rest) = rest.split_at_checked(u16::from_le_bytes(*method_length).into())?;
-        text = rest;
-        Some((u64::from_le_bytes(*id), class, method))
-    })
 }

@@ -12,9 +12,8 @@ use stackbeat_format::{
 };
 
 use crate::arch::Context;
-use crate::channel::payload::{Header, Purpose, StateCode};
+use crate::channel::payload::{Header, Purpose, StateCode, ThreadProgress};
 use crate::channel::settings::FIRST_HOST_TRACER;
-use crate::progress::ThreadProgress;
 use crate::sampler::Sampler;
 use crate::slots::{Claim, SlotOwner};
 use crate::sys::signal_set::SignalSet;

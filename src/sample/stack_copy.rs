@@ -48,7 +48,7 @@ pub(super) fn take(
     *first = if memory.stack_word(below).is_some() { below } else { sp };
     // So far from any top lies a coroutine's stack, and the copy would run on through the heap.
     let is_foreign = top != u64::MAX && top.wrapping_sub(sp) > LARGEST_STACK;
-    let limit = match channel.copy_bytes() {
+    let limit = match channel.geometry().copy_bytes {
         MAX_COPY_BYTES if is_foreign => size_of_val(stack),
         limit => limit,
     };

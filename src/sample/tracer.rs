@@ -9,7 +9,7 @@ use stackbeat_format::{Loss, Outcome};
 use crate::arch::{self, Context};
 use crate::chain::sigchain;
 use crate::channel::Channel;
-use crate::channel::payload::{JumpBuffer, NAME_PREFIX_BYTES, Payload, name_prefix};
+use crate::channel::payload::{JumpBuffer, Payload};
 use crate::channel::settings::FIRST_HOST_TRACER;
 
 const LONGEST_NAME: usize = 1024;
@@ -67,22 +67,37 @@ impl Frames<'_> {
         self.push(id)
     }
 
+    /// A name in a slot's text is its frame's id, the lengths of class and method, and those two.
     fn add_name(&mut self, id: u64, class: &[u8], method: &[u8]) {
         let [class, method] = [class, method].map(|name| name.get(..LONGEST_NAME).unwrap_or(name));
-        let prefix = name_prefix(id, class.len() as u16, method.len() as u16);
+        let lengths = [class, method].map(|name| (name.len() as u16).to_le_bytes());
+        let parts = [&id.to_le_bytes(), lengths.as_flattened(), class, method];
         let start = self.payload.header.text_length as usize;
-        let end = start + NAME_PREFIX_BYTES + class.len() + method.len();
+        let end = start + parts.iter().map(|part| part.len()).sum::<usize>();
         let Some(mut free) = self.payload.text.get_mut(start..end).map(<[u8]>::iter_mut) else {
             self.channel.losses().count(Loss::DroppedNames);
             return;
         };
-        for part in [&prefix, class, method] {
+        for part in parts {
             part.iter().zip(&mut free).for_each(|(from, to)| *to = *from);
         }
         // A name that faults halfway must not count.
         compiler_fence(SeqCst);
         self.payload.header.text_length = end as u32;
     }
+}
+
+/// The id, class and method of each name in `text`.
+pub fn frame_names(mut text: &[u8]) -> impl Iterator<Item = (u64, &[u8], &[u8])> {
+    core::iter::from_fn(move || {
+        let (id, rest) = text.split_first_chunk()?;
+        let (class_length, rest) = rest.split_first_chunk()?;
+        let (method_length, rest) = rest.split_first_chunk()?;
+        let (class, rest) = rest.split_at_checked(u16::from_le_bytes(*class_length).into())?;
+        let (method, rest) = rest.split_at_checked(u16::from_le_bytes(*method_length).into())?;
+        text = rest;
+        Some((u64::from_le_bytes(*id), class, method))
+    })
 }
 
 /// A registered tracer. Its argument is the interrupted thread's `ucontext_t`.
