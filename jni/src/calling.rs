@@ -14,7 +14,7 @@ use jni_sys::{jint, jlong};
 use stackbeat_sampler::{Nanos, Tid};
 
 use crate::env::{ByteArray, Env, JavaType, Runnable, WeakRunnable};
-use crate::exception::{Exception, ExceptionClass};
+use crate::exception::Exception;
 
 /// Defines static native methods, each after its name in Java, and `methods`, which lists them. A
 /// method's signature comes from its function's types, so the two cannot differ.
@@ -44,7 +44,7 @@ pub(crate) use natives;
 
 /// Runs the body of a native method. Java ignores the result of one that throws.
 pub fn guarded<T: Default>(env: &Env, body: impl FnOnce() -> Result<T, Exception>) -> T {
-    let panicked = |_| Err(Exception::New(ExceptionClass::INTERNAL, "Stackbeat panicked".into()));
+    let panicked = |_| Err(Exception::Internal("Stackbeat panicked".into()));
     let outcome = catch_unwind(AssertUnwindSafe(body));
     outcome.unwrap_or_else(panicked).map_err(|exception| env.throw(exception)).unwrap_or_default()
 }

@@ -103,10 +103,17 @@ impl Env {
 
     /// Makes the exception pending, unless one is already.
     pub fn throw(&self, exception: Exception) {
-        let Exception::New(class, message) = exception else { return };
-        let Ok(class) = self.find_class(class.name()) else { return };
+        let (class, message) = match exception {
+            Exception::Pending => return,
+            Exception::IllegalArgument(message) => (c"java/lang/IllegalArgumentException", message),
+            Exception::IllegalState(message) => (c"java/lang/IllegalStateException", message),
+            Exception::Io(message) => (c"java/io/IOException", message),
+            Exception::Timeout(message) => (c"java/util/concurrent/TimeoutException", message),
+            Exception::Internal(message) => (c"java/lang/InternalError", message),
+        };
+        let Ok(class) = self.find_class(class) else { return };
         let message = modified_utf8(&message);
-        // SAFETY: each `ExceptionClass` is a throwable, and the message is terminated.
+        // SAFETY: each of those classes is a throwable, and the message is terminated.
         unsafe { (self.table().ThrowNew)(self.raw(), class, message.as_ptr().cast()) };
     }
 
@@ -122,7 +129,8 @@ impl Env {
         // SAFETY: each `Method` has its function's signature, and its strings outlive the call.
         let code = unsafe { (self.table().RegisterNatives)(self.raw(), class, first, count) };
         self.check_exception()?;
-        if code == JNI_OK { Ok(()) } else { Err(Exception::illegal_state("a native is refused")) }
+        let refusal = || Exception::IllegalState("a native is refused".into());
+        if code == JNI_OK { Ok(()) } else { Err(refusal()) }
     }
 
     /// A copy of the array's contents. Null is empty.

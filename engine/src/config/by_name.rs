@@ -4,7 +4,6 @@
 //! What only a program can supply, such as a ring or a thread for the logger, has no name here.
 
 use std::ffi::{OsStr, c_int};
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -51,69 +50,39 @@ fn setter(name: &str) -> Option<Setter> {
     OPTIONS.iter().find(|&&(known, _)| known == name).map(|&(_, setter)| setter)
 }
 
-/// Why an option was refused.
-#[derive(Debug)]
-pub struct OptionError {
-    name: String,
-    value: String,
-    problem: Problem,
-}
-
-#[derive(Debug)]
+/// Why a value was refused.
 enum Problem {
-    UnknownName,
-    /// What the value should have been, worded to follow "must be".
+    /// What it should have been, worded to follow "must be".
     Expected(&'static str),
     Limit(Error),
 }
 
-impl OptionError {
-    fn new(name: &str, value: &str, problem: Problem) -> Self {
-        Self { name: name.into(), value: value.into(), problem }
-    }
-}
-
-impl fmt::Display for OptionError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { name, value, problem } = self;
-        match problem {
-            Problem::UnknownName => {
-                let equals = if value.is_empty() { "" } else { "=" };
-                write!(f, "\"{name}{equals}{value}\" is no option; the options are file")?;
-                names().try_for_each(|name| write!(f, ", {name}"))
-            }
-            Problem::Expected(syntax) => write!(f, "{name} must be {syntax}, not {value:?}"),
-            Problem::Limit(error) => error.fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for OptionError {}
-
 impl Config {
     /// Sets one option and checks its limits. [`check`](Self::check) finds options that are at odds.
-    pub fn set(&mut self, name: &str, value: &str) -> Result<(), OptionError> {
-        let outcome = match setter(name) {
-            Some(Switch(set)) => parsed(value, "true or false").map(|on| set(self, on)),
-            Some(Value(set)) => set(self, value),
-            None => Err(Problem::UnknownName),
+    /// The error is a message for the user.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let outcome = match setter(name).ok_or_else(|| no_such_option(name, value))? {
+            Switch(set) => parsed(value, "true or false").map(|on| set(self, on)),
+            Value(set) => set(self, value),
         };
-        outcome
-            .and_then(|()| self.check_limits().map_err(Problem::Limit))
-            .map_err(|problem| OptionError::new(name, value, problem))
+        match outcome {
+            Ok(()) => self.check_limits().map_err(|error| error.to_string()),
+            Err(Problem::Expected(syntax)) => {
+                Err(format!("{name} must be {syntax}, not {value:?}"))
+            }
+            Err(Problem::Limit(error)) => Err(error.to_string()),
+        }
     }
 
     /// The defaults, changed by options that are joined by commas. The trace goes to `file=PATH`,
     /// which need not be UTF-8, or else to [`DEFAULT_FILE`].
-    pub fn parse(list: &[u8]) -> Result<Self, OptionError> {
+    pub fn parse(list: &[u8]) -> Result<Self, String> {
         let mut config = Self::default();
         let mut file = OsStr::new(DEFAULT_FILE);
         for option in list.split(|&byte| byte == b',').filter(|option| !option.is_empty()) {
             let text = String::from_utf8_lossy(option);
             match text.split_once('=').unwrap_or((&text, "")) {
-                ("file", "") => {
-                    return Err(OptionError::new("file", "", Problem::Expected("a path")));
-                }
+                ("file", "") => return Err("file must be a path, not \"\"".into()),
                 ("file", _) => file = OsStr::from_bytes(&option["file=".len()..]),
                 (name, "") if matches!(setter(name), Some(Switch(_))) => {
                     config.set(name, "true")?
@@ -124,6 +93,12 @@ impl Config {
         config.files.push(file.into());
         Ok(config)
     }
+}
+
+fn no_such_option(name: &str, value: &str) -> String {
+    let equals = if value.is_empty() { "" } else { "=" };
+    let names = Vec::from_iter(names()).join(", ");
+    format!("\"{name}{equals}{value}\" is no option; the options are file, {names}")
 }
 
 fn parsed<T: FromStr>(text: &str, syntax: &'static str) -> Result<T, Problem> {
@@ -267,7 +242,7 @@ mod tests {
             ("signal=9", "signal 9 cannot be used for sampling"),
             ("budget_percent=NaN", "budget_percent must be above 0 and at most 100"),
         ] {
-            let message = Config::parse(list.as_bytes()).unwrap_err().to_string();
+            let message = Config::parse(list.as_bytes()).unwrap_err();
             assert!(message.contains(cause), "{list}: {message}");
         }
     }

@@ -23,7 +23,7 @@ static RINGS: PerProcess<Rings> = PerProcess::new();
 
 pub fn ring(number: jlong) -> Result<Ring, Exception> {
     let ring = RINGS.lock().by_number.get(&number).cloned();
-    ring.ok_or_else(|| Exception::illegal_state("the ring is closed"))
+    ring.ok_or_else(|| Exception::IllegalState("the ring is closed".into()))
 }
 
 fn number_ring(ring: Ring) -> jlong {

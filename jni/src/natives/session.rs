@@ -17,8 +17,9 @@ use crate::profiling::{self, unless_stopped};
 /// The defaults, changed by a list of names and values.
 fn config_from(options: &List) -> Result<Config, Exception> {
     let mut config = Config::default();
-    for [name, value] in options.rows() {
-        config.set(&String::from_utf8_lossy(name), &String::from_utf8_lossy(value))?;
+    for option in options.rows() {
+        let [name, value] = option.map(String::from_utf8_lossy);
+        config.set(&name, &value).map_err(Exception::IllegalArgument)?;
     }
     Ok(config)
 }
