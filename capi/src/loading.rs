@@ -2,7 +2,7 @@
 
 use stackbeat_engine::headroom;
 
-use crate::heap::Heap;
+use crate::heap::{self, Heap};
 
 #[global_allocator]
 static HEAP: Heap = Heap::new();
@@ -13,18 +13,8 @@ static HEAP: Heap = Heap::new();
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    extern "C" fn before() {
-        HEAP.lock.before_fork();
-    }
-    extern "C" fn in_parent() {
-        HEAP.lock.after_fork_in_parent();
-    }
-    extern "C" fn in_child() {
-        HEAP.lock.after_fork_in_child();
-    }
     headroom::use_own_heap(|bytes| HEAP.set_aside(bytes));
-    // SAFETY: the handlers are async-signal-safe, and libc drops them if this library is unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    heap::watch_forks();
     #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
     ask_for_static_thread_locals();
 }

@@ -20,7 +20,7 @@ use stackbeat_engine::headroom::Supply;
 use stackbeat_sampler::{AtomicNanos, Nanos, now_ns, sys};
 
 use free_list::FreeList;
-use lock::ForkSafeLock;
+pub use lock::watch_forks;
 
 /// A unit is whole pages on every system.
 const UNIT: usize = 64 << 10;
@@ -43,7 +43,6 @@ const PROMISE_NS: Nanos = Nanos::from_secs(5);
 struct FirstUnit(UnsafeCell<[u8; UNIT]>);
 
 pub struct Heap {
-    pub lock: ForkSafeLock,
     small: [FreeList; SIZES],
     /// One piece, and in a shortage also the large blocks that have been freed.
     reserve: FreeList,
@@ -74,7 +73,7 @@ impl Heap {
     }
 
     fn lock(&self) -> Locked<'_> {
-        self.lock.acquire();
+        lock::acquire();
         Locked(self)
     }
 
@@ -204,7 +203,7 @@ impl Locked<'_> {
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
-        self.0.lock.release();
+        lock::release();
     }
 }
 
