@@ -4,18 +4,78 @@
 //! A binding fills in a [`Config`], starts the [`SharedProfiler`] with it, and reaches the ordinary
 //! API through that.
 
+use std::sync::Arc;
+
 pub use stackbeat_engine::Config;
-use stackbeat_engine::Deferrals;
+use stackbeat_engine::{Deferrals, Error, PerProcess, check_outside_callback, handlers};
 use stackbeat_format::Loss;
 
 pub use crate::labels::count_dropped_labels;
 pub use crate::markers::mark_since;
 use crate::profiler::{Counters, Profiler};
-pub use crate::shared::SharedProfiler;
 
 /// Times a runtime's threads from their first instruction.
 pub mod brief_threads {
     pub use crate::brief_threads::{Refusal, follow, is_in_art, leave_alone};
+}
+
+#[derive(Default)]
+struct ProfilerState {
+    running: Option<Arc<Profiler>>,
+    last_counters: Option<Counters>,
+}
+
+static STATE: PerProcess<ProfilerState> = PerProcess::new();
+/// `STATE` cannot be held for a whole stop, which waits for callbacks that may use it.
+static START_OR_STOP: PerProcess<()> = PerProcess::new();
+
+/// The process's one profiler. Whichever front started it, all reach it.
+pub struct SharedProfiler;
+
+impl SharedProfiler {
+    /// Starts the profiler, and keeps it until [`stop`](Self::stop).
+    pub fn start(config: &Config) -> Result<(), Error> {
+        check_outside_callback()?;
+        // A library's constructor holds the loader's lock, and may be waiting for ours.
+        handlers::prepare();
+        let _only_one = START_OR_STOP.lock();
+        let mut state = STATE.lock();
+        state.running = Some(Arc::new(Profiler::start(config)?));
+        Ok(())
+    }
+
+    /// Stops the profiler, and keeps its counters.
+    pub fn stop() -> Result<(), Error> {
+        check_outside_callback()?;
+        let _only_one = START_OR_STOP.lock();
+        let profiler = {
+            let mut state = STATE.lock();
+            let profiler = state.running.take().ok_or(Error::NotRunning)?;
+            state.last_counters = profiler.counters().ok();
+            profiler
+        };
+        let stopped = profiler.session().stop();
+        let counters = profiler.counters().ok();
+        STATE.lock().last_counters = counters;
+        stopped
+    }
+
+    /// Runs `action` on the profiler, which cannot be stopped until that returns.
+    pub fn with<T>(action: impl FnOnce(&Profiler) -> Result<T, Error>) -> Result<T, Error> {
+        action(STATE.lock().running.as_ref().ok_or(Error::NotRunning)?)
+    }
+
+    /// The profiler, for a call that waits for other threads, which may need the profiler too.
+    pub fn get() -> Result<Arc<Profiler>, Error> {
+        STATE.lock().running.clone().ok_or(Error::NotRunning)
+    }
+
+    /// The counters of the running profiler, or else of the last.
+    pub fn counters() -> Result<Counters, Error> {
+        let state = STATE.lock();
+        let last = || state.last_counters.clone().ok_or(Error::NotRunning);
+        state.running.as_deref().map_or_else(last, Profiler::counters)
+    }
 }
 
 /// The samples of a profiler that wait for a runtime's frames.

@@ -243,21 +243,16 @@ impl Detector {
         threads::with_tid(tid).for_each(|index| sampler.remove_thread(index));
     }
 
-    pub fn set_whitelisted(
-        &mut self,
-        sampler: &Sampler,
-        tid: Tid,
-        is_listed: bool,
-    ) -> Result<(), Error> {
-        if !is_listed {
-            self.whitelist.remove(&tid);
-        } else if sys::signal_thread(tid, 0).is_err() {
-            return Err(Error::NoSuchThread(tid.0));
-        } else {
-            headroom::check(self.known.len() * BYTES_PER_THREAD)?;
-            self.ensure(sampler, tid, Start::Running);
-            self.whitelist.insert(tid);
-        }
+    pub fn add_to_whitelist(&mut self, sampler: &Sampler, tid: Tid) -> Result<(), Error> {
+        sys::signal_thread(tid, 0).map_err(|_| Error::NoSuchThread(tid.0))?;
+        headroom::check(self.known.len() * BYTES_PER_THREAD)?;
+        self.ensure(sampler, tid, Start::Running);
+        self.whitelist.insert(tid);
+        self.match_whitelist(sampler, tid).map_err(no_timer)
+    }
+
+    pub fn remove_from_whitelist(&mut self, sampler: &Sampler, tid: Tid) -> Result<(), Error> {
+        self.whitelist.remove(&tid);
         self.match_whitelist(sampler, tid).map_err(no_timer)
     }
 

@@ -9,7 +9,6 @@ use stackbeat_engine::{Error, headroom};
 use stackbeat_format::Loss;
 use stackbeat_sampler::{Channel, Sampler};
 
-use crate::text_limit::cut;
 use crate::this_thread;
 
 const MAX_LABELS: usize = 16;
@@ -28,6 +27,13 @@ static EARLIER_LOSSES: AtomicU64 = AtomicU64::new(0);
 #[derive(Debug, Default)]
 pub struct Labels(u64);
 
+/// The first `most` bytes, less any UTF-8 character that they would split.
+pub(crate) fn cut(text: &[u8], most: usize) -> &[u8] {
+    let starts_character = |&end: &usize| text.get(end).is_none_or(|byte| byte & 0xc0 != 0x80);
+    let end = (most.saturating_sub(3)..=most).rev().find(starts_character).unwrap_or(most);
+    text.get(..end).unwrap_or(text)
+}
+
 /// Returns whether the label went in whole. Pairs stay sorted, so that equal sets are stored once.
 fn put(pairs: &mut Pairs, key: &[u8], value: &[u8]) -> bool {
     let is_whole = key.len() <= MAX_KEY_BYTES && value.len() <= MAX_VALUE_BYTES;
@@ -38,10 +44,6 @@ fn put(pairs: &mut Pairs, key: &[u8], value: &[u8]) -> bool {
         Err(position) => pairs.insert(position, (key.into(), value.into())),
     }
     is_whole
-}
-
-fn current_id() -> u64 {
-    this_thread::existing().map_or(0, |thread| thread.labels.load(Relaxed))
 }
 
 impl Labels {
@@ -79,14 +81,17 @@ impl Labels {
 
     /// The calling thread's labels, to put back later or to hand to another thread.
     pub fn current() -> Self {
-        Self::holding_again(current_id())
+        Self::holding_again(this_thread::existing().map_or(0, |thread| thread.labels.load(Relaxed)))
     }
 
     /// Replaces all of the calling thread's labels with these. They outlast this value. After a
     /// thread's first call it is one store, with no lock or system call.
     #[inline]
     pub fn apply(&self) {
-        Self::apply_number(self.0);
+        match this_thread::entry() {
+            Some(thread) => thread.labels.store(self.0, Release),
+            None => count_dropped_labels((self.0 != 0).into()),
+        }
     }
 
     /// For a front that cannot hold the value itself. It must call `from_number` to free it.
@@ -103,15 +108,6 @@ impl Labels {
     #[doc(hidden)]
     pub fn count(&self) -> u64 {
         if self.0 == 0 { 0 } else { table().count_other_keys(self.0, b"") }
-    }
-
-    #[doc(hidden)]
-    #[inline]
-    pub fn apply_number(number: u64) {
-        match this_thread::entry() {
-            Some(thread) => thread.labels.store(number, Release),
-            None => count_dropped_labels((number != 0).into()),
-        }
     }
 }
 

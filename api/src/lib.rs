@@ -16,7 +16,6 @@ pub mod bindings;
 mod brief_threads;
 mod builder;
 mod calls;
-mod deadlines;
 mod detector;
 mod generated_code;
 mod hangs;
@@ -28,9 +27,7 @@ mod own_thread;
 mod profiler;
 mod program_name;
 mod session;
-mod shared;
 mod task_list;
-mod text_limit;
 mod this_thread;
 mod tracers;
 mod work;
@@ -45,9 +42,8 @@ pub use stackbeat_sampler::{
 
 pub use builder::Builder;
 pub use calls::{CallScope, enter_function, exit_function};
-pub use deadlines::{begin_work, end_work};
 pub use generated_code::{add_symbol, move_symbol, remove_symbol};
-pub use hangs::{Hang, HangCapture};
+pub use hangs::{Hang, HangCapture, begin_work, end_work};
 pub use labels::{Labels, remove_label, set_label};
 pub use markers::{Span, mark};
 pub use profiler::{Counters, LoggerLoop, Profiler, thread_id};

@@ -4,9 +4,9 @@ use stackbeat_engine::{Error, headroom};
 use stackbeat_format::{Loss, Marker};
 use stackbeat_sampler::{Nanos, Sampler, now_ns, sys, threads};
 
+use crate::labels::cut;
 use crate::marker_queue::post;
 use crate::session::register_thread;
-use crate::text_limit::cut;
 
 const MAX_NAME_BYTES: usize = 256;
 

@@ -133,14 +133,13 @@ impl Profiler {
 
     /// Samples a thread's elapsed time, if the wall clock is on. See [`thread_id`].
     pub fn add_to_whitelist(&self, tid: u32) -> Result<(), Error> {
-        self.0
-            .with_detector(|detector, sampler| detector.set_whitelisted(sampler, Tid(tid), true))?
+        self.0.with_detector(|detector, sampler| detector.add_to_whitelist(sampler, Tid(tid)))?
     }
 
     /// Stops sampling a thread's elapsed time. The thread that started profiling can be removed too.
     pub fn remove_from_whitelist(&self, tid: u32) -> Result<(), Error> {
         self.0
-            .with_detector(|detector, sampler| detector.set_whitelisted(sampler, Tid(tid), false))?
+            .with_detector(|detector, sampler| detector.remove_from_whitelist(sampler, Tid(tid)))?
     }
 
     /// Forgets the names that tracers have given, so that each is logged again when next given.

@@ -4,13 +4,8 @@ use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-/// The program's name, or with `has_arguments` its whole command line.
-pub(crate) fn describe(has_arguments: bool) -> Vec<u8> {
-    if has_arguments { command_line() } else { name() }
-}
-
 /// It is that of the program's file. `argv[0]` will not do, as servers write their titles there.
-fn name() -> Vec<u8> {
+pub fn name() -> Vec<u8> {
     let path = executed_path().unwrap_or_default();
     let file = path.file_name().unwrap_or_default().as_bytes();
     // Every Android app is a fork of this program, and has its package for a title.
@@ -34,7 +29,7 @@ fn executed_path() -> Option<PathBuf> {
     telling.map(Into::into).or_else(|| std::env::current_exe().ok()).or(given.map(Into::into))
 }
 
-fn command_line() -> Vec<u8> {
+pub fn command_line() -> Vec<u8> {
     let arguments = Vec::from_iter(std::env::args_os().map(OsStringExt::into_vec));
     if !arguments.is_empty() {
         return arguments.join(&b' ');

@@ -31,7 +31,8 @@ pub fn new_logger(channel: &Channel, budget: Option<Budget>) -> Logger {
     let mut logger = Logger::new(OwnProcess { id, logged_cpu_ns }, buffers, Box::new(OwnCodeNames));
     logger.budget = budget;
     let pids = (sys::process_id(), std::os::unix::process::parent_id());
-    let command = program_name::describe(channel.settings().has(Settings::ARGUMENTS));
+    let has_arguments = channel.settings().has(Settings::ARGUMENTS);
+    let command = if has_arguments { program_name::command_line() } else { program_name::name() };
     logger.writer(channel).add_process(id, pids, now_ns(), command);
     logger
 }

@@ -1,5 +1,6 @@
 //! The natives for leaving the profiler on: labels, markers, rotation, hangs and the budget.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ natives! {
     }
 
     c"applyLabels" fn apply_labels(labels: jlong) {
-        Labels::apply_number(labels as u64);
+        ManuallyDrop::new(Labels::from_number(labels as u64)).apply();
     }
 
     c"freeLabels" fn free_labels(labels: jlong) {
