@@ -49,14 +49,11 @@ pub unsafe extern "C" fn stackbeat_labels_new(
         if pairs.is_null() && count > 0 {
             return Err(Failure::null("pairs"));
         }
-        let mut texts = Vec::new();
-        for pair in (0..count).map(|index| &*pairs.add(index)) {
-            if pair.value.is_null() {
-                count_dropped_labels(1);
-            } else {
-                texts.push((text_from(pair.key), text_from(pair.value)));
-            }
-        }
+        let texts = (0..count).map(|index| {
+            let stackbeat_label { key, value } = *pairs.add(index);
+            // An empty key has the label dropped and counted.
+            (if value.is_null() { b"" } else { text_from(key) }, text_from(value))
+        });
         write_labels(Labels::new(texts)?, labels)
     })
 }

@@ -11,9 +11,7 @@ final class Arguments {
     }
 
     static int inRange(String name, int value, int least, int most) {
-        if (value < least || value > most) {
-            throw new IllegalArgumentException(name + " must be from " + least + " to " + most + ", not " + value);
-        }
+        check(value >= least && value <= most, name + " must be from " + least + " to " + most + ", not " + value);
         return value;
     }
 }

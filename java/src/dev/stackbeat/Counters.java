@@ -14,13 +14,9 @@ public final class Counters {
         for (int i = 0; i < namesAndValues.size(); i += 2) {
             lost.put(namesAndValues.get(i), Long.valueOf(namesAndValues.get(i + 1)));
         }
-        samples = count("samples");
+        // There are no counters without the native library.
+        samples = lost.getOrDefault("samples", 0L);
         lost.remove("samples");
-    }
-
-    /** There are no counters without the native library. */
-    private long count(String name) {
-        return lost.containsKey(name) ? lost.get(name) : 0;
     }
 
     /**
@@ -38,7 +34,7 @@ public final class Counters {
      * @return those that found no free slot
      */
     public long getSlotMisses() {
-        return count("slot_misses");
+        return lost.getOrDefault("slot_misses", 0L);
     }
 
     /**
@@ -47,7 +43,7 @@ public final class Counters {
      * @return those that a bad read ended
      */
     public long getFaults() {
-        return count("faults");
+        return lost.getOrDefault("faults", 0L);
     }
 
     /**
@@ -56,7 +52,7 @@ public final class Counters {
      * @return those cut at the depth limit
      */
     public long getStackOverflows() {
-        return count("stack_overflows");
+        return lost.getOrDefault("stack_overflows", 0L);
     }
 
     /**

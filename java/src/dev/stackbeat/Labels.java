@@ -35,11 +35,9 @@ public final class Labels implements AutoCloseable {
         StringBuilder list = new StringBuilder();
         for (int i = 0; keysAndValues != null && i < keysAndValues.length; i += 2) {
             String value = i + 1 < keysAndValues.length ? keysAndValues[i + 1] : null;
-            if (value == null) {
-                Native.countDroppedLabel();
-            } else {
-                list.append(Native.bounded(keysAndValues[i])).append('\0').append(Native.bounded(value)).append('\0');
-            }
+            // An empty key has the label dropped and counted.
+            String key = value == null ? "" : keysAndValues[i];
+            list.append(Native.bounded(key)).append('\0').append(Native.bounded(value)).append('\0');
         }
         return new Labels(Native.newLabels(Native.utf8(list.toString())));
     }

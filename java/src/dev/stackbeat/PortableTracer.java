@@ -1,6 +1,5 @@
 package dev.stackbeat;
 
-import java.nio.charset.StandardCharsets;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.locks.LockSupport;
@@ -20,15 +19,11 @@ final class PortableTracer implements Runnable {
     private volatile boolean stopping;
     private boolean hasWarned;
 
-    private PortableTracer() {}
-
-    static PortableTracer start() {
-        PortableTracer tracer = new PortableTracer();
-        tracer.helper.setDaemon(true);
+    void start() {
+        helper.setDaemon(true);
         // The sooner it runs, the fewer answers come too late. Android honours this, and HotSpot does not.
-        tracer.helper.setPriority(Thread.MAX_PRIORITY);
-        tracer.helper.start();
-        return tracer;
+        helper.setPriority(Thread.MAX_PRIORITY);
+        helper.start();
     }
 
     @Override
@@ -111,7 +106,7 @@ final class PortableTracer implements Runnable {
             add(list, file == null ? "" : file);
             add(list, Integer.toString(Math.max(frame.getLineNumber(), 0)));
         }
-        return list.toString().getBytes(StandardCharsets.UTF_8);
+        return Native.utf8(list.toString());
     }
 
     private static void add(StringBuilder list, String item) {

@@ -39,7 +39,8 @@ public final class ProfilingSession implements AutoCloseable {
             current = new ProfilingSession();
             if ((tracers & Native.TRACER_PORTABLE) != 0) {
                 ThreadsByName.enterCurrentThread();
-                current.portableTracer = PortableTracer.start();
+                current.portableTracer = new PortableTracer();
+                current.portableTracer.start();
             }
             if (options.lacksJavaFrames(tracers)) {
                 Native.note(Native.utf8("there are no Java frames, as the portable tracer could make this ART abort"));
