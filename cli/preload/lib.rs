@@ -11,13 +11,14 @@
 #![allow(clippy::missing_safety_doc, reason = "each export has the contract of libc's function")]
 
 mod actions;
+mod builtins;
 mod channel;
 mod environment;
 mod exec;
+mod exec_listing;
 mod generated_code;
 mod handover;
 mod hooks;
-mod jvm;
 mod locks;
 mod masks;
 mod process;
@@ -29,9 +30,6 @@ mod shell;
 mod thread_creation;
 mod thread_state;
 mod threads;
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-mod trampolines;
 
 use core::ffi::c_int;
 

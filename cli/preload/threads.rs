@@ -11,7 +11,7 @@ use crate::{masks, recording};
 
 impl PreloadThreadState {
     /// Has the calling thread sampled, with this for its state.
-    fn begin(&'static self) {
+    pub fn begin(&'static self) {
         self.attach();
         masks::adopt_inherited(self);
         self.start_timers();
@@ -82,16 +82,4 @@ pub unsafe extern "C" fn on_thread_exit(state: *mut c_void) {
     masks::count_never_delivered();
     state.stop_timers();
     state.detach();
-}
-
-/// The host's routine and its argument, in the two result registers.
-#[repr(C)]
-pub struct StartRoutine(usize, usize);
-
-/// The first thing that a new thread does. The trampoline then jumps to the result.
-pub extern "C" fn on_thread_start(state: &'static PreloadThreadState) -> StartRoutine {
-    if recording::current().is_some() {
-        state.begin();
-    }
-    StartRoutine(state.routine.load(Relaxed), state.argument.load(Relaxed))
 }

@@ -10,6 +10,7 @@ mod process;
 pub mod reach;
 mod sigaction;
 mod sigchain;
+mod trampoline;
 mod vdso;
 
 pub use handlers::{

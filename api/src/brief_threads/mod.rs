@@ -12,7 +12,6 @@
 pub(super) mod claims;
 mod imports;
 mod shortfall;
-mod trampolines;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -76,8 +75,7 @@ pub fn follow(runtime: usize) -> Result<(), Refusal> {
         if library.holds(runtime) {
             outcome = redirected;
             // Without this, only the libraries that are loaded by now have their threads followed.
-            let _ = library
-                .redirect(REAL_DLSYM.load(Relaxed), trampolines::dlsym as *const () as usize);
+            let _ = library.redirect(REAL_DLSYM.load(Relaxed), dlsym as *const () as usize);
         }
     });
     outcome
@@ -97,6 +95,8 @@ fn redirect_creation(library: &LoadedLibrary) -> Result<(), Refusal> {
     // Our own threads are not to be sampled.
     if library.holds(ours) { Ok(()) } else { library.redirect(REAL_CREATE.load(Relaxed), ours) }
 }
+
+launch::trampoline!(dlsym => before_dlsym);
 
 /// ART looks for `JNI_OnLoad` in each library that it has loaded. That thread is about to take the
 /// loader's lock anyway. The logger must never take it: a constructor may be waiting for the logger.
@@ -135,12 +135,14 @@ unsafe extern "C" fn create_thread(
     };
     let cell = &PENDING[index];
     cell.argument.store(argument, Relaxed);
-    let error = create(trampolines::start_thread as *const () as usize, index);
+    let error = create(start_thread as *const () as usize, index);
     if error != 0 {
         cell.routine.store(0, Release);
     }
     error
 }
+
+launch::trampoline!(start_thread => before_routine);
 
 /// Puts the host's argument in the place of the cell's index, and returns the host's routine.
 extern "C" fn before_routine([argument, _]: &mut [usize; 2]) -> usize {

@@ -1,18 +1,17 @@
 //! Functions that call a hook and then jump on, so that they leave no frame. A thread's stacks then
 //! hold nothing of ours, and `dlsym`, which goes by its return address, sees its real caller.
-//!
-//! The hook may change the first two arguments, and returns where to jump.
 
-use std::arch::naked_asm;
-
+/// Defines such a function. The hook is an `extern "C" fn(&mut [usize; 2]) -> usize`, which may change
+/// the first two arguments, and returns where to jump.
+#[macro_export]
 macro_rules! trampoline {
     ($name:ident => $hook:path) => {
         /// # Safety
         /// As for the function that the hook returns.
         #[unsafe(naked)]
-        pub(crate) unsafe extern "C" fn $name() {
+        unsafe extern "C" fn $name() {
             #[cfg(target_arch = "x86_64")]
-            naked_asm!(
+            core::arch::naked_asm!(
                 ".cfi_startproc",
                 "sub rsp, 24",
                 ".cfi_adjust_cfa_offset 24",
@@ -29,7 +28,7 @@ macro_rules! trampoline {
                 hook = sym $hook,
             );
             #[cfg(target_arch = "aarch64")]
-            naked_asm!(
+            core::arch::naked_asm!(
                 ".cfi_startproc",
                 // `bti c`, in a form that every assembler takes.
                 "hint 34",
@@ -54,7 +53,7 @@ macro_rules! trampoline {
             );
             // r2 only keeps the stack aligned.
             #[cfg(target_arch = "arm")]
-            naked_asm!(
+            core::arch::naked_asm!(
                 "push {{r0, r1, r2, lr}}",
                 "mov r0, sp",
                 "bl {hook}",
@@ -66,6 +65,3 @@ macro_rules! trampoline {
         }
     };
 }
-
-trampoline!(start_thread => super::before_routine);
-trampoline!(dlsym => super::before_dlsym);
