@@ -60,23 +60,30 @@ fn map_near(old: usize, bytes: usize, file: Option<&Descriptor>) -> Result<usize
 pub struct Membership {
     invitation: Invitation,
     doorbell: &'static Doorbell,
+    /// A copy, since servers write over their arguments.
+    command: [u8; 512],
     /// False before Linux 4.14. There a child has its parent's channel until `fork` replaces it.
     clears_backing: bool,
 }
 
 impl Membership {
-    pub fn open(invitation: &CStr) -> Result<Self, Errno> {
+    /// `command` describes the program, in as much detail as the settings ask for.
+    pub fn open(
+        invitation: &CStr,
+        command: impl Fn(&Settings) -> [u8; 512],
+    ) -> Result<Self, Errno> {
         let open = |path, flags| Descriptor::open(libc::AT_FDCWD, path, flags);
         let invitation = Invitation::read(&open(invitation, libc::O_RDONLY)?)?;
         let path = CStr::from_bytes_until_nul(&invitation.doorbell).unwrap_or_default();
         let doorbell = Doorbell::map(&open(path, libc::O_RDWR)?)?;
         let page = sys::map(1, None)?;
         BACKING.store(page as *mut AtomicU8, Release);
-        Ok(Self { invitation, doorbell, clears_backing: advise(page, 1, libc::MADV_WIPEONFORK) })
+        let clears_backing = advise(page, 1, libc::MADV_WIPEONFORK);
+        Ok(Self { invitation, doorbell, command: command(&invitation.settings), clears_backing })
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.invitation.settings
+    pub fn command(&self) -> &[u8] {
+        self.command.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
     fn bytes(&self) -> usize {
@@ -84,9 +91,9 @@ impl Membership {
     }
 
     /// The channel of a program that has just started.
-    pub fn join(&self, command: &[u8; 512]) -> Result<Channel, Errno> {
+    pub fn join(&self) -> Result<Channel, Errno> {
         let Invitation { geometry, settings, .. } = self.invitation;
-        let memory = self.share_memory(0, command)?;
+        let memory = self.share_memory(0)?;
         // SAFETY: the memory is new, and no other thread runs yet.
         let channel = unsafe { Channel::shared_at(memory, (geometry, settings), self.doorbell) }?;
         self.announce(&channel);
@@ -94,8 +101,8 @@ impl Membership {
     }
 
     /// In the child of `fork`. If it fails, the channel needs a [stand-in](Self::keep_mapped).
-    pub fn rejoin(&self, channel: &Channel, command: &[u8; 512]) -> Result<(), Errno> {
-        let (address, process) = self.share_memory(channel.address(), command)?;
+    pub fn rejoin(&self, channel: &Channel) -> Result<(), Errno> {
+        let (address, process) = self.share_memory(channel.address())?;
         // SAFETY: the memory is new, and the child has one thread.
         unsafe { channel.move_to(address, process) };
         self.announce(channel);
@@ -128,9 +135,8 @@ impl Membership {
     }
 
     /// Returns the memory's address, and the process's id. The recorder hears of a failure.
-    fn share_memory(&self, old: usize, command: &[u8; 512]) -> Result<(usize, ProcessId), Errno> {
-        let shared = self.try_to_share_memory(old, command);
-        shared.inspect_err(|&cause| self.doorbell.count_failure(cause))
+    fn share_memory(&self, old: usize) -> Result<(usize, ProcessId), Errno> {
+        self.try_to_share_memory(old).inspect_err(|&cause| self.doorbell.count_failure(cause))
     }
 
     /// Gives the recorder time for as long as `attempt` fails with `EAGAIN`.
@@ -148,14 +154,10 @@ impl Membership {
         attempt()
     }
 
-    fn try_to_share_memory(
-        &self,
-        old: usize,
-        command: &[u8; 512],
-    ) -> Result<(usize, ProcessId), Errno> {
+    fn try_to_share_memory(&self, old: usize) -> Result<(usize, ProcessId), Errno> {
         let connection = self.patiently(|| Connection::open(&self.invitation))?;
         let slots = MemoryFile::new(c"stackbeat-slots", self.bytes())?;
-        let counts_calls = self.settings().has(Settings::CALLS);
+        let counts_calls = self.invitation.settings.has(Settings::CALLS);
         let area =
             counts_calls.then(|| MemoryFile::new(c"stackbeat-calls", Area::BYTES)).transpose()?;
         let process = sys::status(slots.file.0, c"")?.st_ino as u32;
@@ -164,7 +166,7 @@ impl Membership {
             // SAFETY: it is mapped, and has its size.
             unsafe { Channel::prepare(address) };
         }
-        if let Err(cause) = self.hand_over(&connection, command, &slots, area.as_ref()) {
+        if let Err(cause) = self.hand_over(&connection, &slots, area.as_ref()) {
             // SAFETY: nothing refers to it.
             unsafe { sys::unmap(address, self.bytes()) };
             return Err(cause);
@@ -178,15 +180,13 @@ impl Membership {
     fn hand_over(
         &self,
         connection: &Connection,
-        command: &[u8; 512],
         slots: &MemoryFile,
         area: Option<&MemoryFile>,
     ) -> Result<(), Errno> {
         // SAFETY: it has no preconditions.
         let parent_pid = unsafe { libc::getppid() } as u64;
-        let Invitation { token, .. } = self.invitation;
-        let greeting =
-            Greeting { token, start_ns: sys::clock::now_ns(), parent_pid, command: *command };
+        let (token, command) = (self.invitation.token, self.command);
+        let greeting = Greeting { token, start_ns: sys::clock::now_ns(), parent_pid, command };
         connection.send(&greeting, slots, area)?;
         let arrivals = self.doorbell.arrivals.fetch_add(1, Release).wrapping_add(1);
         if arrivals.is_multiple_of(ARRIVALS_FOR_EACH_RING) {
@@ -195,7 +195,7 @@ impl Membership {
         // The recorder gives an empty file its size.
         let are_whole = || slots.is_whole() && area.is_none_or(MemoryFile::is_whole);
         self.patiently(|| if are_whole() { Ok(()) } else { Err(Errno(libc::EAGAIN)) })?;
-        let uses_processors_counter = self.settings().has(Settings::PROCESSORS_COUNTER);
+        let uses_processors_counter = self.invitation.settings.has(Settings::PROCESSORS_COUNTER);
         area.map_or(Ok(()), |area| calls::join_recorder(&area.file, uses_processors_counter))
     }
 

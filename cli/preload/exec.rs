@@ -4,10 +4,10 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 
 use libc::pid_t;
 use stackbeat_launch::reach;
-use stackbeat_sampler::{Errno, Text, sys};
+use stackbeat_sampler::sys;
 
 use crate::environment::{self, List, strings};
-use crate::{actions, channel, real, recording, threads};
+use crate::{actions, real, recording, threads};
 
 #[derive(Clone, Copy)]
 enum Lookup {
@@ -25,20 +25,20 @@ unsafe fn follow(
     mut run: impl FnMut(List) -> c_int,
 ) -> c_int {
     let mut run = |list| actions::while_really_ignoring(|| run(list));
-    let recording = recording::current().filter(|recording| !recording.sampler.is_abandoned());
-    let Some(recording) = recording.filter(|_| !program.is_null()) else { return run(given) };
+    let Some(recording) = recording::attended().filter(|_| !program.is_null()) else {
+        return run(given);
+    };
     // SAFETY: the host passes a terminated name.
     let program = unsafe { CStr::from_ptr(program) };
-    let obstacle = match inspect(lookup, program) {
+    let obstacle = match inspect(lookup, program).or_else(|| recording.obstacle()) {
         Some(obstacle) => obstacle,
-        None if !recording.can_be_joined() => "runs as another user or in a sandbox",
         // SAFETY: the host passes a list.
         None => match unsafe { environment::with_library(given, recording.library, &mut run) } {
             Some(result) => return result,
             None => "has over 8,000 environment variables",
         },
     };
-    note_unreached(recording, program.to_bytes(), obstacle);
+    recording.note_unreached(program.to_bytes(), obstacle);
     run(given)
 }
 
@@ -55,18 +55,6 @@ fn inspect(lookup: Lookup, program: &CStr) -> Option<&'static str> {
             )
         }
     }
-}
-
-#[inline(never)]
-pub fn note_unreached(recording: &recording::Recording, program: &[u8], obstacle: &str) {
-    if !channel::is_shared() {
-        return recording.sampler.channel.doorbell().count_failure(Errno(0));
-    }
-    let mut message = [0; 512];
-    let mut message = Text::new(&mut message);
-    let name = if program.is_empty() { b"a program" } else { program };
-    message.push(b"not sampled: ").push(name).push(b" ").push(obstacle.as_bytes());
-    recording.sampler.note(message.as_bytes(), None);
 }
 
 /// For the functions that replace this program.
@@ -132,9 +120,8 @@ pub unsafe extern "C" fn execveat(
         let arguments =
             [directory as usize, path as usize, arguments as usize, list as usize, flags as usize];
         // SAFETY: the arguments are the host's.
-        crate::set_errno(
-            unsafe { sys::call(libc::SYS_execveat, arguments) }.err().map_or(0, |errno| errno.0),
-        );
+        let result = unsafe { sys::call(libc::SYS_execveat, arguments) };
+        crate::set_errno(result.err().map_or(0, |errno| errno.0));
         -1
     };
     // SAFETY: the arguments are the host's.

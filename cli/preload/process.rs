@@ -46,6 +46,21 @@ fn executed_file() -> &'static [u8] {
     path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
 }
 
+/// The program's name, with its arguments if they are to be recorded.
+unsafe fn command(arguments: List, settings: &Settings) -> [u8; 512] {
+    let mut command = [0; 512];
+    let mut text = Text::new(&mut command);
+    let wanted = if settings.has(Settings::ARGUMENTS) { usize::MAX } else { 1 };
+    // SAFETY: the caller passes a list.
+    for (position, argument) in unsafe { strings(arguments) }.take(wanted).enumerate() {
+        // A parent can put a title, with arguments in it, in the place of the name.
+        let is_title = wanted == 1 && argument.to_bytes().contains(&b' ');
+        let argument = if is_title { executed_file() } else { argument.to_bytes() };
+        text.push(if position == 0 { b"" } else { b" " }).push(argument);
+    }
+    command
+}
+
 /// After a failure the program runs unsampled. The recorder has been told, if it could be reached.
 #[inline(never)]
 unsafe fn join(arguments: List) -> Result<(), Errno> {
@@ -57,20 +72,11 @@ unsafe fn join(arguments: List) -> Result<(), Errno> {
     // With no memory for a copy of the environment, the library stays in it.
     let _ = environment::hide(library);
     let access = recording::access_to(library)?;
-    let membership = open_membership(library)?;
-    let mut command = [0; 512];
-    let mut text = Text::new(&mut command);
-    let wanted = if membership.settings().has(Settings::ARGUMENTS) { usize::MAX } else { 1 };
     // SAFETY: the caller passes a list.
-    for (position, argument) in unsafe { strings(arguments) }.take(wanted).enumerate() {
-        // A parent can put a title, with arguments in it, in the place of the name.
-        let is_title = wanted == 1 && argument.to_bytes().contains(&b' ');
-        let argument = if is_title { executed_file() } else { argument.to_bytes() };
-        text.push(if position == 0 { b"" } else { b" " }).push(argument);
-    }
-    let sampler = launch::sampler(membership.join(&command)?);
+    let membership = unsafe { open_membership(library, arguments) }?;
+    let sampler = launch::sampler(membership.join()?);
     // SAFETY: a program joins once.
-    let recording = unsafe { Recording { sampler, membership, library, access, command }.keep() };
+    let recording = unsafe { Recording { sampler, membership, library, access }.keep() };
 
     PID.store(sys::process_id(), Relaxed);
     recording.sampler.shares_pids.store(pid_for_recorder() == PID.load(Relaxed), Relaxed);
@@ -86,7 +92,7 @@ unsafe fn join(arguments: List) -> Result<(), Errno> {
         libc::pthread_atfork(Some(before_fork), None, Some(in_child));
         recording.sampler.activate();
     }
-    recording::turn_on();
+    recording.turn_on();
     threads::adopt_first();
     // SAFETY: the handler is async-signal-safe. It runs after the one that resumes sampling.
     unsafe { libc::pthread_atfork(None, None, Some(generated_code::in_child)) };
@@ -99,7 +105,7 @@ extern "C" fn before_fork() {
 }
 
 extern "C" fn in_child() {
-    let Some(Recording { sampler, membership, command, .. }) = recording::started() else { return };
+    let Some(Recording { sampler, membership, .. }) = recording::started() else { return };
     let errno = crate::errno();
     PID.store(sys::process_id(), Relaxed);
     // SAFETY: it has no preconditions. A parent in another pid namespace shows as 0.
@@ -108,7 +114,7 @@ extern "C" fn in_child() {
     membership.leave(&sampler.channel);
     let joined = match WAS_ABANDONED.load(Relaxed) {
         true => Err(Errno(libc::ECONNREFUSED)),
-        false => membership.rejoin(&sampler.channel, command),
+        false => membership.rejoin(&sampler.channel),
     };
     match joined {
         Ok(()) => sampler.resume_in_child(),
@@ -131,7 +137,7 @@ fn own_path() -> Option<&'static CStr> {
     }
 }
 
-fn open_membership(library: &CStr) -> Result<Membership, Errno> {
+unsafe fn open_membership(library: &CStr, arguments: List) -> Result<Membership, Errno> {
     let library = library.to_bytes();
     let slash = library.iter().rposition(|&byte| byte == b'/');
     let parts = slash.and_then(|at| library.split_at_checked(at + 1));
@@ -139,7 +145,8 @@ fn open_membership(library: &CStr) -> Result<Membership, Errno> {
     let mut path = [0; 64];
     let mut path = Text::new(&mut path);
     path.push(folder).push_number::<10>(decimal(number).wrapping_add(1));
-    Membership::open(path.as_c_str())
+    // SAFETY: the caller passes a list.
+    Membership::open(path.as_c_str(), |settings| unsafe { command(arguments, settings) })
 }
 
 /// This library came through `/proc`, so that is the recorder's.

@@ -1,13 +1,14 @@
 //! Whether this process is being recorded, which each interposed function asks first.
 
-use core::cell::UnsafeCell;
 use core::ffi::CStr;
+use core::mem::MaybeUninit;
+use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use stackbeat_sampler::{Errno, Sampler, sys};
+use stackbeat_sampler::{Errno, Sampler, Text, sys};
 
-use crate::channel::Membership;
+use crate::channel::{self, Membership};
 
 /// What is learnt as the program starts. It never changes afterwards.
 pub struct Recording {
@@ -17,17 +18,10 @@ pub struct Recording {
     pub library: &'static CStr,
     /// The library's device and inode, and the user and group that could open it.
     pub access: [u64; 4],
-    /// A copy, since servers write over their arguments.
-    pub command: [u8; 512],
 }
 
-struct Once(UnsafeCell<Option<Recording>>);
-
-// SAFETY: it is written once, before `IS_ON` is set, and read only after that.
-unsafe impl Sync for Once {}
-
-static RECORDING: Once = Once(UnsafeCell::new(None));
-static IS_ON: AtomicBool = AtomicBool::new(false);
+/// Null unless the recording is on.
+static STARTED: AtomicPtr<Recording> = AtomicPtr::new(ptr::null_mut());
 /// The process that has the timers.
 pub static PID: AtomicU32 = AtomicU32::new(0);
 /// Set at the end of the start, under `record --instrument`.
@@ -39,8 +33,13 @@ pub fn current() -> Option<&'static Recording> {
 
 /// Unlike [`current`], this may be a child's, whose channel has no memory yet.
 pub fn started() -> Option<&'static Recording> {
-    // SAFETY: see `Once`.
-    IS_ON.load(Acquire).then(|| unsafe { (*RECORDING.0.get()).as_ref() })?
+    // SAFETY: it is null, or a static that no longer changes.
+    unsafe { STARTED.load(Acquire).as_ref() }
+}
+
+/// The recording, unless the recorder has given it up.
+pub fn attended() -> Option<&'static Recording> {
+    current().filter(|it| !it.sampler.is_abandoned())
 }
 
 /// False in a child that `fork` did not make, which may share our memory but has no timers.
@@ -53,13 +52,9 @@ pub fn sampled() -> Option<&'static Recording> {
     current().filter(|_| PID.load(Relaxed) == sys::process_id())
 }
 
-pub fn turn_on() {
-    IS_ON.store(true, Release);
-}
-
 /// Leaves the recording for good.
 pub fn turn_off() {
-    IS_ON.store(false, Release);
+    STARTED.store(ptr::null_mut(), Release);
 }
 
 pub fn access_to(library: &CStr) -> Result<[u64; 4], Errno> {
@@ -70,19 +65,34 @@ pub fn access_to(library: &CStr) -> Result<[u64; 4], Errno> {
 
 impl Recording {
     /// # Safety
-    /// Call once, before [`turn_on`].
+    /// Call only once.
     pub unsafe fn keep(self) -> &'static Self {
+        static mut KEPT: MaybeUninit<Recording> = MaybeUninit::uninit();
+        let place = &raw mut KEPT;
         // SAFETY: this is the one write, and nothing reads it yet.
-        unsafe { (*RECORDING.0.get()).insert(self) }
+        unsafe { (*place).write(self) }
     }
 
-    pub fn command(&self) -> &[u8] {
-        self.command.split(|&byte| byte == 0).next().unwrap_or_default()
+    pub fn turn_on(&'static self) {
+        STARTED.store(ptr::from_ref(self).cast_mut(), Release);
     }
 
-    /// Whether a new program could load this library. If it could not, its loader would complain.
-    pub fn can_be_joined(&self) -> bool {
-        access_to(self.library) == Ok(self.access) && !loses_capabilities_at_exec()
+    /// Why no new program could load this library. If one tried, its loader would complain.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let can_load = access_to(self.library) == Ok(self.access) && !loses_capabilities_at_exec();
+        (!can_load).then_some("runs as another user or in a sandbox")
+    }
+
+    #[inline(never)]
+    pub fn note_unreached(&self, program: &[u8], obstacle: &str) {
+        if !channel::is_shared() {
+            return self.sampler.channel.doorbell().count_failure(Errno(0));
+        }
+        let mut message = [0; 512];
+        let mut message = Text::new(&mut message);
+        let name = if program.is_empty() { b"a program" } else { program };
+        message.push(b"not sampled: ").push(name).push(b" ").push(obstacle.as_bytes());
+        self.sampler.note(message.as_bytes(), None);
     }
 }
 

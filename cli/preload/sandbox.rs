@@ -5,7 +5,10 @@ use core::ffi::{c_int, c_long};
 
 use stackbeat_sampler::calls::counter;
 
-use crate::{actions, exec, real, recording};
+use crate::{actions, real, recording};
+
+const MILD_ACTIONS: [u32; 3] =
+    [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG, libc::SECCOMP_RET_ERRNO];
 
 /// Whether the filter can do anything but allow a call or make it fail.
 unsafe fn can_kill(program: *const libc::sock_fprog) -> bool {
@@ -18,24 +21,16 @@ unsafe fn can_kill(program: *const libc::sock_fprog) -> bool {
         };
         core::slice::from_raw_parts(program.filter, program.len.into())
     };
-    instructions.iter().filter(|instruction| instruction.code & CLASS == RETURN).any(
-        |instruction| {
-            let action = instruction.k & libc::SECCOMP_RET_ACTION_FULL;
-            let is_mild = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_LOG, libc::SECCOMP_RET_ERRNO]
-                .contains(&action);
-            instruction.code != RETURN || !is_mild
-        },
-    )
+    instructions.iter().filter(|it| it.code & CLASS == RETURN).any(|it| {
+        it.code != RETURN || !MILD_ACTIONS.contains(&(it.k & libc::SECCOMP_RET_ACTION_FULL))
+    })
 }
 
 #[cold]
 fn leave() {
     let Some(recording) = recording::sampled() else { return };
-    exec::note_unreached(
-        recording,
-        recording.command(),
-        "after it installed a seccomp filter that can kill",
-    );
+    let program = recording.membership.command();
+    recording.note_unreached(program, "after it installed a seccomp filter that can kill");
     recording::turn_off();
     recording.sampler.deactivate();
     actions::uninstall();

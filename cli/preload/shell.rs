@@ -6,43 +6,36 @@ use core::ffi::{CStr, c_char, c_int};
 use stackbeat_launch::reach;
 use stackbeat_sampler::{Text, sys};
 
-use crate::{actions, exec, real, recording};
+use crate::{actions, real, recording};
 
 /// The kernel's limit on one argument.
 const LONGEST_COMMAND: usize = 128 << 10;
 
 unsafe fn follow<R>(command: *const c_char, run: impl FnOnce(*const c_char) -> R) -> R {
-    let recording = recording::current().filter(|recording| !recording.sampler.is_abandoned());
-    let Some(recording) = recording.filter(|_| !command.is_null()) else { return run(command) };
-    let obstacle = reach::obstacle(libc::AT_FDCWD, c"/bin/sh")
-        .or_else(|| (!recording.can_be_joined()).then_some("runs as another user or in a sandbox"));
-    if obstacle.is_none()
-        && let Ok(memory) = sys::map(LONGEST_COMMAND, None)
-    {
-        // SAFETY: the memory is new, and the host passes a terminated command.
-        let (buffer, original) = unsafe {
-            (
-                core::slice::from_raw_parts_mut(memory as *mut u8, LONGEST_COMMAND),
-                CStr::from_ptr(command),
-            )
-        };
-        let mut text = Text::new(buffer);
-        wrap(original.to_bytes(), recording.library.to_bytes(), &mut text);
-        let fits = text.as_bytes().len() < LONGEST_COMMAND - 1;
-        if !fits {
-            exec::note_unreached(recording, b"/bin/sh", "has too long a command");
-        }
-        let result = run(if fits { text.as_c_str().as_ptr() } else { command });
-        // SAFETY: the shell has its own copy.
-        unsafe { sys::unmap(memory, LONGEST_COMMAND) };
-        return result;
+    let recording = recording::attended().filter(|_| !command.is_null());
+    let Some(recording) = recording else { return run(command) };
+    let unreached = |obstacle| {
+        recording.note_unreached(b"/bin/sh", obstacle);
+        command
+    };
+    let obstacle = reach::obstacle(libc::AT_FDCWD, c"/bin/sh").or_else(|| recording.obstacle());
+    if let Some(obstacle) = obstacle {
+        return run(unreached(obstacle));
     }
-    exec::note_unreached(
-        recording,
-        b"/bin/sh",
-        obstacle.unwrap_or("was started with no memory left"),
-    );
-    run(command)
+    let Ok(memory) = sys::map(LONGEST_COMMAND, None) else {
+        return run(unreached("was started with no memory left"));
+    };
+    // SAFETY: the memory is new.
+    let buffer = unsafe { core::slice::from_raw_parts_mut(memory as *mut u8, LONGEST_COMMAND) };
+    let mut text = Text::new(buffer);
+    // SAFETY: the host passes a terminated command.
+    wrap(unsafe { CStr::from_ptr(command) }.to_bytes(), recording.library.to_bytes(), &mut text);
+    let fits = text.as_bytes().len() < LONGEST_COMMAND - 1;
+    let wrapped = if fits { text.as_c_str().as_ptr() } else { unreached("has too long a command") };
+    let result = run(wrapped);
+    // SAFETY: the shell has its own copy.
+    unsafe { sys::unmap(memory, LONGEST_COMMAND) };
+    result
 }
 
 fn wrap(command: &[u8], library: &[u8], text: &mut Text) {
