@@ -36,15 +36,17 @@ pub unsafe fn preloads<'a>(list: List) -> Option<&'a [u8]> {
 }
 
 /// Writes into `room` a copy of `list` in which `LD_PRELOAD` is `paths` joined, or unset if there
-/// are none. The variable keeps its place.
+/// are none. The variable keeps its place. `trailer` follows the list's null pointer.
 unsafe fn copy<'a>(
     list: List,
     paths: impl Iterator<Item = &'a [u8]>,
+    trailer: &[usize],
     room: &mut [usize],
 ) -> Option<List> {
     // SAFETY: the caller passes a list.
     let variables = unsafe { strings(list) };
-    let (pointers, rest) = room.split_at_mut_checked(variables.clone().count() + 2)?;
+    let (pointers, rest) =
+        room.split_at_mut_checked(variables.clone().count() + 2 + trailer.len())?;
     // SAFETY: it is the same memory, as bytes.
     let mut text = Text::new(unsafe {
         core::slice::from_raw_parts_mut(rest.as_mut_ptr().cast(), rest.len() * WORD)
@@ -62,8 +64,10 @@ unsafe fn copy<'a>(
             *free.next()? = kept as usize;
         }
     }
-    *free.next()? = replacement.unwrap_or(null()) as usize;
-    free.for_each(|pointer| *pointer = 0);
+    let ending = replacement.into_iter().chain([null()]).map(|pointer| pointer as usize);
+    for word in ending.chain(trailer.iter().copied()) {
+        *free.next()? = word;
+    }
     Some(pointers.as_ptr().cast())
 }
 
@@ -119,26 +123,17 @@ unsafe fn erase_from_original(original: List, library: &CStr) {
 
 /// Points `environ` at a copy, since the original has no room to lose a variable.
 pub fn hide(library: &CStr) -> Result<(), Errno> {
-    const NO_ROOM: Errno = Errno(libc::E2BIG);
     // SAFETY: `environ` is a list, and no other thread runs yet. The memory is new and never freed.
     unsafe {
-        let (words, vector) = (words_for_copy(current(), library), auxiliary_vector());
-        let all = 2 * words + vector.len();
-        let memory =
-            core::slice::from_raw_parts_mut(sys::map(all * WORD, None)? as *mut usize, all);
+        let (original, vector) = (current(), auxiliary_vector());
+        let words = words_for_copy(original, library) + vector.len();
+        let memory = sys::map(words * WORD, None)?;
         // A debugger looks for the environment in a core dump.
-        let advice = [memory.as_ptr() as usize, all * WORD, libc::MADV_DODUMP as usize];
-        let _ = sys::call(libc::SYS_madvise, advice);
-        let (room, list) = memory.split_at_mut_checked(words).ok_or(NO_ROOM)?;
-        let copied = copy(current(), others(preloads(current()), library), room);
-        let variables = strings(copied.ok_or(NO_ROOM)?);
-        let contents = variables
-            .map(|variable| variable.as_ptr() as usize)
-            .chain([0])
-            .chain(vector.iter().copied());
-        list.iter_mut().zip(contents).for_each(|(to, from)| *to = from);
-        erase_from_original(current(), library);
-        environ = list.as_ptr().cast();
+        let _ = sys::call(libc::SYS_madvise, [memory, words * WORD, libc::MADV_DODUMP as usize]);
+        let room = core::slice::from_raw_parts_mut(memory as *mut usize, words);
+        let paths = others(preloads(original), library);
+        environ = copy(original, paths, vector, room).ok_or(Errno(libc::E2BIG))?;
+        erase_from_original(original, library);
     }
     Ok(())
 }
@@ -163,11 +158,8 @@ pub unsafe fn with_library<R>(
         // SAFETY: that part is now initialised, and the caller passes a list.
         let copy = unsafe {
             let room = core::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), words);
-            copy(
-                list,
-                [library.to_bytes()].into_iter().chain(others(preloads(list), library)),
-                room,
-            )
+            let paths = [library.to_bytes()].into_iter().chain(others(preloads(list), library));
+            copy(list, paths, &[], room)
         };
         copy.map(run)
     }

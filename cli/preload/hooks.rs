@@ -11,7 +11,7 @@ use stackbeat_sampler::calls::recorder_link::{RecorderLink, change};
 use stackbeat_sampler::calls::{self, compiled, named};
 
 use crate::generated_code::post_change;
-use crate::real::{self, Hook, NEXT_DLCLOSE, NEXT_ENTER, NEXT_EXIT, no_hook};
+use crate::real::{self, Hook, NEXT_ENTER, NEXT_EXIT, no_hook};
 use crate::{channel, environment, process, recording};
 
 #[inline]
@@ -20,16 +20,11 @@ fn is_counting() -> bool {
 }
 
 /// A program that calls `exit` leaves its calls open.
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static ON_EXIT: extern "C" fn() = {
-    extern "C" fn end_calls() {
-        if is_counting() && recording::is_sampled() {
-            [&compiled::HOOKS, &named::HOOKS].iter().for_each(|hooks| hooks.end_calls());
-        }
+pub fn end_calls() {
+    if is_counting() && recording::is_sampled() {
+        [&compiled::HOOKS, &named::HOOKS].iter().for_each(|hooks| hooks.end_calls());
     }
-    end_calls
-};
+}
 
 /// For a hook in a library's constructor, which runs before ours. Returns false if even that is too
 /// early, as in an ifunc resolver, when neither this library nor libc need be ready.
@@ -112,13 +107,8 @@ hook!(__cyg_profile_func_exit => on_exit);
 /// The next library may take this one's addresses, which threads have cached.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
-    type Dlclose = unsafe extern "C" fn(*mut c_void) -> c_int;
-    if NEXT_DLCLOSE.load(Relaxed) == 0 {
-        real::find_hooks();
-    }
-    // SAFETY: that is the function's type, and the argument is the host's.
-    let close =
-        || unsafe { core::mem::transmute::<usize, Dlclose>(NEXT_DLCLOSE.load(Relaxed))(library) };
+    // SAFETY: the argument is the host's.
+    let close = || unsafe { real::dlclose(library) };
     if !is_counting() {
         return close();
     }

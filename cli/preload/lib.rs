@@ -61,7 +61,12 @@ unsafe extern "C" fn on_load(_count: c_int, arguments: environment::List) {
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static ON_EXIT: extern "C" fn() = masks::count_never_delivered;
+static ON_EXIT: extern "C" fn() = on_exit;
+
+extern "C" fn on_exit() {
+    hooks::end_calls();
+    masks::count_never_delivered();
+}
 
 fn errno() -> c_int {
     // SAFETY: it is this thread's own.

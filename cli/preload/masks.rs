@@ -33,7 +33,7 @@ pub fn adopt_inherited(state: &PreloadThreadState) {
 }
 
 /// For a thread that ends. If it kept SIGPROF blocked, nothing else would explain its missing time.
-pub extern "C" fn count_never_delivered() {
+pub fn count_never_delivered() {
     if let Some(recording) = recording::current()
         && SignalSet::pending().has(SIGPROF)
     {

@@ -94,6 +94,7 @@ functions! {
     fn system(command: *const c_char) -> c_int;
     fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE;
     fn dl_iterate_phdr(visitor: Visitor, data: *mut c_void) -> c_int;
+    fn dlclose(library: *mut c_void) -> c_int;
     fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int;
     fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long;
 }
@@ -103,7 +104,6 @@ pub type Hook = unsafe extern "C" fn(function: u64, site: u64);
 /// 0 until [`find_hooks`].
 pub static NEXT_ENTER: AtomicUsize = AtomicUsize::new(0);
 pub static NEXT_EXIT: AtomicUsize = AtomicUsize::new(0);
-pub static NEXT_DLCLOSE: AtomicUsize = AtomicUsize::new(0);
 
 pub extern "C" fn no_hook(_function: u64, _site: u64) {}
 
@@ -111,11 +111,11 @@ pub extern "C" fn no_hook(_function: u64, _site: u64) {}
 #[inline(never)]
 pub fn find_hooks() {
     let next = |name: &CStr| {
-        // SAFETY: the name is terminated. glibc has all three, so this leaves no error.
+        // SAFETY: the name is terminated. glibc has both, so this leaves no error.
         unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) as usize }
     };
-    [&NEXT_ENTER, &NEXT_EXIT].iter().for_each(|it| it.store(no_hook as Hook as usize, Relaxed));
-    let found = [c"__cyg_profile_func_enter", c"__cyg_profile_func_exit", c"dlclose"].map(next);
-    let cells = [&NEXT_ENTER, &NEXT_EXIT, &NEXT_DLCLOSE];
+    let cells = [&NEXT_ENTER, &NEXT_EXIT];
+    cells.iter().for_each(|cell| cell.store(no_hook as Hook as usize, Relaxed));
+    let found = [c"__cyg_profile_func_enter", c"__cyg_profile_func_exit"].map(next);
     cells.iter().zip(found).for_each(|(cell, address)| cell.store(address, Relaxed));
 }
