@@ -5,43 +5,29 @@ mod estimate;
 use core::cell::Cell;
 
 use super::area::Area;
+#[cfg(not(target_arch = "arm"))]
+use crate::arch::guarded_cycles;
+use crate::sys::Descriptor;
 use crate::sys::clock::{is_counter_off, now_ns};
-
-#[cfg(target_arch = "x86_64")]
-mod processor {
-    pub use crate::arch::guarded_cycles as cycles;
-    use crate::sys::Descriptor;
-
-    /// The kernel offers the counter as a clock only while it is steady, and in step on all CPUs.
-    pub(crate) fn is_trusted() -> bool {
-        let path = c"/sys/devices/system/clocksource/clocksource0/available_clocksource";
-        let mut names = [0; 128];
-        let _ = Descriptor::open(libc::AT_FDCWD, path, libc::O_RDONLY)
-            .and_then(|file| file.read_at(0, &mut names));
-        names.split(u8::is_ascii_whitespace).any(|name| name == b"tsc")
-    }
-}
-
-#[cfg(target_arch = "aarch64")]
-mod processor {
-    pub use crate::arch::guarded_cycles as cycles;
-
-    /// The architecture demands one steady counter, and the kernel stands in for faulty ones.
-    pub(crate) fn is_trusted() -> bool {
-        true
-    }
-}
 
 /// Only some kernels let a 32-bit program read the counter, and the others kill it for trying.
 #[cfg(target_arch = "arm")]
-mod processor {
-    pub fn cycles() -> Option<u64> {
-        None
-    }
+fn guarded_cycles() -> Option<u64> {
+    None
+}
 
-    pub(crate) fn is_trusted() -> bool {
-        false
-    }
+/// On arm64 the architecture demands one steady counter, and the kernel stands in for faulty ones.
+fn is_trusted() -> bool {
+    cfg!(target_arch = "aarch64") || (cfg!(target_arch = "x86_64") && kernel_offers_tsc())
+}
+
+/// The kernel offers the counter as a clock only while it is steady, and in step on all CPUs.
+fn kernel_offers_tsc() -> bool {
+    let path = c"/sys/devices/system/clocksource/clocksource0/available_clocksource";
+    let mut names = [0; 128];
+    let _ = Descriptor::open(libc::AT_FDCWD, path, libc::O_RDONLY)
+        .and_then(|file| file.read_at(0, &mut names));
+    names.split(u8::is_ascii_whitespace).any(|name| name == b"tsc")
 }
 
 /// What calls are timed by: the processor's counter, or else the monotonic clock.
@@ -52,7 +38,7 @@ pub struct Counter {
 
 impl Counter {
     pub fn choose() -> Self {
-        Self { is_processors: processor::is_trusted() && !is_counter_off() }
+        Self { is_processors: is_trusted() && !is_counter_off() }
     }
 
     #[inline]
@@ -68,7 +54,7 @@ impl Counter {
         if estimate::is_in_use() {
             return estimate::cycles();
         }
-        processor::cycles().unwrap_or_else(estimate::cycles)
+        guarded_cycles().unwrap_or_else(estimate::cycles)
     }
 }
 

@@ -150,18 +150,17 @@ impl CallThread {
         }
     }
 
-    /// Enters a call that has no route yet. `callee` resolves its function, and `shape` is the
-    /// route's `return_offset` and `inlined_into`.
+    /// Enters a call that has no route yet. `callee` resolves its function, and the pair goes
+    /// into the route.
     #[inline(never)]
     pub(crate) fn enter_new(
         &self,
         call: Call,
         callee: &dyn Fn(&Sampler) -> u64,
-        shape: (u64, u64),
+        (return_offset, inlined_into): (u64, u64),
     ) {
         let (caller, is_nested) =
             (self.shadow.top().word.get(), self.shadow.is_open(call.function));
-        let (return_offset, inlined_into) = shape;
         let mut route = Route { edge: None, callee: 1, return_offset, inlined_into };
         self.sheltered(&mut |sampler| {
             let found = self.routes.find(sampler, [caller, call.site, callee(sampler)], is_nested);

@@ -5,7 +5,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::processor;
+use super::guarded_cycles;
 use crate::sampler::Sampler;
 use crate::sys;
 use crate::sys::clock::{is_counter_off, now_ns, with_counter_on};
@@ -53,7 +53,7 @@ impl Scale {
 /// The time and the counter, from the least disturbed of a few attempts.
 fn read_both() -> Option<(u64, u64)> {
     let attempts = (0..8).filter_map(|_| {
-        let (before, time_ns, after) = (processor::cycles()?, now_ns(), processor::cycles()?);
+        let (before, time_ns, after) = (guarded_cycles()?, now_ns(), guarded_cycles()?);
         Some((after.wrapping_sub(before), time_ns, before.midpoint(after)))
     });
     attempts.min().map(|(_, time_ns, cycles)| (time_ns.0, cycles))
