@@ -31,7 +31,6 @@ use crate::text::printable;
 pub use args::Args;
 use child::Child;
 use delivery::Delivery;
-use recorder::Recorder;
 
 /// Runs the command, and returns its exit status or dies of its signal.
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -57,7 +56,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let channel = delivery.channel.clone();
-    let mut child = match Child::spawn(&args.command, move || channel.wake_logger()) {
+    let child = match Child::spawn(&args.command, move || channel.wake_logger()) {
         Ok(child) => child,
         Err(cause) => {
             tell(&format!("cannot run {name}: {cause}"));
@@ -66,9 +65,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return Ok(ExitCode::from(status));
         }
     };
-    let mut recorder = Recorder::new(&delivery, door, file, args.destination.budget());
-    let ending = recorder.record_until_end_of(&mut child)?;
-    let has_trace = recorder.finish(&ending, &args);
+    let (ending, has_trace) = recorder::record(&args, &delivery, door, file, child)?;
     if !has_trace && obstacle.is_none() {
         tell(&format!("{name} ended before sampling could start, so no trace is written"));
     }

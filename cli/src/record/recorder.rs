@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use anyhow::{Context, Result};
-use rustix::process::{Resource, Rlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use stackbeat_engine::{
-    Admit, Budget, Buffer, DRAIN_INTERVAL_NS, EntryWriter, JoinRequest, Logger, Pass, SharedLogger,
-    Sink, Subject, TraceState,
+    Admit, Buffer, DRAIN_INTERVAL_NS, EntryWriter, JoinRequest, Logger, Pass, SharedLogger, Sink,
+    Subject, TraceState,
 };
 use stackbeat_format::Loss;
 use stackbeat_format::write::Entry;
@@ -75,108 +75,97 @@ impl<'a> Subject for CommandProcesses<'a> {
     }
 }
 
-pub struct Recorder<'a> {
-    channel: &'a Channel,
-    logger: SharedLogger<CommandProcesses<'a>>,
-}
-
 /// From now on no process can join, and those that have stop sampling.
 fn close(logger: &mut Logger<CommandProcesses>) {
     logger.subject.door.close();
     logger.dismiss_processes(logger.subject.channel);
 }
 
-impl<'a> Recorder<'a> {
-    pub fn new(delivery: &'a Delivery, door: Door, file: Buffer, budget: Option<Budget>) -> Self {
-        // Each process that is read from outside takes some. The command has started with its own limit.
-        let most = rustix::process::getrlimit(Resource::Nofile).maximum;
-        let _ =
-            rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-        let channel = &*delivery.channel;
-        let processes =
-            CommandProcesses { channel, door, arrivals: 0, cpu_times: CpuTimes::default() };
-        let expects_calls = channel.settings().has(Settings::CALLS);
-        let output = RecordingOutput::new(file, &delivery.library_path, expects_calls);
-        let mut logger =
-            Logger::new(processes, output, Box::new(GeneratedCode::new(delivery.channel.clone())));
-        logger.budget = budget;
-        logger.writer(channel).introduce();
-        Self { channel, logger: SharedLogger::new(logger) }
-    }
+/// Records until the command ends. Also returns whether any process joined, and so a trace was written.
+pub fn record(
+    args: &Args,
+    delivery: &Delivery,
+    door: Door,
+    file: Buffer,
+    mut child: Child,
+) -> Result<(Ending, bool)> {
+    // Each process that is read from outside takes some. The command has started with its own limit.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let (channel, settings) = (&*delivery.channel, delivery.channel.settings());
+    let processes = CommandProcesses { channel, door, arrivals: 0, cpu_times: CpuTimes::default() };
+    let output = RecordingOutput::new(file, &delivery.library_path, settings.has(Settings::CALLS));
+    let names = Box::new(GeneratedCode::new(delivery.channel.clone()));
+    let mut logger = Logger::new(processes, output, names);
+    logger.budget = args.destination.budget();
+    logger.writer(channel).introduce();
 
-    pub fn record_until_end_of(&mut self, child: &mut Child) -> Result<Ending> {
-        let (settings, mut ending) = (self.channel.settings(), None);
-        self.logger.run(self.channel, |mut logger, found| {
-            if logger.output.has_begun
-                && logger.output.file.has_failed()
-                && !self.channel.is_closed()
-            {
-                close(&mut logger);
-            }
-            ending = child.try_wait().transpose();
-            ending.is_none().then(|| match found || settings.has(Settings::QUIET) {
-                false => IDLE_INTERVAL_NS,
-                true if settings.copies() => COPY_INTERVAL_NS,
-                true => DRAIN_INTERVAL_NS,
-            })
-        });
-        ending
-            .expect("only the command's end stops the loop")
-            .context("cannot wait for the command")
-    }
+    let (logger, mut ending) = (SharedLogger::new(logger), None);
+    logger.run(channel, |mut logger, found| {
+        if logger.output.has_begun && logger.output.file.has_failed() && !channel.is_closed() {
+            close(&mut logger);
+        }
+        ending = child.try_wait().transpose();
+        ending.is_none().then(|| match found || settings.has(Settings::QUIET) {
+            false => IDLE_INTERVAL_NS,
+            true if settings.copies() => COPY_INTERVAL_NS,
+            true => DRAIN_INTERVAL_NS,
+        })
+    });
+    let ending = ending.expect("only the command's end stops the loop");
+    let ending = ending.context("cannot wait for the command")?;
+    let has_trace = finish(logger.into_inner(), &ending, args);
+    Ok((ending, has_trace))
+}
 
-    /// Closes the trace and prints the summary. Returns false if no process ever joined, and so no
-    /// trace was written.
-    pub fn finish(self, ending: &Ending, args: &Args) -> bool {
-        let (channel, mut logger) = (self.channel, self.logger.into_inner());
-        // Once the door is closed, a process that cannot join is no news.
-        logger.drain(channel, Pass::Usual);
-        close(&mut logger);
-        logger.drain_dismissed(channel);
-        let notes = |state: &TraceState| {
-            Vec::from_iter(state.notes().iter().map(|note| printable(&note.text)))
+/// Closes the trace and prints the summary. Returns false if there is no trace.
+fn finish(mut logger: Logger<CommandProcesses>, ending: &Ending, args: &Args) -> bool {
+    let channel = logger.subject.channel;
+    // Once the door is closed, a process that cannot join is no news.
+    logger.drain(channel, Pass::Usual);
+    close(&mut logger);
+    logger.drain_dismissed(channel);
+    let notes =
+        |state: &TraceState| Vec::from_iter(state.notes().iter().map(|note| printable(&note.text)));
+    if !logger.output.has_begun {
+        warn(&notes(&logger.state));
+        return false;
+    }
+    if let running @ 1.. = logger.subject.cpu_times.still_running() {
+        let note =
+            format!("the recording ended with the command; processes still running: {running}");
+        logger.writer(channel).note(note);
+    }
+    if logger.output.misses_calls {
+        logger.writer(channel).note(NO_CALLS);
+    }
+    let Logger { subject: CommandProcesses { cpu_times, .. }, mut output, state, .. } = logger;
+    let missed_ns = cpu_times.missed_ns(ending.cpu_ns);
+    output.write(&Entry::CpuTime { time_ns: now_ns().0, process: None, cpu_ns: missed_ns.0 });
+    let was_told = output.file.has_failed();
+    let closed = output.file.close(now_ns());
+    if let (Err(error), false) = (&closed, was_told) {
+        tell(&error.to_string());
+    }
+    if args.quiet {
+        if output.misses_calls {
+            tell(NO_CALLS);
+        }
+        return true;
+    }
+    let losses = Loss::ALL.iter().filter(|kind| kind.is_loss()).filter_map(|&kind| {
+        let count = channel.losses().get(kind);
+        (count > 0).then(|| format!("{count} {}", kind.description()))
+    });
+    warn(&Vec::from_iter(losses.chain(notes(&state))));
+    if closed.is_ok() {
+        let (samples, path) = (counted(state.samples(), "sample"), printable_path(&args.output));
+        let kernel = duration((cpu_times.total_ns + missed_ns).0);
+        let cpu_time = match output.sampled_cpu_ns {
+            Nanos::ZERO => format!("; the command used {kernel}"),
+            Nanos(sampled) => format!(", for {} of the command's {kernel}", duration(sampled)),
         };
-        if !logger.output.has_begun {
-            warn(&notes(&logger.state));
-            return false;
-        }
-        if let running @ 1.. = logger.subject.cpu_times.still_running() {
-            let note =
-                format!("the recording ended with the command; processes still running: {running}");
-            logger.writer(channel).note(note);
-        }
-        if logger.output.misses_calls {
-            logger.writer(channel).note(NO_CALLS);
-        }
-        let Logger { subject: CommandProcesses { cpu_times, .. }, mut output, state, .. } = logger;
-        let missed_ns = cpu_times.missed_ns(ending.cpu_ns);
-        output.write(&Entry::CpuTime { time_ns: now_ns().0, process: None, cpu_ns: missed_ns.0 });
-        let was_told = output.file.has_failed();
-        let closed = output.file.close(now_ns());
-        if let (Err(error), false) = (&closed, was_told) {
-            tell(&error.to_string());
-        }
-        if args.quiet {
-            if output.misses_calls {
-                tell(NO_CALLS);
-            }
-            return true;
-        }
-        let losses = Loss::ALL.iter().filter(|kind| kind.is_loss()).filter_map(|&kind| {
-            let count = channel.losses().get(kind);
-            (count > 0).then(|| format!("{count} {}", kind.description()))
-        });
-        warn(&Vec::from_iter(losses.chain(notes(&state))));
-        if closed.is_ok() {
-            let (samples, path) =
-                (counted(state.samples(), "sample"), printable_path(&args.output));
-            let kernel = duration((cpu_times.total_ns + missed_ns).0);
-            let cpu_time = match output.sampled_cpu_ns {
-                Nanos::ZERO => format!("; the command used {kernel}"),
-                Nanos(sampled) => format!(", for {} of the command's {kernel}", duration(sampled)),
-            };
-            tell(&format!("wrote {samples} to {path}{cpu_time} of CPU time"));
-        }
-        true
+        tell(&format!("wrote {samples} to {path}{cpu_time} of CPU time"));
     }
+    true
 }

@@ -89,24 +89,23 @@ impl Relay {
             for_all = self.outside_probe.as_mut().and_then(GroupSignalProbe::take);
         }
         for info in &batch {
+            if !may_be_for_group(info) {
+                self.deliver(info, false);
+                continue;
+            }
             // A service manager has signalled every process, the command among them.
             let has_seen = |set: Option<SignalSet>| set.is_some_and(|set| set.has(info.signal));
-            if may_be_for_group(info) && has_seen(for_group) && has_seen(for_all) {
+            if has_seen(for_group) && has_seen(for_all) {
                 continue;
             }
             // With no probe, a command's signal may have been for its group, which our parent is not in.
-            if may_be_for_group(info)
-                && for_group.is_none()
-                && signals::sender(info) == self.command
-            {
+            if for_group.is_none() && signals::sender(info) == self.command {
                 continue;
             }
             // With no probe: a terminal signals the whole group, and most processes do not.
             let is_from_terminal = info.code == libc::SI_KERNEL && KEYBOARD.has(info.signal);
-            let is_for_group = may_be_for_group(info)
-                && !self.early.has(info.signal)
-                && for_group.map_or(is_from_terminal, |set| set.has(info.signal));
-            self.deliver(info, is_for_group);
+            let is_for_group = for_group.map_or(is_from_terminal, |set| set.has(info.signal));
+            self.deliver(info, is_for_group && !self.early.has(info.signal));
         }
         self.early = SignalSet::EMPTY;
     }
