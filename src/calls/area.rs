@@ -78,7 +78,7 @@ pub struct ChainHead {
     pub session: AtomicU32,
     /// The thread's id in the trace, or 0 if the sampler has not met it.
     pub thread: AtomicU64,
-    pub(super) name: ThreadName,
+    pub name: ThreadName,
     pub hook_cycles: AtomicU64,
     /// The thread's time at its last hook, and how far the counter was ahead of that. The lag is the
     /// greatest number while the thread's time stands still.
@@ -107,12 +107,6 @@ pub struct Area {
     /// The id of each block's process, or 0 if it is free.
     owners: [AtomicU32; BLOCKS],
     blocks: [Block; BLOCKS],
-}
-
-impl ChainHead {
-    pub fn name(&self) -> [u8; 16] {
-        self.name.get()
-    }
 }
 
 impl Area {

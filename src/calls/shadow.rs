@@ -186,7 +186,7 @@ impl ShadowStack {
         if self.depth() > depth {
             let end = self.now(self.costs.get()[1]);
             (depth..self.depth()).for_each(|_| self.end_top(end));
-            self.forget_excess();
+            self.excess.set(0);
         }
     }
 
@@ -230,7 +230,7 @@ impl ShadowStack {
     pub(crate) fn abandon(&self) {
         self.depth.set(0);
         self.buckets.iter().for_each(|bucket| bucket.set(0));
-        self.forget_excess();
+        self.excess.set(0);
     }
 
     /// For an entry while the stack is full. Its time stays with the top call.
@@ -249,9 +249,5 @@ impl ShadowStack {
             open.find(|at| self.excess_functions[at % EXCESS].get() == fingerprint(function));
         self.excess.set(found.unwrap_or(0));
         found.is_some()
-    }
-
-    pub(crate) fn forget_excess(&self) {
-        self.excess.set(0);
     }
 }

@@ -55,7 +55,8 @@ pub struct CallLedger {
 impl CallLedger {
     pub fn new(area: &'static Area, first_block: usize, process: ProcessId) -> Self {
         let (head, blocks) = (&area.block(first_block).head, vec![first_block]);
-        let (thread, names) = (ThreadId(head.thread.load(Relaxed)), (head.name(), head.name()));
+        let (thread, names) =
+            (ThreadId(head.thread.load(Relaxed)), (head.name.get(), head.name.get()));
         Self { head, process, thread, names, blocks, accounts: Vec::new(), logged_time: 0 }
     }
 
@@ -108,7 +109,7 @@ impl CallLedger {
 
     /// The thread notes its name only at its first call and at its end, so this asks in between.
     pub fn thread_name(&mut self, pid: u32) -> [u8; 16] {
-        let (has_ended, noted) = (self.head.end_ns.load(Acquire) != 0, self.head.name());
+        let (has_ended, noted) = (self.head.end_ns.load(Acquire) != 0, self.head.name.get());
         if has_ended || noted != self.names.0 {
             self.names = (noted, noted);
         }
