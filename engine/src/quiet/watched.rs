@@ -145,9 +145,15 @@ impl WatchedThread {
         }
     }
 
-    /// `signals` are its CPU samples that have come since the last round.
-    pub fn look(&mut self, round: &mut Round, signals: Vec<DrainedSample>) {
+    /// `signals` are its CPU samples that have come since the last round. Returns whether the
+    /// thread is still to be watched.
+    pub fn look(&mut self, round: &mut Round, watch: &Watch, signals: Vec<DrainedSample>) -> bool {
         let progress = self.read_progress(round);
+        // Only after the time has been read, so that a look that is held up adds none to a life.
+        if let Some(ended_ns) = watch.ended_ns() {
+            self.finish(round, ended_ns, signals);
+            return false;
+        }
         let elapsed_ns = round.now_ns - self.looked_ns;
         self.looked_ns = round.now_ns;
         let stops = self.take_stops();
@@ -157,6 +163,7 @@ impl WatchedThread {
             self.account_for_change(round, (elapsed_ns, stops), progress, &signals);
         }
         self.place(round, signals);
+        true
     }
 
     /// Also reads the time. The logger may be stopped in between, and the two must belong together.
@@ -411,7 +418,7 @@ impl WatchedThread {
         self.log_stackless(round, overdue);
     }
 
-    pub fn finish(&mut self, round: &mut Round, ended_ns: Nanos, signals: Vec<DrainedSample>) {
+    fn finish(&mut self, round: &mut Round, ended_ns: Nanos, signals: Vec<DrainedSample>) {
         let elapsed_ns = ended_ns.min(round.now_ns) - self.looked_ns;
         // The first round has made up for the time since the last one, unless this one is late.
         if elapsed_ns > reach_ns(round.interval_ns) && !self.is_gone {
