@@ -39,6 +39,9 @@ pub fn tick_clock(tid: Tid) -> libc::clockid_t {
     !(tid.0 as c_int) << 3 | PER_THREAD_USER_AND_SYSTEM_TIME
 }
 
+/// The sum of the tick clocks of this process's threads.
+pub(crate) const PROCESS_TICK_CLOCK: libc::clockid_t = !0 << 3;
+
 #[inline]
 pub fn now_ns() -> Nanos {
     sys::read_clock(libc::CLOCK_MONOTONIC).ok().or_else(read_through_vdso).unwrap_or_default()

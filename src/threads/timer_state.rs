@@ -14,9 +14,12 @@ pub struct ThreadTimers {
     pub requests: Requests,
     /// One more than the index of the thread's watch, or 0.
     pub(crate) watch: AtomicU32,
-    /// Where the interval of the next CPU signal begins: on the thread's clock, or for a newborn
-    /// on its count of ticks.
+    /// Where the interval of the next CPU signal begins, on the thread's tick clock.
     pub(crate) cpu_from_ns: AtomicNanos,
+    /// How far into that interval the signal is due.
+    pub(crate) cpu_moment_ns: AtomicNanos,
+    /// How far the weights so far reach, on the thread's exact clock.
+    pub(crate) cpu_weighed_ns: AtomicNanos,
     /// The period of the CPU timer or the event, which a budget may since have changed.
     pub(crate) cpu_period_ns: AtomicNanos,
     /// Where the interval of the next wall signal begins and ends.

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::source::{TimerKind, timer_value};
 use crate::sampler::Sampler;
-use crate::sys::clock::thread_clock;
+use crate::sys::clock::{PROCESS_TICK_CLOCK, thread_clock, tick_clock};
 use crate::sys::text::decimal;
 use crate::sys::timer::Timer;
 use crate::sys::{Descriptor, Errno};
@@ -33,9 +33,10 @@ impl Sampler {
     ) -> Result<(), Errno> {
         let tid = index.thread().tid();
         let (clock, target) = match kind {
-            TimerKind::Cpu | TimerKind::Request => (thread_clock(tid), Some(tid)),
+            TimerKind::Cpu => (tick_clock(tid), Some(tid)),
+            TimerKind::Request => (thread_clock(tid), Some(tid)),
             TimerKind::Wall => (libc::CLOCK_MONOTONIC, Some(tid)),
-            TimerKind::Discovery => (libc::CLOCK_PROCESS_CPUTIME_ID, None),
+            TimerKind::Discovery => (PROCESS_TICK_CLOCK, None),
         };
         let held = self.timers.fetch_add(1, Relaxed);
         let created = if take_credit(held).unwrap_or(held < self.timer_allowance) {

@@ -1,7 +1,7 @@
 //! When each thread is sampled, and how much time a sample stands for.
 //!
 //! A clock is cut into intervals, and the timer fires at a random moment in each. So totals are
-//! exact to one interval, and yet no periodic work can keep in step with the samples.
+//! exact to an interval and a few ticks, and yet no periodic work can keep in step with the samples.
 
 mod allowance;
 mod cpu;

@@ -7,11 +7,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::sampler::Sampler;
 use crate::sys;
-use crate::sys::clock::{thread_clock, tick_clock};
+use crate::sys::clock::tick_clock;
 use crate::threads::ThreadTimers;
 use crate::units::{Nanos, Tid};
 
-/// After this many ticks the clock, which does not vary by chance, is the better weight.
+/// After this many ticks a thread has shown that it lasts, and is sampled at the session's rate.
 pub(super) const NEWBORN_TICKS: u8 = 8;
 
 impl Sampler {
@@ -29,8 +29,7 @@ impl Sampler {
         // for the time after the thread's last one.
         let is_part_of_a_tick = charged_ns < self.tick_ns && read_ticks() != ticked_ns;
         let _ = match ticks_left {
-            0 => sys::read_clock(thread_clock(THIS_THREAD))
-                .and_then(|used_ns| self.arm_cpu_timer(timers, used_ns)),
+            0 => self.begin_intervals(timers, THIS_THREAD, ticked_ns),
             _ => timers.cpu.fire_soon(self.settings().interval_ns),
         };
         if is_part_of_a_tick { self.tick_ns } else { charged_ns }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stackbeat_format::{Clock, ThreadState};
+use stackbeat_format::Clock;
 use support::{
     DEFAULT, FRONTS, Front, Host, Run, around, each_front_with, is_soak, new_threads_error,
     share_error, sized, tick, time_error,
@@ -51,10 +51,8 @@ fn brief_threads_of_a_library_loaded_later_are_found() {
     if run.info()["notes"].to_string().contains("needs Linux 6.4") {
         return shows_short_threads_as_unsampled(&run);
     }
-    // Discovery has one timer for the process, whose signal weighs one period however late it comes.
-    // On a busy machine that leaves up to a quarter of what the ticks met unsampled.
-    let (ticked, error) = (run.truth("ticked"), time_error(run.truth("ticked"), tick()));
-    let allowed = 0.75 * ticked - error..=ticked + error;
+    let ticked = run.truth("ticked");
+    let allowed = around(ticked, time_error(ticked, tick()));
     run.within("short_work", run.stacks("cpu").under("short_work"), allowed);
 }
 
@@ -70,6 +68,25 @@ fn shows_short_threads_as_unsampled(run: &Run) {
 fn brief_threads_that_nothing_announces_show_as_unsampled() {
     let host = Host::new("short_threads.c");
     shows_short_threads_as_unsampled(&host.run(Front::Embedded, "--unregistered", "0.4"));
+}
+
+/// Weights that grew with the CPU time since the tick before would give the first half 37.5%.
+#[test]
+fn work_just_after_a_sleep_keeps_its_share() {
+    let samples = f64::from(sized(800, 8000));
+    let host = Host::new("wakes.c");
+    let run = host.run(Front::Record, RATES[1], &(samples * tick()).to_string());
+    let (stacks, truth) = (run.stacks("cpu"), run.truth("ticked_share"));
+    let [first, second] = ["after_waking", "before_sleeping"].map(|it| stacks.under(it));
+    run.within("the share", first / (first + second), around(truth, share_error(truth, samples)));
+}
+
+#[test]
+fn work_in_step_with_the_tick_keeps_its_total() {
+    let host = Host::new("between_ticks.c");
+    for place in ["", "across"] {
+        host.run(Front::Record, RATES[1], place).finds("bursts");
+    }
 }
 
 /// The loop has the sampler's period, on the thread's CPU clock, since a loop on the wall clock drifts
@@ -171,10 +188,7 @@ fn in_quiet_mode_each_threads_weight_is_its_elapsed_time() {
         // A look speaks for at most two intervals and 20 ms, and a life has one at each end.
         let reach = 2.0 * ((errors.len() + 1) as f64 * 40e-6).max(0.001) + 0.02;
         let worst = errors.into_iter().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap();
-        // A look that is held up while its thread ends shows all of that delay as unseen.
-        let unseen = run.trace().samples.into_iter().filter(|it| it.state == ThreadState::Unknown);
-        let held_up = unseen.map(|sample| sample.weight_ns).max().unwrap_or(0) as f64 / 1e9;
-        run.within("the worst thread's error", worst, -2.0 * reach..=2.0 * reach + held_up);
+        run.within("the worst thread's error", worst, around(0.0, 2.0 * reach));
     }
 }
 

@@ -28,9 +28,10 @@ pub fn time_error(seconds: f64, weight: f64) -> f64 {
 }
 
 /// The error in the CPU time of one stretch of a thread's work that begins and ends just after a
-/// tick. Each interval has exactly one sample, so only the two at the ends are left to chance.
+/// tick. Each interval has exactly one sample, so only the two at the ends are left to chance. And
+/// at each end, the weights may have drifted two ticks from the thread's clock.
 pub fn stretch_error(interval: f64) -> f64 {
-    2.0 * interval + tick()
+    2.0 * (interval + 2.0 * tick()) + tick()
 }
 
 /// The error in the CPU time of new threads, whose first eight samples weigh a tick each.
