@@ -74,7 +74,7 @@ LIBRARY_RULES = [
     ("stackbeat", "^stackbeat_enter_function$", KEYS),
     ("stackbeat", "^stackbeat_exit_function$", KEYS),
     ("stackbeat", "^stackbeat_push_frame$", ""),
-    *(("stackbeat", f"loading::.*::{name}$", "") for name in ("before", "in_parent", "in_child")),
+    *(("stackbeat", f"heap::lock::{name}$", "") for name in ("before_fork", "in_parent", "in_child")),
     ("stackbeat", "app_sandbox::before_fork$", ""),
     ("stackbeat", "app_sandbox::in_parent$", ""),
     ("stackbeat", "app_sandbox::in_child$", ""),
