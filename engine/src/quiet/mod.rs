@@ -111,10 +111,14 @@ impl QuietWallSampler {
             let entry = &mut self.threads[index];
             let thread = entry.get_or_insert_with(|| WatchedThread::new(&mut round, watch, index));
             let signals = signals.remove(&thread.id()).unwrap_or_default();
-            if !thread.look(&mut round, watch, signals) {
+            if let Some(ended_ns) = watch.ended_ns() {
+                thread.finish(&mut round, ended_ns, signals);
                 *entry = None;
                 watch.free();
-            } else if logs_all {
+                continue;
+            }
+            thread.look(&mut round, signals);
+            if logs_all {
                 thread.log_so_far(&mut round, is_settling);
             }
         }

@@ -86,6 +86,9 @@ pub struct WatchedThread {
     /// The same for time between being woken and getting a CPU.
     woken_ns: Nanos,
     is_gone: bool,
+    /// If a late look found it gone: the time that this look missed, and when it came. Only the end
+    /// of the watch tells how much of that the thread lived.
+    last_stretch_ns: (Nanos, Nanos),
 }
 
 impl WatchedThread {
@@ -145,15 +148,9 @@ impl WatchedThread {
         }
     }
 
-    /// `signals` are its CPU samples that have come since the last round. Returns whether the
-    /// thread is still to be watched.
-    pub fn look(&mut self, round: &mut Round, watch: &Watch, signals: Vec<DrainedSample>) -> bool {
+    /// `signals` are its CPU samples that have come since the last round.
+    pub fn look(&mut self, round: &mut Round, signals: Vec<DrainedSample>) {
         let progress = self.read_progress(round);
-        // Only after the time has been read, so that a look that is held up adds none to a life.
-        if let Some(ended_ns) = watch.ended_ns() {
-            self.finish(round, ended_ns, signals);
-            return false;
-        }
         let elapsed_ns = round.now_ns - self.looked_ns;
         self.looked_ns = round.now_ns;
         let stops = self.take_stops();
@@ -163,7 +160,6 @@ impl WatchedThread {
             self.account_for_change(round, (elapsed_ns, stops), progress, &signals);
         }
         self.place(round, signals);
-        true
     }
 
     /// Also reads the time. The logger may be stopped in between, and the two must belong together.
@@ -240,9 +236,11 @@ impl WatchedThread {
         }
         if found != LookResult::Nothing {
             self.pending_ns += shares.rest_ns;
-        } else if (is_late && !was_gone) || !self.is_gone {
+        } else if !self.is_gone {
             self.log_without_stack(round, ThreadState::Unknown, shares.rest_ns);
             self.ledger.presume(if is_active { shares.rest_ns } else { Nanos::ZERO });
+        } else if is_late && !was_gone {
+            self.last_stretch_ns = (shares.rest_ns, round.now_ns);
         }
         let is_blocked = matches!(activity, Activity::Blocked { .. } | Activity::Hidden);
         if is_blocked && self.pending_ns > Nanos::ZERO {
@@ -414,11 +412,19 @@ impl WatchedThread {
         if state != Some(SchedulerState::Ready) || is_settling || is_overdue {
             self.log_wait(round, is_overdue);
         }
+        if is_settling {
+            self.log_last_stretch(round, round.now_ns);
+        }
         let overdue = self.backlog.take_beyond(PATIENCE_NS);
         self.log_stackless(round, overdue);
     }
 
-    fn finish(&mut self, round: &mut Round, ended_ns: Nanos, signals: Vec<DrainedSample>) {
+    fn log_last_stretch(&mut self, round: &mut Round, ended_ns: Nanos) {
+        let (unseen_ns, looked_ns) = std::mem::take(&mut self.last_stretch_ns);
+        self.log_without_stack(round, ThreadState::Unknown, unseen_ns - (looked_ns - ended_ns));
+    }
+
+    pub fn finish(&mut self, round: &mut Round, ended_ns: Nanos, signals: Vec<DrainedSample>) {
         let elapsed_ns = ended_ns.min(round.now_ns) - self.looked_ns;
         // The first round has made up for the time since the last one, unless this one is late.
         if elapsed_ns > reach_ns(round.interval_ns) && !self.is_gone {
@@ -429,6 +435,7 @@ impl WatchedThread {
             self.log_without_stack(round, ThreadState::Stopped, stopped_ns);
             self.log_without_stack(round, ThreadState::Unknown, idle_ns - stopped_ns);
         }
+        self.log_last_stretch(round, ended_ns);
         self.place(round, signals);
         self.log_wait(round, true);
         self.log_remainder(round);
