@@ -29,7 +29,7 @@ void pprof_stop(void);
 
 static void do_nothing(UNUSED int signal, UNUSED siginfo_t *info, UNUSED void *context) {}
 
-/* The limit of any such profiler: Stackbeat's timers, one on each thread's CPU clock. */
+/* The limit of any such profiler: Stackbeat's timers, one on each thread's tick clock. */
 static void start_empty(int hz) {
     struct sigaction action = {.sa_sigaction = do_nothing, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigaction(SIGPROF, &action, NULL);
@@ -39,9 +39,9 @@ static void start_empty(int hz) {
         if (!tid) continue;
         struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF, ._sigev_un._tid = tid};
         struct timespec interval = {0, 1000000000 / hz};
-        clockid_t thread_clock = ~tid << 3 | 6;
+        clockid_t tick_clock = ~tid << 3 | 4;
         timer_t timer;
-        require(!timer_create(thread_clock, &event, &timer), "timer_create");
+        require(!timer_create(tick_clock, &event, &timer), "timer_create");
         require(!timer_settime(timer, 0, &(struct itimerspec){interval, interval}, NULL), "timer_settime");
     }
     closedir(tasks);

@@ -27,6 +27,9 @@ pub unsafe fn use_vdso_function(address: u64) {
     VDSO_FUNCTION.store(address as usize, Relaxed);
 }
 
+/// In the id of a clock, this stands for the calling thread.
+pub(crate) const THIS_THREAD: Tid = Tid(0);
+
 /// The clock of the CPU time of any thread in this process.
 pub fn thread_clock(tid: Tid) -> libc::clockid_t {
     const PER_THREAD_SCHEDULER_TIME: c_int = 6;

@@ -3,7 +3,7 @@
 //!
 //! They run on the tick clock, so that every tick has the same chance to become a sample. On the exact
 //! clock, a tick's chance would grow with the CPU time since the one before, and that is least just
-//! after a sleep. The exact clock only keeps a thread's total from drifting.
+//! after a sleep.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -16,10 +16,6 @@ use crate::sys::timer::Timer;
 use crate::sys::{self, Errno};
 use crate::threads::{Thread, ThreadIndex, ThreadTimers};
 use crate::units::{Nanos, Tid};
-
-/// How far a thread's weights may drift from its exact clock. Each sleep moves them by chance, and
-/// most of that must cancel out unpaid, since a correction would bring the bias back.
-const DRIFT_TICKS: u64 = 2;
 
 /// How a thread's CPU timer begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,7 +50,7 @@ impl Sampler {
         self.create_timer(&timers.cpu, TimerKind::Cpu, index)?;
         let armed = match start {
             Start::Running => self.begin_intervals(timers, thread.tid(), ticked_ns),
-            Start::Newborn => timers.cpu.fire_soon(self.settings().interval_ns),
+            Start::Newborn => timers.cpu.fire_soon(self.cpu_period_ns()),
         };
         armed.inspect_err(|_| _ = self.delete_timer(&timers.cpu))
     }
@@ -70,13 +66,18 @@ impl Sampler {
         self.arm_cpu_timer(timers, ticked_ns)
     }
 
+    /// No timer fires twice in a tick, and before Linux 4.11 a shorter period counts no overruns.
+    pub(super) fn cpu_period_ns(&self) -> Nanos {
+        self.channel.interval_ns().max(self.tick_ns)
+    }
+
     fn arm_cpu_timer(&self, timers: &ThreadTimers, from_ns: Nanos) -> Result<(), Errno> {
-        let interval_ns = self.channel.interval_ns();
-        let moment_ns = timers.random_up_to(interval_ns);
-        timers.cpu_period_ns.store(interval_ns, Relaxed);
+        let period_ns = self.cpu_period_ns();
+        let moment_ns = timers.random_up_to(period_ns);
+        timers.cpu_period_ns.store(period_ns, Relaxed);
         timers.cpu_from_ns.store(from_ns, Relaxed);
         timers.cpu_moment_ns.store(moment_ns, Relaxed);
-        timers.cpu.fire_at(from_ns + moment_ns, interval_ns)
+        timers.cpu.fire_at(from_ns + moment_ns, period_ns)
     }
 
     /// Returns the signal's weight.
@@ -84,34 +85,14 @@ impl Sampler {
     pub(crate) fn cpu_timer_fired(&self, thread: &Thread, overruns: u32) -> Nanos {
         let timers = &thread.timers;
         if let Some(left) = timers.newborn_ticks_left.load(Relaxed).checked_sub(1) {
-            return self.newborn_timer_fired(timers, left);
+            return self.newborn_timer_fired(timers, left, overruns);
         }
-        let interval_ns = timers.cpu_period_ns();
-        let ticked_ns = interval_ns * (u64::from(overruns) + 1);
-        let weight_ns = self.without_drift(timers, ticked_ns);
-        let from_ns = timers.cpu_from_ns.load(Relaxed) + ticked_ns;
-        // A shorter interval fires on every tick, so there is no moment to choose.
-        if interval_ns > self.tick_ns || interval_ns != self.channel.interval_ns() {
-            let _ = self.arm_cpu_timer(timers, from_ns);
-        } else {
-            timers.cpu_from_ns.store(from_ns, Relaxed);
+        let period_ns = timers.cpu_period_ns();
+        let weight_ns = timers.weigh(period_ns * (u64::from(overruns) + 1), self.tick_ns);
+        // A period of one tick leaves no moment to choose.
+        if period_ns > self.tick_ns || period_ns != self.cpu_period_ns() {
+            let _ = self.arm_cpu_timer(timers, timers.cpu_from_ns.load(Relaxed));
         }
-        weight_ns
-    }
-
-    /// The weight nearest to `ticked_ns` that keeps the thread's total by its exact clock.
-    #[inline]
-    fn without_drift(&self, timers: &ThreadTimers, ticked_ns: Nanos) -> Nanos {
-        let weighed_ns = timers.cpu_weighed_ns.load(Relaxed);
-        // A sample also weighs the rest of its interval, which is yet to come.
-        let rest_ns = timers.cpu_period_ns() - timers.cpu_moment_ns.load(Relaxed);
-        let slack_ns = DRIFT_TICKS * self.tick_ns;
-        let weight_ns =
-            sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).map_or(ticked_ns, |used_ns| {
-                let end_ns = used_ns + rest_ns;
-                ticked_ns.max(end_ns - slack_ns - weighed_ns).min(end_ns + slack_ns - weighed_ns)
-            });
-        timers.cpu_weighed_ns.store(weighed_ns + weight_ns, Relaxed);
         weight_ns
     }
 

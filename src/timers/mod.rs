@@ -14,6 +14,7 @@ mod signal_value;
 mod source;
 mod thread_life;
 mod wall;
+mod weight;
 
 pub use cpu::Start;
 pub use random::random_up_to;

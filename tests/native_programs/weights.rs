@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use stackbeat_format::Clock;
 use support::{
     DEFAULT, FRONTS, Front, Host, Run, around, each_front_with, is_soak, new_threads_error,
-    share_error, sized, tick, time_error,
+    share_error, sized, stretch_error, tick, time_error,
 };
 
 const RATES: [&str; 2] = ["--rate 100", "--rate 1000"];
@@ -237,6 +237,17 @@ fn a_thread_that_blocks_the_signal_shows_as_unsampled() {
             "{}: {stacks:#?}",
             run.title
         );
+    }
+}
+
+#[test]
+fn the_time_of_signals_that_the_host_took_goes_to_no_later_stack() {
+    let host = Host::new("drains.c");
+    for rate in RATES {
+        host.run(Front::Record, rate, "").finds("in_the_open");
+        let run = host.run(Front::Record, rate, "young");
+        let allowed = around(run.truth("in_the_open"), new_threads_error(1) + stretch_error(0.01));
+        run.within("in_the_open", run.stacks("cpu").under("in_the_open"), allowed);
     }
 }
 

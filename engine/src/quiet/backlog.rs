@@ -58,7 +58,8 @@ impl Backlog {
         self.cpu_ns = self.cpu_ns.saturating_sub_unsigned(left_ns.0);
         let mut repeated_ns =
             std::mem::take(&mut self.given_up_ns).min(Nanos(self.cpu_ns.min(0).unsigned_abs()));
-        let lost_ns = Nanos(self.cpu_ns.max(0) as u64) - (interval_ns + TICK_NS) * 2;
+        // Weights can lag by their interval, the wait for a tick, and two ticks of drift.
+        let lost_ns = Nanos(self.cpu_ns.max(0) as u64) - (2 * interval_ns + 3 * TICK_NS);
         self.cpu_ns += repeated_ns.0 as i64 - lost_ns.0 as i64;
         self.given_up_ns = lost_ns;
         let lost_runnable_ns = share(self.runnable_ns, lost_ns, lost_ns + left_ns);

@@ -15,7 +15,7 @@ NOINLINE double bursts(double amount) {
         rest(begins - into_tick + (begins < into_tick ? tick : 0));
         for (double until = wall() + tick / 2; wall() < until;) spin(1000);
     }
-    await_ticks(1);
+    await_ticks(3);
     return thread_cpu() - start;
 }
 

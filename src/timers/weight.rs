@@ -1,0 +1,45 @@
+//! The weight of a CPU timer's signal: its periods on the tick clock, unless the thread's total would
+//! then drift too far from the exact clock, as when its work is in step with the tick.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::sys;
+use crate::sys::clock::{THIS_THREAD, thread_clock, tick_clock};
+use crate::threads::ThreadTimers;
+use crate::units::Nanos;
+
+/// Each sleep moves the two clocks apart by chance. Most of that must be left to cancel out, since
+/// weights that follow the exact clock are too light just after a sleep.
+const MOST_DRIFT_TICKS: u64 = 2;
+
+impl ThreadTimers {
+    /// For the handler of a signal that ends `ticked_ns` of periods.
+    #[inline]
+    pub(super) fn weigh(&self, ticked_ns: Nanos, tick_ns: Nanos) -> Nanos {
+        // A sample also weighs the rest of its period, which is yet to come.
+        let rest_ns = self.cpu_period_ns() - self.cpu_moment_ns.load(Relaxed);
+        let from_ns = self.cpu_from_ns.load(Relaxed) + ticked_ns;
+        let (mut weight_ns, mut lost_ns) = (ticked_ns, Nanos::ZERO);
+        let weighed_ns = self.cpu_weighed_ns.load(Relaxed);
+        if let Ok(used_ns) = sys::read_clock(thread_clock(THIS_THREAD)) {
+            let (end_ns, drift_ns) = (used_ns + rest_ns, MOST_DRIFT_TICKS * tick_ns);
+            let least_ns = end_ns - drift_ns - weighed_ns;
+            if least_ns > ticked_ns {
+                lost_ns = self.lost_periods_ns(from_ns - rest_ns);
+            }
+            weight_ns = ticked_ns.max(least_ns - lost_ns).min(end_ns + drift_ns - weighed_ns);
+        }
+        self.cpu_from_ns.store(from_ns + lost_ns, Relaxed);
+        self.cpu_weighed_ns.store(weighed_ns + lost_ns + weight_ns, Relaxed);
+        weight_ns
+    }
+
+    /// The periods whose signals never came here, as when `sigwait` took them. They are no drift, and
+    /// stay unsampled. Without them, this signal would have been due at `due_ns`.
+    #[cold]
+    fn lost_periods_ns(&self, due_ns: Nanos) -> Nanos {
+        let late_ns = sys::read_clock(tick_clock(THIS_THREAD)).unwrap_or_default() - due_ns;
+        let period_ns = self.cpu_period_ns();
+        period_ns * (late_ns / period_ns.0).0
+    }
+}
