@@ -5,20 +5,23 @@
 
 static bool follows_cpu;
 
-static double now(void) { return follows_cpu ? thread_cpu() : wall(); }
+/* Polling the CPU clock would make the scheduler switch threads between ticks. So this follows the wall
+   clock, and asks the CPU clock only after a pause that could hold another thread's turn. */
+static double own_time(void) {
+    static double last, others;
+    double time = wall();
+    if (time - last > 10e-6) others = time - thread_cpu();
+    return (last = time) - others;
+}
 
-/* Returns its CPU time. Polling the CPU clock would make the scheduler switch threads between ticks.
-   So a turn of the spin counts as CPU time, unless it is long enough to hold another thread's. */
+static double now(void) { return follows_cpu ? own_time() : wall(); }
+
+/* Returns its CPU time. */
 #define PART(name) \
     NOINLINE double name(double until) { \
-        double used = 0; \
-        for (double left = until - now(), last = wall(), turn; left > 0; last += turn) { \
-            spin(2000); \
-            bool is_own = (turn = wall() - last) < 200e-6; \
-            if (is_own) used += turn; \
-            if (is_own || !follows_cpu) left -= turn; \
-        } \
-        return used; \
+        double began = own_time(), ended = began; \
+        for (; now() < until; ended = own_time()) spin(2000); \
+        return ended - began; \
     }
 PART(first_part)
 PART(second_part)
