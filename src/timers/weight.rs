@@ -19,27 +19,29 @@ impl ThreadTimers {
         // A sample also weighs the rest of its period, which is yet to come.
         let rest_ns = self.cpu_period_ns() - self.cpu_moment_ns.load(Relaxed);
         let from_ns = self.cpu_from_ns.load(Relaxed) + ticked_ns;
-        let (mut weight_ns, mut lost_ns) = (ticked_ns, Nanos::ZERO);
+        self.cpu_from_ns.store(from_ns, Relaxed);
+        let Ok(used_ns) = sys::read_clock(thread_clock(THIS_THREAD)) else { return ticked_ns };
+        let (end_ns, drift_ns) = (used_ns + rest_ns, MOST_DRIFT_TICKS * tick_ns);
         let weighed_ns = self.cpu_weighed_ns.load(Relaxed);
-        if let Ok(used_ns) = sys::read_clock(thread_clock(THIS_THREAD)) {
-            let (end_ns, drift_ns) = (used_ns + rest_ns, MOST_DRIFT_TICKS * tick_ns);
-            let least_ns = end_ns - drift_ns - weighed_ns;
-            if least_ns > ticked_ns {
-                lost_ns = self.lost_periods_ns(from_ns - rest_ns);
-            }
-            weight_ns = ticked_ns.max(least_ns - lost_ns).min(end_ns + drift_ns - weighed_ns);
+        let (least_ns, most_ns) = (end_ns - drift_ns - weighed_ns, end_ns + drift_ns - weighed_ns);
+        if least_ns > ticked_ns && self.skip_lost_periods(from_ns - rest_ns) {
+            self.cpu_weighed_ns.store(end_ns, Relaxed);
+            return ticked_ns;
         }
-        self.cpu_from_ns.store(from_ns + lost_ns, Relaxed);
-        self.cpu_weighed_ns.store(weighed_ns + lost_ns + weight_ns, Relaxed);
+        let weight_ns = ticked_ns.max(least_ns).min(most_ns);
+        self.cpu_weighed_ns.store(weighed_ns + weight_ns, Relaxed);
         weight_ns
     }
 
-    /// The periods whose signals never came here, as when `sigwait` took them. They are no drift, and
-    /// stay unsampled. Without them, this signal would have been due at `due_ns`.
+    /// Passes over the periods whose signals never came here, as when `sigwait` took them, and returns
+    /// whether there were any. They are no drift, and stay unsampled. Without them, this signal would
+    /// have been due at `due_ns`.
     #[cold]
-    fn lost_periods_ns(&self, due_ns: Nanos) -> Nanos {
+    fn skip_lost_periods(&self, due_ns: Nanos) -> bool {
         let late_ns = sys::read_clock(tick_clock(THIS_THREAD)).unwrap_or_default() - due_ns;
         let period_ns = self.cpu_period_ns();
-        period_ns * (late_ns / period_ns.0).0
+        let lost_ns = period_ns * (late_ns / period_ns.0).0;
+        self.cpu_from_ns.fetch_add(lost_ns, Relaxed);
+        !lost_ns.is_zero()
     }
 }

@@ -21,7 +21,8 @@ NOINLINE double bursts(double amount) {
 
 int main(int argc, char **argv) {
     is_across = ASKED("across");
-    /* Where it is allowed, this keeps the bursts in time on a busy machine too. */
-    sched_setscheduler(0, SCHED_RR, &(struct sched_param){.sched_priority = 1});
+    /* Where it is allowed, this keeps the bursts in time on a busy machine too. Bursts across ticks
+       would then take every tick from the tests beside this one. */
+    if (!is_across) sched_setscheduler(0, SCHED_RR, &(struct sched_param){.sched_priority = 1});
     MEASURE(bursts, 0.2);
 }
