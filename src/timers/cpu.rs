@@ -66,7 +66,7 @@ impl Sampler {
         self.arm_cpu_timer(timers, ticked_ns)
     }
 
-    /// No timer fires twice in a tick, and before Linux 4.11 a shorter period counts no overruns.
+    /// No timer fires twice in a tick, and old kernels round a shorter period up to one.
     pub(super) fn cpu_period_ns(&self) -> Nanos {
         self.channel.interval_ns().max(self.tick_ns)
     }

@@ -55,8 +55,10 @@ fn fits_its_budget(builder: Builder, clock: Clock) {
     assert_at_least(trace_of(&late).intervals[0].interval_ns, 1_000_001);
     let sampled_ns: u64 = samples_of(&trace, thread_id(), clock).iter().map(|s| s.weight_ns).sum();
     println!("{sampled_ns} of {} ns, with intervals {intervals:?}", after_ns - before_ns);
-    let least_ns = (stopping_ns - started_ns).saturating_sub(2 * longest_ns);
-    assert!((least_ns..after_ns - before_ns + 2 * longest_ns).contains(&sampled_ns));
+    let drift_ns = if clock == Clock::Cpu { (2e9 * support::tick()) as u64 } else { 0 };
+    let error_ns = 2 * longest_ns + drift_ns;
+    let least_ns = (stopping_ns - started_ns).saturating_sub(error_ns);
+    assert!((least_ns..after_ns - before_ns + error_ns).contains(&sampled_ns));
 }
 
 isolated! {

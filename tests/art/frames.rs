@@ -34,7 +34,7 @@ fn releases_on_any_rom() -> impl Iterator<Item = (Launch, bool)> {
 #[test]
 fn shares_are_within_a_point_with_inlined_methods_and_shared_code() {
     for (launch, has_debug_info) in releases_on_any_rom() {
-        let profile = Profile::of(&launch, &Folder::new(), "Frames shares 2000");
+        let profile = Profile::of(&launch, &Folder::new(), "Frames shares 3000");
         let parts = Vec::from_iter(profile.printed.lines().map(|line| {
             let (stack, ns) = line.strip_prefix("share ").unwrap().split_once(' ').unwrap();
             (stack, ns.parse::<f64>().unwrap())
@@ -127,11 +127,11 @@ fn a_mapping_tells_apart_the_methods_that_r8_merged() {
     for launch in releases().filter(|launch| launch.mode != Mode::Interpreter) {
         let folder = Folder::new();
         folder.write("mapping.txt", &mapping);
-        launch.run(&folder, "Frames merged 1200");
+        launch.run(&folder, "Frames merged 3000");
         let stacks = folder.folded("trace.sbt --mapping mapping.txt");
         for (method, truth) in [("load", 50.0), ("draw", 30.0), ("save", 20.0)] {
             let stack = format!("com.example.Feed.refresh;com.example.Feed.{method}");
-            let share = weight_of(&stacks, &stack) / 12_000.0;
+            let share = weight_of(&stacks, &stack) / 30_000.0;
             assert!((share - truth).abs() <= 1.0, "{launch}: {method} has {share}% in {stacks:#?}");
         }
     }
