@@ -6,7 +6,8 @@ set -euo pipefail
 
 options=(-cpu "max,pauth-impdef=on,sve=off,sme=off")
 if [[ ! -v EMBED ]]; then
-    invitation=$(find "/proc/$PPID/fd" -lname '/memfd:stackbeat-invitation*' -print -quit)
+    # The recorder closes other descriptors meanwhile, which `find` takes for an error.
+    invitation=$(find "/proc/$PPID/fd" -lname '/memfd:stackbeat-invitation*' -print -quit || true)
     exec 100<"$EMULATED_LIBRARIES/libstackbeat_preload.so" 101<"$invitation"
     options+=(-E "LD_PRELOAD=/proc/$$/fd/100")
 fi
