@@ -14,9 +14,13 @@ public final class Counters {
         for (int i = 0; i < namesAndValues.size(); i += 2) {
             lost.put(namesAndValues.get(i), Long.valueOf(namesAndValues.get(i + 1)));
         }
-        // There are no counters without the native library.
-        samples = lost.getOrDefault("samples", 0L);
+        samples = count("samples");
         lost.remove("samples");
+    }
+
+    /** There are no counters without the native library. */
+    private long count(String name) {
+        return lost.containsKey(name) ? lost.get(name) : 0;
     }
 
     /**
@@ -34,7 +38,7 @@ public final class Counters {
      * @return those that found no free slot
      */
     public long getSlotMisses() {
-        return lost.getOrDefault("slot_misses", 0L);
+        return count("slot_misses");
     }
 
     /**
@@ -43,7 +47,7 @@ public final class Counters {
      * @return those that a bad read ended
      */
     public long getFaults() {
-        return lost.getOrDefault("faults", 0L);
+        return count("faults");
     }
 
     /**
@@ -52,7 +56,7 @@ public final class Counters {
      * @return those cut at the depth limit
      */
     public long getStackOverflows() {
-        return lost.getOrDefault("stack_overflows", 0L);
+        return count("stack_overflows");
     }
 
     /**
