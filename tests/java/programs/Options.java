@@ -11,10 +11,11 @@ import java.util.Collections;
 public class Options {
     static volatile long sink;
 
+    /** It reads the CPU clock seldom, as on a busy machine each reading can end its turn before a tick. */
     static void work() {
         long end = ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() + 300_000_000;
         while (ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < end) {
-            for (int i = 0; i < 100_000; i++) sink++;
+            for (int i = 0; i < 2_000_000; i++) sink++;
         }
     }
 

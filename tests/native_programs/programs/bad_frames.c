@@ -7,7 +7,7 @@
 enum { FIBRE_BYTES = 64 << 10 };
 
 static void spin_on(void *frame) {
-    for (double end = thread_cpu() + 0.04; thread_cpu() < end;) spin_with_frame(frame, 1000000);
+    REPEAT_FOR(0.04) spin_with_frame(frame, 1000000);
 }
 
 static char *stack;

@@ -32,5 +32,5 @@ __asm__(".text\n.p2align 4\n.globl found_by_x19\n.type found_by_x19, %function\n
 
 int main(int argc, char **argv) {
     void (*call)(void) = ASKED("tracked") ? found_by_x19 : outer;
-    for (double end = thread_cpu() + 0.5; thread_cpu() < end;) call();
+    REPEAT_FOR(0.5) call();
 }

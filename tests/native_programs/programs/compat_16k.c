@@ -35,6 +35,7 @@ int main(int argc, char **argv) {
     struct link_map *last = _r_debug.r_map;
     while (last->l_next) last = last->l_next;
     char *room = fenced(ROOM);
+    outgrow_first_ticks();
     for (int index = 2; index < argc; index++) {
         CHECK(!mprotect(room, ROOM, PROT_READ | PROT_WRITE));
         memset(room, 0, ROOM);
@@ -46,9 +47,9 @@ int main(int argc, char **argv) {
         last->l_next = &entry;
         double start = thread_cpu();
         /* Copies from before the unwinder has seen a library replaced get no name. */
-        while (thread_cpu() < start + 0.02) run(1000000);
+        REPEAT_FOR(0.02) run(1000000);
         let_copies_be_unwound();
-        while (thread_cpu() < start + 0.2) run(1000000);
+        REPEAT_FOR(0.2) run(1000000);
         truth(basename(argv[index]), thread_cpu() - start);
         let_copies_be_unwound();
         last->l_next = NULL;

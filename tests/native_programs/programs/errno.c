@@ -12,7 +12,7 @@ int main(int argc, char **argv) {
     }
     if (stops_recorder) kill(getppid(), SIGSTOP);
     bool is_kept = true;
-    for (double end = thread_cpu() + 0.5; thread_cpu() < end;) {
+    REPEAT_FOR(0.5) {
         *(volatile int *)&errno = 4242;
         spin(200000);
         is_kept &= *(volatile int *)&errno == 4242;

@@ -39,7 +39,6 @@ int main(UNUSED int argc, char **argv) {
 
     CHECK(!prctl(PR_SET_DUMPABLE, 0));
     last->l_next = &entry;
-    for (double end = thread_cpu() + 0.2; thread_cpu() < end;)
-        ((void (*)(long))(bias + header->e_entry))(5000000);
+    REPEAT_FOR(0.2) ((void (*)(long))(bias + header->e_entry))(5000000);
     last->l_next = NULL;
 }

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 
-#define FOR_A_WHILE for (double end = thread_cpu() + 0.15; thread_cpu() < end;)
+#define FOR_A_WHILE REPEAT_FOR(0.15)
 #define TRAP_FLAG(change) __asm__ volatile("pushf; " change "q $8, (%%rsp); popf" ::: "cc")
 
 NOINLINE void clobber_rbx(void) {

@@ -24,6 +24,5 @@ NOINLINE void descend(int depth) {
 int main(int argc, char **argv) {
     if (ASKED("vdso")) reads_clock();
     if (ASKED("deep")) descend(5000);
-    for (double end = thread_cpu() + 0.4; ASKED("tiny") && thread_cpu() < end;)
-        for (long i = 0; i < 1000000; i++) outer(i);
+    if (ASKED("tiny")) REPEAT_FOR(0.4) for (long i = 0; i < 1000000; i++) outer(i);
 }

@@ -20,7 +20,7 @@ static NOINLINE void wander(uint64_t path, int depth) {
 
 static void work_for(double amount) {
     static uint64_t path;
-    for (double end = thread_cpu() + amount; thread_cpu() < end;) wander(++path * 0x9e3779b97f4a7c15, 100);
+    REPEAT_FOR(amount) wander(++path * 0x9e3779b97f4a7c15, 100);
 }
 
 static void ignore_stack(UNUSED void *data, UNUSED const stackbeat_stack *stack) {}

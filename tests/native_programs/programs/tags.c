@@ -23,8 +23,7 @@ static char *checked;
 NOINLINE void in_fibre(void) {
     on_tagged_stack(0.15);
     /* A frame pointer must lie a little above the stack pointer, and so has its tag. */
-    for (double end = thread_cpu() + 0.1; checked && thread_cpu() < end;)
-        spin_with_frame(with_tag(checked, 5), 1000000);
+    if (checked) REPEAT_FOR(0.1) spin_with_frame(with_tag(checked, 5), 1000000);
 }
 
 int main(int argc, char **argv) {
