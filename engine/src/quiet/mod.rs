@@ -59,7 +59,12 @@ impl QuietWallSampler {
 
     /// Logs all the time up to now.
     pub fn settle(&mut self, collector: &mut Collector, out: &mut EntryWriter) {
-        if out.channel.settings().has(Settings::QUIET) {
+        if !out.channel.settings().has(Settings::QUIET) {
+            return;
+        }
+        self.take_round(collector, out, true);
+        if self.threads.iter().flatten().any(WatchedThread::has_last_stretch) {
+            collector.guests.copy_watches(out.channel);
             self.take_round(collector, out, true);
         }
     }
@@ -77,8 +82,9 @@ impl QuietWallSampler {
         // A new thread may be in a new process, an ended one may have left signals, and a stack that
         // was asked for may have come.
         let expects_news = |&(index, watch): &(usize, &Watch)| {
+            let thread = self.threads[index].as_ref();
             watch.ended_ns().is_some()
-                || self.threads[index].as_ref().is_none_or(WatchedThread::awaits_stack)
+                || thread.is_none_or(|it| it.awaits_stack() || it.has_last_stretch())
         };
         if is_settling || is_late || watches.iter().any(expects_news) {
             collector.drain(out);

@@ -86,8 +86,8 @@ pub struct WatchedThread {
     /// The same for time between being woken and getting a CPU.
     woken_ns: Nanos,
     is_gone: bool,
-    /// If a late look found it gone: the time that this look missed, and when it came. Only the end
-    /// of the watch tells how much of that the thread lived.
+    /// If a late look found it gone: the time that this look missed, and when it came. Only the next
+    /// round knows how much of that the thread lived, and has its last signals.
     last_stretch_ns: (Nanos, Nanos),
 }
 
@@ -136,6 +136,10 @@ impl WatchedThread {
         self.wait.as_ref().is_some_and(|wait| wait.sample.is_none())
     }
 
+    pub fn has_last_stretch(&self) -> bool {
+        !self.last_stretch_ns.0.is_zero()
+    }
+
     pub fn owns(&self, sample: &DrainedSample) -> bool {
         let Header { thread, time_ns, .. } = sample.header();
         let is_of_wait = |wait: &Wait| time_ns >= wait.began_ns;
@@ -150,6 +154,7 @@ impl WatchedThread {
 
     /// `signals` are its CPU samples that have come since the last round.
     pub fn look(&mut self, round: &mut Round, signals: Vec<DrainedSample>) {
+        self.log_last_stretch(round, round.now_ns, &signals);
         let progress = self.read_progress(round);
         let elapsed_ns = round.now_ns - self.looked_ns;
         self.looked_ns = round.now_ns;
@@ -412,16 +417,16 @@ impl WatchedThread {
         if state != Some(SchedulerState::Ready) || is_settling || is_overdue {
             self.log_wait(round, is_overdue);
         }
-        if is_settling {
-            self.log_last_stretch(round, round.now_ns);
-        }
         let overdue = self.backlog.take_beyond(PATIENCE_NS);
         self.log_stackless(round, overdue);
     }
 
-    fn log_last_stretch(&mut self, round: &mut Round, ended_ns: Nanos) {
-        let (unseen_ns, looked_ns) = std::mem::take(&mut self.last_stretch_ns);
-        self.log_without_stack(round, ThreadState::Unknown, unseen_ns - (looked_ns - ended_ns));
+    fn log_last_stretch(&mut self, round: &mut Round, ended_ns: Nanos, signals: &[DrainedSample]) {
+        let (missed_ns, looked_ns) = std::mem::take(&mut self.last_stretch_ns);
+        let lived_ns = missed_ns - (looked_ns - ended_ns);
+        let cpu_ns = self.backlog.news_in(signals).min(lived_ns);
+        self.backlog.add(cpu_ns, Nanos::ZERO);
+        self.log_without_stack(round, ThreadState::Unknown, lived_ns - cpu_ns);
     }
 
     pub fn finish(&mut self, round: &mut Round, ended_ns: Nanos, signals: Vec<DrainedSample>) {
@@ -435,7 +440,7 @@ impl WatchedThread {
             self.log_without_stack(round, ThreadState::Stopped, stopped_ns);
             self.log_without_stack(round, ThreadState::Unknown, idle_ns - stopped_ns);
         }
-        self.log_last_stretch(round, ended_ns);
+        self.log_last_stretch(round, ended_ns, &signals);
         self.place(round, signals);
         self.log_wait(round, true);
         self.log_remainder(round);
