@@ -251,6 +251,29 @@ fn the_time_of_signals_that_the_host_took_goes_to_no_later_stack() {
     }
 }
 
+/// Each of these losses is less than the weights may drift by chance. Unnoticed, they would add two thirds.
+#[test]
+fn the_time_of_single_signals_that_the_host_took_goes_to_no_later_stack() {
+    let host = Host::new("blocks_often.c");
+    let run = host.run(Front::Record, "--rate 200", "0.0035 1.2 take");
+    let truth = run.truth("in_the_open");
+    let error = 2.0 * truth * share_error(0.5, 2.0 * truth / tick().max(0.005));
+    // The signal after a taken one keeps its moment, which in this rhythm favours the open by a fifth.
+    let allowed = truth - error..=1.2 * truth + error;
+    run.within("in_the_open", run.stacks("cpu").under("in_the_open"), allowed);
+}
+
+/// A long system call holds a signal up in the same way.
+#[test]
+fn a_late_signal_takes_no_weight_from_the_next() {
+    let host = Host::new("blocks_often.c");
+    let run = host.run(Front::Record, "--rate 10", "0.05 1.2");
+    let weights = run.trace().samples.into_iter().map(|sample| sample.weight_ns as f64 / 1e9);
+    // The first samples weigh a tick, or two.
+    let least = weights.filter(|&weight| weight > 2.5 * tick()).fold(f64::INFINITY, f64::min);
+    run.within("the least weight", least, around(0.1, run.truth("drift") + tick()));
+}
+
 #[test]
 fn a_thread_that_never_unblocks_the_signal_is_reported() {
     let host = Host::new("crowd.c");
