@@ -31,7 +31,7 @@ pub(crate) fn respond(
         SignalSource::BareRequest => return,
         SignalSource::PerfEvent => (Clock::Cpu, sampler.perf_event_fired(index)),
         SignalSource::Timer { kind, overruns, .. } => match kind {
-            TimerKind::Cpu => (Clock::Cpu, sampler.cpu_timer_fired(thread, overruns)),
+            TimerKind::Cpu => (Clock::Cpu, sampler.cpu_timer_fired(thread, overruns, time_ns)),
             TimerKind::Wall => {
                 let weight_ns;
                 (weight_ns, state) = sampler.wall_timer_fired(thread, time_ns, context);

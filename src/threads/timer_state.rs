@@ -20,6 +20,7 @@ pub struct ThreadTimers {
     pub(crate) cpu_moment_ns: AtomicNanos,
     /// How far the weights so far reach, on the thread's exact clock.
     pub(crate) cpu_weighed_ns: AtomicNanos,
+    pub(crate) last_check: ClockCheck,
     /// The period of the CPU timer or the event, which a budget may since have changed.
     pub(crate) cpu_period_ns: AtomicNanos,
     /// Where the interval of the next wall signal begins and ends.
@@ -31,6 +32,14 @@ pub struct ThreadTimers {
     /// The event's next signal is its first, and comes after a period of another length.
     pub(crate) is_first: AtomicBool,
     pub(crate) newborn_ticks_left: AtomicU8,
+}
+
+/// What a CPU signal found when it last read the thread's clocks.
+pub(crate) struct ClockCheck {
+    /// The time less the exact clock, and less the tick clock.
+    pub off_cpu_ns: AtomicNanos,
+    pub off_ticks_ns: AtomicNanos,
+    pub signals_to_skip: AtomicU8,
 }
 
 /// What the kernel had counted for a thread at a wall signal.

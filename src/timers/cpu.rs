@@ -63,6 +63,7 @@ impl Sampler {
         ticked_ns: Nanos,
     ) -> Result<(), Errno> {
         timers.cpu_weighed_ns.store(sys::read_clock(thread_clock(tid))?, Relaxed);
+        timers.last_check.signals_to_skip.store(0, Relaxed);
         self.arm_cpu_timer(timers, ticked_ns)
     }
 
@@ -82,13 +83,13 @@ impl Sampler {
 
     /// Returns the signal's weight.
     #[inline]
-    pub(crate) fn cpu_timer_fired(&self, thread: &Thread, overruns: u32) -> Nanos {
+    pub(crate) fn cpu_timer_fired(&self, thread: &Thread, overruns: u32, now_ns: Nanos) -> Nanos {
         let timers = &thread.timers;
         if let Some(left) = timers.newborn_ticks_left.load(Relaxed).checked_sub(1) {
             return self.newborn_timer_fired(timers, left, overruns);
         }
         let period_ns = timers.cpu_period_ns();
-        let weight_ns = timers.weigh(period_ns * (u64::from(overruns) + 1), self.tick_ns);
+        let weight_ns = timers.weigh(period_ns * (u64::from(overruns) + 1), self.tick_ns, now_ns);
         // A period of one tick leaves no moment to choose.
         if period_ns > self.tick_ns || period_ns != self.cpu_period_ns() {
             let _ = self.arm_cpu_timer(timers, timers.cpu_from_ns.load(Relaxed));

@@ -12,35 +12,57 @@ use crate::units::Nanos;
 /// weights that follow the exact clock are too light just after a sleep.
 const MOST_DRIFT_TICKS: u64 = 2;
 
+/// Reading the clocks costs half as much as the rest of a sample, and they keep in step while a thread
+/// runs without a break. So this many of its signals go unchecked, if each is on time.
+const UNCHECKED_SIGNALS: u8 = 7;
+
 impl ThreadTimers {
-    /// For the handler of a signal that ends `ticked_ns` of periods.
+    /// For the handler, at `now_ns`, of a signal that ends `ticked_ns` of periods.
     #[inline]
-    pub(super) fn weigh(&self, ticked_ns: Nanos, tick_ns: Nanos) -> Nanos {
-        let period_ns = self.cpu_period_ns();
-        // A sample also weighs the rest of its period, which is yet to come.
-        let rest_ns = period_ns - self.cpu_moment_ns.load(Relaxed);
-        let from_ns = self.cpu_from_ns.load(Relaxed) + ticked_ns;
-        self.cpu_from_ns.store(from_ns, Relaxed);
-        let Ok(used_ns) = sys::read_clock(thread_clock(THIS_THREAD)) else { return ticked_ns };
-        let (mut end_ns, drift_ns) = (used_ns + rest_ns, MOST_DRIFT_TICKS * tick_ns);
-        let weighed_ns = self.cpu_weighed_ns.load(Relaxed);
-        // A signal that is late is no drift, and nor are those that never came here, as when `sigwait`
-        // took them. With a period of one tick, either can wait until it shows as a lag.
-        if period_ns > tick_ns || end_ns > weighed_ns + ticked_ns + drift_ns {
-            let now_ns = sys::read_clock(tick_clock(THIS_THREAD)).unwrap_or_default();
-            let late_ns = now_ns - (from_ns - rest_ns);
-            let lost_ns = period_ns * (late_ns / period_ns.0).0;
-            end_ns -= late_ns - lost_ns;
-            if !lost_ns.is_zero() {
-                // Those periods stay unsampled.
-                self.cpu_from_ns.store(from_ns + lost_ns, Relaxed);
-                self.cpu_weighed_ns.store(end_ns, Relaxed);
-                return ticked_ns;
+    pub(super) fn weigh(&self, ticked_ns: Nanos, tick_ns: Nanos, now_ns: Nanos) -> Nanos {
+        let start_ns = self.cpu_from_ns.load(Relaxed);
+        self.cpu_from_ns.store(start_ns + ticked_ns, Relaxed);
+        let due_ns = start_ns + ticked_ns + self.cpu_moment_ns.load(Relaxed) - self.cpu_period_ns();
+        let check = &self.last_check;
+        let is_on_time = now_ns < due_ns + check.off_ticks_ns.load(Relaxed) + tick_ns;
+        let weight_ns = match check.signals_to_skip.load(Relaxed).checked_sub(1) {
+            Some(left) if is_on_time => {
+                check.signals_to_skip.store(left, Relaxed);
+                ticked_ns
             }
-        }
-        let (least_ns, most_ns) = (end_ns - drift_ns - weighed_ns, end_ns + drift_ns - weighed_ns);
-        let weight_ns = ticked_ns.max(least_ns).min(most_ns);
-        self.cpu_weighed_ns.store(weighed_ns + weight_ns, Relaxed);
+            _ => self.weigh_by_clocks(ticked_ns, tick_ns, now_ns, due_ns).unwrap_or(ticked_ns),
+        };
+        self.cpu_weighed_ns.store(self.cpu_weighed_ns.load(Relaxed) + weight_ns, Relaxed);
         weight_ns
+    }
+
+    /// The signal was due at `due_ns` on the tick clock, if none before it was lost.
+    #[inline(never)]
+    fn weigh_by_clocks(
+        &self,
+        ticked_ns: Nanos,
+        tick_ns: Nanos,
+        now_ns: Nanos,
+        due_ns: Nanos,
+    ) -> Result<Nanos, sys::Errno> {
+        let exact_ns = sys::read_clock(thread_clock(THIS_THREAD))?;
+        let ticks_ns = sys::read_clock(tick_clock(THIS_THREAD))?;
+        let (check, off_cpu_ns) = (&self.last_check, now_ns - exact_ns);
+        let had_a_break = off_cpu_ns > check.off_cpu_ns.swap(off_cpu_ns, Relaxed) + tick_ns / 8;
+        check.signals_to_skip.store(if had_a_break { 0 } else { UNCHECKED_SIGNALS }, Relaxed);
+        check.off_ticks_ns.store(now_ns - ticks_ns, Relaxed);
+
+        // Periods whose signals never came here, as when `sigwait` took them, stay unsampled.
+        let period_ns = self.cpu_period_ns();
+        let lost_ns = period_ns * ((ticks_ns - due_ns) / period_ns.0).0;
+        let from_ns = self.cpu_from_ns.fetch_add(lost_ns, Relaxed) + lost_ns;
+        // Where this period ends on the exact clock, however late its signal is.
+        let end_ns = exact_ns + from_ns - ticks_ns;
+        if !lost_ns.is_zero() {
+            self.cpu_weighed_ns.store(end_ns - ticked_ns, Relaxed);
+        }
+        let (weighed_ns, drift_ns) =
+            (self.cpu_weighed_ns.load(Relaxed), MOST_DRIFT_TICKS * tick_ns);
+        Ok(ticked_ns.max(end_ns - drift_ns - weighed_ns).min(end_ns + drift_ns - weighed_ns))
     }
 }
