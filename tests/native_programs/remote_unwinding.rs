@@ -113,7 +113,6 @@ fn copies_give_the_same_frames_as_the_handler() {
     let host = Host::new("shapes.c");
     for front in FRONTS {
         let [in_place, copied] = ["auto", "copy"].map(|unwind| {
-            // The tick allows 100 CPU samples, and on some processors few of them land in `tiny`.
             let options = format!("--rate 5000 --clock both --wall timers --unwind {unwind}");
             let run = host.run(front, &options, "tiny vdso");
             assert_eq!(run.trace().session.unwind, unwind);
@@ -124,7 +123,7 @@ fn copies_give_the_same_frames_as_the_handler() {
             BTreeSet::from_iter(stacks.filter(|stack| ends.iter().any(|end| stack.ends_with(end))))
         });
         assert!(
-            !in_place.is_empty() && in_place.iter().all(|stack| stack.starts_with(";_start;")),
+            in_place.len() == 2 && in_place.iter().all(|stack| stack.starts_with(";_start;")),
             "{in_place:#?}"
         );
         assert_eq!(in_place, copied);
