@@ -72,7 +72,11 @@ pub fn thread_id() -> Tid {
 
 /// Sends a signal to a thread of this process. Signal 0 only asks whether it exists.
 pub fn signal_thread(tid: Tid, signal: c_int) -> Result<(), Errno> {
-    call_plain(libc::SYS_tgkill, [process_id() as usize, tid.0 as usize, signal as usize]).map(drop)
+    signal_thread_of(process_id(), tid, signal)
+}
+
+pub fn signal_thread_of(pid: u32, tid: Tid, signal: c_int) -> Result<(), Errno> {
+    call_plain(libc::SYS_tgkill, [pid as usize, tid.0 as usize, signal as usize]).map(drop)
 }
 
 /// Sends a signal to a process. Signal 0 only asks whether it exists.

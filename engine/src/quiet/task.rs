@@ -253,9 +253,7 @@ impl Task {
             TaskOwner::ThisProcess => sys::process_id(),
             TaskOwner::Other(pid) => pid,
         };
-        // SAFETY: it takes no pointer, and signal 0 only asks.
-        let asked = unsafe { sys::call(libc::SYS_tgkill, [pid as usize, self.tid.0 as usize, 0]) };
-        matches!(asked, Ok(_) | Err(sys::Errno(libc::EPERM)))
+        matches!(sys::signal_thread_of(pid, self.tid, 0), Ok(()) | Err(sys::Errno(libc::EPERM)))
     }
 
     fn status<T>(&mut self, key: &[u8], parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
