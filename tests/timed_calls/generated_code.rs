@@ -50,11 +50,8 @@ fn every_sample_of_a_jit_has_the_name_of_its_moment() {
     assert_eq!(sampled_in("trace.sbt"), expected.replace("moved>", "inherited>inherited moved>"));
 }
 
-#[test]
-fn calls_from_generated_code_have_the_name_of_their_moment() {
-    let folder = folder_with_jit();
-    folder.run(&format!("{INSTRUMENT} ./jit"));
-    let profile = Profile::read(&folder, "trace.sbt");
+#[track_caller]
+fn assert_calls_have_the_name_of_their_moment(profile: &Profile) {
     let pairs = profile
         .edges_into("callback")
         .map(|edge| format!("{}>{}", profile.name(edge.caller), profile.name(edge.call_site)));
@@ -62,6 +59,28 @@ fn calls_from_generated_code_have_the_name_of_their_moment() {
     assert_eq!(
         pairs.replace("expects_", ""),
         "early>early first>first inherited>inherited moved>moved nothing> second>second"
+    );
+}
+
+#[test]
+fn calls_from_generated_code_have_the_name_of_their_moment() {
+    let folder = folder_with_jit();
+    folder.run(&format!("{INSTRUMENT} ./jit"));
+    assert_calls_have_the_name_of_their_moment(&Profile::read(&folder, "trace.sbt"));
+}
+
+#[test]
+fn a_command_that_runs_ahead_of_the_recorder_keeps_its_first_names_and_times() {
+    let folder = folder_with_jit();
+    folder.run(&compile_line("gcc", "slow_parent.c -shared -fPIC -o slow_parent.so"));
+    folder.run(&format!("LD_PRELOAD=$PWD/slow_parent.so {INSTRUMENT} ./jit"));
+    let profile = Profile::read(&folder, "trace.sbt");
+    assert_calls_have_the_name_of_their_moment(&profile);
+    let times_ns = Vec::from_iter(profile.0.samples.iter().map(|sample| sample.time_ns));
+    let began_ns = profile.0.session.start_ns;
+    assert!(
+        times_ns.len() > 10 && times_ns.iter().all(|&it| it > began_ns),
+        "{began_ns}: {times_ns:?}"
     );
 }
 

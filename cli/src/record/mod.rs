@@ -55,6 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => delivery.preload_in_children(),
     }
 
+    let logger = recorder::begin(&args, &delivery, door, file);
     let channel = delivery.channel.clone();
     let child = match Child::spawn(&args.command, move || channel.wake_logger()) {
         Ok(child) => child,
@@ -65,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return Ok(ExitCode::from(status));
         }
     };
-    let (ending, has_trace) = recorder::record(&args, &delivery, door, file, child)?;
+    let (ending, has_trace) = recorder::record(&args, logger, child)?;
     if !has_trace && obstacle.is_none() {
         tell(&format!("{name} ended before sampling could start, so no trace is written"));
     }

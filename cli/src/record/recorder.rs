@@ -31,7 +31,7 @@ const COPY_INTERVAL_NS: Nanos = Nanos::from_millis(10);
 /// With nothing to log, the first sample or the command's end wakes us.
 const IDLE_INTERVAL_NS: Nanos = Nanos::from_secs(1);
 
-struct CommandProcesses<'a> {
+pub struct CommandProcesses<'a> {
     channel: &'a Channel,
     door: Door,
     /// The doorbell's count when the door was last answered.
@@ -81,17 +81,13 @@ fn close(logger: &mut Logger<CommandProcesses>) {
     logger.dismiss_processes(logger.subject.channel);
 }
 
-/// Records until the command ends. Also returns whether any process joined, and so a trace was written.
-pub fn record(
+/// Begins the recording. Call before the command starts, since no earlier time is believed of a process.
+pub fn begin<'a>(
     args: &Args,
-    delivery: &Delivery,
+    delivery: &'a Delivery,
     door: Door,
     file: Buffer,
-    mut child: Child,
-) -> Result<(Ending, bool)> {
-    // Each process that is read from outside takes some. The command has started with its own limit.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+) -> Logger<CommandProcesses<'a>> {
     let (channel, settings) = (&*delivery.channel, delivery.channel.settings());
     let processes = CommandProcesses { channel, door, arrivals: 0, cpu_times: CpuTimes::default() };
     let output = RecordingOutput::new(file, &delivery.library_path, settings.has(Settings::CALLS));
@@ -99,7 +95,19 @@ pub fn record(
     let mut logger = Logger::new(processes, output, names);
     logger.budget = args.destination.budget();
     logger.writer(channel).introduce();
+    logger
+}
 
+/// Records until the command ends. Also returns whether any process joined, and so a trace was written.
+pub fn record(
+    args: &Args,
+    logger: Logger<CommandProcesses>,
+    mut child: Child,
+) -> Result<(Ending, bool)> {
+    // Each process that is read from outside takes some. The command has started with its own limit.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let (channel, settings) = (logger.subject.channel, logger.subject.channel.settings());
     let (logger, mut ending) = (SharedLogger::new(logger), None);
     logger.run(channel, |mut logger, found| {
         if logger.output.has_begun && logger.output.file.has_failed() && !channel.is_closed() {
