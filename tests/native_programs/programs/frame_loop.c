@@ -6,11 +6,14 @@
 static bool follows_cpu;
 
 /* Polling the CPU clock would make the scheduler switch threads between ticks. So this follows the wall
-   clock, and asks the CPU clock only after a pause that could hold another thread's turn. */
+   clock, and asks the CPU clock only after a pause that could hold another thread's turn. Such a pause
+   is left out whole: a perf event's timer misses the cost of the switch, and with that counted here,
+   enough switches would stretch the event's period to just that of the loop. */
 static double own_time(void) {
-    static double last, others;
-    double time = wall();
-    if (time - last > 10e-6) others = time - thread_cpu();
+    static double last, others, known_off_cpu;
+    double time = wall(), pause = time - last;
+    double away = pause > 10e-6 ? time - thread_cpu() - known_off_cpu : 0;
+    if (away > 5e-6) known_off_cpu += away, others += away > pause ? away : pause;
     return (last = time) - others;
 }
 
