@@ -196,7 +196,9 @@ fn in_quiet_mode_each_threads_weight_is_its_elapsed_time() {
 fn a_thousand_threads_are_all_sampled_and_take_little_memory() {
     let host = Host::new("crowd.c");
     let run = |front, prefix: &str, arguments: &str| {
-        host.shell(front, DEFAULT, &format!("{prefix} ./host {arguments}")).ends_with(0)
+        // Among so many busy threads the logger may get no turn, so the slots must hold every sample.
+        let options = if front == Front::Embedded { "--rate 1000 --slots 2048" } else { DEFAULT };
+        host.shell(front, options, &format!("{prefix} ./host {arguments}")).ends_with(0)
     };
     let [many, one] = ["1000", "1"].map(|count| run(Front::Record, "", count).truth("kib"));
     for front in FRONTS {
