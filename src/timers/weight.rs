@@ -51,10 +51,7 @@ impl ThreadTimers {
         let had_a_break = off_cpu_ns > check.off_cpu_ns.swap(off_cpu_ns, Relaxed) + tick_ns / 8;
         check.signals_to_skip.store(if had_a_break { 0 } else { UNCHECKED_SIGNALS }, Relaxed);
         check.off_ticks_ns.store(now_ns - ticks_ns, Relaxed);
-
-        // Periods whose signals never came here, as when `sigwait` took them, stay unsampled.
-        let period_ns = self.cpu_period_ns();
-        let lost_ns = period_ns * ((ticks_ns - due_ns) / period_ns.0).0;
+        let lost_ns = lost_time(ticks_ns - due_ns, self.cpu_period_ns(), tick_ns);
         let from_ns = self.cpu_from_ns.fetch_add(lost_ns, Relaxed) + lost_ns;
         // Where this period ends on the exact clock, however late its signal is.
         let end_ns = exact_ns + from_ns - ticks_ns;
@@ -64,5 +61,34 @@ impl ThreadTimers {
         let (weighed_ns, drift_ns) =
             (self.cpu_weighed_ns.load(Relaxed), MOST_DRIFT_TICKS * tick_ns);
         Ok(ticked_ns.max(end_ns - drift_ns - weighed_ns).min(end_ns + drift_ns - weighed_ns))
+    }
+}
+
+/// The periods whose signals never came to the handler, as when `sigwait` took them. They stay unsampled.
+fn lost_time(overdue_ns: Nanos, period_ns: Nanos, tick_ns: Nanos) -> Nanos {
+    // A tick can fall between a signal's delivery and its handler. A timer with a period of one tick
+    // is not set again, so the signal for that tick is still to come.
+    let may_be_pending = period_ns == tick_ns && overdue_ns < 2 * tick_ns;
+    if may_be_pending { Nanos::ZERO } else { period_ns * (overdue_ns / period_ns.0).0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In milliseconds, with a tick of four.
+    fn lost(overdue: u64, period: u64) -> u64 {
+        let [overdue, period, tick] = [overdue, period, 4].map(Nanos::from_millis);
+        lost_time(overdue, period, tick).0 / 1_000_000
+    }
+
+    #[test]
+    fn a_tick_just_before_the_handler_is_not_taken_for_a_lost_signal() {
+        assert_eq!([3, 4, 7].map(|overdue| lost(overdue, 4)), [0, 0, 0]);
+    }
+
+    #[test]
+    fn other_overdue_periods_are_lost() {
+        assert_eq!([lost(8, 4), lost(301, 4), lost(4, 5), lost(5, 5)], [8, 300, 0, 5]);
     }
 }
