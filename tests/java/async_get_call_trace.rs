@@ -9,7 +9,9 @@ use support::Folder;
 #[test]
 fn methods_and_lines_match_async_get_call_trace() {
     let folder = Folder::new();
-    folder.run("jni_library $TESTS/java/programs/oracle.c -lstackbeat -o oracle.so; compile_java $TESTS/java/programs/Recompile.java
+    // Bound lazily, the tracer's first call into the JVM would allocate, in the signal handler.
+    folder.run("jni_library $TESTS/java/programs/oracle.c -lstackbeat -Wl,-z,now -o oracle.so
+        compile_java $TESTS/java/programs/Recompile.java
         java -agentpath:$LIB/libstackbeat.so -agentpath:$PWD/oracle.so Recompile 4 $ROOT/java/src/dev/stackbeat/*.java");
     let trace = folder.trace("both.sbt");
     let places = String::from_utf8(folder.read("places")).unwrap();
