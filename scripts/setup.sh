@@ -59,6 +59,8 @@ async def install(specs, with_dependencies):
     await rattler.install(records, os.getcwd(), show_progress=False)
 
 asyncio.run(install([spec for spec in sys.argv[1:] if spec != "--no-deps"], "--no-deps" not in sys.argv))
+# pyo3-async-runtimes cannot stop rattler's threads, which now and then crash Python as it shuts down.
+os._exit(0)
 END
 }
 
