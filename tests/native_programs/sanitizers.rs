@@ -17,7 +17,7 @@ fn programs_with_sanitizers_run_and_keep_their_environment() {
         "clang -fsanitize=thread",
     ] {
         host.folder.run(&format!(
-            "{compiler} -pthread $TESTS/native_programs/programs/sanitized.c -o host"
+            "{compiler} -pthread -I$TESTS/workloads $TESTS/native_programs/programs/sanitized.c -o host"
         ));
         // Their shadow memory needs addresses that a random layout may take.
         let line = "env -i PATH=\"$PATH\" setarch -R PROFILED ./host";

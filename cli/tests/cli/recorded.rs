@@ -38,7 +38,7 @@ fn a_call_that_never_returns_gets_no_frame_of_its_neighbour() {
     let folder = Folder::new();
     folder.run(
         "cp $ROOT/cli/tests/programs/no_return.c .
-         gcc -O1 -g -fno-toplevel-reorder no_return.c -o no_return
+         gcc -O1 -g -fno-toplevel-reorder -I$TESTS/workloads no_return.c -o no_return
          stackbeat record -o t.sbt -- ./no_return",
     );
     let trace = folder.trace("t.sbt");

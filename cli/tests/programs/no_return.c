@@ -1,15 +1,11 @@
 // Calls that never return, so that the address after each belongs to other code.
 
-#include <stdlib.h>
-#include <time.h>
+#include "common.h"
 
 volatile int choice;
 
 __attribute__((noipa, noreturn)) void spin_and_exit(void) {
-    while (clock() < CLOCKS_PER_SEC / 5) {
-        for (volatile int turn = 0; turn < 200000; turn++) {
-        }
-    }
+    REPEAT_FOR(0.2) spin(200000);
     exit(0);
 }
 
