@@ -131,7 +131,9 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub(crate) fn take() -> Self {
+    /// Leaves out the units that are due from `until_ns` on, and leaves their ends to the next watchdog.
+    pub(crate) fn take(until_ns: &AtomicNanos) -> Self {
+        let is_included = |unit: &Unit| unit.due_ns < until_ns.load(SeqCst);
         let (alarms, time_ns) = (ALARMS.load(SeqCst), now_ns());
         // More units are likely to follow a recent one. Coming by in time spares them the alarm.
         let leads = labels::entries().filter_map(|(_, thread)| {
@@ -149,7 +151,9 @@ impl Survey {
             let unit = Unit { tid: Tid(owner.load(SeqCst)), began_ns, due_ns };
             (!due_ns.is_zero() && unit.tid != Tid(0) && is_whole).then_some(unit)
         });
-        let (under_way, late_ends) = (under_way.collect(), std::mem::take(&mut *late_ends));
+        let under_way = under_way.filter(is_included).collect();
+        let kept = late_ends.kept.extract_if(.., |end| is_included(&end.unit)).collect();
+        let late_ends = LateEnds { kept, dropped: std::mem::take(&mut late_ends.dropped) };
         Self { time_ns, under_way, late_ends, horizon_ns, alarms }
     }
 

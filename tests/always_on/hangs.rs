@@ -1,12 +1,13 @@
 //! Hang capture.
 
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use stackbeat::{Hang, HangCapture, Profiler, begin_work, end_work, thread_id};
+use stackbeat::{BufferId, Hang, HangCapture, Profiler, begin_work, end_work, thread_id};
 use support::{
-    assert_holds, assert_refused, files_in, isolated, ring, sleep, spin_until, trace_in, trace_of,
-    weight_of,
+    Folder, assert_holds, assert_refused, files_in, isolated, ring, sleep, spin_until, trace_in,
+    trace_of, weight_of,
 };
 
 use crate::{with_class, with_program};
@@ -84,15 +85,30 @@ fn captures() -> usize {
     HANGS.lock().unwrap().len()
 }
 
-/// Attaches hang capture, and returns a count of how often its watchdog has gone to sleep.
-fn attach_watchdog(profiler: &Profiler) -> impl Fn() -> u64 + use<> {
+/// Attaches hang capture. Also returns its watchdog's folder in /proc.
+fn start_watchdog(profiler: &Profiler, capture: &HangCapture) -> (BufferId, PathBuf) {
     let before = files_in("/proc/self/task");
-    profiler.attach_hang_capture(&capture()).unwrap();
+    let buffer = profiler.attach_hang_capture(capture).unwrap();
     let mut added = files_in("/proc/self/task");
     added.retain(|thread| !before.contains(thread));
     assert_eq!(added.len(), 1, "the watchdog is not the one new thread: {added:?}");
+    (buffer, added.remove(0))
+}
+
+/// From now on the thread shares the calling thread's CPU, and hardly runs until that one sleeps.
+fn hold_up(thread: &Path) {
+    let (own, other) = (thread_id(), thread.file_name().unwrap().display());
+    Folder::new().run(&format!(
+        "cpu=$(taskset -cp {own} | grep -o '[0-9]*$')
+         taskset -cp $cpu {own} && taskset -cp $cpu {other} && chrt --idle -p 0 {other}"
+    ));
+}
+
+/// Attaches hang capture, and returns a count of how often its watchdog has gone to sleep.
+fn attach_watchdog(profiler: &Profiler) -> impl Fn() -> u64 + use<> {
+    let (_, watchdog) = start_watchdog(profiler, &capture());
     move || {
-        let status = std::fs::read_to_string(added[0].join("status")).unwrap();
+        let status = std::fs::read_to_string(watchdog.join("status")).unwrap();
         let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
         count.unwrap().trim().parse().unwrap()
     }
@@ -127,6 +143,18 @@ isolated! {
         assert!(hangs.iter().all(|hang| hang.tid == thread_id() && !hang.has_ended), "{hangs:#?}");
         let trace = trace_in(&hangs[0].path);
         assert!(trace.markers[0].1.is_span);
+    }
+
+    fn a_detached_watchdog_leaves_later_hangs_to_the_next() {
+        let profiler = Profiler::builder().start().unwrap();
+        let (detached, watchdog) = start_watchdog(&profiler, &HangCapture::new("detached"));
+        hold_up(&watchdog);
+        profiler.detach(detached).unwrap();
+        profiler.attach_hang_capture(&capture()).unwrap();
+        let began = Instant::now();
+        hang_until(|| began.elapsed() > Duration::from_millis(3));
+        profiler.stop().unwrap();
+        assert_eq!((files_in("detached").len(), files_in("hangs").len()), (0, 1));
     }
 
     fn a_hang_that_outlasts_the_gap_is_captured_after_all() {

@@ -4,12 +4,11 @@
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use stackbeat_engine::{Callbacks, Error, PerProcess, Ring, cannot, headroom};
 use stackbeat_format::Marker;
-use stackbeat_sampler::{Nanos, now_ns, sys};
+use stackbeat_sampler::{AtomicNanos, Nanos, now_ns, sys};
 
 use super::bystanders::Bystanders;
 use super::capture::{self, UnitRecord};
@@ -31,7 +30,7 @@ const MAX_HANGS_IN_CAPTURE: usize = 1024;
 
 /// Dropping it ends the watchdog.
 pub struct WatchdogGuard {
-    is_stopping: Arc<AtomicBool>,
+    detached_ns: Arc<AtomicNanos>,
     thread: Option<OwnThread>,
     callbacks: Callbacks,
 }
@@ -39,7 +38,7 @@ pub struct WatchdogGuard {
 impl Drop for WatchdogGuard {
     fn drop(&mut self) {
         WATCHDOG.store(0, SeqCst);
-        self.is_stopping.store(true, SeqCst);
+        self.detached_ns.store(now_ns(), SeqCst);
         work::raise_alarm();
         // Not here, as the watchdog may be waiting for the logger's lock.
         let thread = self.thread.take();
@@ -58,14 +57,15 @@ pub fn start(
     }
     let saver = Saver::open(Arc::clone(session), options)?;
     this_thread::watch_forks();
-    let is_stopping = Arc::new(AtomicBool::new(false));
+    let detached_ns = Arc::new(AtomicNanos::zero());
+    detached_ns.store(Nanos::MAX, SeqCst);
     let watchdog = Watchdog {
         observer: Observer::new(Arc::clone(session)),
         saver,
         ring,
         max_wait_ns: options.max_wait.into(),
         min_gap_ns: options.min_gap.into(),
-        is_stopping: Arc::clone(&is_stopping),
+        detached_ns: Arc::clone(&detached_ns),
         started_ns: now_ns(),
         units: Vec::new(),
         closes_ns: None,
@@ -74,7 +74,7 @@ pub fn start(
     };
     let thread = OwnThread::spawn(move || watchdog.run()).map_err(cannot("start a watchdog"))?;
     WATCHDOG.store(thread.tid.0, SeqCst);
-    Ok(WatchdogGuard { is_stopping, thread: Some(thread), callbacks: session.callbacks.clone() })
+    Ok(WatchdogGuard { detached_ns, thread: Some(thread), callbacks: session.callbacks.clone() })
 }
 
 struct Watchdog {
@@ -83,7 +83,8 @@ struct Watchdog {
     ring: Ring,
     max_wait_ns: Nanos,
     min_gap_ns: Nanos,
-    is_stopping: Arc<AtomicBool>,
+    /// `Nanos::MAX` until then. The thread may get its last turn much later.
+    detached_ns: Arc<AtomicNanos>,
     started_ns: Nanos,
     /// Those that are under way, and those of the open capture.
     units: Vec<TrackedUnit>,
@@ -110,13 +111,13 @@ impl Watchdog {
         let _only_one = ONE_WATCHDOG.lock();
         let (mut had_paused, mut stop) = (false, None::<Range<Nanos>>);
         loop {
-            let is_last = self.is_stopping.load(SeqCst);
+            let is_last = self.is_stopping();
             if !is_last && !headroom::has(0) {
                 // Hangs that end meanwhile wait in their list, or are counted there.
                 sys::sleep(HUNG_INTERVAL_NS);
                 continue;
             }
-            let survey = Survey::take();
+            let survey = Survey::take(&self.detached_ns);
             self.update_units(&survey);
             if let Some(stop) = stop.take() {
                 self.units.iter_mut().for_each(|unit| unit.record.excuse(&stop));
@@ -136,11 +137,15 @@ impl Watchdog {
             let has_new_unit = had_paused && !survey.under_way.is_empty();
             let glance_ns = if has_new_unit { now_ns() + HUNG_INTERVAL_NS } else { Nanos::MAX };
             // A stop that came before the survey has raised its alarm in vain.
-            (had_paused, stop) = match self.is_stopping.load(SeqCst) {
+            (had_paused, stop) = match self.is_stopping() {
                 true => (false, None),
                 false => survey.sleep(self.next_turn_ns().min(glance_ns)),
             };
         }
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.detached_ns.load(SeqCst) != Nanos::MAX
     }
 
     fn update_units(&mut self, survey: &Survey) {
@@ -257,7 +262,7 @@ impl Watchdog {
         let duration = first.length_ns().into();
         self.allowed_from_ns = now_ns() + self.min_gap_ns;
         let bystanders = std::mem::take(&mut self.bystanders).stacks;
-        let (session, is_attached) = (&self.observer.session, || !self.is_stopping.load(SeqCst));
+        let (session, is_attached) = (&self.observer.session, || !self.is_stopping());
         let bytes = capture::to_bytes(session, &self.ring, is_attached, &mut hangs, bystanders);
         let path = PathBuf::new();
         self.saver.save(bytes, Hang { path, tid: unit.tid.0, duration, has_ended, skipped: 0 });
