@@ -3,6 +3,7 @@
 //!
 //! Later releases add fields, so build these with their constructors.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// How a recording was set up.
@@ -77,7 +78,7 @@ pub struct Thread {
     pub process: u64,
     /// The kernel's thread id.
     pub tid: u32,
-    /// The last name seen.
+    /// The last name seen. A [`Trace`](crate::read::Trace) also has the earlier ones.
     pub name: Vec<u8>,
 }
 
@@ -102,12 +103,29 @@ pub struct Module {
     /// With no build id: the file's modification time when it was first seen, counted from the
     /// Unix epoch. Otherwise, or if unknown, 0.
     pub modified_unix_ns: u64,
+    /// By a function's first address, the last that is known to lie in it.
+    functions: BTreeMap<u64, u64>,
 }
 
 impl Module {
     /// A module that is known by its build id, or with none by its modification time.
     pub fn new(id: u64, path: &[u8], build_id: &[u8], modified_unix_ns: u64) -> Self {
-        Self { id, path: path.into(), build_id: build_id.into(), modified_unix_ns }
+        let (path, build_id) = (path.into(), build_id.into());
+        Self { id, path, build_id, modified_unix_ns, functions: BTreeMap::new() }
+    }
+
+    /// Notes that the function which begins at `start` holds `address`, and so all between.
+    pub fn add_function(&mut self, start: u64, address: u64) {
+        if start <= address {
+            let last = self.functions.entry(start).or_default();
+            *last = address.max(*last);
+        }
+    }
+
+    /// Where the function that holds `address` begins, if that is known.
+    pub fn function_at(&self, address: u64) -> Option<u64> {
+        let (&start, &last) = self.functions.range(..=address).next_back()?;
+        (address <= last).then_some(start)
     }
 }
 

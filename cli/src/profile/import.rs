@@ -29,21 +29,22 @@ struct Importer<'a> {
     trace: &'a Trace,
     session: usize,
     filter: &'a Filter,
-    imported: Imported,
+    imported: Imported<'a>,
     text: Allowance,
 }
 
 /// Where the things of one trace went in the merged profile, by the trace's ids.
 #[derive(Default)]
-struct Imported {
-    /// `None` for a thread that the filter drops.
-    threads: FxHashMap<u64, Option<u32>>,
+struct Imported<'a> {
+    /// A thread that was renamed is one for each name. `None` for one that the filter drops.
+    threads: FxHashMap<(u64, Option<&'a [u8]>), Option<u32>>,
     processes: FxHashMap<u64, u32>,
     frames: Vec<Option<u32>>,
     /// `None` for details that the filter drops.
     details: FxHashMap<(Option<NonZeroU64>, ThreadState), Option<u32>>,
     process_twins: FxHashMap<(MergedProcess, u64), u32>,
-    thread_twins: FxHashMap<MergedThread, u32>,
+    thread_twins: FxHashMap<(u32, u32), u32>,
+    twins_before: FxHashMap<u64, u32>,
 }
 
 pub fn import(
@@ -71,7 +72,7 @@ impl Importer<'_> {
         let mut parts: Vec<&Stack> = Vec::new();
         for sample in trace.samples.iter().filter(|sample| sample.clock == clock) {
             let Some(details) = self.details(sample) else { continue };
-            let Some(thread) = self.thread(sample.thread) else { continue };
+            let Some(thread) = self.thread(sample.thread, sample.time_ns) else { continue };
             parts.clear();
             parts.extend(contributing(trace, sample));
             parts.sort_by_key(|part| part.tracer);
@@ -111,7 +112,7 @@ impl Importer<'_> {
 
     fn import_markers(&mut self) {
         for (thread, marker) in &self.trace.markers {
-            let Some(thread) = self.thread(*thread) else { continue };
+            let Some(thread) = self.thread(*thread, marker.start_ns) else { continue };
             self.merged.markers.push(MergedMarker {
                 thread,
                 name: printable(&marker.name).into(),
@@ -129,7 +130,7 @@ impl Importer<'_> {
             return;
         }
         for batch in &trace.calls {
-            let Some(thread) = self.thread(batch.thread) else { continue };
+            let Some(thread) = self.thread(batch.thread, batch.time_ns) else { continue };
             let edge = RawEdge {
                 thread,
                 caller: batch.caller.map(|frame| self.frame(frame)),
@@ -155,12 +156,13 @@ impl Importer<'_> {
         self.merged.stacks.child(parent, frame)
     }
 
-    fn thread(&mut self, id: u64) -> Option<u32> {
-        *self.imported.threads.entry(id).or_insert_with(|| {
+    fn thread(&mut self, id: u64, time_ns: u64) -> Option<u32> {
+        let name = self.trace.changing_name(id, time_ns);
+        *self.imported.threads.entry((id, name)).or_insert_with(|| {
             let thread = &self.trace.threads[&id];
             let process = &self.trace.processes[&thread.process];
             let (pid, command) = (process.pid, printable(&process.command));
-            let (tid, name) = (thread.tid, printable(&thread.name));
+            let (tid, name) = (thread.tid, printable(name.unwrap_or(&thread.name)));
             let name = if name.is_empty() { format!("thread {tid}") } else { name };
             if !self.filter.keeps_process(pid, &command) || !self.filter.keeps_thread(tid, &name) {
                 return None;
@@ -171,9 +173,9 @@ impl Importer<'_> {
                 let session = self.session;
                 self.merged.processes.intern(ProcessKey { session, start_ns, process, twins })
             });
-            let thread = MergedThread { process, tid, name };
-            let twins = count_in(&mut self.imported.thread_twins, thread.clone());
-            Some(self.merged.threads.intern((thread, twins)))
+            let twins = *(self.imported.twins_before.entry(id))
+                .or_insert_with(|| count_in(&mut self.imported.thread_twins, (process, tid)));
+            Some(self.merged.threads.intern(MergedThread { process, tid, twins, name }))
         })
     }
 

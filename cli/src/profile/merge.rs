@@ -47,8 +47,7 @@ pub struct MergedTraces {
     pub frames: Interner<RawFrame>,
     pub stacks: TreeBuilder,
     pub processes: Interner<ProcessKey>,
-    /// Each with the number of threads before it in its file that look the same.
-    pub threads: Interner<(MergedThread, u32)>,
+    pub threads: Interner<MergedThread>,
     pub samples: Vec<MergedSample>,
     pub details: Interner<Details>,
     pub markers: Vec<MergedMarker>,
@@ -107,7 +106,7 @@ pub fn merge(paths: &[PathBuf], mut clock: Option<Clock>, filter: &Filter) -> Re
 impl MergedTraces {
     /// Counts times from their session's origin, which only the last file settles, and filters them.
     fn choose_times(&mut self, sessions: &Sessions, filter: &Filter) {
-        let origins = Vec::from_iter(self.threads.values.iter().map(|(thread, _)| {
+        let origins = Vec::from_iter(self.threads.values.iter().map(|thread| {
             sessions.origin_ns(self.processes.values[thread.process as usize].session)
         }));
         self.samples.retain_mut(|sample| {

@@ -16,10 +16,12 @@ pub mod timed;
 pub mod tracks;
 pub mod tree;
 
+use std::iter::zip;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
+use itertools::Itertools;
 use stackbeat_format::Clock;
 
 use self::details::Details;
@@ -125,10 +127,13 @@ pub struct MergedProcess {
     pub command: String,
 }
 
+/// A thread under one of its names.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MergedThread {
     pub process: u32,
     pub tid: u32,
+    /// The number of threads before it in its file that had the same process and tid.
+    twins: u32,
     pub name: String,
 }
 
@@ -182,12 +187,14 @@ impl Profile {
     pub fn summary(&self) -> [String; 2] {
         let mut is_sampled = vec![false; self.threads.len()];
         self.samples.iter().for_each(|sample| is_sampled[sample.thread as usize] = true);
+        let sampled = zip(&self.threads, is_sampled).filter(|(_, is_sampled)| *is_sampled);
+        let threads = sampled.unique_by(|(it, _)| (it.process, it.tid, it.twins)).count();
         let contents = format!(
             "{} of {} time in {} from {}{}",
             duration(self.sampled_ns()),
             self.clock_name(),
             counted(self.samples.len() as u64, "sample"),
-            counted(is_sampled.into_iter().map(u64::from).sum(), "thread"),
+            counted(threads as u64, "thread"),
             if self.is_filtered { ", chosen by the filter" } else { "" }
         );
         [contents, self.health.reconciliation()]

@@ -39,7 +39,7 @@ pub fn name(
         None => sources::of_all(&merged),
     };
     let MergedTraces { binaries, frames, mut samples, health, .. } = merged;
-    let threads = Vec::from_iter(merged.threads.values.into_iter().map(|(thread, _)| thread));
+    let threads = merged.threads.values;
     let (details, raw_stacks) = (merged.details.values, merged.stacks.finish());
     let mut warnings = [health.warnings(), merged.warnings].concat();
     let mut tables = Tables::default();

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::wire::{BadRecord, CHUNK_HEADER_BYTES, FieldReader, Parsed, narrow, tag};
 use crate::{
-    Clock, FrameName, LabelSet, Loss, Mapping, Marker, Module, Note, Outcome, Process, Session,
+    Clock, FrameName, LabelSet, Loss, Mapping, Marker, Note, Outcome, Process, Session,
     SourceFrame, Thread, ThreadState,
 };
 
@@ -34,6 +34,8 @@ struct Loader {
     time_ns: u64,
     /// Whether the trace's last sample is this chunk's last, and has one stack.
     can_repeat_sample: bool,
+    /// The threads whose name has changed since their last record that has a time.
+    renamed: FxHashSet<u64>,
     ended: bool,
 }
 
@@ -42,6 +44,7 @@ pub(crate) fn load(input: impl Read) -> io::Result<Trace> {
     let mut loader = Loader::default();
     loader.trace.damage.skipped_bytes = chunks::scan(input, |payload| loader.load_chunk(payload))?;
     loader.trace.damage.cut = !loader.ended;
+    loader.trace.thread_names.values_mut().for_each(|names| names.sort_by_key(|name| name.0));
     Ok(loader.trace)
 }
 
@@ -92,16 +95,13 @@ impl Loader {
                     name: f.text()?,
                 };
                 self.require_process(thread.process);
-                self.trace.threads.insert(thread.id, thread);
+                self.define_thread(thread);
             }
             tag::MODULE => {
-                let module = Module {
-                    id: f.number()?,
-                    path: f.text()?,
-                    build_id: f.text()?,
-                    modified_unix_ns: f.number()?,
-                };
-                self.trace.modules.insert(module.id, module);
+                let (id, fields) = (f.number()?, (f.text()?, f.text()?, f.number()?));
+                // What frames have told of its functions stays.
+                let module = self.trace.modules.entry(id).or_default();
+                (module.id, (module.path, module.build_id, module.modified_unix_ns)) = (id, fields);
             }
             tag::MAPPING => self.load_mapping(f)?,
             tag::NAME => {
@@ -109,13 +109,7 @@ impl Loader {
                 let name = FrameName { id, class, method, file: f.text().unwrap_or_default() };
                 self.trace.names.insert(name.id, name);
             }
-            tag::NATIVE_FRAME => {
-                let (id, module) = (f.number()?, optional(f.number()?));
-                let frame =
-                    Frame::Native { module, address: f.number()?, is_return: f.number()? != 0 };
-                let whole = module.is_none_or(|id| self.trace.modules.contains_key(&id));
-                self.define_frame(id, whole.then_some(frame))?;
-            }
+            tag::NATIVE_FRAME => self.load_native_frame(f)?,
             tag::FOREIGN_FRAME => {
                 let (frame_id, tracer, id) = (f.number()?, f.narrow()?, f.number()?);
                 let name = optional(f.number()?);
@@ -215,6 +209,19 @@ impl Loader {
             None => self.trace.mappings.push(mapping),
         }
         Ok(())
+    }
+
+    fn load_native_frame(&mut self, f: &mut FieldReader) -> Parsed<()> {
+        let (id, module) = (f.number()?, optional(f.number()?));
+        let frame = Frame::Native { module, address: f.number()?, is_return: f.number()? != 0 };
+        if let Some(distance) = f.trailing()?.checked_sub(1)
+            && let Some((module, address)) = frame.symbol_key()
+            && let Some(module) = self.trace.modules.get_mut(&module)
+        {
+            module.add_function(address.wrapping_sub(distance), address);
+        }
+        let whole = module.is_none_or(|id| self.trace.modules.contains_key(&id));
+        self.define_frame(id, whole.then_some(frame))
     }
 
     fn load_nodes(&mut self, f: &mut FieldReader) -> Parsed<()> {
@@ -320,12 +327,31 @@ impl Loader {
         Ok(())
     }
 
+    /// An empty name only means that the writer did not know it.
+    fn define_thread(&mut self, mut thread: Thread) {
+        let id = thread.id;
+        match self.trace.threads.remove(&id).map(|old| old.name) {
+            Some(old) if thread.name.is_empty() => thread.name = old,
+            Some(old) if !old.is_empty() && old != thread.name => {
+                self.trace.thread_names.entry(id).or_insert_with(|| vec![(0, old)]);
+                self.renamed.insert(id);
+            }
+            _ => {}
+        }
+        self.trace.threads.insert(id, thread);
+    }
+
+    /// For a record of that thread, whose time has just been read.
     fn require_thread(&mut self, id: u64) {
-        self.trace.threads.entry(id).or_insert_with(|| {
+        let thread = self.trace.threads.entry(id).or_insert_with(|| {
             self.trace.damage.missing_definitions += 1;
             self.trace.processes.entry(0).or_default();
             Thread { id, ..Thread::default() }
         });
+        if !self.renamed.is_empty() && self.renamed.remove(&id) {
+            let names = self.trace.thread_names.entry(id).or_default();
+            names.push((self.time_ns, thread.name.clone()));
+        }
     }
 
     fn require_process(&mut self, id: u64) {

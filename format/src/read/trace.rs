@@ -58,6 +58,8 @@ pub struct Trace {
     /// What could not be read.
     pub damage: Damage,
     pub(super) stacks: Vec<Stack>,
+    /// Of each thread that was renamed: its names in order, each with the time from which it held.
+    pub(super) thread_names: BTreeMap<u64, Vec<(u64, Vec<u8>)>>,
 }
 
 impl Trace {
@@ -71,6 +73,13 @@ impl Trace {
         let node = |index: NodeIndex| &self.nodes[index as usize];
         std::iter::successors(stack.leaf.map(node), move |child| child.parent.map(node))
             .map(|node| &self.frames[node.frame as usize])
+    }
+
+    /// The name that a thread had at a time, unless it has had only that in [`Self::threads`].
+    pub fn changing_name(&self, thread: u64, time_ns: u64) -> Option<&[u8]> {
+        let names = self.thread_names.get(&thread)?;
+        let earlier = &names[..names.partition_point(|name| name.0 <= time_ns)];
+        earlier.last().map(|name| name.1.as_slice())
     }
 
     /// The sum of the weights of one clock's samples.

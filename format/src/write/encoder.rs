@@ -16,6 +16,9 @@ const MAX_NODES_PER_RECORD: usize = 4096;
 /// The same for a batch of calls.
 const MAX_EDGES_PER_RECORD: usize = 512;
 
+/// Set in a remembered frame's id while the start of its function may still become known.
+const LACKS_START: u64 = 1 << 63;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum FrameKey {
     Native { module: u64, address: u64, is_return: bool },
@@ -288,21 +291,29 @@ impl Encoder {
                 FrameKey::Foreign { tracer, id, name: name.map_or(0, |n| n.id) }
             }
         };
-        if let Some(&known) = self.defined.frames.get(&key) {
-            return known;
+        let known = self.defined.frames.get(&key).copied();
+        if let Some(id @ ..LACKS_START) = known {
+            return id;
+        }
+        let place = place_in_function(frame);
+        if let (Some(id), Some(0)) = (known, place) {
+            return id - LACKS_START;
         }
         match *frame {
             Frame::Native { module: Some(module), .. } => self.define_module(module),
             Frame::Foreign { name: Some(name), .. } => self.define_name(name),
             _ => {}
         }
-        self.last_frame += 1;
-        let new = self.last_frame;
-        self.defined.frames.insert(key, new);
+        self.last_frame += u64::from(known.is_none());
+        let new = known.map_or(self.last_frame, |id| id - LACKS_START);
+        self.defined.frames.insert(key, if place == Some(0) { new + LACKS_START } else { new });
         match key {
             FrameKey::Native { module, address, is_return } => {
                 self.chunks.record(tag::NATIVE_FRAME, |f| {
                     f.number(new).number(module).number(address).number(is_return);
+                    if let Some(place @ 1..) = place {
+                        f.number(place);
+                    }
                 });
             }
             FrameKey::Foreign { tracer, id, name } => self.chunks.record(tag::FOREIGN_FRAME, |f| {
@@ -337,4 +348,11 @@ impl Encoder {
         }
         node
     }
+}
+
+/// For a frame in a module: how far into its function it lies, counting from 1, or 0 if unknown.
+fn place_in_function(frame: &Frame) -> Option<u64> {
+    let Frame::Native { module, address, is_return } = *frame else { return None };
+    let address = address.saturating_sub(is_return.into());
+    Some(module?.function_at(address).map_or(0, |start| (address - start).wrapping_add(1)))
 }

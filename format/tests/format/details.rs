@@ -233,3 +233,27 @@ fn a_batch_larger_than_a_record_is_read_back() {
     assert!(trace.calls.iter().map(|edge| edge.calls).eq(0..2000));
     assert_eq!((trace.frames.len(), trace.damage.missing_definitions), (2000, 0));
 }
+
+#[test]
+fn a_frame_tells_where_its_function_starts_even_if_that_was_learnt_later() {
+    let (mut process, mut thread) = <(Process, Thread)>::default();
+    (process.id, thread.id, thread.process) = (1, 1, 1);
+    let (mut module, mut encoder) = (Module::new(1, b"app", b"", 0), Encoder::default());
+    for start in [None, Some(0x100)] {
+        start.inspect(|&start| module.add_function(start, 0x180));
+        let frame = |address| Frame::Native { module: Some(&module), address, is_return: true };
+        let frames = &[frame(0x101), frame(0x140), frame(0x200)];
+        encoder.write(&Entry::Sample {
+            process: &process,
+            thread: &thread,
+            time_ns: 1,
+            weight_ns: 1,
+            clock: Clock::Cpu,
+            stacks: &[Stack { tracer: 0, outcome: Outcome::Complete, frames }],
+            details: SampleDetails::default(),
+        });
+    }
+    let trace = Trace::read(&*[file_header(), encoder.take_chunks()].concat()).unwrap();
+    let starts = [0x100, 0x13f, 0x1ff].map(|address| trace.modules[&1].function_at(address));
+    assert_eq!((starts, trace.nodes.len()), ([Some(0x100), Some(0x100), None], 3));
+}
