@@ -65,11 +65,23 @@ impl<'a> Locator<'a> {
         if !files.is_empty() && module.build_id.is_empty() && module.modified_unix_ns == 0 {
             problems.push("it has no build id or date, so its names may be another build's".into());
         }
+        self.add_linked(&mut files);
+        files
+    }
+
+    /// `binary`, after its debug files.
+    pub fn with_debug_files(&self, binary: ElfFile) -> Vec<ElfFile> {
+        let mut files = self.with_build_id(binary.build_id());
+        files.push(binary);
+        self.add_linked(&mut files);
+        files
+    }
+
+    fn add_linked(&self, files: &mut Vec<ElfFile>) {
         if !files.iter().any(ElfFile::has_dwarf) {
             let linked = files.iter().find_map(|file| self.follow_debug_link(file));
             files.extend(linked);
         }
-        files
     }
 
     /// The file of DWARF shared between binaries that `file` refers to, as `dwz` makes them.
@@ -164,6 +176,6 @@ fn missing(module: &Module, cause: &anyhow::Error) -> String {
     format!("no symbols ({cause:#}); put {wanted} in a folder and pass --symbols DIR")
 }
 
-fn as_path(bytes: &[u8]) -> &Path {
+pub fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }

@@ -20,7 +20,7 @@ use stackbeat_format::read::Trace;
 use stackbeat_format::{Module, SourceFrame};
 
 use self::elf_file::ElfFile;
-use self::locate::Locator;
+use self::locate::{Locator, as_path};
 use self::table::SymbolTable;
 use crate::input::allowance::SYMBOL_TEXT;
 use crate::progress;
@@ -144,6 +144,20 @@ impl Binary {
         });
         named.collect()
     }
+}
+
+/// Names `addresses` from the `bytes` of a module whose file is gone, and from local debug files.
+/// The caller vouches for the bytes. This draws nothing and never uses the network.
+#[allow(dead_code)]
+pub fn name_from_bytes(
+    module: &Module,
+    bytes: impl AsRef<[u8]> + 'static,
+    addresses: &[u64],
+) -> Result<Vec<Vec<SourceFrame>>> {
+    let locator = Locator::new(&[])?;
+    let files = locator.with_debug_files(ElfFile::from_bytes(as_path(&module.path), bytes)?);
+    let binary = Binary { module: module.clone(), symbols: BTreeMap::new() };
+    binary.look_up(addresses, &files, &locator, &mut Vec::new())
 }
 
 /// Settles the name of the outermost function, and makes all `readable`.
