@@ -91,8 +91,8 @@ part_tests() {
     part_build
     # Compilers, the programs that are profiled, other people's tools that ours are compared with, and
     # Debian's parts of Android, for its signal chain and for real unwind tables, dex files and APKs.
-    part_debian clang g++ go:golang-go javac:default-jdk-headless libc6-dbg libclang-rt-dev ld.lld:lld make \
-        bc bzip2 curl gawk git:git jq libssl3 lua5.4 mount openssl perl ruby script:bsdutils sqlite3 tcl util-linux \
+    part_debian clang g++ go:golang-go javac:default-jdk-headless libc6-dbg libclang-rt-dev ld.lld:lld make mold \
+        bc bzip2 curl debuginfod dwz gawk git:git ip:iproute2 jq libssl3 lua5.4 mount openssl perl ruby script:bsdutils sqlite3 tcl util-linux \
         xz-utils zip:zip zsh zstd binutils callgrind_annotate:valgrind llvm-addr2line:llvm \
         android-libart dexdump libsmali-java zipalign
     install_from_pip

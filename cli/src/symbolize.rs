@@ -46,9 +46,11 @@ pub fn run(args: &Args) -> Result<()> {
     let mut named = 0;
     for (key @ &(module, address), position) in wanted.iter().zip(positions) {
         // With no record for a binary that was not found, a later reader looks for it again.
-        let Some(frames) = &binaries.list[position].symbols[&address] else { continue };
+        let binary = &binaries.list[position];
+        let Some(frames) = &binary.symbols[&address] else { continue };
         named += usize::from(!frames.is_empty());
-        if trace.symbols.get(key) != Some(frames) {
+        // A reader borrows a name again, and with the binary it can do better.
+        if trace.symbols.get(key) != Some(frames) && !binary.borrowed.contains(&address) {
             encoder.write(&Entry::Symbol { module, address, frames });
         }
     }

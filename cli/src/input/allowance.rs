@@ -32,6 +32,10 @@ pub const UNPACKED_BYTES: GrowthLimit =
 pub const SYMBOL_TEXT: GrowthLimit =
     GrowthLimit { base: 64 << 20, per_byte: 32, excess: "bytes of names" };
 
+/// The work of matching a binary's tables with addresses. Entries can overlap, and share their lists.
+pub const TABLE_STEPS: GrowthLimit =
+    GrowthLimit { base: 200_000_000, per_byte: 32, excess: "steps through its tables" };
+
 impl GrowthLimit {
     pub fn for_input(self, input_bytes: u64) -> Allowance {
         let most = self.base.saturating_add(self.per_byte.saturating_mul(input_bytes));

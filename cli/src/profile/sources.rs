@@ -48,7 +48,8 @@ fn of(frame: &RawFrame, binaries: &Binaries) -> Vec<Source> {
     let module = printable(&binary.module.path);
     let found = binary.symbols[probe].as_deref().unwrap_or_default();
     if found.is_empty() {
-        return vec![Source::bare(format!("{}+{address:#x}", file_name(&module)), &module)];
+        let start = binary.module.function_at(*probe).unwrap_or(*address);
+        return vec![Source::bare(format!("{}+{start:#x}", file_name(&module)), &module)];
     }
     let sources = found.iter().map(|found| {
         let (name, file, line) = (printable(&found.function), printable(&found.file), found.line);

@@ -25,6 +25,29 @@ pub fn readable(name: &[u8]) -> Vec<u8> {
     demangled(name).unwrap_or_else(|| name.into()).into_bytes()
 }
 
+/// The symbol without a clone's suffix.
+pub fn stem(symbol: &[u8]) -> &[u8] {
+    str::from_utf8(symbol).map_or(symbol, |name| without_clone_suffix(name).as_bytes())
+}
+
+/// Whether `symbol` can be the function that DWARF calls `name`. GCC gives a static C++ function
+/// only its last identifier there.
+pub fn is_symbol_of(symbol: &[u8], name: &[u8]) -> bool {
+    let until = |text: &[u8], end| text.iter().take_while(|&&byte| byte != end).count();
+    if symbol == name || !is_mangled(symbol) {
+        return symbol[..until(symbol, b'.')] == name[..until(name, b'.')];
+    }
+    if is_mangled(name) {
+        return readable(symbol) == readable(name);
+    }
+    let identifier = String::from_utf8_lossy(&name[..until(name, b'<')]);
+    let identifier = identifier.trim_start_matches('~');
+    // Operators and lambdas are mangled without their names.
+    identifier.is_empty()
+        || identifier.starts_with("operator")
+        || String::from_utf8_lossy(symbol).contains(&format!("{}{identifier}", identifier.len()))
+}
+
 /// `package.Class.method`. With full debug information, ART writes its return type before that and
 /// its parameters after.
 pub fn java(name: &[u8]) -> Vec<u8> {

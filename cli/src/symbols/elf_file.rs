@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::ZlibDecoder;
+use gimli::RunTimeEndian;
 use memmap2::Mmap;
-use object::{CompressionFormat, Object, ObjectSection};
+use object::{Architecture, CompressionFormat, Object, ObjectSection, SectionFlags};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::archive;
@@ -16,10 +18,13 @@ use crate::input::allowance::UNPACKED_BYTES;
 
 /// The most that one compressed section or library may unpack to.
 const MAX_UNPACKED_GIB: u64 = 4;
+/// The most that `.gnu_debugdata` may unpack to, and the most memory that unpacking may take.
+const MAX_EMBEDDED_BYTES: u32 = 256 << 20;
 
 pub struct ElfFile {
     pub path: PathBuf,
     bytes: Box<dyn AsRef<[u8]>>,
+    endian: RunTimeEndian,
 }
 
 impl ElfFile {
@@ -32,8 +37,10 @@ impl ElfFile {
     }
 
     pub fn from_bytes(path: &Path, bytes: impl AsRef<[u8]> + 'static) -> Result<Self> {
-        object::File::parse(bytes.as_ref()).context("not a readable ELF file")?;
-        Ok(Self { path: path.into(), bytes: Box::new(bytes) })
+        let object = object::File::parse(bytes.as_ref()).context("not a readable ELF file")?;
+        let endian =
+            if object.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+        Ok(Self { path: path.into(), bytes: Box::new(bytes), endian })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -51,6 +58,58 @@ impl ElfFile {
 
     pub fn has_dwarf(&self) -> bool {
         self.object().has_debug_symbols()
+    }
+
+    pub fn endian(&self) -> RunTimeEndian {
+        self.endian
+    }
+
+    /// Makes an address of a function's symbol. On 32-bit Arm the lowest bit marks Thumb code.
+    pub fn address_mask(&self) -> u64 {
+        if self.object().architecture() == Architecture::Arm { !1 } else { !0 }
+    }
+
+    /// A debug file has these too, though not their contents.
+    pub fn code_ranges(&self) -> CodeRanges {
+        let object = self.object();
+        let code = object.sections().filter(|section| match section.flags() {
+            SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_EXECINSTR),
+            _ => false,
+        });
+        let ranges = code.map(|it| it.address()..it.address().saturating_add(it.size()));
+        let mut ranges = Vec::from_iter(ranges.filter(|range| !range.is_empty()));
+        ranges.sort_by_key(|range| range.start);
+        CodeRanges(ranges)
+    }
+
+    /// The xz-packed file of symbols that Android and Fedora leave in stripped binaries.
+    pub fn embedded(&self) -> Result<Option<Self>> {
+        let packed = section(&self.object(), ".gnu_debugdata")?;
+        if packed.is_empty() {
+            return Ok(None);
+        }
+        let mut bytes = Vec::new();
+        let allowance = UNPACKED_BYTES.for_input(packed.len() as u64);
+        lzma_rust2::XzReader::new_mem_limit(&*packed, true, MAX_EMBEDDED_BYTES >> 10)
+            .take(allowance.most.min(MAX_EMBEDDED_BYTES.into()) + 1)
+            .read_to_end(&mut bytes)?;
+        allowance.require(bytes.len())?;
+        let most_mib = MAX_EMBEDDED_BYTES >> 20;
+        ensure!(
+            bytes.len() <= MAX_EMBEDDED_BYTES as usize,
+            "it unpacks to more than {most_mib} MiB"
+        );
+        Self::from_bytes(&self.path, bytes).map(Some)
+    }
+}
+
+/// The addresses of a file's executable sections, in order.
+pub struct CodeRanges(Vec<Range<u64>>);
+
+impl CodeRanges {
+    pub fn holds(&self, address: u64) -> bool {
+        let after = self.0.partition_point(|range| range.start <= address);
+        self.0[..after].last().is_some_and(|range| range.contains(&address))
     }
 }
 

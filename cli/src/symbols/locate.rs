@@ -9,10 +9,12 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use object::Object;
 use stackbeat_format::Module;
 
 use super::archive;
+use super::debuginfod::{Debuginfod, Kind};
 use super::elf_file::ElfFile;
 use super::supplied::SuppliedFiles;
 use crate::text::{hex, printable_path};
@@ -24,10 +26,11 @@ const VDSO: &str = "[vdso]";
 pub struct Locator<'a> {
     places: &'a [PathBuf],
     supplied: OnceCell<SuppliedFiles>,
+    servers: Option<Debuginfod>,
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(places: &'a [PathBuf]) -> Result<Self> {
+    pub fn new(places: &'a [PathBuf], servers: Option<Debuginfod>) -> Result<Self> {
         for place in places {
             let opened = if place.is_file() {
                 fs::File::open(place).map(drop)
@@ -37,7 +40,7 @@ impl<'a> Locator<'a> {
             opened
                 .with_context(|| format!("cannot search {} for symbols", printable_path(place)))?;
         }
-        Ok(Self { places, supplied: OnceCell::new() })
+        Ok(Self { places, supplied: OnceCell::new(), servers })
     }
 
     /// What was wrong with the supplied files, if they were needed.
@@ -57,15 +60,33 @@ impl<'a> Locator<'a> {
             let namesakes = self.supplied_as(path.file_name()).filter(is_for_abi);
             files.extend(namesakes.filter_map(|copy| open_as(module, copy).ok()));
         }
-        match open_as(module, path) {
-            Ok(file) => files.push(file),
-            Err(cause) if files.is_empty() => problems.push(missing(module, &cause)),
-            Err(_) => {}
-        }
+        let recorded = open_as(module, path).map(|file| files.push(file));
         if !files.is_empty() && module.build_id.is_empty() && module.modified_unix_ns == 0 {
             problems.push("it has no build id or date, so its names may be another build's".into());
         }
         self.add_linked(&mut files);
+        if !files.iter().any(ElfFile::has_dwarf) {
+            files.extend(self.fetch(&module.build_id, Kind::DebugInfo));
+        }
+        if files.is_empty() {
+            files.extend(self.fetch(&module.build_id, Kind::Executable));
+        }
+        if !module.build_id.is_empty() && !files.iter().any(ElfFile::has_dwarf) || files.is_empty()
+        {
+            let failures = self.server_failures();
+            match recorded {
+                Err(cause) if files.is_empty() => {
+                    let causes = [format!("{cause:#}")].iter().chain(&failures).join("; ");
+                    problems.push(format!("no symbols ({causes}); {}", advice(module)));
+                }
+                _ if failures.is_empty() => {}
+                _ => problems.push(format!(
+                    "names and lines may be missing ({}); {}",
+                    failures.join("; "),
+                    advice(module)
+                )),
+            }
+        }
         files
     }
 
@@ -87,12 +108,53 @@ impl<'a> Locator<'a> {
     /// The file of DWARF shared between binaries that `file` refers to, as `dwz` makes them.
     pub fn supplement(&self, file: &ElfFile) -> Result<Option<ElfFile>> {
         let Some((name, build_id)) = file.object().gnu_debugaltlink()? else { return Ok(None) };
-        let path = fs::canonicalize(&file.path)?.with_file_name("").join(as_path(name));
-        let named = ElfFile::open(&path).ok().filter(|found| found.build_id() == build_id);
-        let found = named.or_else(|| self.with_build_id(build_id).pop()).with_context(|| {
-            format!("it needs {}; supply that with --symbols DIR", printable_path(&path))
-        })?;
-        Ok(Some(found))
+        let path = real_path(&file.path).with_file_name("").join(as_path(name));
+        let found = (ElfFile::open(&path).ok().filter(|found| found.build_id() == build_id))
+            .or_else(|| self.with_build_id(build_id).pop())
+            .or_else(|| self.fetch(build_id, Kind::DebugInfo));
+        found.map(Some).with_context(|| {
+            let failures =
+                String::from_iter(self.server_failures().iter().map(|it| format!(" ({it})")));
+            format!("it needs {}{failures}; supply that with --symbols DIR", printable_path(&path))
+        })
+    }
+
+    /// The `.dwp` files that may hold the split DWARF of these binaries. Each unit has an id to check.
+    pub fn packages(&self, binaries: [&Path; 2]) -> Vec<ElfFile> {
+        let paths = binaries.into_iter().flat_map(|path| [path.into(), real_path(path)]);
+        // The package of `app.debug` is `app.dwp`.
+        let beside = paths.flat_map(|path: PathBuf| {
+            let mut longer = path.clone().into_os_string();
+            longer.push(".dwp");
+            [longer.into(), path.with_extension("dwp")]
+        });
+        let supplied = self.supplied().iter().map(|(path, _)| path.clone());
+        let supplied = supplied.filter(|path| path.extension() == Some("dwp".as_ref()));
+        beside.chain(supplied).unique().filter_map(|path| ElfFile::open(&path).ok()).collect()
+    }
+
+    /// The files that may be the `.dwo` file which a compiler in `folder` wrote as `name`.
+    pub fn split_objects(
+        &self,
+        folder: &Path,
+        name: &Path,
+        binaries: [&Path; 2],
+    ) -> impl Iterator<Item = ElfFile> {
+        let beside = binaries.into_iter().flat_map(move |binary| {
+            let folder = real_path(binary).with_file_name("");
+            [folder.join(name), folder.join(name.file_name().unwrap_or_default())]
+        });
+        let supplied = self.supplied_as(name.file_name()).map(Path::to_owned);
+        let paths = [folder.join(name)].into_iter().chain(beside).chain(supplied);
+        paths.unique().filter_map(|path| ElfFile::open(&path).ok())
+    }
+
+    fn fetch(&self, build_id: &[u8], kind: Kind) -> Option<ElfFile> {
+        self.servers.as_ref()?.fetch(build_id, kind)
+    }
+
+    fn server_failures(&self) -> Vec<String> {
+        self.servers.as_ref().map(Debuginfod::take_failures).unwrap_or_default()
     }
 
     fn with_build_id(&self, build_id: &[u8]) -> Vec<ElfFile> {
@@ -107,8 +169,7 @@ impl<'a> Locator<'a> {
     fn follow_debug_link(&self, file: &ElfFile) -> Option<ElfFile> {
         let (name, checksum) = file.object().gnu_debuglink().ok()??;
         let name = as_path(name).file_name()?;
-        let real =
-            fs::canonicalize(&file.path).or_else(|_| std::path::absolute(&file.path)).ok()?;
+        let real = real_path(&file.path);
         let folder = real.parent()?;
         let system = Path::new(SYSTEM_DEBUG_DIRECTORY).join(folder.strip_prefix("/").ok()?);
         let usual = [folder.join(name), folder.join(".debug").join(name), system.join(name)];
@@ -167,13 +228,18 @@ fn own_vdso() -> Result<ElfFile> {
     ElfFile::from_bytes(Path::new(VDSO), image)
 }
 
-fn missing(module: &Module, cause: &anyhow::Error) -> String {
+fn advice(module: &Module) -> String {
     let wanted = if module.build_id.is_empty() {
         "the recorded file, with its name and modification time,".into()
     } else {
         format!("the binary or debug file with build id {}", hex(&module.build_id))
     };
-    format!("no symbols ({cause:#}); put {wanted} in a folder and pass --symbols DIR")
+    format!("put {wanted} in a folder and pass --symbols DIR")
+}
+
+/// With links resolved, if the file is still there.
+fn real_path(path: &Path) -> PathBuf {
+    fs::canonicalize(path).or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
 }
 
 pub fn as_path(bytes: &[u8]) -> &Path {

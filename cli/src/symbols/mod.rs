@@ -1,27 +1,35 @@
-//! Names addresses: from DWARF, then the symbol tables, then PLT stubs.
+//! Names the addresses of traces: `locate` finds each module's files, and `lookup` reads them.
 
+mod addresses;
 mod archive;
+mod debuginfod;
 mod demangle;
 mod dwarf;
 mod elf_file;
+mod folded;
+mod go;
 mod locate;
+mod lookup;
 pub mod mapping;
 mod plt;
 mod supplied;
 mod table;
+mod unwind_entries;
 
 use std::collections::BTreeMap;
 use std::iter::zip;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stackbeat_format::read::Trace;
 use stackbeat_format::{Module, SourceFrame};
 
+use self::debuginfod::Debuginfod;
 use self::elf_file::ElfFile;
 use self::locate::{Locator, as_path};
-use self::table::SymbolTable;
+use self::lookup::ModuleFiles;
 use crate::input::allowance::SYMBOL_TEXT;
 use crate::progress;
 use crate::text::{file_name, printable};
@@ -36,10 +44,13 @@ pub struct SymbolSearch {
 
 /// One binary, and what is known of the addresses sampled in it.
 pub struct Binary {
+    /// It knows where the functions start that have no name.
     pub module: Module,
     /// The functions at each address, outermost first: `None` until a file has been consulted, and
     /// empty if that had no name for it.
     pub symbols: BTreeMap<u64, Option<Vec<SourceFrame>>>,
+    /// The addresses that have only the name of another address in their function.
+    pub borrowed: FxHashSet<u64>,
 }
 
 /// The binaries of any number of traces. One build id is one binary, wherever it was loaded from.
@@ -66,9 +77,13 @@ impl Binaries {
             BinaryKey::BuildId(module.build_id.clone())
         };
         let position = *self.positions.entry(identity).or_insert_with(|| {
-            self.list.push(Binary { module: module.clone(), symbols: BTreeMap::new() });
+            let (symbols, borrowed) = Default::default();
+            self.list.push(Binary { module: module.clone(), symbols, borrowed });
             self.list.len() - 1
         });
+        if let Some(start) = module.function_at(address) {
+            self.list[position].module.add_function(start, address);
+        }
         let known = self.list[position].symbols.entry(address).or_default();
         if let Some(carried) = trace.symbols.get(&key)
             && known.as_ref().is_none_or(Vec::is_empty)
@@ -80,7 +95,7 @@ impl Binaries {
 
     /// Names every wanted address, opening each binary once. Returns warnings.
     pub fn resolve(&mut self, search: &SymbolSearch) -> Result<Vec<String>> {
-        let locator = Locator::new(&search.places)?;
+        let locator = Locator::new(&search.places, Some(Debuginfod::from_environment()))?;
         let bar = progress::bar("Finding symbols", self.list.len() as u64);
         let mut warnings = Vec::new();
         for binary in &mut self.list {
@@ -95,9 +110,8 @@ impl Binaries {
 }
 
 impl Binary {
-    /// Whether ART compiled it from Java. In ART's cache such a file is named after its dex file.
     pub fn holds_java(&self) -> bool {
-        [".oat", ".odex", ".dex"].iter().any(|ending| self.module.path.ends_with(ending.as_bytes()))
+        lookup::holds_java(&self.module)
     }
 
     fn resolve(&mut self, locator: &Locator) -> Vec<String> {
@@ -108,41 +122,46 @@ impl Binary {
         let mut problems = Vec::new();
         let files = locator.find(&self.module, &mut problems);
         if files.is_empty() {
+            self.borrow_names();
             // A symbolized trace has had its answer, even where that was "no name".
             return if self.symbols.values().all(Option::is_some) { Vec::new() } else { problems };
         }
-        let unnamed = self.symbols.iter().filter(|(_, frames)| !is_named(frames));
-        let addresses: Vec<u64> = unnamed.map(|(&address, _)| address).collect();
-        match self.look_up(&addresses, &files, locator, &mut problems) {
+        let files = ModuleFiles::new(files, &mut problems);
+        let unnamed = |binary: &Self| {
+            let unnamed = binary.symbols.iter().filter(|(_, frames)| !is_named(frames));
+            Vec::from_iter(unnamed.map(|(&address, _)| address))
+        };
+        let addresses = unnamed(self);
+        match files.name(&self.module, &addresses, locator, &mut problems) {
             Ok(found) => self.symbols.extend(zip(addresses, found.into_iter().map(Some))),
             Err(cause) => problems.push(format!("no symbols ({cause:#})")),
+        }
+        let mut loose = unnamed(self);
+        loose.retain(|&address| self.module.function_at(address).is_none());
+        for (&address, start) in zip(&loose, files.function_starts(&loose, &mut problems)) {
+            start.inspect(|&start| self.module.add_function(start, address));
         }
         problems
     }
 
-    /// Fails only if the names are past their limit.
-    fn look_up(
-        &self,
-        addresses: &[u64],
-        files: &[ElfFile],
-        locator: &Locator,
-        problems: &mut Vec<String>,
-    ) -> Result<Vec<Vec<SourceFrame>>> {
-        let file_bytes: usize = files.iter().map(|file| file.bytes().len()).sum();
-        let allowance = || SYMBOL_TEXT.for_input(file_bytes as u64);
-        let table = SymbolTable::read(files, &mut allowance(), problems)?;
-        let mut mangled = allowance();
-        let from_dwarf = dwarf::look_up(files, locator, addresses, &mut mangled, problems);
-        mangled.check()?;
-        let readable = if self.holds_java() { demangle::java } else { demangle::readable };
-        let mut demangled = allowance();
-        let named = addresses.iter().zip(from_dwarf).map(|(&address, frames)| {
-            let frames = combine(frames, table.name_at(address), readable);
-            // A profile gives each frame a copy of the module's path.
-            let text = frames.iter().map(|frame| frame.function.len() + self.module.path.len());
-            demangled.spend(text.sum()).map(|()| frames)
-        });
-        named.collect()
+    /// Gives each address that has no answer the name that the trace stores for its function.
+    fn borrow_names(&mut self) {
+        let path_bytes = self.module.path.len();
+        let stored = self.symbols.values().flatten().flatten().map(|it| it.function.len() as u64);
+        let mut text = SYMBOL_TEXT.for_input(stored.sum());
+        let functions = self.symbols.iter_mut().chunk_by(|(at, _)| self.module.function_at(**at));
+        for (_, addresses) in functions.into_iter().filter(|(start, _)| start.is_some()) {
+            let (open, stored): (Vec<_>, Vec<_>) = addresses.partition(|(_, it)| it.is_none());
+            let names = stored.iter().filter_map(|(_, frames)| frames.as_ref()?.first());
+            // One unwind entry can cover several functions, as it covers all PLT stubs.
+            let Ok(name) = names.map(|frame| &frame.function).all_equal_value() else { continue };
+            for (&address, frames) in open.into_iter().filter(|_| !name.ends_with(b"@plt")) {
+                if text.spend(name.len() + path_bytes).is_ok() {
+                    *frames = Some(vec![SourceFrame::new(name, b"", 0)]);
+                    self.borrowed.insert(address);
+                }
+            }
+        }
     }
 }
 
@@ -154,31 +173,11 @@ pub fn name_from_bytes(
     bytes: impl AsRef<[u8]> + 'static,
     addresses: &[u64],
 ) -> Result<Vec<Vec<SourceFrame>>> {
-    let locator = Locator::new(&[])?;
+    let locator = Locator::new(&[], None)?;
     let files = locator.with_debug_files(ElfFile::from_bytes(as_path(&module.path), bytes)?);
-    let binary = Binary { module: module.clone(), symbols: BTreeMap::new() };
-    binary.look_up(addresses, &files, &locator, &mut Vec::new())
-}
-
-/// Settles the name of the outermost function, and makes all `readable`.
-fn combine(
-    mut frames: Vec<SourceFrame>,
-    symbol: Option<&[u8]>,
-    readable: fn(&[u8]) -> Vec<u8>,
-) -> Vec<SourceFrame> {
-    if let Some(symbol) = symbol {
-        if frames.is_empty() {
-            frames.push(SourceFrame::default());
-        }
-        // Where DWARF has only a plain name, the symbol says more: it has the namespace of a static
-        // C++ function, and it is `malloc` where DWARF has `__GI___libc_malloc`.
-        if !demangle::is_mangled(&frames[0].function) {
-            frames[0].function = symbol.to_vec();
-        }
-    }
-    frames.retain(|frame| !frame.function.is_empty());
-    for frame in &mut frames {
-        frame.function = readable(&frame.function);
-    }
-    frames
+    let ascending = Vec::from_iter(addresses.iter().copied().sorted_unstable().dedup());
+    let problems = &mut Vec::new();
+    let found = ModuleFiles::new(files, problems).name(module, &ascending, &locator, problems)?;
+    let frames = |address| found[ascending.partition_point(|other| other < address)].clone();
+    Ok(addresses.iter().map(frames).collect())
 }

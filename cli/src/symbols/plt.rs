@@ -30,7 +30,7 @@ pub fn stubs<'a>(file: &'a ElfFile, table: &'a SymbolTable) -> Vec<(Range<u64>, 
             object.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name_bytes().ok()
         }
         // An indirect function in this same module: the addend is its resolver.
-        _ => table.name_at(relocations[&slot].addend() as u64),
+        _ => Some(table.at(relocations[&slot].addend() as u64).first()?.name.as_slice()),
     };
     [".plt", ".plt.sec", ".plt.got", ".iplt"]
         .into_iter()

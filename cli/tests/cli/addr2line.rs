@@ -6,35 +6,45 @@ use support::Folder;
 
 const ADDRESSES: usize = 1000;
 
-/// By address: each function, file and line, outermost first.
-type Names = BTreeMap<u64, Vec<(String, String, u32)>>;
+/// Each function, file and line, outermost first.
+pub type Frames = Vec<(String, String, u32)>;
+/// By address.
+pub type Names = BTreeMap<u64, Frames>;
 
 /// With no line, `addr2line` gives the name of an object file for that of the source.
 fn located(function: String, file: &str, line: u32) -> (String, String, u32) {
     (function, if line == 0 { String::new() } else { file.into() }, line)
 }
 
-/// What we call the addresses that `traces` recordings sampled in the file `program`.
-fn ours(folder: &Folder, traces: usize, options: &str) -> Names {
+/// What `symbolize` with those arguments calls the addresses in the file `program`. It must not warn of it.
+pub fn stored(folder: &Folder, arguments: &str) -> Names {
+    let told = folder.run(&format!("stackbeat symbolize {arguments} -o named.sbt")).stderr;
+    assert!(!told.contains("/program:"), "{told}");
+    let trace = folder.trace("named.sbt");
+    let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap();
     let mut names = Names::new();
-    for number in 0..traces {
-        folder.run(&format!("stackbeat symbolize {number}.sbt {options} -o named.sbt"));
-        let trace = folder.trace("named.sbt");
-        let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap();
-        for (&(module, address), frames) in &trace.symbols {
-            // `addr2line` does not know the stubs.
-            let is_stub = frames.first().is_none_or(|frame| frame.function.ends_with(b"@plt"));
-            if trace.modules[&module].path.ends_with(b"/program") && !is_stub {
-                let frames =
-                    frames.iter().map(|f| located(text(&f.function), &text(&f.file), f.line));
-                names.insert(address, frames.collect());
-            }
+    for (&(module, address), frames) in &trace.symbols {
+        // `addr2line` does not know the stubs.
+        let is_stub = frames.first().is_none_or(|frame| frame.function.ends_with(b"@plt"));
+        if trace.modules[&module].path.ends_with(b"/program") && !is_stub {
+            let frames = frames.iter().map(|f| located(text(&f.function), &text(&f.file), f.line));
+            names.insert(address, frames.collect());
         }
     }
     names
 }
 
-fn theirs(folder: &Folder, tool: &str, addresses: impl Iterator<Item = u64>) -> Names {
+/// What we call the addresses that `traces` recordings sampled. Of folded functions, it is the first.
+fn ours(folder: &Folder, traces: usize, options: &str) -> Names {
+    let names = (0..traces).flat_map(|number| stored(folder, &format!("{number}.sbt {options}")));
+    let mut names = Names::from_iter(names);
+    for (function, ..) in names.values_mut().map(|frames| &mut frames[0]) {
+        function.truncate(function.find('|').unwrap_or(function.len()));
+    }
+    names
+}
+
+pub fn theirs(folder: &Folder, tool: &str, addresses: impl Iterator<Item = u64>) -> Names {
     folder.write("addresses", String::from_iter(addresses.map(|at| format!("{at:x}\n"))));
     let printed = format!("\n{}", folder.run(&format!("{tool} -afie program < addresses")).stdout);
     let entries = printed.split("\n0x").skip(1).map(|entry| {
@@ -50,7 +60,7 @@ fn theirs(folder: &Folder, tool: &str, addresses: impl Iterator<Item = u64>) -> 
 }
 
 /// Demanglers differ in their wording, so both sides use the same ones.
-fn demangled(symbol: &str) -> String {
+pub fn demangled(symbol: &str) -> String {
     if let Ok(name) = rustc_demangle::try_demangle(symbol) {
         return format!("{name:#}");
     }

@@ -2,11 +2,12 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use object::{Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSymbol};
 use stackbeat_format::write::{Entry, Frame, Stack};
 use stackbeat_format::{Clock, FrameName, HOTSPOT_TRACER, Outcome, SourceFrame, ThreadState};
 
 use crate::exports::FORMATS;
+use crate::symbols::edit_section;
 use support::synthetic::{Recording, awkward, typical};
 use support::{Folder, assert_holds};
 
@@ -259,15 +260,6 @@ fn library(flags: &str) -> Folder {
     folder
 }
 
-/// Changes the bytes of a section of `lib.so` in place.
-fn edit_section(folder: &Folder, name: &str, edit: impl FnOnce(&mut [u8])) {
-    let mut bytes = folder.read("lib.so");
-    let file = object::File::parse(&*bytes).unwrap();
-    let (start, length) = file.section_by_name(name).unwrap().file_range().unwrap();
-    edit(&mut bytes[start as usize..][..length as usize]);
-    folder.write("lib.so", bytes);
-}
-
 #[track_caller]
 fn assert_warns(folder: &Folder, options: &str, cause: &str) {
     for command in ["report t.sbt", "diff t.sbt t.sbt", "symbolize t.sbt -o copy"] {
@@ -283,7 +275,7 @@ fn a_wrong_size_of_a_compressed_section_costs_only_its_dwarf() {
         let folder = library(&format!("-Wl,--compress-debug-sections={method}"));
         assert_holds(&folder.run("stackbeat report t.sbt --function spin0").stdout, "lib.c:1");
         for (size, cause) in [(1 << 20, "cannot unpack .debug_info"), (1_u64 << 30, "the limit")] {
-            edit_section(&folder, ".debug_info", |section| {
+            edit_section(&folder, "lib.so", ".debug_info", |section| {
                 section[SIZE_IN_HEADER].copy_from_slice(&size.to_le_bytes())
             });
             assert_warns(&folder, "", cause);
@@ -315,10 +307,10 @@ fn symbols_that_all_share_one_long_name_are_refused() {
     source.write("many.s", String::from_iter(functions));
     let folder = library(&source.path("many.s").display().to_string());
     let mut long_name = 0;
-    edit_section(&folder, ".strtab", |text| {
+    edit_section(&folder, "lib.so", ".strtab", |text| {
         long_name = text.windows(4).position(|start| start == b"xxxx").unwrap() as u32
     });
-    edit_section(&folder, ".symtab", |symbols| {
+    edit_section(&folder, "lib.so", ".symtab", |symbols| {
         let symbols = symbols.chunks_mut(SYMBOL_BYTES);
         symbols.for_each(|symbol| symbol[..4].copy_from_slice(&long_name.to_le_bytes()));
     });

@@ -1,5 +1,6 @@
 //! Where names come from, with real binaries and chosen addresses.
 
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 use object::{Object, ObjectSection, ObjectSymbol};
@@ -13,7 +14,7 @@ static __attribute__((noinline)) int hidden(volatile int *p) { return inlined(p)
 int exported(int *p) { return puts((char *)p) + hidden(p); }";
 
 /// The library `lib.so`, and a trace with one sample in `hidden`, called by `exported`.
-fn library() -> Folder {
+pub fn library() -> Folder {
     let folder = Folder::new();
     folder.write("lib.c", SOURCE);
     folder.run("gcc -O1 -g -shared -fPIC -Wl,--build-id lib.c -o lib.so");
@@ -24,16 +25,53 @@ fn library() -> Folder {
 }
 
 fn record(folder: &Folder, choose: impl Fn(&object::File) -> Vec<u64>) {
-    let bytes = folder.read("lib.so");
-    let file = object::File::parse(&*bytes).unwrap();
-    let mut recording = Recording::cpu();
-    recording.module.path = folder.path("lib.so").as_os_str().as_bytes().into();
-    recording.module.build_id = file.build_id().unwrap().unwrap().into();
-    recording.native(&choose(&file));
+    let mut recording = recording_of(folder, "lib.so");
+    recording.native(&choose(&object::File::parse(&*folder.read("lib.so")).unwrap()));
     recording.save(folder, "t.sbt");
 }
 
-const WITH_DWARF: [&str; 1] = ["exported;hidden;inlined 1000"];
+/// With no samples yet. Its module is the file `binary`.
+pub fn recording_of(folder: &Folder, binary: &str) -> Recording {
+    let bytes = folder.read(binary);
+    let mut recording = Recording::cpu();
+    recording.module.path = folder.path(binary).as_os_str().as_bytes().into();
+    recording.module.build_id =
+        object::File::parse(&*bytes).unwrap().build_id().unwrap().unwrap().into();
+    recording
+}
+
+/// Writes `t.sbt`, with one sample at each of those addresses.
+pub fn sample(folder: &Folder, binary: &str, addresses: &[u64]) {
+    let mut recording = recording_of(folder, binary);
+    addresses.iter().for_each(|&address| recording.native(&[address]));
+    recording.save(folder, "t.sbt");
+}
+
+/// The addresses of the function with that symbol.
+pub fn bounds(folder: &Folder, binary: &str, name: &str) -> Range<u64> {
+    let bytes = folder.read(binary);
+    let file = object::File::parse(&*bytes).unwrap();
+    let symbol = file.symbol_by_name(name).unwrap();
+    symbol.address()..symbol.address() + symbol.size()
+}
+
+/// Changes the bytes of a section in place.
+pub fn edit_section(folder: &Folder, binary: &str, name: &str, edit: impl FnOnce(&mut [u8])) {
+    let mut bytes = folder.read(binary);
+    let file = object::File::parse(&*bytes).unwrap();
+    let (start, length) = file.section_by_name(name).unwrap().file_range().unwrap();
+    edit(&mut bytes[start as usize..][..length as usize]);
+    folder.write(binary, bytes);
+}
+
+/// Asserts that `told` has one warning, and that it holds `cause`.
+#[track_caller]
+pub fn assert_one_warning(told: &str, cause: &str) {
+    assert_eq!(told.matches("warning:").count(), 1, "{told}");
+    assert_holds(told, cause);
+}
+
+pub const WITH_DWARF: [&str; 1] = ["exported;hidden;inlined 1000"];
 
 #[test]
 fn dwarf_comes_first_then_the_symbol_table_then_dynamic_symbols() {
@@ -84,6 +122,29 @@ fn damaged_dwarf_is_reported_and_the_symbol_table_still_serves() {
     let outcome = folder.run("stackbeat report t.sbt --format folded");
     assert_eq!(outcome.stdout, "exported;hidden 1000\n");
     assert_holds(&outcome.stderr, "cannot read the DWARF");
+}
+
+#[test]
+fn dwarf_that_dwz_moved_to_a_shared_file_is_read_from_there() {
+    let folder = library();
+    folder.run("cp lib.so twin.so; dwz -m shared.debug lib.so twin.so");
+    assert_eq!(folder.folded("t.sbt"), WITH_DWARF);
+    let told = folder
+        .run("mkdir store; mv shared.debug store; stackbeat report t.sbt -o out --format folded");
+    assert_one_warning(&told.stderr, "shared.debug; supply that");
+    assert_eq!(folder.folded("t.sbt --symbols store"), WITH_DWARF);
+}
+
+#[test]
+fn many_folded_functions_have_a_short_name() {
+    let folder = Folder::new();
+    folder.write(
+        "lib.c",
+        String::from_iter((0..9).map(|n| format!("int f{n}(int x) {{ return x * 3; }}\n"))),
+    );
+    folder.run("clang -O1 -g -shared -ffunction-sections -fuse-ld=lld -Wl,--build-id,--icf=all lib.c -o lib.so");
+    sample(&folder, "lib.so", &[bounds(&folder, "lib.so", "f5").start]);
+    assert_eq!(folder.folded("t.sbt"), ["f0|f1|f2|… 1000"]);
 }
 
 #[test]

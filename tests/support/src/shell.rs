@@ -119,6 +119,7 @@ impl Folder {
             .env("ROOT", root())
             .env("TESTS", root().join("tests"))
             .env("TOOLS", root().join("target/tools"))
+            .env_remove("DEBUGINFOD_URLS")
             .output()
             .unwrap();
         Output {
