@@ -6,6 +6,7 @@ use crate::channel::payload::Notice;
 use crate::sampler::{GATE, Sampler};
 use crate::signal::spare_stack;
 use crate::units::Nanos;
+use crate::unwind::loader;
 use crate::{calls, sys, threads, unwind};
 
 impl Sampler {
@@ -48,8 +49,9 @@ impl Sampler {
 
     fn post_addresses(&self) {
         if self.is_read_by_recorder() && !self.is_abandoned() {
-            let addresses = [self.channel.address() as u64, unwind::loader::first_stack_pointer()];
-            self.post(Notice::Addresses, &addresses, b"");
+            let [table, count] = loader::program_headers();
+            let (channel, stack) = (self.channel.address() as u64, loader::first_stack_pointer());
+            self.post(Notice::Addresses, &[channel, stack, table, count], b"");
         }
     }
 }

@@ -43,7 +43,7 @@ pub use sampler::{InFlight, Sampler};
 pub use slots::{SlotOwner, SlotState, Slots};
 pub use sys::clock::{now_ns, thread_clock, tick_clock};
 pub use sys::fork::ProcessIdentity;
-pub use sys::signal_set::{SignalSet, unblock_after_brief_block};
+pub use sys::signal_set::{BriefBlock, SignalSet};
 pub use sys::switches::Switches;
 pub use sys::text::{Text, decimal};
 pub use sys::timer::Timer;

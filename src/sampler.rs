@@ -58,10 +58,11 @@ impl Sampler {
         GATE.enter()
     }
 
-    /// Whether the recorder, which is another process, unwinds some of our stacks.
+    /// Whether the recorder, which is another process, may unwind some of our stacks.
     pub fn is_read_by_recorder(&self) -> bool {
         let settings = self.settings();
-        settings.mode() != Mode::Embedded && (settings.copies() || settings.has(Settings::QUIET))
+        settings.mode() != Mode::Embedded
+            && (settings.falls_back_on_copies() || settings.has(Settings::QUIET))
     }
 
     #[inline]

@@ -9,7 +9,6 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 pub use crate::channel::settings::MAX_THREADS;
-use crate::sys::thread_name::ThreadName;
 use crate::units::{AtomicNanos, Nanos, ThreadId, Tid};
 use crate::unwind::{KnownStack, LastStackStore};
 use entry_owner::EntryOwner;
@@ -23,7 +22,6 @@ pub struct Thread {
     pub generation: AtomicU32,
     tid: AtomicU32,
     id: AtomicU64,
-    name: ThreadName,
     samples: AtomicU32,
     /// Slow walks in a row.
     pub(crate) slow_walks: AtomicU32,
@@ -124,15 +122,8 @@ impl Thread {
         self.samples.load(Relaxed)
     }
 
-    /// The name, for a sample on the thread itself. Asking is a system call, so it is done often
-    /// only while the thread is young, which is when most are named.
     #[inline]
-    pub(crate) fn name_for_sample(&self) -> [u8; 16] {
-        let count = self.samples.load(Relaxed).wrapping_add(1);
-        self.samples.store(count, Relaxed);
-        if count.is_power_of_two() || count.is_multiple_of(64) {
-            self.name.refresh();
-        }
-        self.name.get()
+    pub(crate) fn count_sample(&self) {
+        self.samples.store(self.sample_count().wrapping_add(1), Relaxed);
     }
 }

@@ -7,10 +7,10 @@
 
 use core::hint::black_box;
 
-use stackbeat_sampler::unwind::cfi::{Registers, Row};
+use stackbeat_sampler::unwind::cfi::{self, Registers, Row};
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::rule::Rule;
-use stackbeat_sampler::unwind::{CallFrame, Memory, UnwindTarget, loader, walk};
+use stackbeat_sampler::unwind::{CallFrame, Image, Memory, UnwindTarget, loader, walk};
 use stackbeat_sampler::{Frames, labels};
 
 /// A value of which the optimiser knows nothing.
@@ -57,6 +57,9 @@ pub fn instances(frames: &mut Frames, name: &[u8], row: &Row) {
     black_box(walk::walk(target, &[], any(), any()));
     black_box(Row::scan(target, any(), any()));
     black_box(Row::in_debug_frame(target, any(), any(), any()));
+    black_box(Row::in_entry(target, any(), any()));
+    black_box(cfi::functions_in(target, any()).count());
+    black_box(any::<Image>().place_of(target, any()));
     black_box(row.marked_expression(target, any()));
     black_box(loader::has_list(target, any()));
     black_box(loader::find_in_list(target, any(), any()));

@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU8};
 use stackbeat_sampler::calls::area::Area;
 use stackbeat_sampler::sys::{self, Succession};
 use stackbeat_sampler::{
-    Channel, Descriptor, Doorbell, Errno, Greeting, Invitation, Nanos, ProcessId, Settings, calls,
+    Channel, Descriptor, Doorbell, Errno, Greeting, Invitation, Nanos, ProcessId, Settings, Text, calls,
 };
 
 use crate::handover::{Connection, MemoryFile};
@@ -186,17 +186,32 @@ impl Membership {
         // SAFETY: it has no preconditions.
         let parent_pid = unsafe { libc::getppid() } as u64;
         let (token, command) = (self.invitation.token, self.command);
-        let greeting = Greeting { token, start_ns: sys::clock::now_ns(), parent_pid, command };
-        connection.send(&greeting, slots, area)?;
-        let arrivals = self.doorbell.arrivals.fetch_add(1, Release).wrapping_add(1);
-        if arrivals.is_multiple_of(ARRIVALS_FOR_EACH_RING) {
-            self.doorbell.ring();
-        }
+        let start_ns = sys::clock::now_ns();
+        let greeting = Greeting { token, start_ns, parent_pid, is_library: 0, command };
+        connection.send(&greeting, &slots.file, area.map(|area| &area.file))?;
+        self.count_arrival();
         // The recorder gives an empty file its size.
         let are_whole = || slots.is_whole() && area.is_none_or(MemoryFile::is_whole);
         self.patiently(|| if are_whole() { Ok(()) } else { Err(Errno(libc::EAGAIN)) })?;
         let uses_processors_counter = self.invitation.settings.has(Settings::PROCESSORS_COUNTER);
         area.map_or(Ok(()), |area| calls::join_recorder(&area.file, uses_processors_counter))
+    }
+
+    /// It never waits for the recorder.
+    pub fn offer_library(&self, path: &CStr, file: &Descriptor) -> Result<(), Errno> {
+        let (token, mut command) = (self.invitation.token, [0; 512]);
+        Text::new(&mut command).push(path.to_bytes());
+        let greeting = Greeting { token, start_ns: Nanos::ZERO, parent_pid: 0, is_library: 1, command };
+        Connection::open(&self.invitation)?.send(&greeting, file, None)?;
+        self.count_arrival();
+        Ok(())
+    }
+
+    fn count_arrival(&self) {
+        let arrivals = self.doorbell.arrivals.fetch_add(1, Release).wrapping_add(1);
+        if arrivals.is_multiple_of(ARRIVALS_FOR_EACH_RING) {
+            self.doorbell.ring();
+        }
     }
 
     fn announce(&self, channel: &Channel) {

@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 
 use libc::pid_t;
-use stackbeat_launch::reach;
+use stackbeat_launch::reach::{self, Arguments};
 use stackbeat_sampler::sys;
 
 use crate::environment::{self, List, strings};
@@ -21,16 +21,21 @@ const HERE: Lookup = Lookup::From(libc::AT_FDCWD);
 unsafe fn follow(
     lookup: Lookup,
     program: *const c_char,
-    given: List,
+    [arguments, given]: [List; 2],
     mut run: impl FnMut(List) -> c_int,
 ) -> c_int {
     let mut run = |list| actions::while_really_ignoring(|| run(list));
     let Some(recording) = recording::attended().filter(|_| !program.is_null()) else {
         return run(given);
     };
-    // SAFETY: the host passes a terminated name.
-    let program = unsafe { CStr::from_ptr(program) };
-    let obstacle = match inspect(lookup, program).or_else(|| recording.obstacle()) {
+    // SAFETY: the host passes a terminated name, and two lists.
+    let (program, arguments, mut variables) =
+        unsafe { (CStr::from_ptr(program), strings(arguments), strings(given)) };
+    // This is how `ldd` has the loader list a program's libraries, of which ours is none.
+    if variables.any(|variable| variable.to_bytes().starts_with(b"LD_TRACE_LOADED_OBJECTS=")) {
+        return run(given);
+    }
+    let obstacle = match inspect(lookup, program, &mut arguments.skip(1)).or_else(|| recording.obstacle()) {
         Some(obstacle) => obstacle,
         // SAFETY: the host passes a list.
         None => match unsafe { environment::with_library(given, recording.library, &mut run) } {
@@ -43,15 +48,16 @@ unsafe fn follow(
 }
 
 #[inline(never)]
-fn inspect(lookup: Lookup, program: &CStr) -> Option<&'static str> {
+fn inspect(lookup: Lookup, program: &CStr, arguments: Arguments) -> Option<&'static str> {
     match lookup {
-        Lookup::From(directory) => reach::obstacle(directory, program),
+        Lookup::From(directory) => reach::obstacle(directory, program, arguments),
         Lookup::InPath => {
             // SAFETY: `environ` is a list.
             let mut variables = unsafe { strings(environment::current()) };
             reach::obstacle_in_path(
                 program,
                 variables.find_map(|v| v.to_bytes().strip_prefix(b"PATH=")),
+                arguments,
             )
         }
     }
@@ -61,23 +67,23 @@ fn inspect(lookup: Lookup, program: &CStr) -> Option<&'static str> {
 unsafe fn replace(
     lookup: Lookup,
     program: *const c_char,
-    given: List,
+    lists: [List; 2],
     run: impl Fn(List) -> c_int,
 ) -> c_int {
     // SAFETY: the arguments are the host's.
-    unsafe { follow(lookup, program, given, |list| threads::with_nothing_pending(|| run(list))) }
+    unsafe { follow(lookup, program, lists, |list| threads::with_nothing_pending(|| run(list))) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn execve(path: *const c_char, arguments: List, given: List) -> c_int {
     // SAFETY: the arguments are the host's.
-    unsafe { replace(HERE, path, given, |list| real::execve(path, arguments, list)) }
+    unsafe { replace(HERE, path, [arguments, given], |list| real::execve(path, arguments, list)) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn execvpe(file: *const c_char, arguments: List, given: List) -> c_int {
     // SAFETY: the arguments are the host's.
-    unsafe { replace(Lookup::InPath, file, given, |list| real::execvpe(file, arguments, list)) }
+    unsafe { replace(Lookup::InPath, file, [arguments, given], |list| real::execvpe(file, arguments, list)) }
 }
 
 #[unsafe(no_mangle)]
@@ -103,7 +109,7 @@ pub unsafe extern "C" fn fexecve(descriptor: c_int, arguments: List, given: List
     let lookup = Lookup::From(descriptor);
     // SAFETY: the arguments are the host's.
     unsafe {
-        replace(lookup, c"".as_ptr(), given, |list| real::fexecve(descriptor, arguments, list))
+        replace(lookup, c"".as_ptr(), [arguments, given], |list| real::fexecve(descriptor, arguments, list))
     }
 }
 
@@ -125,7 +131,7 @@ pub unsafe extern "C" fn execveat(
         -1
     };
     // SAFETY: the arguments are the host's.
-    unsafe { replace(Lookup::From(directory), path, given, run) }
+    unsafe { replace(Lookup::From(directory), path, [arguments, given], run) }
 }
 
 #[unsafe(no_mangle)]
@@ -139,7 +145,7 @@ pub unsafe extern "C" fn posix_spawn(
 ) -> c_int {
     // SAFETY: the arguments are the host's.
     unsafe {
-        follow(HERE, path, given, |list| {
+        follow(HERE, path, [arguments, given], |list| {
             real::posix_spawn(pid, path, actions, attributes, arguments, list)
         })
     }
@@ -156,7 +162,7 @@ pub unsafe extern "C" fn posix_spawnp(
 ) -> c_int {
     // SAFETY: the arguments are the host's.
     unsafe {
-        follow(Lookup::InPath, file, given, |list| {
+        follow(Lookup::InPath, file, [arguments, given], |list| {
             real::posix_spawnp(pid, file, actions, attributes, arguments, list)
         })
     }

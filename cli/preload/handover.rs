@@ -1,4 +1,4 @@
-//! Sends the recorder the files that this process samples into.
+//! Sends the recorder the files that this process samples into, and the libraries that it loads.
 //!
 //! They go over a socket, so that the kernel and not the process says whose they are.
 
@@ -86,16 +86,16 @@ impl Connection {
     pub fn send(
         &self,
         greeting: &Greeting,
-        channel: &MemoryFile,
-        calls: Option<&MemoryFile>,
+        first: &Descriptor,
+        second: Option<&Descriptor>,
     ) -> Result<(), Errno> {
         #[repr(C)]
         struct Rights(libc::cmsghdr, [c_int; 2]);
-        let count = 1 + usize::from(calls.is_some());
+        let count = 1 + usize::from(second.is_some());
         let cmsg_len = size_of::<libc::cmsghdr>() + count * size_of::<c_int>();
         let mut rights = Rights(
             libc::cmsghdr { cmsg_len, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS },
-            [channel.file.0, calls.map_or(0, |it| it.file.0)],
+            [first.0, second.map_or(0, |it| it.0)],
         );
         let iov_base = core::ptr::from_ref(greeting).cast_mut().cast();
         let mut text = libc::iovec { iov_base, iov_len: size_of::<Greeting>() };

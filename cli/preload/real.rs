@@ -99,6 +99,12 @@ functions! {
     fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long;
 }
 
+/// It goes by its return address, so it must be jumped to.
+pub fn dlopen_address() -> usize {
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    find(&ADDRESS, c"dlopen")
+}
+
 pub type Hook = unsafe extern "C" fn(function: u64, site: u64);
 
 /// 0 until [`find_hooks`].

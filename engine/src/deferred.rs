@@ -177,7 +177,7 @@ fn settle(
 /// Where the native stack first has a frame outside every module.
 fn first_generated_frame(payload: &Payload) -> Option<usize> {
     let mut native = payload.words.iter().take(payload.header.word_count as usize);
-    native.position(|&word| NativeFrame(word).parts().0.is_none())
+    native.position(|&word| word != NativeFrame::DOUBT && NativeFrame(word).parts().0.is_none())
 }
 
 /// For a thread that gave no Java frames. Generated code in its sample shows that it had some.

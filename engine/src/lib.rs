@@ -49,3 +49,5 @@ pub use quiet::task::{Activity, Task, TaskOwner, TaskProgress};
 pub use remote::snapshot::{Snapshot, SnapshotFrame};
 pub use thread_stack::{StackFrame, ThreadStack};
 pub use tracee::files::is_art_library;
+pub use tracee::live::{open_mapped_file, open_regular_file};
+pub use tracee::maps::Maps;

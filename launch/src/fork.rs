@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
-use stackbeat_sampler::{Sampler, SignalSet, sys, unblock_after_brief_block};
+use stackbeat_sampler::{BriefBlock, Sampler, SignalSet, sys};
 
 /// A thread inside `fork` for which we blocked a signal. Thread-local storage could allocate.
 struct ForkingThread {
@@ -47,7 +47,7 @@ extern "C" fn in_parent() {
     if let Some(cell) = FORKING.iter().find(|cell| cell.thread.load(Relaxed) == this_thread()) {
         let signal = cell.signal.load(Relaxed);
         cell.thread.store(0, Relaxed);
-        unblock_after_brief_block(signal);
+        BriefBlock::Fork.end(signal);
     }
 }
 

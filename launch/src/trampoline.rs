@@ -5,9 +5,10 @@
 /// the first two arguments, and returns where to jump.
 #[macro_export]
 macro_rules! trampoline {
-    ($name:ident => $hook:path) => {
+    ($(#[$attribute:meta])* $name:ident => $hook:path) => {
         /// # Safety
         /// As for the function that the hook returns.
+        $(#[$attribute])*
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
             #[cfg(target_arch = "x86_64")]

@@ -40,7 +40,8 @@ pub fn resolve(sampler: &Sampler, address: u64, is_return: bool) -> u64 {
 #[inline]
 pub fn generated_address(word: u64) -> Option<u64> {
     let (module, address, is_return) = NativeFrame(word).parts();
-    (module.is_none() && address != 0 && JavaFrame::parts(word).is_none())
+    let is_address = address != 0 && word != NativeFrame::DOUBT;
+    (module.is_none() && is_address && JavaFrame::parts(word).is_none())
         .then(|| address - u64::from(is_return))
 }
 

@@ -15,7 +15,7 @@ use super::{EPOCH, UNLOADS};
 use crate::arch;
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
-use crate::sys::signal_set::{SignalSet, unblock_after_brief_block};
+use crate::sys::signal_set::{BriefBlock, SignalSet};
 use crate::sys::{self, Errno, fork};
 use crate::units::ProcessId;
 
@@ -57,7 +57,7 @@ pub fn without_signals(work: &mut dyn FnMut(Option<&Sampler>)) {
     work(sampler.as_deref());
     let signal = sampler.map(|it| it.settings().signal).filter(|&signal| !before.has(signal));
     signal.map_or(before, |signal| before.with(signal)).apply(libc::SIG_SETMASK);
-    unblock_after_brief_block(signal.unwrap_or(0));
+    BriefBlock::OwnWork.end(signal.unwrap_or(0));
 }
 
 impl CallThread {

@@ -8,6 +8,7 @@ use stackbeat_format::Loss;
 use super::settings::MAX_SLOTS;
 use crate::arch::guarded_load;
 use crate::units::{AtomicNanos, Nanos};
+use crate::unwind::CopyHints;
 
 /// The kernel's work to deliver a signal and return from it, which a handler cannot time.
 const DELIVERY_NS: Nanos = Nanos::from_micros(20);
@@ -29,6 +30,7 @@ pub struct ChannelHead {
     /// Set once the recorder has opened the process's memory.
     pub readable: Mark,
     pub last_guard: Mark,
+    pub copy_hints: CopyHints,
     pub states: [AtomicU64; MAX_SLOTS],
 }
 

@@ -56,6 +56,8 @@ pub struct Greeting {
     pub token: Token,
     pub start_ns: Nanos,
     pub parent_pid: u64,
+    /// Not 0 if it comes with a library in place of those, and `command` is the library's path.
+    pub is_library: u64,
     /// Padded with zeros.
     pub command: [u8; 512],
 }

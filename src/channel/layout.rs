@@ -19,7 +19,7 @@ const CACHE_LINE: usize = 64;
 const MIN_WORDS: usize = 8;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 /// A slot's room for a copy holds nearly any stack. A deeper one goes on in further slots.
-const USUAL_COPY_BYTES: usize = 64 << 10;
+pub const USUAL_COPY_BYTES: usize = 64 << 10;
 /// Slots have more room if the pool could otherwise not hold this many of the longest copies.
 const FEWEST_LONG_COPIES: usize = 16;
 
@@ -32,6 +32,8 @@ pub struct Geometry {
     pub text_bytes: usize,
     /// The most that is copied of one stack.
     pub copy_bytes: usize,
+    /// The most of that which one slot takes.
+    pub room_bytes: usize,
 }
 
 /// The offsets of a slot's parts. Each is a multiple of 8.
@@ -66,7 +68,7 @@ impl Geometry {
 
     pub fn copy_words(&self) -> usize {
         let share = self.copy_bytes * FEWEST_LONG_COPIES / self.slots.max(1);
-        let room = share.max(USUAL_COPY_BYTES).min(self.copy_bytes);
+        let room = share.max(USUAL_COPY_BYTES).min(self.copy_bytes).min(self.room_bytes);
         if room == 0 { 0 } else { PREFIX_WORDS + room / 8 }
     }
 

@@ -23,6 +23,7 @@ use stackbeat_format::Loss;
 use crate::slots::{SlotOwner, Slots};
 use crate::sys::clock::now_ns;
 use crate::units::{Nanos, ProcessId, ThreadId, Tid};
+use crate::unwind::CopyHints;
 use crate::unwind::frame_word::JavaFrame;
 use catalog::{Catalog, EntryTexts};
 use doorbell::Doorbell;
@@ -160,6 +161,11 @@ impl Channel {
     #[inline]
     pub fn is_readable(&self) -> bool {
         !self.is_shared || self.head().readable.is_set()
+    }
+
+    #[inline]
+    pub fn copy_hints(&self) -> &CopyHints {
+        &self.head().copy_hints
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use stackbeat_format::ThreadState;
 use crate::sys;
 use crate::sys::clock::thread_clock;
 use crate::units::{Nanos, ProcessId, ThreadId, Tid};
+use crate::unwind::UndescribedFrame;
 
 /// Describes a sample, or with `notice` set something else that the logger must hear of.
 #[derive(Clone, Copy, Default)]
@@ -20,6 +21,8 @@ pub struct Header {
     pub thread_name: [u8; 16],
     /// Only in a sample that waits for the portable tracer.
     pub progress: ThreadProgress,
+    /// Only in a sample that has a copy of its stack beside its frames.
+    pub undescribed: UndescribedFrame,
     pub process: ProcessId,
     pub tid: Tid,
     /// How much of [`Payload::words`] is filled.
@@ -35,6 +38,8 @@ pub struct Header {
     pub clock: u8,
     pub notice: u8,
     pub purpose: u8,
+    /// Not 0 if the signal was held back during `fork`, and came as our fork handler let it in.
+    pub is_after_fork: u8,
 }
 
 /// How far a thread had got at a sample. Java frames that another thread adds later belong to the
@@ -109,7 +114,7 @@ pub struct Payload<'a> {
     pub header: &'a mut Header,
     /// A sample's frames, innermost first, or a notice's numbers.
     pub words: &'a mut [u64],
-    /// A sample's frame names, or a notice's text.
+    /// A sample's frame names or starts of functions, or a notice's text.
     pub text: &'a mut [u8],
 }
 
@@ -132,7 +137,8 @@ pub enum Notice {
     Note = 3,
     /// A name of generated code changed: see `calls::recorder_link::change`.
     Code = 4,
-    /// For unwinding from outside: the address of the process's channel, and its first stack pointer.
+    /// For unwinding from outside: the address of the process's channel, its first stack pointer, and
+    /// the address and number of its program headers.
     Addresses = 16,
     /// A JVM was found: its layout.
     Jvm = 17,

@@ -93,6 +93,14 @@ impl Settings {
         (self.has(Self::COPY) || self.traces(ART_TRACER)) && !self.traces(PORTABLE_JAVA_TRACER)
     }
 
+    /// Whether a handler that unwinds also copies the stack, if its tables leave a frame out.
+    #[inline]
+    pub fn falls_back_on_copies(&self) -> bool {
+        self.traces(NATIVE_TRACER)
+            && !self.has(Self::FRAME_POINTERS)
+            && !self.traces(PORTABLE_JAVA_TRACER)
+    }
+
     /// Whether any tracer that the host registered is on.
     pub fn has_host_tracers(&self) -> bool {
         self.tracers >> FIRST_HOST_TRACER != 0

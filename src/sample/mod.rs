@@ -16,9 +16,10 @@ use crate::channel::payload::{Header, Purpose, StateCode, ThreadProgress};
 use crate::channel::settings::FIRST_HOST_TRACER;
 use crate::sampler::Sampler;
 use crate::slots::{Claim, SlotOwner};
-use crate::sys::signal_set::SignalSet;
+use crate::sys::signal_set::{SignalSet, ends_fork};
 use crate::threads::Thread;
 use crate::units::Nanos;
+use crate::unwind::CodeKey;
 use crate::{labels, sys};
 
 /// Counts deferred samples. The thread that completes them sleeps on it.
@@ -48,21 +49,23 @@ pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
     if sample.context.blocked.0 & SignalSet::FAULTS.0 != 0 {
         SignalSet::FAULTS.apply(libc::SIG_UNBLOCK);
     }
+    sample.thread.count_sample();
     let mut header = Header {
         time_ns: sample.time_ns,
         weight_ns: sample.weight_ns,
         thread: sample.thread.id(),
         labels: labels::for_sample(sample.thread.tid()),
-        thread_name: sample.thread.name_for_sample(),
+        thread_name: sys::thread_name(),
         process: sampler.process(),
         tid: sample.thread.tid(),
         state: StateCode::of(sample.state),
         clock: sample.clock as u8,
         purpose: sample.purpose as u8,
+        is_after_fork: sample.context.just_unblocked().is_some_and(|it| ends_fork(it as _)).into(),
         ..Header::default()
     };
     // Highest tracer first, each slot linking to the one before: the list starts at the lowest.
-    let mut first = None;
+    let (mut first, mut is_urgent) = (None, false);
     let settings = sampler.settings();
     let is_running = sample.clock == Clock::Cpu || sample.state == ThreadState::Running;
     if settings.traces(PORTABLE_JAVA_TRACER) && is_running && sample.purpose != Purpose::Answer {
@@ -74,7 +77,7 @@ pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
     while let Some(tracer) = tracers.checked_ilog2() {
         tracers ^= 1 << tracer;
         header.tracer = tracer as u8;
-        if let Some((claim, outcome)) = trace(sampler, sample, &header) {
+        if let Some((claim, outcome)) = trace(sampler, sample, &header, &mut is_urgent) {
             header.next = claim.index() as u32 + 1;
             first = Some((claim, outcome, header.tracer));
         }
@@ -86,22 +89,26 @@ pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
         }
         Some((claim, outcome, _)) => {
             claim.publish(outcome);
-            match settings.traces(ART_TRACER) && sampler.channel.urgency().holds_at(sample.time_ns)
+            let channel = &sampler.channel;
+            channel.wake_logger_if_needed();
+            if is_urgent
+                || settings.traces(ART_TRACER) && channel.urgency().holds_at(sample.time_ns)
             {
-                true => sampler.channel.wake_logger(),
-                false => sampler.channel.wake_logger_if_needed(),
+                channel.wake_logger();
             }
         }
         None => {}
     }
 }
 
-/// Returns the slot, held, unless there is nothing to log.
+/// Returns the slot, held, unless there is nothing to log. A copy is urgent if the recorder has yet
+/// to open this process, which it cannot do after its end.
 #[inline]
 fn trace<'a>(
     sampler: &'a Sampler,
     sample: &Sample,
     header: &Header,
+    is_urgent: &mut bool,
 ) -> Option<(Claim<'a>, Outcome)> {
     let channel = &sampler.channel;
     let Some((claim, mut payload)) =
@@ -119,13 +126,16 @@ fn trace<'a>(
     let copies = match sample.purpose {
         Purpose::Answer => !settings.traces(PORTABLE_JAVA_TRACER),
         _ => settings.copies() && channel.is_readable(),
-    };
-    let outcome = if header.tracer == NATIVE_TRACER && copies {
-        stack_copy::take(channel, (&claim, payload.header), sample.context, &sample.thread.stack);
-        Some(Outcome::Empty)
-    } else if header.tracer == NATIVE_TRACER {
-        let (count, outcome) = native::unwind(sampler, sample, payload.words);
-        payload.header.word_count = count as u32;
+    } && (settings.traces(ART_TRACER)
+        || !channel.copy_hints().is_useless(CodeKey::GO));
+    let outcome = if header.tracer == NATIVE_TRACER {
+        let outcome =
+            if copies { Outcome::Empty } else { native::unwind(sampler, sample, &mut payload) };
+        if copies || payload.header.undescribed.exists() {
+            let stack = &sample.thread.stack;
+            stack_copy::take(channel, (&claim, payload.header), sample.context, stack);
+            *is_urgent = !channel.is_readable();
+        }
         Some(outcome)
     } else {
         tracer::run(header.tracer, sample.context, channel, payload, jump_buffer)

@@ -3,15 +3,15 @@
 use stackbeat_format::{HOTSPOT_TRACER, Loss, NATIVE_TRACER, Outcome};
 
 use super::Sample;
-use crate::channel::payload::Notice;
+use crate::channel::payload::{Notice, Payload};
 use crate::channel::settings::Settings;
 use crate::sampler::Sampler;
-use crate::unwind::frame_word::keep_java_frames;
+use crate::unwind::frame_word::{FunctionStart, keep_java_frames};
 use crate::unwind::hotspot::Hotspot;
 use crate::unwind::hotspot::layout::Layout;
 use crate::unwind::isa::Isa;
 use crate::unwind::walk::{Strategy, walk};
-use crate::unwind::{Image, OwnTarget, Registry, RuntimeUnwinder};
+use crate::unwind::{Findings, Image, OwnTarget, Registry, RuntimeUnwinder};
 
 impl Registry for Sampler {
     fn add_module(&self, identity: [&[u8]; 3], image: &Image) -> Option<u32> {
@@ -30,16 +30,19 @@ impl Registry for Sampler {
     }
 }
 
-/// Fills `words` from the innermost frame, and returns how many there are.
+/// Fills the slot's words from the innermost frame, and its text with where new functions start.
 #[inline]
-pub fn unwind(sampler: &Sampler, sample: &Sample, words: &mut [u64]) -> (usize, Outcome) {
+pub fn unwind(sampler: &Sampler, sample: &Sample, payload: &mut Payload) -> Outcome {
+    let Payload { header, words, text } = payload;
     let (settings, thread) = (sampler.settings(), sample.thread);
     let by_frame_pointers = Isa::HOST != Isa::Arm && settings.has(Settings::FRAME_POINTERS);
     let strategy = if by_frame_pointers { Strategy::FramePointers } else { Strategy::CachedRules };
     // Many threads are sampled just once or twice, and are not worth a page for their rules.
     let last_stack =
         (!by_frame_pointers && thread.sample_count() > 2).then_some(&thread.last_stack);
-    let mut target = OwnTarget::new(sampler, sample.context, &thread.stack, last_stack);
+    let hints = settings.falls_back_on_copies().then(|| sampler.channel.copy_hints());
+    let findings = Findings { starts: text.as_chunks_mut().0, hints, ..Findings::default() };
+    let mut target = OwnTarget::new(sampler, sample.context, &thread.stack, last_stack, findings);
 
     let layout = settings.traces(HOTSPOT_TRACER).then(Layout::get).flatten();
     let jvm =
@@ -50,5 +53,10 @@ pub fn unwind(sampler: &Sampler, sample: &Sample, words: &mut [u64]) -> (usize, 
     if !settings.traces(NATIVE_TRACER) {
         count = keep_java_frames(words.get_mut(..count).unwrap_or_default());
     }
-    (count, outcome)
+    header.word_count = count as u32;
+    header.text_length = (target.findings.start_count * FunctionStart::BYTES) as u32;
+    if outcome != Outcome::StackOverflow {
+        header.undescribed = target.findings.undescribed;
+    }
+    outcome
 }

@@ -4,7 +4,7 @@ use stackbeat_format::{Loss, Outcome};
 
 use crate::arch::{self, Context};
 use crate::channel::Channel;
-use crate::channel::layout::PREFIX_WORDS;
+use crate::channel::layout::{PREFIX_WORDS, USUAL_COPY_BYTES};
 use crate::channel::payload::Header;
 use crate::channel::settings::MAX_COPY_BYTES;
 use crate::slots::{Claim, SlotOwner};
@@ -49,7 +49,7 @@ pub(super) fn take(
     // So far from any top lies a coroutine's stack, and the copy would run on through the heap.
     let is_foreign = top != u64::MAX && top.wrapping_sub(sp) > LARGEST_STACK;
     let limit = match channel.geometry().copy_bytes {
-        MAX_COPY_BYTES if is_foreign => size_of_val(stack),
+        MAX_COPY_BYTES if is_foreign => size_of_val(stack).max(USUAL_COPY_BYTES),
         limit => limit,
     };
     let end = top.min(first.wrapping_add(limit as u64));
@@ -73,7 +73,7 @@ pub(super) fn take(
             *first |= LACKED_MEMORY;
         }
         let (copied_words, is_unfinished) = fill(room);
-        *payload.header = Header { copied_words, ..*last };
+        *payload.header = Header { copied_words, word_count: 0, text_length: 0, ..*last };
         last.next = more.index() as u32 + 1;
         // The logger comes to it only through the first slot, which is published later.
         more.hold(Outcome::Empty);

@@ -111,6 +111,11 @@ pub fn thread_name() -> [u8; 16] {
     name
 }
 
+/// Whether the calling thread is under a seccomp filter, or the kernel will not say.
+pub fn may_have_seccomp_filter() -> bool {
+    call_plain(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize]) != Ok(0)
+}
+
 /// What the kernel has counted for the calling thread.
 pub(crate) fn thread_usage() -> libc::rusage {
     const RUSAGE_THREAD: usize = 1;

@@ -5,15 +5,15 @@ use core::ffi::c_int;
 pub use crate::arch::SignalSet;
 use crate::sys;
 
-/// For each signal, the set that [`unblock_after_brief_block`] gives the kernel.
-static UNBLOCKING_SETS: [SignalSet; 64] = {
+/// For each [`BriefBlock`] and signal, the set that ends it. A handler knows it by its address.
+static UNBLOCKING_SETS: [[SignalSet; 64]; 2] = {
     let mut sets = [SignalSet::EMPTY; 64];
     let mut index = 0;
     while index < sets.len() {
         sets[index] = SignalSet::of(index as c_int + 1);
         index += 1;
     }
-    sets
+    [sets; 2]
 };
 
 /// A set of libc's. On 32-bit Android, `sigset_t` holds only the first 32 signals.
@@ -100,16 +100,31 @@ impl SignalSet {
     }
 }
 
-/// Unblocks the sampling signal after we have blocked it across a single call; 0 is no signal. One
-/// that was held back meanwhile still makes a good sample, unlike one that the host held back.
-pub fn unblock_after_brief_block(signal: c_int) {
-    if let Some(set) = UNBLOCKING_SETS.get((signal as usize).wrapping_sub(1)) {
-        set.apply(libc::SIG_UNBLOCK);
+/// A single call across which we have blocked the sampling signal. One that was held back meanwhile
+/// still makes a good sample, unlike one that the host held back.
+#[derive(Clone, Copy)]
+pub enum BriefBlock {
+    OwnWork,
+    Fork,
+}
+
+impl BriefBlock {
+    /// Unblocks the signal; 0 is no signal.
+    pub fn end(self, signal: c_int) {
+        if let Some(set) = UNBLOCKING_SETS[self as usize].get((signal as usize).wrapping_sub(1)) {
+            set.apply(libc::SIG_UNBLOCK);
+        }
     }
 }
 
-/// Whether a set that was given to the kernel came from [`unblock_after_brief_block`].
+/// Whether a set that was given to the kernel came from [`BriefBlock::end`].
 #[inline]
 pub(crate) fn ends_brief_block(set: *const SignalSet) -> bool {
-    UNBLOCKING_SETS.as_ptr_range().contains(&set)
+    UNBLOCKING_SETS.as_flattened().as_ptr_range().contains(&set)
+}
+
+/// The same for a block across `fork`.
+#[inline]
+pub(crate) fn ends_fork(set: *const SignalSet) -> bool {
+    UNBLOCKING_SETS[BriefBlock::Fork as usize].as_ptr_range().contains(&set)
 }

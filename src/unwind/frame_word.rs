@@ -3,6 +3,7 @@
 use core::cell::Cell;
 
 use super::Image;
+use super::cfi::Row;
 
 /// Gives out the ids that frames hold. If it has no room for one, it counts the loss.
 pub trait Registry {
@@ -19,6 +20,8 @@ pub trait Registry {
 pub struct NativeFrame(pub u64);
 
 impl NativeFrame {
+    /// No frame, but a mark between two: the inner one's caller may be missing.
+    pub const DOUBT: u64 = 1 << 60;
     const IS_RETURN: u64 = 1 << 63;
     const IN_MODULE: u64 = 1 << 62;
     const OFFSET_BITS: u32 = 44;
@@ -43,6 +46,34 @@ impl NativeFrame {
             return (None, rest, is_return);
         }
         (Some((rest >> Self::OFFSET_BITS) as u32), rest & ((1 << Self::OFFSET_BITS) - 1), is_return)
+    }
+}
+
+/// Tells that a function holds an address: the word of a frame that was interrupted there, and its
+/// distance from the function's start. A slot of the native tracer has these as its text.
+pub struct FunctionStart {
+    pub word: u64,
+    pub distance: u32,
+}
+
+impl FunctionStart {
+    pub const BYTES: usize = 12;
+
+    /// `None` if the row does not tell, or the frame would be in no module.
+    pub fn of(row: &Row, address: u64, addend: u64) -> Option<Self> {
+        ensure!(!row.holds_only_at_calls && addend != 0);
+        let distance = address.wrapping_sub(row.function).try_into().ok()?;
+        Some(Self { word: NativeFrame::new(address, addend, false).0, distance })
+    }
+
+    pub fn to_bytes(&self) -> [u8; Self::BYTES] {
+        let [bytes @ .., _, _, _, _] =
+            (u128::from(self.distance) << 64 | u128::from(self.word)).to_le_bytes();
+        bytes
+    }
+
+    pub fn from_bytes([word @ .., a, b, c, d]: [u8; Self::BYTES]) -> Self {
+        Self { word: u64::from_le_bytes(word), distance: u32::from_le_bytes([a, b, c, d]) }
     }
 }
 

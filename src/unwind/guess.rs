@@ -7,6 +7,11 @@ use super::{CallFrame, UnwindTarget};
 /// No real frame is larger, so a frame pointer further off is some other value.
 const LARGEST_FRAME: u64 = 16 << 20;
 const LARGEST_LEAF: u64 = 4096;
+const LARGEST_CALLER: u64 = 64 << 10;
+/// How many words a function with no record is taken to put below its return address. After an
+/// indirect call only a few count, as most stale addresses look like those.
+const LEAF_WORDS: u64 = 64;
+const LEAF_WORDS_AFTER_INDIRECT_CALL: u64 = 8;
 
 impl<T: UnwindTarget> Walk<'_, T> {
     /// Steps without CFI, and gives up where the result could skip or invent a frame.
@@ -60,11 +65,11 @@ impl<T: UnwindTarget> Walk<'_, T> {
         }
         let Some(caller) = self.follow_rule(frame, isa.entry_rule()) else { return Ok(None) };
         let top = caller.pc;
-        if !self.target.is_in_module(frame.pc)
-            || !self.can_return_to(top)
-            || self.target.rule_at(top.wrapping_sub(1)) == Rule::NO_CFI
-        {
+        if !self.target.is_in_module(frame.pc) {
             return Ok(None);
+        }
+        if !self.can_return_to(top) || self.target.rule_at(top.wrapping_sub(1)) == Rule::NO_CFI {
+            return Ok(self.undescribed_caller(frame, caller));
         }
         // After any call of its own, the link register would point into this function, which has no
         // CFI. So it still holds the return address, as it does in arm64's vDSO.
@@ -78,6 +83,44 @@ impl<T: UnwindTarget> Walk<'_, T> {
             && self.target.rule_at(function) == Rule::NO_CFI
             && !isa.begins_frame_record(self.target, function);
         Ok(is_this_leaf.then_some(caller))
+    }
+
+    /// Looks for a sign that the interrupted function has no record, so that the record is its
+    /// caller's. That is a return address which could lead here. It is believed only where a leaf
+    /// would have it, which gives `as_leaf`. Anywhere else it may be stale, and leaves a doubt.
+    fn undescribed_caller(&mut self, frame: CallFrame, as_leaf: CallFrame) -> Option<CallFrame> {
+        let (isa, pc) = (self.target.isa(), frame.pc);
+        let recorded = self.follow_rule(frame, Rule::FRAME_RECORD)?.pc;
+        let owner = self.callee_before(recorded);
+        let below_record = (frame.fp.wrapping_sub(frame.sp) / 8).min(LEAF_WORDS);
+        for index in 0..if isa.link_register().is_some() { 1 } else { below_record } {
+            let address = match index {
+                0 => as_leaf.pc,
+                _ => self.target.stack_word(frame.sp.wrapping_add(8 * index))?,
+            };
+            // A true one lies in the record's function, which then does not hold `pc`.
+            let is_elsewhere = owner.is_some_and(|owner| {
+                address.wrapping_sub(owner) > LARGEST_CALLER || (owner..=address).contains(&pc)
+            });
+            if is_elsewhere || address == recorded || !self.can_return_to(address) {
+                continue;
+            }
+            let Some(function) = self.callee_before(address) else {
+                self.may_have_skipped |= index < LEAF_WORDS_AFTER_INDIRECT_CALL;
+                continue;
+            };
+            if pc.wrapping_sub(function) >= LARGEST_LEAF
+                || owner.is_some_and(|owner| (function..=pc).contains(&owner))
+            {
+                continue;
+            }
+            let has_no_record = !isa.sets_frame_pointer_in(self.target, function..pc);
+            if has_no_record && index == 0 {
+                return Some(as_leaf);
+            }
+            self.may_have_skipped |= has_no_record || owner.is_some();
+        }
+        None
     }
 
     /// Whether the call before `return_address` went to code with CFI. The current function has

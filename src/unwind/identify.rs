@@ -6,6 +6,8 @@ use crate::sys;
 use crate::sys::text::Text;
 
 pub const PATH_BYTES: usize = 4096;
+/// What `/proc` adds to the path of a file that has lost it.
+const DELETED: &[u8] = b" (deleted)";
 const LONGEST_BUILD_ID: usize = 64;
 
 /// Returns the module's id.
@@ -29,10 +31,12 @@ pub fn register(
     registry.add_module([path.as_bytes(), build_id, &modified_unix_ns.to_le_bytes()], image)
 }
 
-/// The loader keeps no name for the program, and a relative name means nothing after `chdir`.
+/// The loader keeps no name for the program. A relative name means nothing after `chdir`, and that
+/// of a descriptor nothing to another process.
 fn find_path(loaded: &LoadedModule, name: &[u8], path: &mut Text) {
-    let is_usable = name.starts_with(b"/") || matches!(loaded.kind, ModuleKind::Vdso);
-    if is_usable {
+    let is_absolute = name.starts_with(b"/");
+    let is_descriptor = name.starts_with(b"/proc/") || name.starts_with(b"/dev/fd/");
+    if (is_absolute && !is_descriptor) || matches!(loaded.kind, ModuleKind::Vdso) {
         path.push(name);
         return;
     }
@@ -43,17 +47,20 @@ fn find_path(loaded: &LoadedModule, name: &[u8], path: &mut Text) {
     link.push(b"/proc/self/map_files/").push_number::<16>(loaded.image.start & !in_page);
     link.push(b"-").push_number::<16>(end & !in_page);
     let mut target = [0; PATH_BYTES];
-    let mut follow = |link| {
-        let length = sys::read_link(libc::AT_FDCWD, link, &mut target);
-        length.map(|length| _ = path.push(target.get(..length).unwrap_or_default()))
+    let mut follow = |link, may_be_deleted: bool| {
+        let length = sys::read_link(libc::AT_FDCWD, link, &mut target).ok()?;
+        let found = target.get(..length).filter(|it| may_be_deleted || !it.ends_with(DELETED))?;
+        path.push(found);
+        Some(())
     };
-    if follow(link.as_c_str()).is_ok() {
+    // A program that has moved its code to huge pages shows their nameless file there.
+    if follow(link.as_c_str(), !name.is_empty() || loader::is_run_by_loader()).is_some() {
         return;
     }
     if name.is_empty() {
         // Emulators know only the first name, and only the second outlasts the main thread.
-        _ = follow(c"/proc/self/exe").or_else(|_| follow(c"/proc/thread-self/exe"));
-    } else if follow(c"/proc/thread-self/cwd").is_ok() {
+        _ = follow(c"/proc/self/exe", true).or_else(|| follow(c"/proc/thread-self/exe", true));
+    } else if !is_absolute && follow(c"/proc/thread-self/cwd", true).is_some() {
         path.push(b"/");
     }
     path.push(name);

@@ -1,5 +1,7 @@
 //! What the program headers of a loaded ELF file say.
 
+use core::ops::Range;
+
 use super::Memory;
 use super::cfi::Exidx;
 use super::cursor::Cursor;
@@ -7,6 +9,7 @@ use super::isa::Isa;
 use crate::arch::PAGE;
 
 const PT_ARM_EXIDX: u32 = 0x7000_0001;
+const WRITABLE: u32 = 2;
 const MAX_PROGRAM_HEADERS: u64 = 256;
 const NOTE_BUILD_ID: u64 = 3;
 
@@ -25,14 +28,26 @@ pub struct Image {
     pub build_id_length: u64,
     /// 4 or 8, as the file's class has it.
     word_bytes: u32,
+    /// The address of the program headers, and their number.
+    table: (u64, u64),
 }
 
 struct ProgramHeader {
     kind: u32,
+    flags: u32,
+    offset: u64,
     address: u64,
     file_bytes: u64,
     bytes: u64,
     alignment: u64,
+}
+
+impl ProgramHeader {
+    /// The addresses that the file fills.
+    fn filled(&self, bias: u64) -> Range<u64> {
+        let start = self.address.wrapping_add(bias);
+        start..start.wrapping_add(self.file_bytes)
+    }
 }
 
 fn segment(
@@ -49,6 +64,8 @@ fn segment(
     };
     Some(ProgramHeader {
         kind: field(0)? as u32,
+        flags: if word_bytes == 4 { field(6)? } else { field(0)? >> 32 } as u32,
+        offset: field(1)?,
         address: field(2)?,
         file_bytes: field(4)?,
         bytes: field(5)?,
@@ -56,34 +73,60 @@ fn segment(
     })
 }
 
-impl Image {
-    /// The image whose ELF header is at `header`.
+/// What a file's first bytes say of it.
+pub(super) struct FileHeader {
+    word_bytes: u32,
+    /// As linked.
+    pub entry: u64,
+    /// The offset of the program headers in the file.
+    pub table_offset: u64,
+    pub count: u64,
+}
+
+impl FileHeader {
     pub fn at(memory: &mut impl Memory, header: u64) -> Option<Self> {
-        let (word_bytes, table_at, count_at) = match &memory.bytes(header)? {
-            b"\x7fELF\x01" => (4, 28, 44),
-            b"\x7fELF\x02" => (8, 32, 56),
+        let word_bytes = match &memory.bytes(header)? {
+            b"\x7fELF\x01" => 4,
+            b"\x7fELF\x02" => 8,
             _ => return None,
         };
-        let table = Cursor::new(memory, header).skip(table_at).unsigned(word_bytes)?;
-        let count = Cursor::new(memory, header).skip(count_at).unsigned(2)?;
-        Self::read(memory, header.wrapping_add(table), word_bytes, count, header)
+        let mut cursor = Cursor::new(memory, header);
+        let entry = cursor.skip(24).unsigned(word_bytes)?;
+        let table_offset = cursor.unsigned(word_bytes)?;
+        let count = cursor.skip(u64::from(word_bytes) + 8).unsigned(2)?;
+        Some(Self { word_bytes, entry, table_offset, count })
+    }
+}
+
+impl Image {
+    /// The image whose ELF header is at `header`, with its program headers in the same segment.
+    pub fn at(memory: &mut impl Memory, header: u64) -> Option<Self> {
+        let FileHeader { word_bytes, table_offset, count, .. } = FileHeader::at(memory, header)?;
+        Self::placed(memory, (header.wrapping_add(table_offset), count), word_bytes, header)
     }
 
     /// The main program, of which the kernel tells only where the program headers are.
-    pub(super) fn with_table(memory: &mut impl Memory, table: u64, count: u64) -> Option<Self> {
-        Self::read(memory, table, usize::BITS / 8, count, table & !(PAGE - 1))
+    pub fn with_table(memory: &mut impl Memory, table: u64, count: u64) -> Option<Self> {
+        Self::placed(memory, (table, count), usize::BITS / 8, table & !(PAGE - 1))
     }
 
-    fn read(
+    /// A library whose program headers may lie anywhere, even outside it.
+    pub(super) fn with_bias(
         memory: &mut impl Memory,
-        table: u64,
+        table: (u64, u64),
+        bias: u64,
+    ) -> Option<Self> {
+        Self::read(memory, table, usize::BITS / 8, bias)
+    }
+
+    fn placed(
+        memory: &mut impl Memory,
+        (table, count): (u64, u64),
         word_bytes: u32,
-        count: u64,
         header: u64,
     ) -> Option<Self> {
-        let segments = 0..count.min(MAX_PROGRAM_HEADERS);
         // An entry for the table itself, if there is one, comes before the first loaded segment.
-        let bias = segments.clone().find_map(|index| {
+        let bias = (0..count.min(MAX_PROGRAM_HEADERS)).find_map(|index| {
             let ProgramHeader { kind, address, .. } = segment(memory, table, word_bytes, index)?;
             match kind {
                 libc::PT_PHDR => Some(table.wrapping_sub(address)),
@@ -91,8 +134,18 @@ impl Image {
                 _ => None,
             }
         })?;
-        let mut image = Self { bias, word_bytes, ..Self::default() };
-        for index in segments {
+        Self::read(memory, (table, count), word_bytes, bias)
+    }
+
+    fn read(
+        memory: &mut impl Memory,
+        (table, count): (u64, u64),
+        word_bytes: u32,
+        bias: u64,
+    ) -> Option<Self> {
+        let count = count.min(MAX_PROGRAM_HEADERS);
+        let mut image = Self { bias, word_bytes, table: (table, count), ..Self::default() };
+        for index in 0..count {
             let segment = segment(memory, table, word_bytes, index)?;
             let address = segment.address.wrapping_add(bias);
             match segment.kind {
@@ -114,6 +167,31 @@ impl Image {
             }
         }
         Some(image)
+    }
+
+    fn segments(&self, memory: &mut impl Memory) -> impl Iterator<Item = ProgramHeader> {
+        let Self { table: (table, count), word_bytes, .. } = *self;
+        (0..count).map_while(move |index| segment(memory, table, word_bytes, index))
+    }
+
+    /// The address of the byte at that offset of the file, and those of the segment that holds it.
+    pub fn place_of(&self, memory: &mut impl Memory, offset: u64) -> Option<(u64, Range<u64>)> {
+        let mut loaded = self.segments(memory).filter(|it| it.kind == libc::PT_LOAD);
+        let segment = loaded.find(|it| offset.wrapping_sub(it.offset) < it.file_bytes)?;
+        let addresses = segment.filled(self.bias);
+        Some((addresses.start.wrapping_add(offset.wrapping_sub(segment.offset)), addresses))
+    }
+
+    /// The addresses of its initialised variables.
+    pub(super) fn variables(&self, memory: &mut impl Memory) -> Range<u64> {
+        let constants = self.segments(memory).find(|it| it.kind == libc::PT_GNU_RELRO);
+        let constants = constants.map_or(0..0, |it| it.filled(self.bias));
+        let is_writable = |it: &ProgramHeader| it.kind == libc::PT_LOAD && it.flags & WRITABLE != 0;
+        let parts = self.segments(memory).filter(is_writable).map(|segment| {
+            let Range { start, end } = segment.filled(self.bias);
+            if constants.contains(&start) { constants.end..end } else { start..end }
+        });
+        parts.max_by_key(|part| part.end.saturating_sub(part.start)).unwrap_or(0..0)
     }
 
     /// What a handler unwinds this process's image by: `exidx` on 32-bit Arm, or `eh_frame_header`.

@@ -6,8 +6,11 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::cache::CheckedWord;
+use super::cfi::GoTables;
 use super::frame_word::NativeFrame;
 use super::identify::{PATH_BYTES, register};
+use super::isa::Isa;
 use super::loader::{self, LoadedModule};
 use super::seqlock::Seqlock;
 use super::{Memory, Registry, cache};
@@ -40,6 +43,9 @@ pub struct KnownModule {
 
 // SAFETY: these are all atomic integers.
 static ENTRIES: [Seqlock; CAPACITY] = unsafe { core::mem::zeroed() };
+/// By entry, once they have been looked for. The key is the module's tag.
+// SAFETY: these are all atomic integers.
+static GO_TABLES: [CheckedWord; CAPACITY] = unsafe { core::mem::zeroed() };
 /// How many modules have been added. Once the table is full, the oldest are replaced.
 static ADDED: AtomicUsize = AtomicUsize::new(0);
 
@@ -117,6 +123,16 @@ impl KnownModule {
         let tag =
             (0..CAPACITY).find_map(|_| write(ADDED.fetch_add(1, Relaxed) % CAPACITY, fields))?;
         Some(Self { tag, start, end, addend, unwind_table, probe, fingerprint })
+    }
+
+    #[inline(never)]
+    pub fn go_tables(&self, memory: &mut impl Memory) -> Option<GoTables> {
+        let (cell, key) = (GO_TABLES.get(self.tag.0 as usize % CAPACITY)?, self.tag.0.into());
+        if cell.get(key).is_none() {
+            let image = loader::find(memory, self.start)?.image;
+            cell.put(key, GoTables::find(Isa::HOST, memory, &image).0);
+        }
+        cell.get(key).map(GoTables)
     }
 
     /// Whether the module is still there. If it is not, the entry goes.

@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Memory;
-use super::image::Image;
+use super::image::{FileHeader, Image};
 use super::isa::Isa;
 use crate::arch::PAGE;
 
@@ -17,6 +17,8 @@ const NEVER_UNLOADED: u64 = 8;
 const LARGEST_FIRST_ADDRESS: u64 = 4 << 20;
 /// Bounds a walk of the loader's list, which may be changing.
 const MAX_LINKS: usize = 8192;
+/// glibc's link map has its program headers within this many words.
+const LINK_MAP_WORDS: u64 = 160;
 
 /// Offsets in `struct link_map`.
 mod link {
@@ -67,6 +69,16 @@ pub fn first_stack_pointer() -> u64 {
     LOADER_INFO.first_stack_pointer.load(Relaxed)
 }
 
+/// Whether the kernel's program is the loader itself, as after `ld.so ./app`.
+pub(super) fn is_run_by_loader() -> bool {
+    LOADER_INFO.interpreter.load(Relaxed) == 0
+}
+
+/// The address of the main program's program headers, and their number.
+pub fn program_headers() -> [u64; 2] {
+    [&LOADER_INFO.program_headers, &LOADER_INFO.program_header_count].map(|it| it.load(Relaxed))
+}
+
 /// Whether a frame with this stack pointer is the process's entry point.
 pub(super) fn is_entry_frame(stack_pointer: u64) -> bool {
     LOADER_INFO.first_stack_pointer.load(Relaxed).abs_diff(stack_pointer) <= 16
@@ -100,7 +112,7 @@ pub fn find(memory: &mut impl Memory, address: u64) -> Option<LoadedModule> {
     }
     holding(program(memory), ModuleKind::Program).or_else(|| {
         let (header, link_map) = library?;
-        holding(Image::at(memory, header), ModuleKind::Library { link_map })
+        holding(library_image(memory, header, link_map), ModuleKind::Library { link_map })
     })
 }
 
@@ -116,12 +128,32 @@ pub fn find_in_list(
     address: u64,
 ) -> Option<LoadedModule> {
     let (header, link_map) = search_links(memory, program, address)?;
-    Some(LoadedModule { image: Image::at(memory, header)?, kind: ModuleKind::Library { link_map } })
+    let image = library_image(memory, header, link_map)?;
+    Some(LoadedModule { image, kind: ModuleKind::Library { link_map } })
+}
+
+/// patchelf and BOLT move the program headers to a new segment, whose address the file's header does
+/// not tell. glibc's link map has it, in private fields: `l_phdr`, and then `l_entry` and `l_phnum`.
+fn library_image(memory: &mut impl Memory, header: u64, link_map: u64) -> Option<Image> {
+    let FileHeader { entry, table_offset, count, .. } = FileHeader::at(memory, header)?;
+    let mut field = |index: u64| Isa::HOST.word(memory, link_map.wrapping_add(index * WORD));
+    let bias = field(link::BIAS / WORD)?;
+    let places = 0..if table_offset < PAGE { 0 } else { LINK_MAP_WORDS };
+    let moved = places.into_iter().find_map(|index| {
+        ensure!(
+            field(index + 1)? == entry.wrapping_add(bias) && field(index + 2)? & 0xffff == count
+        );
+        field(index)
+    });
+    match moved {
+        Some(table) => Image::with_bias(memory, (table, count), bias),
+        None => Image::at(memory, header),
+    }
 }
 
 fn program(memory: &mut impl Memory) -> Option<Image> {
-    let count = LOADER_INFO.program_header_count.load(Relaxed);
-    Image::with_table(memory, LOADER_INFO.program_headers.load(Relaxed), count)
+    let [table, count] = program_headers();
+    Image::with_table(memory, table, count)
 }
 
 /// The object's first address and its link map.
@@ -170,14 +202,16 @@ fn search_links(memory: &mut impl Memory, program: &Image, address: u64) -> Opti
             by_dynamic = Some((dynamic, bias, link_map));
         }
     }
-    let mut starts_at = |header, bias| {
-        Image::at(memory, header).is_some_and(|image| image.bias == bias && image.holds(address))
+    let mut starts_at = |header, bias, link_map| {
+        let image = library_image(memory, header, link_map);
+        image.is_some_and(|image| image.bias == bias && image.holds(address))
     };
-    by_bias.filter(|&(bias, _)| starts_at(bias, bias)).or_else(|| {
+    by_bias.filter(|&(bias, link_map)| starts_at(bias, bias, link_map)).or_else(|| {
         let (_, bias, link_map) = by_dynamic?;
         let pages = 0..=(address - bias).min(LARGEST_FIRST_ADDRESS) / PAGE;
-        let header =
-            pages.map(|page| bias + page * PAGE).find(|&header| starts_at(header, bias))?;
+        let header = pages
+            .map(|page| bias + page * PAGE)
+            .find(|&header| starts_at(header, bias, link_map))?;
         Some((header, link_map))
     })
 }

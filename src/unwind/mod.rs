@@ -24,9 +24,11 @@ macro_rules! ensure {
 
 mod cache;
 pub mod cfi;
+mod copy_hints;
 mod cursor;
 mod frame;
 pub mod frame_word;
+mod go_stacks;
 mod guess;
 pub mod hotspot;
 mod identify;
@@ -45,6 +47,7 @@ mod seqlock;
 mod target;
 pub mod walk;
 
+pub use copy_hints::{CodeKey, CopyHints, UndescribedFrame};
 pub use cursor::Cursor;
 pub use frame::CallFrame;
 pub use frame_word::Registry;
@@ -52,7 +55,7 @@ pub use image::Image;
 pub(crate) use known_modules::KnownModule;
 pub use last_stack::LastStackStore;
 pub use memory::{KnownStack, Memory, OwnMemory, Unreadable};
-pub(crate) use own::OwnTarget;
+pub(crate) use own::{Findings, OwnTarget};
 pub use target::UnwindTarget;
 pub use walk::RuntimeUnwinder;
 

@@ -9,7 +9,8 @@ use stackbeat_format::Outcome;
 
 use super::cache::TaggedRule;
 use super::cfi::{Exidx, Registers, Row};
-use super::frame_word::NativeFrame;
+use super::copy_hints::{CodeKey, CopyHints, UndescribedFrame};
+use super::frame_word::{FunctionStart, NativeFrame};
 use super::isa::Isa;
 use super::known_modules::{KnownModule, Tag};
 use super::last_stack::{LastStackRules, LastStackStore, Step};
@@ -17,7 +18,19 @@ use super::rule::{Rule, RuleKind};
 use super::{CallFrame, KnownStack, Memory, OwnMemory, Registry, UnwindTarget, cache, loader};
 use crate::arch::{Context, guarded_load};
 
+/// What a walk has for the logger beside its frames.
+#[derive(Default)]
+pub struct Findings<'a> {
+    /// Room for the [`FunctionStart`] of each address that is met for the first time.
+    pub starts: &'a mut [[u8; FunctionStart::BYTES]],
+    pub start_count: usize,
+    /// `None` if no copy of the stack is to be asked for.
+    pub hints: Option<&'a CopyHints>,
+    pub undescribed: UndescribedFrame,
+}
+
 pub struct OwnTarget<'a> {
+    pub findings: Findings<'a>,
     registry: &'a dyn Registry,
     context: &'a Context,
     memory: OwnMemory,
@@ -73,11 +86,12 @@ impl<'a> OwnTarget<'a> {
         context: &'a Context,
         stack: &KnownStack,
         last_stack: Option<&'a LastStackStore>,
+        findings: Findings<'a>,
     ) -> Self {
         let memory = OwnMemory::at(first_frame(context).sp, stack);
         let last_stack = last_stack.and_then(LastStackRules::open);
         let (module, earlier_module) = (KnownModule::NONE, KnownModule::NONE);
-        Self { registry, context, memory, last_stack, module, earlier_module }
+        Self { findings, registry, context, memory, last_stack, module, earlier_module }
     }
 
     /// Keeps what the walk has learnt for the thread's next one.
@@ -129,6 +143,11 @@ impl<'a> OwnTarget<'a> {
         let rule = Rule::learn(Isa::HOST, &mut self.memory, address, row.as_ref());
         if self.module.holds(address) {
             cache::put(address, TaggedRule::new(rule, self.module.tag));
+            let Findings { starts, start_count, .. } = &mut self.findings;
+            let start = row.and_then(|row| FunctionStart::of(&row, address, self.module.addend));
+            if let Some((start, place)) = start.zip(starts.get_mut(*start_count)) {
+                (*place, *start_count) = (start.to_bytes(), *start_count + 1);
+            }
         }
         rule
     }
@@ -233,10 +252,12 @@ impl UnwindTarget for OwnTarget<'_> {
 
     fn row_at(&mut self, address: u64) -> Option<Row> {
         self.enter_module(address);
-        let table = self.module.holds(address).then_some(self.module.unwind_table)?;
+        let module = Some(self.module).filter(|module| module.holds(address))?;
+        let memory = &mut self.as_memory();
         match Isa::HOST {
-            Isa::Arm => Exidx(table).row(&mut self.as_memory(), address),
-            _ => Row::find(&mut self.as_memory(), table, address),
+            Isa::Arm => Exidx(module.unwind_table).row(memory, address),
+            isa => Row::find(memory, module.unwind_table, address)
+                .or_else(|| module.go_tables(memory)?.row(isa, memory, address)),
         }
     }
 
@@ -248,6 +269,20 @@ impl UnwindTarget for OwnTarget<'_> {
     #[inline]
     fn word_for(&mut self, frame: CallFrame) -> u64 {
         NativeFrame::new(frame.pc, self.module.addend, frame.is_return).0
+    }
+
+    #[inline(never)]
+    fn note_undescribed(&mut self, frame: CallFrame, depth: usize) {
+        let Findings { hints: Some(hints), undescribed, .. } = self.findings else { return };
+        let address = frame.address_in_code();
+        let key = CodeKey::new(address, self.module.addend);
+        let is_plain = undescribed.exists()
+            || hints.is_useless(key)
+            || self.is_entry_frame(frame.sp)
+            || (!frame.is_return && Isa::HOST.is_in_jump_stub(&mut self.memory, address));
+        if !is_plain {
+            self.findings.undescribed = UndescribedFrame { key, address, depth: depth as u64 };
+        }
     }
 
     fn is_entry_frame(&self, stack_pointer: u64) -> bool {

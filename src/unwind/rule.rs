@@ -91,7 +91,8 @@ impl Rule {
             _ => None,
         };
         let kind = match row.cfa.register as usize {
-            _ if row.cfa.expression.is_some() || row.is_signal_frame => return None,
+            _ if row.cfa.expression.is_some() => return None,
+            _ if row.is_signal_frame || row.may_change_stacks => return None,
             register if register == isa.stack_pointer() => RuleKind::FromStackPointer,
             register if register == isa.frame_pointer() => RuleKind::FromFramePointer,
             _ => return None,

@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::cfi::{Registers, Row};
+use super::frame_word::NativeFrame;
 use super::isa::Isa;
 use super::rule::Rule;
 use super::{CallFrame, Memory};
@@ -46,6 +47,14 @@ pub trait UnwindTarget: Memory + Sized {
 
     /// What the stack records for a frame in the current module.
     fn word_for(&mut self, frame: CallFrame) -> u64;
+
+    /// What the stack records where a caller may be missing.
+    fn word_for_doubt(&mut self) -> u64 {
+        NativeFrame::DOUBT
+    }
+
+    /// No table that the target can read describes this frame, which is so deep in the stack.
+    fn note_undescribed(&mut self, _frame: CallFrame, _depth: usize) {}
 
     /// Whether a frame with this stack pointer is the process's entry point.
     fn is_entry_frame(&self, stack_pointer: u64) -> bool;

@@ -83,6 +83,8 @@ pub struct Walk<'a, T> {
     runtimes: &'a [&'a dyn RuntimeUnwinder<T>],
     /// All that is known of the frame with this stack pointer and program counter.
     tracked: Option<((u64, u64), Registers)>,
+    /// The last guess may have passed over a caller.
+    pub(super) may_have_skipped: bool,
 }
 
 /// Fills `words` from the innermost frame, and returns how many there are.
@@ -94,7 +96,8 @@ pub fn walk<T: UnwindTarget>(
     words: &mut [u64],
 ) -> (usize, Outcome) {
     loop {
-        let (count, end) = Walk { target, strategy, runtimes, tracked: None }.run(words);
+        let mut walk = Walk { target, strategy, runtimes, tracked: None, may_have_skipped: false };
+        let (count, end) = walk.run(words);
         let outcome = match end {
             End::NeedsAllRegisters if strategy == Strategy::CachedRules => {
                 strategy = Strategy::AllRegisters;
@@ -182,6 +185,9 @@ impl<T: UnwindTarget> Walk<'_, T> {
             let Some(word) = words.get_mut(count) else { break };
             *word = self.target.word_for(frame);
             count += 1;
+            if rule.kind() == RuleKind::NoCfi && !ignores_cfi {
+                self.target.note_undescribed(frame, count - 1);
+            }
             let is_arm = self.target.isa().is_arm();
             let caller = match rule.kind() {
                 _ if is_arm && !frame.is_return => self.leave_interrupted_arm(frame, rule, word),
@@ -195,7 +201,15 @@ impl<T: UnwindTarget> Walk<'_, T> {
                     }
                 }
                 RuleKind::Root => Err(End::Root),
-                RuleKind::NoCfi => self.guess(frame, came_by_frame_pointer, ignores_cfi),
+                RuleKind::NoCfi => {
+                    let caller = self.guess(frame, came_by_frame_pointer, ignores_cfi);
+                    if core::mem::take(&mut self.may_have_skipped)
+                        && let Some(word) = words.get_mut(count).filter(|_| caller.is_ok())
+                    {
+                        (*word, count) = (self.target.word_for_doubt(), count + 1);
+                    }
+                    caller
+                }
                 _ => self.follow_row(frame, rule, word),
             };
             let caller = match caller {
@@ -281,6 +295,9 @@ impl<T: UnwindTarget> Walk<'_, T> {
             return Ok(self.track(registers, false));
         }
         let mut row = self.target.row_at(address).ok_or(End::Broken)?;
+        if row.may_change_stacks {
+            return self.leave_system_stack(frame, &row).ok_or(End::Broken);
+        }
         if !frame.is_return {
             rule.correct(isa, &mut row);
         }

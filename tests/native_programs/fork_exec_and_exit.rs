@@ -2,6 +2,8 @@
 
 use support::{DEFAULT, FRONTS, Front, Host, STORM, sized};
 
+use crate::layered::MODES;
+
 #[test]
 fn a_large_process_gets_through_its_forks() {
     let host = Host::new("forks.c");
@@ -82,5 +84,17 @@ fn no_thread_of_ours_takes_signals_or_holds_up_setuid_and_unshare() {
     let host = Host::new("lingering.c");
     for words in ["sigwait", "signalfd", "setuid", "unshare"] {
         host.survives(words);
+    }
+}
+
+#[test]
+fn the_kernels_time_in_fork_is_forks_own() {
+    let host = Host::new("large_forks.c");
+    for (front, (options, clock)) in FRONTS.into_iter().flat_map(|it| MODES.map(|m| (it, m))) {
+        let run = host.run(front, options, "");
+        let stacks = run.stacks(clock);
+        let own = stacks.matching(|stack| stack.ends_with(";main;forks;fork;"));
+        let in_handlers = stacks.matching(|stack| stack.contains("fork_handlers;"));
+        assert!(own > 0.1 && in_handlers < 0.2 * own, "{}: {stacks:#?}", run.title);
     }
 }

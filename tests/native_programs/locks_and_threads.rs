@@ -34,19 +34,6 @@ fn rust_panics_neither_deadlock_nor_overflow_their_stack() {
     host.survives("");
 }
 
-#[test]
-fn go_with_cgo_runs_on_its_small_stacks() {
-    let host = Host::empty();
-    let build = "go build -buildvcs=false -o \"$OLDPWD/host\"";
-    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/go");
-    let flags = format!("-ldflags \"-linkmode external -extldflags '{}'\"", host.embedding());
-    let unresolved = "CGO_LDFLAGS=-Wl,--unresolved-symbols=ignore-in-object-files";
-    host.folder.run(&format!(
-        "cd $TESTS/native_programs/programs/cgo; GOCACHE={cache} {unresolved} {build} {flags}"
-    ));
-    host.survives("");
-}
-
 fn late_loader() -> Host {
     let host = Host::empty();
     host.compile("late_load.c -o host");

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use stackbeat_format::read::{Frame, Sample, Stack, Trace};
+use stackbeat_format::read::{Event, Frame, Sample, Stack, Trace};
 use stackbeat_format::{
     ART_TRACER, Clock, FrameName, GENERATED_CODE_TRACER, HOTSPOT_TRACER, Outcome,
     PORTABLE_JAVA_TRACER, ThreadState,
@@ -70,9 +70,9 @@ impl Importer<'_> {
         let mut tree_frames = TREE_FRAMES.for_input(trace.whole_bytes);
         let mut grafter = Grafter::new(trace.nodes.len());
         let mut parts: Vec<&Stack> = Vec::new();
-        for sample in trace.samples.iter().filter(|sample| sample.clock == clock) {
+        for (at, sample) in trace.samples.iter().enumerate().filter(|it| it.1.clock == clock) {
             let Some(details) = self.details(sample) else { continue };
-            let Some(thread) = self.thread(sample.thread, sample.time_ns) else { continue };
+            let Some(thread) = self.thread(sample.thread, Event::Sample(at)) else { continue };
             parts.clear();
             parts.extend(contributing(trace, sample));
             parts.sort_by_key(|part| part.tracer);
@@ -111,8 +111,8 @@ impl Importer<'_> {
     }
 
     fn import_markers(&mut self) {
-        for (thread, marker) in &self.trace.markers {
-            let Some(thread) = self.thread(*thread, marker.start_ns) else { continue };
+        for (at, (thread, marker)) in self.trace.markers.iter().enumerate() {
+            let Some(thread) = self.thread(*thread, Event::Marker(at)) else { continue };
             self.merged.markers.push(MergedMarker {
                 thread,
                 name: printable(&marker.name).into(),
@@ -129,8 +129,8 @@ impl Importer<'_> {
             self.merged.calls.were_left_out |= !trace.calls.is_empty();
             return;
         }
-        for batch in &trace.calls {
-            let Some(thread) = self.thread(batch.thread, batch.time_ns) else { continue };
+        for (at, batch) in trace.calls.iter().enumerate() {
+            let Some(thread) = self.thread(batch.thread, Event::Calls(at)) else { continue };
             let edge = RawEdge {
                 thread,
                 caller: batch.caller.map(|frame| self.frame(frame)),
@@ -156,8 +156,8 @@ impl Importer<'_> {
         self.merged.stacks.child(parent, frame)
     }
 
-    fn thread(&mut self, id: u64, time_ns: u64) -> Option<u32> {
-        let name = self.trace.changing_name(id, time_ns);
+    fn thread(&mut self, id: u64, event: Event) -> Option<u32> {
+        let name = self.trace.earlier_name(id, event);
         *self.imported.threads.entry((id, name)).or_insert_with(|| {
             let thread = &self.trace.threads[&id];
             let process = &self.trace.processes[&thread.process];

@@ -30,7 +30,16 @@ const CALLERS_AT_ONCE: usize = 1024;
 const SILENT_CALLERS: usize = 256;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
+/// A file that a process is about to load.
+pub struct OfferedLibrary {
+    pub pid: u32,
+    pub path: Vec<u8>,
+    pub file: File,
+}
+
 pub struct Door {
+    /// Until the recorder takes them.
+    pub libraries: Vec<OfferedLibrary>,
     listeners: Vec<OwnedFd>,
     /// Keeps the first address alive. Its name is gone from the file system.
     _socket_file: Option<OwnedFd>,
@@ -82,6 +91,7 @@ impl Door {
             socket_file = Some(file);
         }
         Ok(Self {
+            libraries: Vec::new(),
             listeners,
             _socket_file: socket_file,
             silent: VecDeque::new(),
@@ -144,8 +154,8 @@ impl Door {
         self.listeners.iter().for_each(|it| _ = net::shutdown(it, net::Shutdown::Read));
     }
 
-    /// `None` for a stranger, or a process that gave up.
-    fn hear(&self, pid: u32, caller: &OwnedFd) -> io::Result<Option<JoinRequest>> {
+    /// `None` for a stranger, a process that gave up, or one that only brings a library.
+    fn hear(&mut self, pid: u32, caller: &OwnedFd) -> io::Result<Option<JoinRequest>> {
         let mut text = [0; size_of::<Greeting>()];
         let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut rights = RecvAncillaryBuffer::new(&mut room);
@@ -155,10 +165,18 @@ impl Door {
         if length != text.len() || greeting.token != self.token {
             return Ok(None);
         }
-        let files = rights.drain().flat_map(|message| match message {
+        let mut files = rights.drain().flat_map(|message| match message {
             RecvAncillaryMessage::ScmRights(files) => files.collect(),
             _ => Vec::new(),
         });
+        if greeting.is_library != 0 {
+            let path = greeting.command.into_iter().take_while(|&byte| byte != 0).collect();
+            // A flood of them must not take the descriptors that processes need to join.
+            let file =
+                files.next().filter(|_| self.libraries.len() < QUEUED_CALLERS).map(File::from);
+            self.libraries.extend(file.map(|file| OfferedLibrary { pid, path, file }));
+            return Ok(None);
+        }
         let mut files = files.zip(self.sizes).map(|(file, bytes)| made_safe_to_map(file, bytes));
         // The kernel drops the files if we have no descriptor for them.
         let channel = files.next().ok_or(Errno::MFILE)??;

@@ -10,18 +10,21 @@ mod destination;
 mod door;
 mod generated_code;
 mod group_probe;
+mod held_file;
 mod output;
 mod perf_map;
 mod recorder;
 mod relay;
 mod signals;
 mod stop;
+mod stored_names;
 
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use itertools::Itertools;
 use stackbeat_launch::reach;
 use stackbeat_sampler::Settings;
 use stackbeat_sampler::calls::counter::Counter;
@@ -44,9 +47,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let name = printable(args.command[0].as_bytes());
 
     let search_path = std::env::var_os("PATH");
-    let program = CString::new(args.command[0].as_bytes())?;
-    let obstacle =
-        reach::obstacle_in_path(&program, search_path.as_ref().map(|path| path.as_bytes()));
+    let words: Vec<_> = args.command.iter().map(|it| CString::new(it.as_bytes())).try_collect()?;
+    let obstacle = reach::obstacle_in_path(
+        &words[0],
+        search_path.as_ref().map(|path| path.as_bytes()),
+        &mut words[1..].iter().map(CString::as_c_str),
+    );
     match obstacle {
         Some(obstacle) => tell(&format!(
             "{name} {obstacle}, so preloading cannot reach it. It runs unprofiled, and no trace is \

@@ -18,6 +18,7 @@ use super::cpu_time::CpuTimes;
 use super::delivery::Delivery;
 use super::door::Door;
 use super::generated_code::GeneratedCode;
+use super::held_file;
 use super::output::RecordingOutput;
 use super::stop::folder_of;
 use crate::output::{tell, warn};
@@ -65,6 +66,8 @@ impl<'a> Subject for CommandProcesses<'a> {
     }
 
     fn end_pass(&mut self, _: &TraceState, output: &mut RecordingOutput, _: bool) {
+        self.door.libraries.drain(..).for_each(|library| output.names.take_library(library));
+        output.names.tend(&mut output.file);
         if output.has_begun
             && let Some(failure) = output.file.flush()
         {
@@ -89,6 +92,7 @@ pub fn begin<'a>(
     file: Buffer,
 ) -> Logger<CommandProcesses<'a>> {
     let (channel, settings) = (&*delivery.channel, delivery.channel.settings());
+    held_file::learn_mounts();
     let processes = CommandProcesses { channel, door, arrivals: 0, cpu_times: CpuTimes::default() };
     let output = RecordingOutput::new(file, &delivery.library_path, settings.has(Settings::CALLS));
     let names = Box::new(GeneratedCode::new(delivery.channel.clone()));
@@ -150,6 +154,7 @@ fn finish(mut logger: Logger<CommandProcesses>, ending: &Ending, args: &Args) ->
     let Logger { subject: CommandProcesses { cpu_times, .. }, mut output, state, .. } = logger;
     let missed_ns = cpu_times.missed_ns(ending.cpu_ns);
     output.write(&Entry::CpuTime { time_ns: now_ns().0, process: None, cpu_ns: missed_ns.0 });
+    output.names.finish(&mut output.file);
     let was_told = output.file.has_failed();
     let closed = output.file.close(now_ns());
     if let (Err(error), false) = (&closed, was_told) {

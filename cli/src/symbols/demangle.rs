@@ -8,8 +8,8 @@ use crate::abridge::ELLIPSIS;
 const MAX_NAME_BYTES: usize = 16 << 10;
 
 /// What compilers and linkers append to the pieces and copies of one function.
-const CLONE_MARKS: [&str; 8] =
-    ["cold", "part", "isra", "constprop", "lto_priv", "localalias", "llvm", "__uniq"];
+const CLONE_MARKS: [&str; 9] =
+    ["cold", "part", "isra", "constprop", "lto_priv", "localalias", "llvm", "__uniq", "abi0"];
 
 pub fn is_mangled(name: &[u8]) -> bool {
     name.starts_with(b"_Z") || name.starts_with(b"_R")

@@ -167,7 +167,6 @@ impl Binary {
 
 /// Names `addresses` from the `bytes` of a module whose file is gone, and from local debug files.
 /// The caller vouches for the bytes. This draws nothing and never uses the network.
-#[allow(dead_code)]
 pub fn name_from_bytes(
     module: &Module,
     bytes: impl AsRef<[u8]> + 'static,

@@ -217,7 +217,7 @@ impl FileBuffer {
 impl Sink for FileBuffer {
     fn write(&mut self, entry: &Entry) {
         if !self.has_failed() {
-            self.preamble.observe(entry);
+            self.preamble.observe(entry, Some(&mut self.encoder));
             self.samples += u64::from(matches!(entry, Entry::Sample { .. }));
             self.encoder.write(entry);
         }

@@ -210,7 +210,7 @@ impl RotatingFiles {
 
 impl Sink for RotatingFiles {
     fn write(&mut self, entry: &Entry) {
-        self.preamble.observe(entry);
+        self.preamble.observe(entry, self.draft.as_mut().map(|file| file as _));
         self.has_content |=
             matches!(entry, Entry::Sample { .. } | Entry::Marker { .. } | Entry::Calls { .. });
         self.unwritten_samples += u64::from(matches!(entry, Entry::Sample { .. }));

@@ -50,7 +50,7 @@ impl Segments {
     }
 
     fn add(&mut self, entry: &Entry) {
-        self.preamble.observe(entry);
+        self.preamble.observe(entry, Some(&mut self.encoder));
         self.encoder.write(entry);
         self.uncommitted_entries += 1;
     }

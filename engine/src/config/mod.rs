@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use libc::{SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH};
+use stackbeat_sampler::unwind::frame_word::FunctionStart;
 use stackbeat_sampler::{
     Geometry, MAX_COPY_BYTES, MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, MIN_COPY_BYTES, Nanos, Settings,
 };
@@ -25,6 +26,10 @@ use tracers::Tracers;
 /// The trace of a front that always writes one, if the user names none.
 pub const DEFAULT_FILE: &str = "stackbeat.sbt";
 
+/// A slot's room for a note, or for the starts of the functions that a stack is the first to meet.
+const TEXT_BYTES: usize = 128 * FunctionStart::BYTES;
+/// A slot's room for a copy, where few stacks are copied.
+const SMALL_ROOM_BYTES: usize = 4096;
 const INTERVALS: RangeInclusive<Duration> = Duration::from_micros(100)..=Duration::from_secs(10);
 const DETECT_INTERVALS_MS: RangeInclusive<u128> = 1..=3_600_000;
 
@@ -199,12 +204,14 @@ impl Config {
     fn geometry(&self, settings: &Settings) -> Geometry {
         let &Self { slots, max_depth: depth, copy_bytes, .. } = self;
         if self.is_recorder {
-            let copy_bytes = if settings.copies() { copy_bytes } else { 0 };
-            return Geometry { slots, depth, text_bytes: 512, copy_bytes };
+            // Each slot's room takes address space in every process, used or not.
+            let room_bytes = if settings.copies() { copy_bytes } else { SMALL_ROOM_BYTES };
+            return Geometry { slots, depth, text_bytes: TEXT_BYTES, copy_bytes, room_bytes };
         }
-        // Only the host's tracers give names. Otherwise the text is that of notes.
-        let text_bytes = if settings.has_host_tracers() { (depth * 64).max(4096) } else { 256 };
-        Geometry { slots, depth, text_bytes, copy_bytes }
+        // Only the host's tracers give names.
+        let text_bytes =
+            if settings.has_host_tracers() { (depth * 64).max(4096) } else { TEXT_BYTES };
+        Geometry { slots, depth, text_bytes, copy_bytes, room_bytes: copy_bytes }
     }
 }
 

@@ -3,17 +3,20 @@
 use rustc_hash::FxHashMap;
 use stackbeat_format::write::Frame;
 use stackbeat_format::{
-    ART_TRACER, FrameName, HOTSPOT_TRACER, Module, NATIVE_TRACER, PORTABLE_JAVA_TRACER, Process,
+    ART_TRACER, FrameName, GENERATED_CODE_TRACER, HOTSPOT_TRACER, Module, NATIVE_TRACER,
+    PORTABLE_JAVA_TRACER, Process,
 };
 use stackbeat_sampler::calls::generated_address;
-use stackbeat_sampler::catalog::Catalog;
-use stackbeat_sampler::unwind::frame_word::{JavaFrame, NativeFrame};
+use stackbeat_sampler::catalog::{Catalog, hash_bytes};
+use stackbeat_sampler::unwind::frame_word::{FunctionStart, JavaFrame, NativeFrame};
 use stackbeat_sampler::{Header, Settings, frame_names};
 
 use crate::generated_code::{CodeNames, Place};
 
 /// Past this the table starts afresh, which bounds its memory. Tracers give names again.
 const MAX_NAMES: usize = 100_000;
+/// Above the ids of tracers' names, and below those of generated code.
+const DOUBT_NAME: u64 = 1 << 39;
 
 /// The tracer that gives the Java frames in native stacks.
 pub fn java_tracer(settings: &Settings) -> u8 {
@@ -29,12 +32,14 @@ pub struct Definitions {
     pub code_names: Box<dyn CodeNames>,
     /// Those of the current sample, ordered by their frames' words.
     places: Vec<(u64, Place)>,
+    doubt: FrameName,
 }
 
 impl Definitions {
     pub fn new(code_names: Box<dyn CodeNames>) -> Self {
         let (modules, names, last_name, places) = Default::default();
-        Self { modules, names, last_name, code_names, places }
+        let doubt = FrameName::new(DOUBT_NAME, Vec::new(), "[caller may be missing]".into());
+        Self { modules, names, last_name, code_names, places, doubt }
     }
 
     pub fn module(&mut self, catalog: &Catalog, id: u32) -> Option<&Module> {
@@ -45,6 +50,27 @@ impl Definitions {
             vacant.insert(Module::new(id.into(), path, build_id, modified_unix_ns));
         }
         self.modules.get(&id)
+    }
+
+    pub fn learn_start(&mut self, catalog: &Catalog, start: &FunctionStart) {
+        let (Some(id), address, _) = NativeFrame(start.word).parts() else { return };
+        self.module(catalog, id);
+        if let Some(module) = self.modules.get_mut(&id) {
+            module.add_function(address.wrapping_sub(start.distance.into()), address);
+        }
+    }
+
+    /// Whether a later walk's frame can be the one that a handler found. The loader and the kernel can
+    /// have different paths for one file.
+    pub fn may_be_same(&mut self, catalog: &Catalog, first: u64, later: u64) -> bool {
+        let mut place = |word| {
+            let (module, address, _) = NativeFrame(word).parts();
+            let module = self.module(catalog, module?)?;
+            Some((hash_bytes(module.modified_unix_ns, &module.build_id), address))
+        };
+        first == later
+            || generated_address(first).is_some()
+            || place(first).is_some_and(|it| Some(it) == place(later))
     }
 
     pub fn known_module(&self, id: u64) -> Option<&Module> {
@@ -129,6 +155,13 @@ impl Definitions {
     pub fn frame(&self, tracer: u8, java_tracer: u8, word: u64) -> Frame<'_> {
         if tracer != NATIVE_TRACER {
             return Frame::Foreign { tracer, id: word, name: self.names.get(&(tracer, word)) };
+        }
+        if word == NativeFrame::DOUBT {
+            return Frame::Foreign {
+                tracer: GENERATED_CODE_TRACER,
+                id: 0,
+                name: Some(&self.doubt),
+            };
         }
         if let Ok(index) = self.find_place(word) {
             return self.places[index].1.frame();

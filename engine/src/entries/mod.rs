@@ -118,7 +118,7 @@ impl EntryWriter<'_> {
             self.open_new_processes();
         }
         for mut sample in samples {
-            self.unwind_copy(&mut sample);
+            self.finish_unwinding(&mut sample);
             let header = sample.header();
             let is_for = |purpose| header.purpose == purpose as u8;
             if is_for(Purpose::Hang) {

@@ -9,6 +9,7 @@ use stackbeat_sampler::{Header, Nanos, Notice, ProcessId, Settings, arch, now_ns
 
 use super::{Damaged, EntryWriter, KnownProcess, SlotCopy, TraceState};
 use crate::os::headroom;
+use crate::remote::process::ProcessAddresses;
 
 /// Further notes are counted as dropped.
 pub const MAX_NOTES: usize = 100;
@@ -75,9 +76,10 @@ impl EntryWriter<'_> {
             (Notice::Code, numbers) => {
                 definitions.code_names.notice(process, time_ns, numbers, &text)
             }
-            (Notice::Addresses, &[channel_address, first_stack_pointer]) => {
-                let unwinder = &mut processes.known(process)?.unwinder;
-                unwinder.addresses = Some((channel_address, first_stack_pointer));
+            (Notice::Addresses, &[channel, first_stack_pointer, table, count]) => {
+                let program_headers = [table, count];
+                let addresses = ProcessAddresses { channel, first_stack_pointer, program_headers };
+                processes.known(process)?.unwinder.addresses = Some(addresses);
             }
             (Notice::Jvm, layout) => {
                 let unwinder = &mut processes.known(process)?.unwinder;

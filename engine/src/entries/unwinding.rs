@@ -1,12 +1,17 @@
 //! Has stacks unwound from outside their threads, and logs what that brings to light.
 
-use stackbeat_format::{Loss, Outcome};
+use std::iter::zip;
+
+use stackbeat_format::{Loss, NATIVE_TRACER, Outcome};
+use stackbeat_sampler::calls::generated_address;
+use stackbeat_sampler::unwind::CodeKey;
 use stackbeat_sampler::unwind::cfi::Registers;
+use stackbeat_sampler::unwind::frame_word::{FunctionStart, NativeFrame};
 use stackbeat_sampler::unwind::isa::Isa;
-use stackbeat_sampler::{Header, Nanos, PREFIX_WORDS, ProcessId, now_ns};
+use stackbeat_sampler::{Header, Mode, Nanos, PREFIX_WORDS, ProcessId, now_ns};
 
 use super::{DrainedSample, EntryWriter, KnownProcess, SlotCopy};
-use crate::remote::{Finding, ThreadImage};
+use crate::remote::{Finding, RemoteUnwinder, SecondLook, ThreadImage};
 
 const REFUSAL_NOTE: &str =
     "the memory of a process could not be read, so its stacks were not copied but walked in place";
@@ -14,11 +19,42 @@ const REFUSAL_NOTE: &str =
 impl EntryWriter<'_> {
     /// `None` if the process cannot be read.
     fn walk(&mut self, id: ProcessId, image: &ThreadImage) -> Option<(Vec<u64>, Outcome)> {
+        let channel = self.channel;
+        let stack = self.with_unwinder(id, |it| it.walk(channel, image, channel.depth()))?;
+        Some((stack.words, stack.outcome))
+    }
+
+    /// Opens the process if need be. `None` if it cannot be read.
+    fn with_unwinder<R>(
+        &mut self,
+        id: ProcessId,
+        work: impl FnOnce(&mut RemoteUnwinder) -> R,
+    ) -> Option<R> {
         let KnownProcess { process, unwinder, .. } = self.state.processes.0.get_mut(&id)?;
         let unwinder = unwinder.open(self.channel, process)?;
-        let stack = unwinder.walk(self.channel, image, self.channel.depth());
-        for finding in stack.found {
+        let result = work(unwinder);
+        let found = std::mem::take(&mut unwinder.found);
+        if !found.is_empty() && unwinder.has_met_go() {
+            self.hint_useless(id, CodeKey::GO);
+        }
+        self.log_findings(id, found);
+        Some(result)
+    }
+
+    /// A guest hears of it as the drain ends.
+    fn hint_useless(&mut self, id: ProcessId, key: CodeKey) {
+        match (self.channel.settings().mode(), self.state.processes.0.get_mut(&id)) {
+            (Mode::Recorded { .. }, Some(known)) => known.unwinder.useless_copies.push(key),
+            _ => self.channel.copy_hints().mark_useless(key),
+        }
+    }
+
+    fn log_findings(&mut self, id: ProcessId, found: Vec<Finding>) {
+        for finding in found {
             match finding {
+                Finding::FunctionStart(start) => {
+                    self.state.definitions.learn_start(self.channel.catalog(), &start)
+                }
                 Finding::Note(note) => self.note(note),
                 Finding::Mapping(module, place) => {
                     let logged = self.log_mapping(id, now_ns(), module, place);
@@ -26,7 +62,6 @@ impl EntryWriter<'_> {
                 }
             }
         }
-        Some((stack.words, stack.outcome))
     }
 
     /// Their handlers copy stacks from then on.
@@ -43,17 +78,70 @@ impl EntryWriter<'_> {
         }
     }
 
-    /// Puts frames in the place of the sample's copy of a stack, if it has one.
-    pub(super) fn unwind_copy(&mut self, sample: &mut DrainedSample) {
-        let Some((slot, outcome)) = sample.0.first_mut() else { return };
+    /// Makes final frames of what the native tracer left: its words, a copy of the stack, or both.
+    pub(super) fn finish_unwinding(&mut self, sample: &mut DrainedSample) {
+        let native = sample.0.first_mut().filter(|(slot, _)| slot.header.tracer == NATIVE_TRACER);
+        let Some((slot, outcome)) = native else { return };
+        for &bytes in std::mem::take(&mut slot.text).as_chunks().0 {
+            let start = FunctionStart::from_bytes(bytes);
+            self.state.definitions.learn_start(self.channel.catalog(), &start);
+        }
         let copy = std::mem::take(&mut slot.copy);
         if let Some(([registers @ .., start], stack)) = copy.split_first_chunk::<PREFIX_WORDS>() {
             let registers = Registers::all(&registers[..Isa::HOST.register_count()]);
             let copy = Some((*start, stack));
             let image = ThreadImage { time_ns: slot.header.time_ns, registers, copy };
-            if let Some(walked) = self.walk(slot.header.process, &image) {
-                (slot.words, *outcome) = walked;
+            let walked = match slot.header.undescribed.exists() {
+                true => self.improve(slot, *outcome, &image),
+                false => self.walk(slot.header.process, &image),
+            };
+            walked.into_iter().for_each(|walked| (slot.words, *outcome) = walked);
+        }
+        self.place_bare_frames(slot);
+        if slot.header.is_after_fork != 0 {
+            drop_fork_handlers(&mut slot.words);
+        }
+    }
+
+    /// The copy's frames, if they are better than those that the handler found.
+    fn improve(
+        &mut self,
+        slot: &SlotCopy,
+        outcome: Outcome,
+        image: &ThreadImage,
+    ) -> Option<(Vec<u64>, Outcome)> {
+        let (channel, Header { process: id, undescribed, .. }) = (self.channel, slot.header);
+        let depth = undescribed.depth as usize;
+        let (module, ..) = NativeFrame(*slot.words.get(depth)?).parts();
+        let frame = (undescribed.address, module.is_some());
+        let stack = match self.with_unwinder(id, |it| it.look_again(channel, image, frame)) {
+            Some(SecondLook::Walked(stack)) => stack,
+            Some(SecondLook::TooLate) => return None,
+            None if self.state.processes.0.get(&id)?.unwinder.may_open(channel) => return None,
+            Some(SecondLook::Useless) | None => {
+                self.hint_useless(id, undescribed.key);
+                return None;
             }
+        };
+        // Another library may have taken the place of one that the handler met.
+        let (definitions, catalog) = (&mut self.state.definitions, channel.catalog());
+        let mut pairs = zip(&slot.words[..=depth], stack.words.get(..=depth)?);
+        let agrees = pairs.all(|(&first, &second)| definitions.may_be_same(catalog, first, second));
+        let is_better = stack.outcome != Outcome::Truncated
+            || (outcome == Outcome::Truncated && stack.words.len() >= slot.words.len());
+        (agrees && is_better).then_some((stack.words, stack.outcome))
+    }
+
+    fn place_bare_frames(&mut self, SlotCopy { header, words, .. }: &mut SlotCopy) {
+        let (channel, id) = (self.channel, header.process);
+        let is_open = self.state.processes.0.get(&id).is_some_and(|known| known.unwinder.is_open());
+        if is_open
+            && channel.settings().falls_back_on_copies()
+            && words.iter().any(|&word| generated_address(word).is_some())
+        {
+            let (frames, searches) =
+                ((&mut words[..], header.time_ns), header.undescribed.exists());
+            self.with_unwinder(id, |it| it.place_bare_frames(channel, frames, searches));
         }
     }
 
@@ -72,5 +160,15 @@ impl EntryWriter<'_> {
         let image = ThreadImage { time_ns: Nanos::MAX, registers, copy: None };
         let (words, outcome) = self.walk(header.process, &image)?;
         Some(DrainedSample(vec![(SlotCopy { header, words, ..SlotCopy::default() }, outcome)]))
+    }
+}
+
+/// Gives `fork` the time of a signal that it held back. Above `fork` lie libc's loop over the fork
+/// handlers, and then our handler's frames, which are in another module.
+fn drop_fork_handlers(words: &mut Vec<u64>) {
+    let module_at = |index: usize| words.get(index).and_then(|&word| NativeFrame(word).parts().0);
+    let ours = (0..words.len()).take_while(|&index| module_at(index) == module_at(0)).count();
+    if module_at(ours).is_some() && module_at(ours) == module_at(ours + 1) {
+        words.drain(..=ours);
     }
 }

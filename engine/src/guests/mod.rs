@@ -2,7 +2,8 @@
 //!
 //! A guest can write anything to its channel at any moment, by mistake or on purpose. So all is
 //! copied out through atomics and then checked, and whose it is comes from the channel that it was
-//! in. Nothing goes back but that a slot is free, the interval, and two flags. The rest of the
+//! in. Nothing goes back but that a slot is free, the interval, two flags, and where
+//! a copy of a stack is of no use. The rest of the
 //! engine sees only what has passed, and the recorder's own channel.
 
 mod guest;
@@ -129,8 +130,10 @@ impl Guests {
             );
         }
         for guest in self.present.values_mut() {
-            let known = out.state.processes.known(guest.id);
-            guest.exchange(channel, known.is_ok_and(|known| known.unwinder.is_open()));
+            let unwinder = out.state.processes.known(guest.id).map(|known| &mut known.unwinder);
+            guest.exchange(channel, unwinder.as_ref().is_ok_and(|it| it.is_open()));
+            let hints = &guest.memory.head().copy_hints;
+            unwinder.into_iter().for_each(|unwinder| unwinder.pass_on_hints(hints));
             guest.report_damage().into_iter().for_each(|note| out.note(note));
         }
         self.hear_of_failures(out);

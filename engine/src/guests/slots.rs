@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Acquire;
 
 use stackbeat_format::{Clock, NATIVE_TRACER};
+use stackbeat_sampler::unwind::frame_word::FunctionStart;
 use stackbeat_sampler::{
     Channel, Header, LONGEST_INTERVAL_NS, Notice, PREFIX_WORDS, Purpose, SlotState, Slots,
     ThreadId, ensure,
@@ -121,6 +122,11 @@ impl Guest {
         for word in &mut sample.words {
             *word = self.our_frame(channel, *word)?;
         }
+        for bytes in sample.text.as_chunks_mut().0 {
+            let mut start = FunctionStart::from_bytes(*bytes);
+            start.word = self.our_frame(channel, start.word)?;
+            *bytes = start.to_bytes();
+        }
         let header = Header {
             time_ns: self.plausible_time(sample.header.time_ns),
             thread: thread_id(self.id, sample.header.thread),
@@ -132,9 +138,11 @@ impl Guest {
             state,
             clock,
             purpose,
+            undescribed: sample.header.undescribed,
+            is_after_fork: sample.header.is_after_fork,
             ..Header::default()
         };
-        Ok(SlotCopy { header, text: Vec::new(), ..sample })
+        Ok(SlotCopy { header, ..sample })
     }
 
     /// `None` is for a sound notice of a module that we have no room for.

@@ -16,7 +16,8 @@ use crate::buffers::Sink;
 use crate::entries::{EntryWriter, TraceState};
 use crate::generated_code::{CodeNames, Place};
 
-const GEOMETRY: Geometry = Geometry { slots: 16, depth: 64, text_bytes: 64, copy_bytes: 1024 };
+const GEOMETRY: Geometry =
+    Geometry { slots: 16, depth: 64, text_bytes: 64, copy_bytes: 1024, room_bytes: 1024 };
 
 /// The id and pid of each process, and the process and path of each mapping.
 #[derive(Default)]
@@ -125,7 +126,7 @@ fn only_the_memory_of_the_process_that_maps_the_channel_is_opened() {
     for (pid, is_opened) in [(other.id(), false), (std::process::id(), true)] {
         let mut recorder = Recorder::new();
         let guest = recorder.admit(pid);
-        guest.post(guest.process(), Notice::Addresses, &[guest.address() as u64, 0], b"");
+        guest.post(guest.process(), Notice::Addresses, &[guest.address() as u64, 0, 0, 0], b"");
         recorder.drain();
         assert_eq!(guest.is_readable(), is_opened, "pid {pid}");
     }

@@ -88,7 +88,6 @@ enum ProcFile {
     Syscall,
     Stat,
     Status,
-    Comm,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,7 +134,7 @@ impl Task {
     }
 
     fn path(&self, file: ProcFile) -> String {
-        let name = ["schedstat", "syscall", "stat", "status", "comm"][file as usize];
+        let name = ["schedstat", "syscall", "stat", "status"][file as usize];
         match self.owner {
             TaskOwner::ThisProcess => format!("/proc/self/task/{}/{name}", self.tid),
             TaskOwner::Other(pid) => format!("/proc/{pid}/task/{}/{name}", self.tid),
@@ -226,15 +225,23 @@ impl Task {
     }
 
     pub fn scheduler_state(&mut self) -> Option<SchedulerState> {
-        let mut buffer = [0; 96];
+        self.summary().map(|(state, _)| state)
+    }
+
+    /// Its state and its name.
+    pub fn summary(&mut self) -> Option<(SchedulerState, [u8; 16])> {
+        let (mut buffer, mut name) = ([0; 96], [0; 16]);
         let line = self.read(ProcFile::Stat, Access::Plain, &mut buffer).ok()?;
-        match line.rsplit(|&byte| byte == b')').next()? {
-            [b' ', b'R', ..] => Some(SchedulerState::Ready),
-            [b' ', b'T' | b't', ..] => Some(SchedulerState::Stopped),
-            [b' ', b'Z' | b'X', ..] => Some(SchedulerState::Dead),
-            [b' ', _, ..] => Some(SchedulerState::Waiting),
-            _ => None,
-        }
+        let (start, rest) = line.split_at(line.iter().rposition(|&byte| byte == b')')?);
+        let letters = start.iter().skip_while(|&&byte| byte != b'(').skip(1);
+        name.iter_mut().zip(letters).for_each(|(to, from)| *to = *from);
+        let state = match rest.get(2)? {
+            b'R' => SchedulerState::Ready,
+            b'T' | b't' => SchedulerState::Stopped,
+            b'Z' | b'X' => SchedulerState::Dead,
+            _ => SchedulerState::Waiting,
+        };
+        Some((state, name))
     }
 
     /// From the file that anybody may read.
@@ -274,10 +281,7 @@ impl Task {
     }
 
     pub fn name(&mut self) -> [u8; 16] {
-        let (mut buffer, mut name) = ([0; 16], [0; 16]);
-        let read = self.read(ProcFile::Comm, Access::Plain, &mut buffer).unwrap_or_default();
-        name[..read.len()].copy_from_slice(read);
-        name
+        self.summary().map(|(_, name)| name).unwrap_or_default()
     }
 }
 

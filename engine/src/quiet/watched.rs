@@ -49,8 +49,6 @@ struct Wait {
     /// The thread is in this wait for as long as that stays the same.
     progress: Option<TaskProgress>,
     place: Option<(u64, u64)>,
-    /// The thread's name has been read during it.
-    is_named: bool,
     /// The kernel has been asked whether it is a stop.
     is_examined: bool,
     /// `None` while it is on its way through a slot.
@@ -77,7 +75,6 @@ pub struct WatchedThread {
     delay_ns: Option<(Nanos, Nanos)>,
     ledger: TimeLedger,
     backlog: Backlog,
-    waits: u32,
     /// The place and the state of its last wait.
     last_wait: (Option<(u64, u64)>, ThreadState),
     wait: Option<Wait>,
@@ -338,11 +335,7 @@ impl WatchedThread {
         progress: Option<TaskProgress>,
         activity: &Activity,
     ) {
-        // Most threads are named while they are young.
-        self.waits = self.waits.wrapping_add(1);
-        if self.waits <= 8 || self.waits.is_multiple_of(64) {
-            self.read_name();
-        }
+        self.read_name();
         let (began_ns, place) = (round.now_ns, activity.place());
         // After a stop, the kernel goes on with a timed wait under another name.
         let state = match (activity.state(), self.last_wait) {
@@ -350,8 +343,7 @@ impl WatchedThread {
             (state, _) => state,
         };
         self.last_wait = (place, state);
-        let mut wait =
-            Wait { began_ns, progress, place, is_named: false, is_examined: false, sample: None };
+        let mut wait = Wait { began_ns, progress, place, is_examined: false, sample: None };
         // Outside a system call, little else blocks a thread.
         if matches!(activity, Activity::Blocked { system_call: None, .. })
             && self.task.scheduler_state() == Some(SchedulerState::Stopped)
@@ -408,11 +400,11 @@ impl WatchedThread {
 
     /// Unless `is_settling`, it keeps back time that may yet turn out to be of another kind.
     pub fn log_so_far(&mut self, round: &mut Round, is_settling: bool) {
-        if self.wait.as_mut().is_some_and(|wait| !std::mem::replace(&mut wait.is_named, true)) {
-            self.read_name();
-        }
         let is_overdue = self.pending_ns > PATIENCE_NS;
-        let state = self.wait.is_some().then(|| self.task.scheduler_state()).flatten();
+        let summary = self.wait.is_some().then(|| self.task.summary()).flatten();
+        // Another thread can rename one that waits.
+        summary.inspect(|&(_, name)| self.header.thread_name = name);
+        let state = summary.map(|(state, _)| state);
         // A thread that was woken and has had no CPU shows the same progress as before.
         if state != Some(SchedulerState::Ready) || is_settling || is_overdue {
             self.log_wait(round, is_overdue);

@@ -4,6 +4,8 @@
 //! The walk is the handler's. Its `target` reads a `tracee`, and finds the rules and frames.
 
 mod art_unwinder;
+mod fallback;
+mod images;
 mod modules;
 pub mod process;
 mod registry;
@@ -25,6 +27,7 @@ use crate::art::stack::{self, MachineFrame, WALKED_PER_KEPT};
 pub use crate::tracee::ThreadImage;
 use crate::tracee::{Tracee, TraceeSource};
 use art_unwinder::ArtUnwinder;
+pub use fallback::SecondLook;
 pub use registry::Finding;
 use registry::WalkRegistry;
 use target::{CodeOwner, CodeTables, RemoteTarget};
@@ -33,8 +36,6 @@ pub struct WalkedStack {
     /// From the innermost frame.
     pub words: Vec<u64>,
     pub outcome: Outcome,
-    /// What the trace must be told before it is given the stack.
-    pub found: Vec<Finding>,
 }
 
 /// The unwinder of one process.
@@ -46,26 +47,40 @@ pub struct RemoteUnwinder {
     jvm: Option<Layout>,
     /// One word for each frame of the machine's stack, with no inlined methods.
     keeps_machine_frames: bool,
+    /// What the trace must be told before it is given the last stack.
+    pub found: Vec<Finding>,
 }
 
 impl RemoteUnwinder {
     fn new(process: ProcessId, isa: Isa, source: Box<dyn TraceeSource>) -> Self {
         let (tracee, tables) = (Tracee::new(isa, source), CodeTables::default());
-        Self { process, tracee, tables, jvm: None, keeps_machine_frames: false }
+        Self { process, tracee, tables, jvm: None, keeps_machine_frames: false, found: Vec::new() }
+    }
+
+    pub fn has_met_go(&self) -> bool {
+        self.tables.modules.has_go()
     }
 
     /// Takes up to `depth` frames. Modules and methods are entered in the channel's catalog.
     pub fn walk(&mut self, channel: &Channel, thread: &ThreadImage, depth: usize) -> WalkedStack {
-        let Self { process, ref mut tracee, ref mut tables, .. } = *self;
-        let (settings, mut words) = (channel.settings(), vec![0; depth]);
-        let registry = &WalkRegistry { channel, found: Vec::new().into() };
-        let [follows_art, keeps_native] = [ART_TRACER, NATIVE_TRACER].map(|it| settings.traces(it));
-        if follows_art {
+        self.tracee.source.set_chosen(true);
+        self.look_at(channel, thread, |target, style| style.walk(target, depth))
+    }
+
+    fn look_at<R>(
+        &mut self,
+        channel: &Channel,
+        thread: &ThreadImage,
+        look: impl FnOnce(&mut RemoteTarget, WalkStyle) -> R,
+    ) -> R {
+        let Self { process, ref mut tracee, ref mut tables, keeps_machine_frames, .. } = *self;
+        let registry = &WalkRegistry { channel, found: std::mem::take(&mut self.found).into() };
+        if channel.settings().traces(ART_TRACER) {
             tables.art.get_or_insert_default();
         }
         tracee.forget_blocks();
         tables.begin_walk(tracee, thread.time_ns);
-        let mut target = RemoteTarget {
+        let target = &mut RemoteTarget {
             registry,
             thread,
             tracee,
@@ -76,13 +91,32 @@ impl RemoteUnwinder {
             ran_past_copy: false,
             frames: Vec::new(),
         };
-        let runtimes: &[&dyn RuntimeUnwinder<_>] = match &self.jvm {
+        let seen =
+            look(target, WalkStyle { process, jvm: self.jvm.as_ref(), keeps_machine_frames });
+        self.found = registry.found.take();
+        seen
+    }
+}
+
+/// What a walk needs of its [`RemoteUnwinder`], beside the target.
+struct WalkStyle<'a> {
+    process: ProcessId,
+    jvm: Option<&'a Layout>,
+    keeps_machine_frames: bool,
+}
+
+impl WalkStyle<'_> {
+    fn walk(self, target: &mut RemoteTarget, depth: usize) -> WalkedStack {
+        let (process, registry) = (self.process, target.registry);
+        let (settings, mut words) = (registry.channel.settings(), vec![0; depth]);
+        let [follows_art, keeps_native] = [ART_TRACER, NATIVE_TRACER].map(|it| settings.traces(it));
+        let runtimes: &[&dyn RuntimeUnwinder<_>] = match self.jvm {
             Some(layout) if !follows_art => &[&Hotspot { layout, registry, process }, &ArtUnwinder],
             _ => &[&ArtUnwinder],
         };
         let mut indexes = vec![0; if follows_art { depth * WALKED_PER_KEPT } else { 0 }];
         let output = if follows_art { &mut indexes } else { &mut words };
-        let (mut count, mut outcome) = walk(&mut target, runtimes, Strategy::CachedRules, output);
+        let (mut count, mut outcome) = walk(target, runtimes, Strategy::CachedRules, output);
         if follows_art {
             let frames = Vec::from_iter(
                 indexes[..count].iter().filter_map(|&at| target.frames.get(at as usize)),
@@ -94,11 +128,11 @@ impl RemoteUnwinder {
             };
         }
         target.report_java();
-        count_losses(&mut target, outcome);
+        count_losses(target, outcome);
         if !keeps_native {
             count = keep_java_frames(&mut words[..count]);
         }
-        WalkedStack { words: words[..count].into(), outcome, found: registry.found.take() }
+        WalkedStack { words: words[..count].into(), outcome }
     }
 }
 

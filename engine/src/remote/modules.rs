@@ -1,22 +1,18 @@
-//! The modules of a process, found through its maps, or else through its loader's list.
+//! The modules of a process that its stacks have met, and whether each is still there.
 
 use std::ffi::CString;
-use std::ops::Range;
 
+use stackbeat_sampler::unwind::cfi::{GoTables, Row};
 use stackbeat_sampler::unwind::frame_word::NativeFrame;
 use stackbeat_sampler::unwind::isa::Isa;
-use stackbeat_sampler::unwind::{Image, Memory, Registry, loader};
+use stackbeat_sampler::unwind::{Image, Memory, Registry};
 use stackbeat_sampler::{Nanos, ensure, now_ns, sys};
 
+use super::images::{FoundImage, ImageSearch};
 use crate::tracee::debug_info::DebugInfo;
 use crate::tracee::{ReadError, Tracee, files};
 
-const DT_STRTAB: u64 = 5;
-const DT_SONAME: u64 = 14;
 const LONGEST_BUILD_ID: u64 = 64;
-/// How many regions before its code a module's header can lie.
-const MOST_SEGMENTS: usize = 8;
-const MOST_REMEMBERED_REGIONS: usize = 64;
 
 /// `None` if the file cannot be opened.
 type OpenedFile = Option<Result<Box<DebugInfo>, ReadError>>;
@@ -24,7 +20,14 @@ type OpenedFile = Option<Result<Box<DebugInfo>, ReadError>>;
 pub struct RemoteModule {
     /// Never reused, so what is cached for a module lapses with it.
     pub serial: u32,
+    /// For a second mapping of some code, its start, end and bias are those of that mapping.
     pub image: Image,
+    /// How far the code lies from where its tables say that it is.
+    pub shift: u64,
+    /// Where the file's header is.
+    header: u64,
+    /// The process's loader does not know of it, so its handlers give bare addresses.
+    pub is_unlisted: bool,
     pub path: Vec<u8>,
     /// See [`NativeFrame::addend`].
     pub addend: u64,
@@ -36,6 +39,7 @@ pub struct RemoteModule {
     certain_from_ns: Nanos,
     /// `None` until it is needed.
     file: Option<OpenedFile>,
+    go_tables: Option<GoTables>,
 }
 
 #[derive(Default)]
@@ -43,10 +47,7 @@ pub struct Modules {
     known: Vec<RemoteModule>,
     last_serial: u32,
     walk: u64,
-    /// The main program, once it has been looked for.
-    program: Option<Option<Image>>,
-    /// Anonymous code with no library, such as a JIT's. A search for each frame would be slow.
-    without_library: Vec<Range<u64>>,
+    search: ImageSearch,
 }
 
 impl Modules {
@@ -56,6 +57,14 @@ impl Modules {
 
     pub fn get(&self, index: usize) -> Option<&RemoteModule> {
         self.known.get(index)
+    }
+
+    pub fn mark_unlisted(&mut self, index: usize) {
+        self.known.get_mut(index).into_iter().for_each(|module| module.is_unlisted = true);
+    }
+
+    pub fn unlisted(&self) -> impl Iterator<Item = &Image> {
+        self.known.iter().filter(|module| module.is_unlisted).map(|module| &module.image)
     }
 
     /// The index, which holds until the next call, of the module that was at `address` at that time.
@@ -72,6 +81,7 @@ impl Modules {
             let (place, word) = module.fingerprint;
             let seen =
                 if module.confirmed_in == self.walk { Some(word) } else { tracee.word(place) };
+            let seen = seen.or(tracee.source.has_ended().then_some(word));
             if seen != Some(word) {
                 ensure!(tracee.reread_maps());
             }
@@ -86,12 +96,8 @@ impl Modules {
         } else if tracee.maps.at(address).is_none_or(|region| !region.is_executable) {
             tracee.reread_maps();
         }
-        let code = tracee.maps.at(address).filter(|region| region.is_executable)?;
-        let (image, path) = match code.path.is_empty() || code.path.starts_with(b"[anon:") {
-            true => self.anonymous_library(tracee, address)?,
-            false => mapped_file_at(tracee, address)?,
-        };
-        let mut module = RemoteModule::register(tracee, registry, image, path)?;
+        let found = self.search.find(tracee, address)?;
+        let mut module = RemoteModule::register(tracee, registry, found)?;
         self.last_serial += 1;
         (module.serial, module.certain_from_ns) = (self.last_serial, certain_from_ns);
         let Image { start, end, .. } = module.image;
@@ -109,10 +115,27 @@ impl Modules {
         let module = self.known.get_mut(index)?;
         let wants_symbols = module.is_compiled_java();
         let file = module.file.get_or_insert_with(|| {
-            let mut read = files::open(tracee, module.image.start)?;
+            let mut read = files::open(tracee, module.header)?;
             Some(DebugInfo::read(&mut read, wants_symbols).map(Box::new))
         });
         Some(file.as_mut()?.as_deref_mut().map_err(|error| *error))
+    }
+
+    /// The row that the module's loaded tables have, of those that take some work to find.
+    pub fn hidden_row(&mut self, tracee: &mut Tracee, index: usize, address: u64) -> Option<Row> {
+        let RemoteModule { image, shift, ref mut go_tables, .. } = *self.known.get_mut(index)?;
+        let (isa, mut memory) = (tracee.isa, tracee as &mut dyn Memory);
+        let in_go = go_tables.get_or_insert_with(|| GoTables::find(isa, &mut memory, &image));
+        in_go.row(isa, &mut memory, address).or_else(|| {
+            ensure!(image.eh_frame_header == 0 && isa != Isa::Arm);
+            let bias = image.bias.wrapping_sub(shift);
+            let row = self.debug_info(tracee, index)?.ok()?.loaded_row(tracee, bias, address);
+            tracee.shortage.note(row)?
+        })
+    }
+
+    pub fn has_go(&self) -> bool {
+        self.known.iter().any(|module| module.go_tables.is_some_and(|tables| tables.0 != 0))
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -124,85 +147,40 @@ impl Modules {
     pub fn release(&mut self) {
         self.known.iter_mut().for_each(|module| module.file = None);
     }
-
-    /// In 16 KB compatibility mode, Android's loader reads a library into anonymous memory, some 4 KiB
-    /// pages from its start. The mapping's label is absent if the path is long, so only the loader's
-    /// list tells the library's image and path.
-    fn anonymous_library(&mut self, tracee: &mut Tracee, address: u64) -> Option<(Image, Vec<u8>)> {
-        let region = tracee.maps.at(address)?.addresses.clone();
-        ensure!(!self.without_library.contains(&region));
-        let program = (*self.program.get_or_insert_with(|| find_program(tracee)))?;
-        // The region is longer than its library, so a stray address in it proves nothing.
-        let middle = region.start.midpoint(region.end);
-        let Some(loaded) = loader::find_in_list(tracee, &program, address) else {
-            if loader::find_in_list(tracee, &program, middle).is_none() {
-                self.without_library.truncate(MOST_REMEMBERED_REGIONS - 1);
-                self.without_library.insert(0, region);
-            }
-            return None;
-        };
-        let mut path = vec![0; libc::PATH_MAX as usize];
-        Some((loaded.image, loaded.name(tracee, &mut path)?.to_vec()))
-    }
-}
-
-fn find_program(tracee: &mut Tracee) -> Option<Image> {
-    let regions = &tracee.maps.0;
-    let starts_code = |&place: &usize| {
-        let (first, mut segments) = (&regions[place], regions[place..].iter().take(MOST_SEGMENTS));
-        first.file_offset == 0
-            && first.path.starts_with(b"/")
-            && segments.any(|region| region.is_executable && region.path == first.path)
-    };
-    let places = (0..regions.len()).filter(starts_code);
-    let headers: Vec<u64> = places.map(|place| regions[place].addresses.start).collect();
-    headers
-        .into_iter()
-        .find_map(|header| Image::at(tracee, header).filter(|it| loader::has_list(tracee, it)))
-}
-
-/// The file's image and path.
-fn mapped_file_at(tracee: &mut Tracee, address: u64) -> Option<(Image, Vec<u8>)> {
-    let (code, regions) = (tracee.maps.at(address)?, tracee.maps.up_to(address));
-    let (mut path, code_start) = (code.path.clone(), code.addresses.start);
-    let same_file = regions.iter().rev().take(MOST_SEGMENTS).filter(|region| region.path == path);
-    let starts: Vec<_> = same_file.map(|it| (it.addresses.start, it.file_offset)).collect();
-    let (image, file_offset) = starts.into_iter().find_map(|(start, file_offset)| {
-        // In a small file, a later segment can share its first page with the header.
-        let is_first = |image: &Image| start != code_start || address < image.first_segment_end;
-        let image = Image::at(tracee, start).filter(|it| it.holds(address) && is_first(it))?;
-        Some((image, file_offset))
-    })?;
-    if file_offset != 0 {
-        path.extend(place_in_archive(tracee, &image).unwrap_or_default());
-    }
-    Some((image, path))
 }
 
 impl RemoteModule {
     fn register(
         tracee: &mut Tracee,
         registry: &dyn Registry,
-        image: Image,
-        path: Vec<u8>,
+        FoundImage { mut image, path, second_mapping }: FoundImage,
     ) -> Option<Self> {
         let mut build_id = vec![0; image.build_id_length.min(LONGEST_BUILD_ID) as usize];
         tracee.fill(image.build_id, &mut build_id).ok()?;
         let status = || sys::status(libc::AT_FDCWD, &CString::new(&*path).ok()?).ok();
         let modified_unix_ns =
             build_id.is_empty().then(status).flatten().map_or(0, sys::modified_unix_ns);
-        let id = registry.add_module([&path, &build_id, &modified_unix_ns.to_le_bytes()], &image);
         // With no build id, the offset of the section headers is what differs most between files.
-        let place = if build_id.len() >= 8 { image.build_id } else { image.start + 40 };
+        let mut place = if build_id.len() >= 8 { image.build_id } else { image.start + 40 };
+        let (header, mut shift) = (image.start, 0);
+        if let Some((addresses, distance)) = second_mapping {
+            (image.start, image.end) = (addresses.start, addresses.end);
+            (image.bias, shift, place) = (image.bias.wrapping_add(distance), distance, image.start);
+        }
+        let id = registry.add_module([&path, &build_id, &modified_unix_ns.to_le_bytes()], &image);
         Some(Self {
             serial: 0,
             image,
+            shift,
+            header,
+            is_unlisted: false,
             path,
             addend: id.map_or(0, |id| NativeFrame::addend(id, image.bias)),
             fingerprint: (place, tracee.word(place)?),
             confirmed_in: 0,
             certain_from_ns: Nanos::ZERO,
             file: None,
+            go_tables: None,
         })
     }
 
@@ -210,20 +188,4 @@ impl RemoteModule {
     pub fn is_compiled_java(&self) -> bool {
         self.image.eh_frame_header == 0 && files::has_oat_name(&self.path)
     }
-}
-
-/// What Android's loader adds to an APK's path for a library that it maps from inside.
-fn place_in_archive(tracee: &mut Tracee, image: &Image) -> Option<Vec<u8>> {
-    let strings = image.dynamic_value(tracee, DT_STRTAB)?;
-    // glibc adds the bias in place, and bionic does not.
-    let strings = if image.holds(strings) { strings } else { strings.wrapping_add(image.bias) };
-    let name = strings.wrapping_add(image.dynamic_value(tracee, DT_SONAME)?);
-    let mut place = Vec::from(match tracee.isa {
-        Isa::X86_64 => "!/lib/x86_64/",
-        Isa::Aarch64 => "!/lib/arm64-v8a/",
-        Isa::Arm => "!/lib/armeabi-v7a/",
-    });
-    let letters = (0..255).map_while(|at| tracee.byte(name.wrapping_add(at)));
-    place.extend(letters.take_while(|&letter| letter != 0));
-    Some(place)
 }

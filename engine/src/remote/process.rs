@@ -3,27 +3,46 @@
 use stackbeat_format::{HOTSPOT_TRACER, Loss, Process};
 use stackbeat_sampler::unwind::hotspot::layout::Layout;
 use stackbeat_sampler::unwind::isa::Isa;
-use stackbeat_sampler::unwind::loader;
+use stackbeat_sampler::unwind::{CodeKey, CopyHints, loader};
 use stackbeat_sampler::{Channel, Mode, ProcessId};
 
 use super::RemoteUnwinder;
 use crate::tracee::live::{OtherProcess, ThisProcess};
 
+/// Where another process says that these things are.
+#[derive(Clone, Copy)]
+pub struct ProcessAddresses {
+    pub channel: u64,
+    pub first_stack_pointer: u64,
+    /// With their number.
+    pub program_headers: [u64; 2],
+}
+
 #[derive(Default)]
 pub struct ProcessUnwinder {
-    /// Where another process says that it maps its channel, and its first stack pointer. They are
-    /// taken when it is opened.
-    pub addresses: Option<(u64, u64)>,
+    /// They are taken when it is opened.
+    pub addresses: Option<ProcessAddresses>,
     pub channel_inode: u64,
     pub jvm: Option<Box<Layout>>,
     unwinder: Option<Box<RemoteUnwinder>>,
     /// Its memory is closed to us.
     pub is_refused: bool,
+    /// What its handlers have yet to be told not to copy stacks for.
+    pub useless_copies: Vec<CodeKey>,
 }
 
 impl ProcessUnwinder {
     pub fn is_open(&self) -> bool {
         self.unwinder.is_some()
+    }
+
+    /// Whether a later try to [`open`](Self::open) it could succeed.
+    pub fn may_open(&self, channel: &Channel) -> bool {
+        self.addresses.is_some() || channel.settings().mode() == Mode::Embedded
+    }
+
+    pub fn pass_on_hints(&mut self, hints: &CopyHints) {
+        self.useless_copies.drain(..).for_each(|key| hints.mark_useless(key));
     }
 
     pub fn open(&mut self, channel: &Channel, process: &Process) -> Option<&mut RemoteUnwinder> {
@@ -47,18 +66,19 @@ impl ProcessUnwinder {
 
     fn open_other(&mut self, process: &Process) -> Option<RemoteUnwinder> {
         let (id, pid) = (ProcessId(process.id as u32), process.pid);
-        let (channel_address, first_stack_pointer) = self.addresses.take_if(|_| pid != 0)?;
+        let addresses = self.addresses.take().filter(|_| pid != 0)?;
         let source = OtherProcess::open(pid).inspect_err(|cause| {
             self.is_refused = cause.kind() == std::io::ErrorKind::PermissionDenied;
             if let Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM) = cause.raw_os_error() {
-                self.addresses = Some((channel_address, first_stack_pointer));
+                self.addresses = Some(addresses);
             }
         });
         let mut unwinder = RemoteUnwinder::new(id, Isa::HOST, Box::new(source.ok()?));
-        unwinder.tracee.first_stack_pointer = first_stack_pointer;
+        unwinder.tracee.first_stack_pointer = addresses.first_stack_pointer;
+        unwinder.tracee.program_headers = addresses.program_headers;
         // By now the pid may be another program's, and that may have more rights. The maps were
         // opened after the memory, so if they show the channel, the memory is its process's.
-        let region = unwinder.tracee.maps.at(channel_address)?;
+        let region = unwinder.tracee.maps.at(addresses.channel)?;
         let is_channel = region.inode == self.channel_inode
             && region.path.starts_with(b"/memfd:stackbeat-slots");
         is_channel.then_some(unwinder)
@@ -68,5 +88,6 @@ impl ProcessUnwinder {
 fn open_ours(id: ProcessId) -> RemoteUnwinder {
     let mut unwinder = RemoteUnwinder::new(id, Isa::HOST, Box::new(ThisProcess::open()));
     unwinder.tracee.first_stack_pointer = loader::first_stack_pointer();
+    unwinder.tracee.program_headers = loader::program_headers();
     unwinder
 }

@@ -5,12 +5,14 @@ use std::cell::RefCell;
 
 use stackbeat_format::Loss;
 use stackbeat_sampler::Channel;
+use stackbeat_sampler::unwind::frame_word::FunctionStart;
 use stackbeat_sampler::unwind::{Image, Registry};
 
 /// Something that a walk has learnt, and that the trace must be told.
 pub enum Finding {
     /// A module's id in the catalog, and its start, end and bias.
     Mapping(u32, [u64; 3]),
+    FunctionStart(FunctionStart),
     Note(String),
 }
 

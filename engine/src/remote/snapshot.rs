@@ -45,7 +45,7 @@ impl TraceeSource for Snapshot {
         block.fill(0);
         let from_file = maps.at(address).and_then(|region| {
             let file = File::open(std::ffi::OsStr::from_bytes(&region.path)).ok()?;
-            file.read_at(block, region.file_offset + (address - region.addresses.start)).ok()
+            file.read_at(block, region.offset_of(address)).ok()
         });
         let mut is_known = from_file.is_some_and(|length| length > 0);
         for (start, bytes) in &self.parts {
@@ -112,7 +112,7 @@ impl Snapshot {
 
 /// A channel that serves only for its catalog and its counts of losses.
 pub(super) fn idle_channel(tracer: u8) -> io::Result<Channel> {
-    let geometry = Geometry { slots: 256, depth: 1, text_bytes: 0, copy_bytes: 0 };
+    let geometry = Geometry { slots: 256, depth: 1, text_bytes: 0, copy_bytes: 0, room_bytes: 0 };
     let mut settings = Settings::new(Nanos(1));
     settings.tracers |= 1 << tracer;
     Channel::create(geometry, settings, None).map_err(io_error)

@@ -1,15 +1,17 @@
 //! The CFI and symbols that a file keeps outside its loaded segments: in `.debug_frame` and
-//! `.symtab`, which may both be packed into `.gnu_debugdata`.
+//! `.symtab`, which may both be packed into `.gnu_debugdata`. It also finds an `.eh_frame` that no
+//! program header leads to.
 
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use stackbeat_sampler::ensure;
-use stackbeat_sampler::unwind::Memory;
-use stackbeat_sampler::unwind::cfi::Row;
+use stackbeat_sampler::unwind::cfi::{self, Row};
+use stackbeat_sampler::unwind::{Image, Memory};
 
 use super::ReadError::{self, Damaged};
 use super::elf::{self, ElfClass, ReadAt, Sections, field};
+use super::shortage;
 use super::xz::Contents;
 
 const MAX_FUNCTIONS: usize = 1 << 20;
@@ -25,6 +27,7 @@ pub struct DebugInfo {
     contents: Contents,
     sections: Sections,
     frames: Index,
+    loaded_frames: Index,
     symbols: Index,
     /// Why an index could not be made.
     index_error: Option<ReadError>,
@@ -42,10 +45,17 @@ impl DebugInfo {
     pub fn read(read: ReadAt, wants_symbols: bool) -> Result<Self, ReadError> {
         let mut sections = Sections::read(read)?;
         let mut contents;
-        if sections.debug_frame.is_empty() && !sections.gnu_debugdata.is_empty() {
+        if !sections.compressed_debug_frame.is_empty() && !wants_symbols {
+            let packed = elf::copy(read, &sections.compressed_debug_frame)?;
+            let frames = elf::decompress(sections.class, &packed)?;
+            sections.debug_frame = 0..frames.len() as u64;
+            contents = Contents::plain(0, frames);
+        } else if sections.debug_frame.is_empty() && !sections.gnu_debugdata.is_empty() {
             contents =
                 Contents::packed(elf::copy(read, &sections.gnu_debugdata)?).ok_or(Damaged)?;
+            let eh_frame = sections.eh_frame;
             sections = Sections::read(&mut |offset, bytes| contents.read(offset, bytes))?;
+            sections.eh_frame = eh_frame;
             if sections.debug_frame.is_empty() && !wants_symbols {
                 contents = Contents::default();
             }
@@ -59,7 +69,35 @@ impl DebugInfo {
             }
             contents = Contents::plain(span.start, elf::copy(read, &span)?);
         }
-        Ok(Self { contents, sections, frames: None, symbols: None, index_error: None })
+        let (frames, loaded_frames, symbols, index_error) = Default::default();
+        Ok(Self { contents, sections, frames, loaded_frames, symbols, index_error })
+    }
+
+    /// Whether it leads to any CFI that the image's program headers do not.
+    pub fn adds_to(&self, image: &Image) -> bool {
+        let Sections { debug_frame, eh_frame, .. } = &self.sections;
+        !debug_frame.is_empty() || (image.eh_frame_header == 0 && !eh_frame.is_empty())
+    }
+
+    /// The row of `.eh_frame` in the memory of a process that has loaded the file with that bias.
+    pub fn loaded_row(
+        &mut self,
+        mut memory: &mut dyn Memory,
+        bias: u64,
+        address: u64,
+    ) -> Result<Option<Row>, ReadError> {
+        let Range { start, end } = self.sections.eh_frame;
+        let (bytes, start) = ((end - start).min(u32::MAX.into()), start.wrapping_add(bias));
+        if self.loaded_frames.is_none() {
+            shortage::ask_for(bytes.min(16 * MAX_FUNCTIONS as u64) as usize)?;
+            let functions = cfi::functions_in(&mut memory, start..start.saturating_add(bytes));
+            let key =
+                |(function, entry): (u64, u64)| function.wrapping_sub(bias) << 32 | (entry - start);
+            self.loaded_frames = Some(sorted(functions.take(MAX_FUNCTIONS).map(key).collect()));
+        }
+        let index = self.loaded_frames.as_deref().unwrap_or_default();
+        let entry = last_at_or_before(index, address.wrapping_sub(bias));
+        Ok(entry.and_then(|entry| Row::in_entry(&mut memory, start + entry, address)))
     }
 
     pub fn code(&self) -> Range<u64> {
@@ -77,7 +115,7 @@ impl DebugInfo {
         let words = |index: &Index| index.as_ref().map_or(0, Vec::capacity);
         size_of::<Self>()
             + self.contents.held_bytes()
-            + 8 * (words(&self.frames) + words(&self.symbols))
+            + 8 * (words(&self.frames) + words(&self.loaded_frames) + words(&self.symbols))
     }
 
     /// The addresses of a row's expressions are in here.
@@ -136,9 +174,14 @@ impl DebugInfo {
         if let Some(error) = self.index_error.filter(|_| index.is_empty()) {
             return Err(error);
         }
-        let earlier = &index[..index.partition_point(|key| key >> 32 <= address & 0xffff_ffff)];
-        Ok(earlier.last().map(|key| section.start + (key & 0xffff_ffff)))
+        Ok(last_at_or_before(index, address).map(|place| section.start + place))
     }
+}
+
+/// The place of a record in its section.
+fn last_at_or_before(index: &[u64], address: u64) -> Option<u64> {
+    let earlier = &index[..index.partition_point(|key| key >> 32 <= address & 0xffff_ffff)];
+    earlier.last().map(|key| key & 0xffff_ffff)
 }
 
 #[derive(Clone, Copy)]

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use miniz_oxide::inflate::decompress_slice_iter_to_slice;
 use stackbeat_sampler::ensure;
 
 use super::ReadError::{self, Damaged};
@@ -68,7 +69,10 @@ pub struct Sections {
     pub class: ElfClass,
     /// The addresses of `.text`, which has no bytes in a file that only describes code.
     pub code: Range<u64>,
+    /// The addresses of `.eh_frame`.
+    pub eh_frame: Range<u64>,
     pub debug_frame: Range<u64>,
+    pub compressed_debug_frame: Range<u64>,
     pub gnu_debugdata: Range<u64>,
     pub symtab: Range<u64>,
     pub strtab: Range<u64>,
@@ -90,6 +94,21 @@ pub fn copy(read: ReadAt, range: &Range<u64>) -> Result<Vec<u8>, ReadError> {
     shortage::ask_for(2 * length as usize)?;
     let mut bytes = vec![0; length as usize];
     read(range.start, &mut bytes).map(|()| bytes)
+}
+
+/// The contents of a section that `-gz` has compressed. Those of another method than zlib are empty.
+pub fn decompress(class: ElfClass, section: &[u8]) -> Result<Vec<u8>, ReadError> {
+    const ZLIB: u64 = 1;
+    let stream = section.get(3 * class.word_bytes()..).ok_or(Damaged)?;
+    let length = class.word(section, 0, 1);
+    if field(section, 0, 4) != ZLIB {
+        return Ok(Vec::new());
+    }
+    ensure!(length <= MAX_COPIED_BYTES, Damaged);
+    shortage::ask_for(2 * length as usize)?;
+    let mut bytes = vec![0; length as usize];
+    let filled = decompress_slice_iter_to_slice(&mut bytes, std::iter::once(stream), true, false);
+    (filled == Ok(bytes.len())).then_some(bytes).ok_or(Damaged)
 }
 
 fn offsets(class: ElfClass, section: &[u8]) -> Result<Range<u64>, ReadError> {
@@ -126,12 +145,17 @@ impl Sections {
         let names = copy(read, &offsets(class, names.ok_or(Damaged)?)?)?;
         for section in sections {
             let is = |name: &str| is_named(&names, field(section, 0, 4), name.as_bytes());
-            if is(".text") {
-                let address = class.word(section, 8, 1);
-                found.code =
-                    address..address.checked_add(class.word(section, 8, 3)).ok_or(Damaged)?;
+            let (address, bytes) = (class.word(section, 8, 1), class.word(section, 8, 3));
+            for (name, range) in [(".text", &mut found.code), (".eh_frame", &mut found.eh_frame)] {
+                if is(name) {
+                    *range = address..address.checked_add(bytes).ok_or(Damaged)?;
+                }
             }
-            if field(section, 4, 4) == NO_BITS || class.word(section, 8, 0) & IS_COMPRESSED != 0 {
+            let is_compressed = class.word(section, 8, 0) & IS_COMPRESSED != 0;
+            if is_compressed && is(".debug_frame") {
+                found.compressed_debug_frame = offsets(class, section)?;
+            }
+            if field(section, 4, 4) == NO_BITS || is_compressed {
                 continue;
             }
             let wanted = &mut [

@@ -6,7 +6,6 @@ use stackbeat_sampler::unwind::{Image, Memory};
 use super::ReadError::{self, Damaged};
 use super::Tracee;
 use super::elf::ReadAt;
-use super::live::open_mapped_file;
 
 /// Opens the ELF file whose header is mapped at the address, which may be inside an APK. `None` if
 /// another file has taken its name.
@@ -15,8 +14,8 @@ pub(crate) fn open(
     header: u64,
 ) -> Option<impl FnMut(u64, &mut [u8]) -> Result<(), ReadError> + use<>> {
     let region = tracee.maps.at(header).filter(|region| region.path.starts_with(b"/"))?;
-    let start = region.file_offset + (header - region.addresses.start);
-    let file = open_mapped_file(&region.path)?;
+    let start = region.offset_of(header);
+    let file = tracee.source.open_file(region)?;
     // ART renames an oat file away when it compiles a new one, whose first bytes may be the same.
     let is_same_file = region.inode == 0 || sys::status(file.0, c"").ok()?.st_ino == region.inode;
     let mut read = move |offset, bytes: &mut [u8]| {

@@ -2,13 +2,14 @@
 
 use std::ffi::{CString, c_int};
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use stackbeat_sampler::unwind::{Memory, OwnMemory, Unreadable};
 use stackbeat_sampler::{Descriptor, Errno, ensure, sys};
 
 use super::ReadError::{self, Damaged};
-use super::maps::Maps;
+use super::maps::{Maps, Region};
 use super::{BLOCK_BYTES, Block, TraceeSource, shortage};
 use crate::os::io_error;
 use crate::os::kept_file::KeptFile;
@@ -37,13 +38,15 @@ fn whole_block(length: usize) -> Result<(), Unreadable> {
 pub struct ThisProcess {
     maps: Option<KeptFile>,
     kernel_copies: bool,
+    /// A seccomp filter may kill for that call, and the host has had no reason to allow it.
+    avoids_kernel_copies: bool,
 }
 
 impl ThisProcess {
     pub fn open() -> Self {
         // `/proc/self` shows no memory once the main thread has ended.
         let maps = KeptFile::open(Path::new("/proc/self/maps"), libc::O_RDONLY).ok();
-        Self { maps, kernel_copies: true }
+        Self { maps, kernel_copies: true, avoids_kernel_copies: false }
     }
 }
 
@@ -51,7 +54,7 @@ impl TraceeSource for ThisProcess {
     fn read(&mut self, _: &Maps, address: u64, block: &mut Block) -> Result<(), Unreadable> {
         // On a 32-bit machine, a longer address would wrap around.
         let start = usize::try_from(address).or(Err(Unreadable))?;
-        if self.kernel_copies {
+        if self.kernel_copies && !self.avoids_kernel_copies {
             match crate::os::kernel_copy::read(start, block) {
                 Ok(length) => return whole_block(length),
                 Err(Errno(libc::EFAULT | libc::ENOMEM)) => return Err(Unreadable),
@@ -76,10 +79,17 @@ impl TraceeSource for ThisProcess {
             result => result,
         }
     }
+
+    fn set_chosen(&mut self, is_chosen: bool) {
+        // Android's filter for apps allows the call.
+        self.avoids_kernel_copies =
+            !is_chosen && !cfg!(target_os = "android") && sys::may_have_seccomp_filter();
+    }
 }
 
 /// The open files keep referring to the same program, even after `exec` or the pid's reuse.
 pub struct OtherProcess {
+    pid: u32,
     memory: Descriptor,
     maps: Descriptor,
     has_ended: bool,
@@ -93,12 +103,12 @@ impl OtherProcess {
         };
         // In this order, so that the maps are never of an earlier program than the memory.
         let memory = open("mem")?;
-        Ok(Self { maps: open("maps")?, memory, has_ended: false })
+        Ok(Self { pid, maps: open("maps")?, memory, has_ended: false })
     }
 }
 
 /// Opens a path from a process's maps. By now it may lead to a device, on which opening has effects.
-pub fn open_mapped_file(path: &[u8]) -> Option<Descriptor> {
+pub fn open_regular_file(path: &[u8]) -> Option<Descriptor> {
     let open = |path: &[u8], flags| {
         Descriptor::open(libc::AT_FDCWD, &CString::new(path).ok()?, flags).ok()
     };
@@ -112,14 +122,31 @@ pub fn open_mapped_file(path: &[u8]) -> Option<Descriptor> {
     })
 }
 
+/// The file that a process maps there, even if that is deleted or in another mount namespace. Only
+/// root may follow the last link, but anybody the others.
+pub fn open_mapped_file(pid: u32, region: &Region) -> Option<Descriptor> {
+    let Range { start, end } = region.addresses;
+    let of_process = |rest: &[u8]| [format!("/proc/{pid}/").as_bytes(), rest].concat();
+    let paths = [
+        region.path.clone(),
+        of_process(&[b"root", &*region.path].concat()),
+        of_process(b"exe"),
+        of_process(format!("map_files/{start:x}-{end:x}").as_bytes()),
+    ];
+    let is_mapped = |file: &Descriptor| {
+        sys::status(file.0, c"").is_ok_and(|status| status.st_ino == region.inode)
+    };
+    paths.iter().find_map(|path| open_regular_file(path).filter(is_mapped))
+}
+
 /// The last samples of a process are unwound after its end, when only its files are left.
 /// Returns how much of the block the file holds.
 fn read_from_file(maps: &Maps, address: u64, block: &mut [u8]) -> Option<usize> {
     let region = maps.at(address).filter(|region| !region.is_writable && region.inode != 0)?;
-    let file = open_mapped_file(&region.path)?;
+    let file = open_regular_file(&region.path)?;
     ensure!(sys::status(file.0, c"").ok()?.st_ino == region.inode);
     block.fill(0);
-    file.read_at(region.file_offset + (address - region.addresses.start), block).ok()
+    file.read_at(region.offset_of(address), block).ok()
 }
 
 impl TraceeSource for OtherProcess {
@@ -135,5 +162,13 @@ impl TraceeSource for OtherProcess {
 
     fn maps(&mut self) -> Result<Maps, ReadError> {
         read_maps(self.maps.0)
+    }
+
+    fn open_file(&self, region: &Region) -> Option<Descriptor> {
+        open_mapped_file(self.pid, region).or_else(|| open_regular_file(&region.path))
+    }
+
+    fn has_ended(&self) -> bool {
+        self.has_ended
     }
 }

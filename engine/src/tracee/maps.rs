@@ -22,6 +22,11 @@ fn number(digits: &[u8], radix: u32) -> Option<u64> {
 }
 
 impl Region {
+    /// Where in its file an address of the region lies.
+    pub fn offset_of(&self, address: u64) -> u64 {
+        self.file_offset.wrapping_add(address.wrapping_sub(self.addresses.start))
+    }
+
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut ends = fields.next()?.split(|&byte| byte == b'-');

@@ -14,9 +14,9 @@ pub(crate) mod xz;
 
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::{Memory, Unreadable};
-use stackbeat_sampler::{Nanos, ensure, now_ns, sys};
+use stackbeat_sampler::{Descriptor, Nanos, ensure, now_ns, sys};
 
-use maps::Maps;
+use maps::{Maps, Region};
 pub(crate) use shortage::{ReadError, Shortage};
 pub use thread::ThreadImage;
 
@@ -37,6 +37,19 @@ pub(crate) trait TraceeSource: Send {
     fn read(&mut self, maps: &Maps, address: u64, block: &mut Block) -> Result<(), Unreadable>;
 
     fn maps(&mut self) -> Result<Maps, ReadError>;
+
+    /// The region's file, or failing that whatever has its name.
+    fn open_file(&self, region: &Region) -> Option<Descriptor> {
+        live::open_regular_file(&region.path)
+    }
+
+    /// Whether only its files are left to read.
+    fn has_ended(&self) -> bool {
+        false
+    }
+
+    /// Says whether the host has chosen the reading that follows, and so knows of its system calls.
+    fn set_chosen(&mut self, _is_chosen: bool) {}
 }
 
 pub(crate) struct Tracee {
@@ -46,7 +59,9 @@ pub(crate) struct Tracee {
     pub code_mask: u64,
     /// The stack pointer with which the process began, or 0.
     pub first_stack_pointer: u64,
-    source: Box<dyn TraceeSource>,
+    /// The address of its main program's, and their number; or zeros.
+    pub program_headers: [u64; 2],
+    pub source: Box<dyn TraceeSource>,
     /// Each block's address, or 0.
     held: [u64; BLOCKS],
     blocks: Vec<Block>,
@@ -65,6 +80,7 @@ impl Tracee {
             maps: shortage.note(source.maps()).unwrap_or_default(),
             code_mask: u64::MAX,
             first_stack_pointer: 0,
+            program_headers: [0; 2],
             source,
             held: [0; BLOCKS],
             blocks: vec![[0; BLOCK_BYTES]; BLOCKS],

@@ -11,7 +11,8 @@ use std::{error, fmt};
 use crate::VERSION;
 use crate::wire::{FILE_HEADER_BYTES, FILE_MAGIC};
 pub use trace::{
-    CallEdge, CpuTime, CycleCounter, Damage, Frame, Interval, Node, NodeIndex, Sample, Stack, Trace,
+    CallEdge, CpuTime, CycleCounter, Damage, Event, Frame, Interval, Node, NodeIndex, Sample,
+    Stack, Trace,
 };
 
 /// Why nothing could be read.

@@ -34,8 +34,6 @@ struct Loader {
     time_ns: u64,
     /// Whether the trace's last sample is this chunk's last, and has one stack.
     can_repeat_sample: bool,
-    /// The threads whose name has changed since their last record that has a time.
-    renamed: FxHashSet<u64>,
     ended: bool,
 }
 
@@ -44,7 +42,6 @@ pub(crate) fn load(input: impl Read) -> io::Result<Trace> {
     let mut loader = Loader::default();
     loader.trace.damage.skipped_bytes = chunks::scan(input, |payload| loader.load_chunk(payload))?;
     loader.trace.damage.cut = !loader.ended;
-    loader.trace.thread_names.values_mut().for_each(|names| names.sort_by_key(|name| name.0));
     Ok(loader.trace)
 }
 
@@ -333,25 +330,21 @@ impl Loader {
         match self.trace.threads.remove(&id).map(|old| old.name) {
             Some(old) if thread.name.is_empty() => thread.name = old,
             Some(old) if !old.is_empty() && old != thread.name => {
-                self.trace.thread_names.entry(id).or_insert_with(|| vec![(0, old)]);
-                self.renamed.insert(id);
+                let Trace { samples, markers, calls, earlier_names, .. } = &mut self.trace;
+                let ends = [samples.len(), markers.len(), calls.len()];
+                earlier_names.entry(id).or_default().push((ends, old));
             }
             _ => {}
         }
         self.trace.threads.insert(id, thread);
     }
 
-    /// For a record of that thread, whose time has just been read.
     fn require_thread(&mut self, id: u64) {
-        let thread = self.trace.threads.entry(id).or_insert_with(|| {
+        self.trace.threads.entry(id).or_insert_with(|| {
             self.trace.damage.missing_definitions += 1;
             self.trace.processes.entry(0).or_default();
             Thread { id, ..Thread::default() }
         });
-        if !self.renamed.is_empty() && self.renamed.remove(&id) {
-            let names = self.trace.thread_names.entry(id).or_default();
-            names.push((self.time_ns, thread.name.clone()));
-        }
     }
 
     fn require_process(&mut self, id: u64) {

@@ -58,8 +58,20 @@ pub struct Trace {
     /// What could not be read.
     pub damage: Damage,
     pub(super) stacks: Vec<Stack>,
-    /// Of each thread that was renamed: its names in order, each with the time from which it held.
-    pub(super) thread_names: BTreeMap<u64, Vec<(u64, Vec<u8>)>>,
+    /// By the id of their thread, in order.
+    pub(super) earlier_names: BTreeMap<u64, Vec<EarlierName>>,
+}
+
+/// How many samples, markers and calls the trace had when a thread gave up a name; and that name.
+type EarlierName = ([usize; 3], Vec<u8>);
+
+/// A position in [`Trace::samples`], [`Trace::markers`] or [`Trace::calls`].
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Event {
+    Sample(usize),
+    Marker(usize),
+    Calls(usize),
 }
 
 impl Trace {
@@ -75,11 +87,15 @@ impl Trace {
             .map(|node| &self.frames[node.frame as usize])
     }
 
-    /// The name that a thread had at a time, unless it has had only that in [`Self::threads`].
-    pub fn changing_name(&self, thread: u64, time_ns: u64) -> Option<&[u8]> {
-        let names = self.thread_names.get(&thread)?;
-        let earlier = &names[..names.partition_point(|name| name.0 <= time_ns)];
-        earlier.last().map(|name| name.1.as_slice())
+    /// The name that a thread had at an event of its own, if it was renamed after that.
+    pub fn earlier_name(&self, thread: u64, event: Event) -> Option<&[u8]> {
+        let names = self.earlier_names.get(&thread)?;
+        let is_over = |&([samples, markers, calls], _): &EarlierName| match event {
+            Event::Sample(position) => samples <= position,
+            Event::Marker(position) => markers <= position,
+            Event::Calls(position) => calls <= position,
+        };
+        names.get(names.partition_point(is_over)).map(|(_, name)| name.as_slice())
     }
 
     /// The sum of the weights of one clock's samples.

@@ -352,7 +352,6 @@ impl Encoder {
 
 /// For a frame in a module: how far into its function it lies, counting from 1, or 0 if unknown.
 fn place_in_function(frame: &Frame) -> Option<u64> {
-    let Frame::Native { module, address, is_return } = *frame else { return None };
-    let address = address.saturating_sub(is_return.into());
-    Some(module?.function_at(address).map_or(0, |start| (address - start).wrapping_add(1)))
+    let (module, address) = frame.place()?;
+    Some(module.function_at(address).map_or(0, |start| (address - start).wrapping_add(1)))
 }

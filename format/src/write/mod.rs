@@ -38,6 +38,14 @@ pub enum Frame<'a> {
     },
 }
 
+impl<'a> Frame<'a> {
+    /// For machine code in a module: that, and the address to look up.
+    fn place(&self) -> Option<(&'a Module, u64)> {
+        let Self::Native { module, address, is_return } = *self else { return None };
+        Some((module?, address.saturating_sub(is_return.into())))
+    }
+}
+
 impl Default for Frame<'_> {
     fn default() -> Self {
         Self::Native { module: None, address: 0, is_return: false }
@@ -192,4 +200,21 @@ pub enum Entry<'a> {
         /// When.
         time_ns: u64,
     },
+}
+
+impl<'a> Entry<'a> {
+    /// Calls `visit` with the module and the address to look up, for each native frame that has both.
+    pub fn for_each_address(&self, mut visit: impl FnMut(&'a Module, u64)) {
+        let visit = |frame: &Frame<'a>| frame.place().into_iter().for_each(|it| visit(it.0, it.1));
+        match *self {
+            Self::Sample { stacks, .. } => stacks.iter().flat_map(|it| it.frames).for_each(visit),
+            Self::Calls { edges, .. } => {
+                let frames = edges.iter().flat_map(|edge| {
+                    edge.caller.iter().chain(&edge.call_site).chain([&edge.callee])
+                });
+                frames.for_each(visit);
+            }
+            _ => {}
+        }
+    }
 }

@@ -43,17 +43,32 @@ pub fn scan(memory: &mut impl Memory, header: u64, address: u64) -> Option<Fde> 
         return None;
     };
     let mut cursor = Cursor::new(memory, header);
-    let mut at = cursor.skip(4).pointer(section_encoding)?;
+    let start = cursor.skip(4).pointer(section_encoding)?;
     ensure!(table_encoding == OMITTED || cursor.encoded_number(count_encoding)? == 0);
-    for _ in 0..MOST_RECORDS {
-        let mut cursor = Cursor::new(memory, at);
-        let (end, is_cie) = (record_end(&mut cursor)?, cursor.unsigned(4)? == 0);
-        if !is_cie && let Some(entry) = read(memory, at, None).filter(|it| it.holds(address)) {
-            return Some(entry);
-        }
-        at = end;
-    }
-    None
+    let mut entries = entries(memory, start..u64::MAX).take(MOST_RECORDS).filter_map(|it| it.1);
+    entries.find(|entry| entry.holds(address))
+}
+
+/// For each function that the `.eh_frame` at these addresses describes: its own, and its entry's.
+pub fn functions_in(
+    memory: &mut impl Memory,
+    section: Range<u64>,
+) -> impl Iterator<Item = (u64, u64)> {
+    let described = entries(memory, section).filter_map(|(at, entry)| Some((at, entry?)));
+    described.filter(|(_, entry)| entry.code_bytes > 0).map(|(at, entry)| (entry.first_address, at))
+}
+
+/// The address of each record, and the record if it is a sound FDE.
+fn entries(
+    memory: &mut impl Memory,
+    mut section: Range<u64>,
+) -> impl Iterator<Item = (u64, Option<Fde>)> {
+    core::iter::from_fn(move || {
+        let (at, mut cursor) = (section.clone().next()?, Cursor::new(memory, section.start));
+        section.start = record_end(&mut cursor)?;
+        let is_cie = cursor.unsigned(4)? == 0;
+        Some((at, if is_cie { None } else { read(memory, at, None) }))
+    })
 }
 
 impl Fde {

@@ -6,6 +6,7 @@
 mod exidx;
 mod expression;
 mod fde;
+mod go;
 #[cfg(test)]
 mod oracle;
 mod program;
@@ -14,6 +15,8 @@ use super::isa::{Isa, REGISTER_COUNT};
 use super::{CallFrame, Memory};
 pub use exidx::Exidx;
 pub use expression::evaluate;
+pub use fde::functions_in;
+pub use go::GoTables;
 
 /// How to find the canonical frame address: the caller's stack pointer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,6 +52,8 @@ pub struct Row {
     pub is_signal_frame: bool,
     /// It comes from 32-bit Arm's own tables, which say nothing of other instructions.
     pub holds_only_at_calls: bool,
+    /// It is of a function of Go's, and holds only while that is on its caller's stack.
+    pub may_change_stacks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,6 +120,7 @@ impl Row {
             function,
             is_signal_frame: false,
             holds_only_at_calls: false,
+            may_change_stacks: false,
         }
     }
 
@@ -128,6 +134,12 @@ impl Row {
     /// As `find`, for a header with no table. It is too slow for a handler.
     pub fn scan(memory: &mut impl Memory, header: u64, address: u64) -> Option<Self> {
         let entry = fde::scan(memory, header, address)?;
+        program::row_at(memory, &entry, address)
+    }
+
+    /// The row of the entry of `.eh_frame` at `entry`, if that holds the address.
+    pub fn in_entry(memory: &mut impl Memory, entry: u64, address: u64) -> Option<Self> {
+        let entry = fde::read(memory, entry, None).filter(|entry| entry.holds(address))?;
         program::row_at(memory, &entry, address)
     }
 

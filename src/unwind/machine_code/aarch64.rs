@@ -4,6 +4,7 @@ mod edges;
 
 use crate::unwind::Memory;
 use crate::unwind::cfi::Row;
+use crate::unwind::isa::Isa;
 use crate::unwind::rule::Rule;
 pub use edges::rule_at_edge;
 
@@ -36,8 +37,7 @@ pub fn rule_without_record(memory: &mut impl Memory, pc: u64) -> Option<Rule> {
     let word = instruction(memory, pc)?;
     let is_at_an_end = matches!(word, BTI_C | PACIASP | AUTIASP | RET | RETAA)
         || word & 0xffc0_7fff == PUSH_RECORD;
-    let is_in_stub = |back: u64| jump_stub_slot(memory, pc.wrapping_sub(back * 4)).is_some();
-    (is_at_an_end || (0..4).any(is_in_stub)).then_some(ENTRY_RULE)
+    (is_at_an_end || Isa::Aarch64.is_in_jump_stub(memory, pc)).then_some(ENTRY_RULE)
 }
 
 pub fn direct_call_target(memory: &mut impl Memory, return_address: u64) -> Option<u64> {
@@ -75,6 +75,10 @@ fn prologue(memory: &mut impl Memory, function: u64) -> impl Iterator<Item = u32
 /// `add x29, sp, #n`
 fn sets_frame_pointer(word: u32) -> bool {
     word & 0xff80_03ff == 0x9100_03fd
+}
+
+pub fn sets_frame_pointer_at(memory: &mut impl Memory, address: u64) -> bool {
+    instruction(memory, address).is_some_and(sets_frame_pointer)
 }
 
 pub fn begins_frame_record(memory: &mut impl Memory, address: u64) -> bool {

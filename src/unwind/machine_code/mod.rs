@@ -5,6 +5,8 @@ mod aarch64;
 pub(super) mod arm;
 mod x86_64;
 
+use core::ops::Range;
+
 use super::Memory;
 use super::cfi::{Registers, Row, Saved};
 use super::isa::Isa;
@@ -80,6 +82,22 @@ impl Isa {
     #[inline]
     pub(crate) fn begins_frame_record(self, memory: &mut impl Memory, address: u64) -> bool {
         for_isa!(self, begins_frame_record(memory, address))
+    }
+
+    /// Whether any of these instructions can be one that points the frame pointer at a new record.
+    pub(crate) fn sets_frame_pointer_in(self, memory: &mut impl Memory, code: Range<u64>) -> bool {
+        code.into_iter().any(|address| match self {
+            Self::X86_64 => x86_64::sets_frame_pointer_at(memory, address),
+            Self::Aarch64 => aarch64::sets_frame_pointer_at(memory, address),
+            Self::Arm => true,
+        })
+    }
+
+    /// Whether `pc` is in code that only jumps on, as a PLT entry does.
+    pub(crate) fn is_in_jump_stub(self, memory: &mut impl Memory, pc: u64) -> bool {
+        let earlier_instructions = if self == Self::X86_64 { 0 } else { 3 };
+        let mut starts = (0..=earlier_instructions).map(|back| pc.wrapping_sub(4 * back));
+        starts.any(|start| self.jump_stub_slot(memory, start).is_some())
     }
 
     /// How far the prologue of `row`'s function puts the stack pointer below the frame pointer.

@@ -45,6 +45,11 @@ pub fn jump_stub_slot(memory: &mut impl Memory, address: u64) -> Option<u64> {
     Some(at.wrapping_add(6).wrapping_add_signed(i32::from_le_bytes(displacement).into()))
 }
 
+pub fn sets_frame_pointer_at(memory: &mut impl Memory, address: u64) -> bool {
+    // mov rbp, rsp in both encodings.
+    matches!(memory.bytes(address), Some([0x48, 0x89, 0xe5] | [0x48, 0x8b, 0xec]))
+}
+
 pub fn begins_frame_record(memory: &mut impl Memory, address: u64) -> bool {
     memory
         .bytes::<5>(address)

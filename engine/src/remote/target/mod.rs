@@ -9,6 +9,7 @@ mod tables;
 
 use stackbeat_sampler::ensure;
 use stackbeat_sampler::unwind::cfi::{Registers, Row};
+use stackbeat_sampler::unwind::frame_word::NativeFrame;
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::rule::Rule;
 use stackbeat_sampler::unwind::{CallFrame, Memory, UnwindTarget};
@@ -115,6 +116,13 @@ impl UnwindTarget for RemoteTarget<'_> {
         }
         let frame = self.frame_in_art(frame);
         self.keep(frame)
+    }
+
+    fn word_for_doubt(&mut self) -> u64 {
+        match self.tables.art {
+            Some(_) => self.keep(MachineFrame::Plain(NativeFrame::DOUBT)),
+            None => NativeFrame::DOUBT,
+        }
     }
 
     fn code_address(&self, stored: u64) -> u64 {

@@ -5,7 +5,7 @@
 
 use stackbeat_format::NATIVE_TRACER;
 use stackbeat_sampler::unwind::cfi::{Row, Saved};
-use stackbeat_sampler::unwind::frame_word::NativeFrame;
+use stackbeat_sampler::unwind::frame_word::{FunctionStart, NativeFrame};
 use stackbeat_sampler::unwind::rule::Rule;
 use stackbeat_sampler::unwind::{CallFrame, Memory};
 use stackbeat_sampler::{Nanos, ensure};
@@ -15,6 +15,7 @@ use super::cache::{AddressFacts, FactCache};
 use super::java::JavaState;
 use crate::art::{self, Art, JavaMethod, JitCode};
 use crate::remote::modules::{Modules, RemoteModule};
+use crate::remote::registry::Finding;
 use crate::tracee::debug_info::DebugInfo;
 use crate::tracee::maps::Region;
 use crate::tracee::{ReadError, Tracee, files};
@@ -40,7 +41,7 @@ pub enum CodeOwner {
 /// What is known of one process's code.
 #[derive(Default)]
 pub struct CodeTables {
-    modules: Modules,
+    pub modules: Modules,
     /// Present if Java frames are wanted.
     pub art: Option<Box<Art>>,
     pub(super) cache: FactCache,
@@ -70,7 +71,7 @@ impl CodeTables {
 }
 
 impl RemoteTarget<'_> {
-    pub(super) fn module(&self) -> Option<&RemoteModule> {
+    pub fn module(&self) -> Option<&RemoteModule> {
         let CodeOwner::Module(index) = self.code else { return None };
         self.tables.modules.get(index)
     }
@@ -159,7 +160,7 @@ impl RemoteTarget<'_> {
 
     /// `None` if there is no file to read.
     #[inline(never)]
-    fn debug_info(&mut self) -> Option<Result<&mut DebugInfo, ReadError>> {
+    pub fn debug_info(&mut self) -> Option<Result<&mut DebugInfo, ReadError>> {
         match &self.code {
             CodeOwner::Module(index) => self.tables.modules.debug_info(self.tracee, *index),
             CodeOwner::Jit(code) => self.tables.art.as_mut()?.debug_info(code).map(Ok),
@@ -192,12 +193,18 @@ impl RemoteTarget<'_> {
             || self.module().is_some_and(RemoteModule::is_compiled_java);
         let image = self.module().map(|module| module.image);
         let (header, bias) = image.map_or((0, 0), |image| (image.eh_frame_header, image.bias));
+        let shift = self.module().map_or(0, |module| module.shift);
+        let original = address.wrapping_sub(shift);
         let memory = &mut (self.tracee as &mut dyn Memory);
         let mut row =
-            Row::find(memory, header, address).or_else(|| Row::scan(memory, header, address));
+            Row::find(memory, header, original).or_else(|| Row::scan(memory, header, original));
         // Arm's own tables spare us unpacking a file. But assembly, of which ART has much, is
         // described only in `.debug_frame`, while they say that it has no frame.
-        let by_exidx = image.and_then(|image| image.exidx.row(memory, address));
+        let mut by_exidx = image.and_then(|image| image.exidx.row(memory, original));
+        if let (None, false, &CodeOwner::Module(index)) = (&row, is_java, &self.code) {
+            row = self.tables.modules.hidden_row(self.tracee, index, original);
+        }
+        row.iter_mut().chain(&mut by_exidx).for_each(|row| row.shift(shift, 0));
         let is_art = self.module().is_some_and(|it| files::is_art_library(&it.path));
         row = row.or(by_exidx.filter(|row| !is_art && row.return_address() != Saved::Unchanged));
         if self.is_in_art() {
@@ -220,6 +227,9 @@ impl RemoteTarget<'_> {
                 outcome.map_or(is_java, |outcome| self.tracee.shortage.note(outcome).is_none());
             row = row.or(by_exidx);
         }
+        let addend = self.module().filter(|_| !is_java).map_or(0, |module| module.addend);
+        let start = row.as_ref().and_then(|row| FunctionStart::of(row, address, addend));
+        registry.found.borrow_mut().extend(start.map(Finding::FunctionStart));
         // ART's code keeps no frame pointer, so a guess would skip frames; a general rule with no row
         // ends the walk. And only a general rule has its dex pc looked for.
         let is_general = row.as_ref().map_or(is_java, |row| {

@@ -1,0 +1,3 @@
+module stackshost
+
+go 1.19

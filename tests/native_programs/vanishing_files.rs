@@ -1,0 +1,102 @@
+//! Under `record`, a file that is gone by the time of the report still gives its names.
+
+use support::{DEFAULT, Front, Host, assert_holds};
+
+use crate::layered::{self, assert_whole_behind, whole_seconds};
+
+/// With no rights over the process's mappings, as in a container.
+const UNPRIVILEGED: &str = "unshare -r";
+
+fn host_with_library(flags: &str) -> Host {
+    let host = layered::host_with_own("");
+    host.library("packed", &format!("layered.c {flags}"));
+    host.library("other", &format!("layered.c -DINNER=other {flags}"));
+    host
+}
+
+fn assert_named_with_no_warning(host: &Host, line: &str) {
+    assert_whole_behind(&[Front::Record], host, line);
+    let report = host.folder.run("stackbeat report trace.sbt --function inner").stdout;
+    assert_holds(&report, "layered.c:");
+    assert!(!report.contains("no symbols"), "{report}");
+}
+
+#[test]
+fn a_library_that_is_loaded_and_deleted_has_its_names() {
+    for flags in ["", "-Wl,--build-id=none"] {
+        let line = format!(
+            "cp packed lib.so; {UNPRIVILEGED} PROFILED ./host deleted unloaded $PWD/lib.so"
+        );
+        assert_named_with_no_warning(&host_with_library(flags), &line);
+    }
+}
+
+#[test]
+fn a_library_in_a_memfd_has_its_names() {
+    let host = host_with_library("");
+    let line = format!("cp packed lib.so; {UNPRIVILEGED} PROFILED ./host memfd ./lib.so");
+    assert_named_with_no_warning(&host, &line);
+    assert_holds(&host.folder.run("stackbeat report trace.sbt").stdout, "inner (memfd:unpacked)");
+}
+
+#[test]
+fn a_program_that_a_deploy_replaces_or_a_script_removes_has_its_names() {
+    let host = host_with_library("");
+    for command in ["./app replaced own", "sh -c './app own; rm app'"] {
+        let line = format!("cp host app; cp other next; {UNPRIVILEGED} PROFILED {command}");
+        assert_named_with_no_warning(&host, &line);
+    }
+}
+
+#[test]
+fn files_in_another_mount_namespace_have_their_names_and_can_be_unmounted() {
+    let host = host_with_library("");
+    // Outside, another library has the same path.
+    let script =
+        "mount -t tmpfs none box && cp host packed box && box/host box/packed && umount box";
+    host.folder.run("mkdir box; cp other box/packed");
+    assert_named_with_no_warning(
+        &host,
+        &format!("unshare -r PROFILED unshare -m sh -c '{script}'"),
+    );
+}
+
+#[test]
+fn deleted_libraries_with_one_path_and_no_build_id_never_get_each_others_names() {
+    let host = host_with_library("-Wl,--build-id=none");
+    let script = "for name in packed other; do cp $name lib.so; ./host deleted $PWD/lib.so; done";
+    let run =
+        host.shell(Front::Record, DEFAULT, &format!("PROFILED sh -c '{script}'")).ends_with(0);
+    let stacks = run.stacks("cpu");
+    assert_eq!(stacks.under("inner") + stacks.under("other"), 0.0, "{stacks:#?}");
+    assert_holds(&host.folder.run("stackbeat report trace.sbt").stdout, "lib.so: no symbols");
+}
+
+#[test]
+fn the_last_part_of_a_ring_or_a_rotation_has_the_names_by_itself() {
+    let host = host_with_library("");
+    let command = "./host long deleted ./lib.so";
+    let ring = format!("cp packed lib.so; PROFILED {command}");
+    let run = host.shell(Front::Record, "--ring 1M --keep 1s", &ring).ends_with(0);
+    // The host works for 1.6 s, so the ring has dropped the part that first had the names.
+    run.within("what is kept", whole_seconds(&run, &run.stacks("cpu"), "inner"), 0.001..=1.2);
+    let rotation = format!(
+        "cp packed lib.so; stackbeat record -o parts --rotate 500ms -- {command}
+         for part in parts/*.sbt; do stackbeat report $part --format folded | grep -c 'outer;inner' || true; done"
+    );
+    let counts = host.folder.run(&rotation).stdout;
+    assert!(counts.lines().filter(|&count| count != "0").count() >= 3, "{counts}");
+}
+
+#[test]
+fn the_programs_own_search_path_still_serves_dlopen() {
+    let host = Host::empty();
+    host.library("libfound.so", "layered.c");
+    host.folder.write(
+        "finds.c",
+        "#include <dlfcn.h>\nint main() { return !dlopen(\"libfound.so\", RTLD_NOW) || !dlopen(\"$ORIGIN/private/libfound.so\", RTLD_NOW); }",
+    );
+    host.folder
+        .run("mkdir private; mv libfound.so private; gcc finds.c -Wl,-rpath,$PWD/private -o finds");
+    host.shell(Front::Record, DEFAULT, "PROFILED ./finds").ends_with(0);
+}
