@@ -7,6 +7,8 @@
 #   labels        switching labels while sampling is on, beside Go's profiler labels
 #   parked        wall sampling at 1,000 Hz while 500 threads are parked: quiet mode beside timers
 #   report        `stackbeat report` beside `perf report`. It needs kernel.perf_event_paranoid of 2 or less
+#   servers       the top ten functions of PostgreSQL, nginx and Node.js beside perf's, with the same need. Install
+#                 the first two yourself, since Debian starts them as services
 #   throughput    what profiling at 100 Hz costs the stress workloads
 #
 # Rivals run in turns, so that a machine that changes speed affects all. A figure is the median of
@@ -152,6 +154,16 @@ part_report() {
     echo "$(ratio "$large" "$small") times the samples take $(ratio "$large_time" "$small_time") times as long."
 }
 
+part_servers() {
+    setup debian linux-perf wrk binutils libc6-dbg go:golang-go
+    # PostgreSQL refuses to run as root, and another user must reach the files.
+    local as_user=()
+    ((EUID != 0)) || as_user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+    cp "$stackbeat" "$(command -v node)" "$project"/benches/servers/* .
+    chmod a+rwx . ..
+    HOME=$PWD "${as_user[@]}" /usr/bin/python3 compare.py
+}
+
 # Prints steps a second. Only fork_exec's steps are so long that it overruns its time.
 speed() {
     local start=$EPOCHREALTIME steps
@@ -199,7 +211,7 @@ part_throughput() {
 }
 
 make_scratch
-(($#)) || set -- accuracy calls java labels parked report throughput
+(($#)) || set -- accuracy calls java labels parked report servers throughput
 for part in "$@"; do
     mkdir "$scratch/$part"
     cd "$scratch/$part"

@@ -25,7 +25,7 @@ part_rust() {
 part_shell() { git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck; }
 
 part_python() {
-    local folders=(benches checks cli/tests/readers)
+    local folders=(benches checks cli/tests/readers tests/native_programs/programs/move_headers.py)
     ruff format --no-cache "${check[@]}" "${folders[@]}"
     ruff check --no-cache "${folders[@]}"
 }
@@ -51,9 +51,10 @@ part_java() {
 part_c() { cc -fsyntax-only -Wall -Wextra -Werror -Iinclude -Itests/workloads benches/table/*.c; }
 
 part_go() {
-    cd tests/native_programs/programs/cgo
-    gofmt -d . | diff /dev/null -
-    CGO_LDFLAGS=-Wl,--unresolved-symbols=ignore-in-object-files go vet .
+    git ls-files -z '*.go' | xargs -0 gofmt -d | diff /dev/null -
+    for module in $(git ls-files '*/go.mod'); do
+        (cd "${module%/*}" && CGO_LDFLAGS=-Wl,--unresolved-symbols=ignore-in-object-files go vet .)
+    done
 }
 
 setup lint

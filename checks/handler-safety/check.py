@@ -43,7 +43,8 @@ INTERPOSING = (
     "|environ|program_invocation_name|__ehdr_start|_end|__asan_init|getauxval"
     # These ask the loader, but only before the library's constructor has finished.
     "|stackbeat_preload::(process::join|real::look_up|real::find_hooks)"
-    # These serve `mlockall` and `pthread_create`, which no handler may call anyway.
+    # These serve `dlopen`, `mlockall` and `pthread_create`, which no handler may call anyway.
+    "|stackbeat_preload::real::oldest_version"
     "|stackbeat_preload::locks::other_interposer|stackbeat_launch::hotspot::attach"
 )
 

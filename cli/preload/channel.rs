@@ -197,13 +197,21 @@ impl Membership {
         area.map_or(Ok(()), |area| calls::join_recorder(&area.file, uses_processors_counter))
     }
 
-    /// It never waits for the recorder.
+    /// Waits until the recorder has taken the file, which meanwhile keeps its mount busy.
     pub fn offer_library(&self, path: &CStr, file: &Descriptor) -> Result<(), Errno> {
         let (token, mut command) = (self.invitation.token, [0; 512]);
         Text::new(&mut command).push(path.to_bytes());
         let greeting = Greeting { token, start_ns: Nanos::ZERO, parent_pid: 0, is_library: 1, command };
-        Connection::open(&self.invitation)?.send(&greeting, file, None)?;
+        if self.doorbell.is_unanswered.load(Relaxed) != 0 {
+            return Err(Errno(libc::EAGAIN));
+        }
+        let connection = Connection::open(&self.invitation)?;
+        connection.send(&greeting, file, None)?;
         self.count_arrival();
+        self.doorbell.ring();
+        if !connection.is_closed_within(Nanos::from_millis(PATIENCE_MS.into())) {
+            self.doorbell.is_unanswered.store(1, Relaxed);
+        }
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 
 use core::ffi::{CStr, c_int};
 
-use stackbeat_sampler::{Address, Descriptor, Errno, Greeting, Invitation, Mode, sys};
+use stackbeat_sampler::{Address, Descriptor, Errno, Greeting, Invitation, Mode, Nanos, sys};
 
 /// What a user namespace shows for a user that it does not know.
 const UNKNOWN_USER: u32 = 65534;
@@ -81,6 +81,20 @@ impl Connection {
             && (peer.pid == 0
                 || invitation.settings.mode() == Mode::Recorded { recorder: peer.pid as u32 });
         u64::from(peer.uid) == invitation.recorder_uid || is_renumbered
+    }
+
+    /// Whether the recorder closes its end in that time.
+    pub fn is_closed_within(&self, time_ns: Nanos) -> bool {
+        let mut socket = libc::pollfd { fd: self.0.0, events: libc::POLLIN, revents: 0 };
+        let mut left = sys::timespec(time_ns);
+        let arguments = [&raw mut socket as usize, 1, &raw mut left as usize, 0, 0];
+        loop {
+            // SAFETY: the kernel writes only to those two, and leaves the remaining time in the second.
+            match unsafe { sys::call(libc::SYS_ppoll, arguments) } {
+                Err(Errno(libc::EINTR)) => {}
+                result => return result != Ok(0),
+            }
+        }
     }
 
     pub fn send(

@@ -45,7 +45,7 @@ fn successor(name: &CStr, found: usize) -> Option<usize> {
         address(unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) })
     };
     let has_two = cfg!(target_arch = "x86_64") && name.to_bytes().starts_with(b"posix_spawn");
-    (has_two && found == of_version(c"GLIBC_2.2.5")).then(|| of_version(c"GLIBC_2.15"))
+    (has_two && found == oldest_version(name)).then(|| of_version(c"GLIBC_2.15"))
 }
 
 macro_rules! functions {
@@ -99,10 +99,22 @@ functions! {
     fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long;
 }
 
-/// It goes by its return address, so it must be jumped to.
+/// It goes by its return address, so it must be jumped to. A library that stands in front of `dlsym`
+/// may call `dlopen` from there, and so gets glibc's own while we ask.
 pub fn dlopen_address() -> usize {
     static ADDRESS: AtomicUsize = AtomicUsize::new(0);
-    find(&ADDRESS, c"dlopen")
+    if ADDRESS.load(Relaxed) == 0 {
+        ADDRESS.store(oldest_version(c"dlopen"), Relaxed);
+        ADDRESS.store(look_up(c"dlopen"), Relaxed);
+    }
+    ADDRESS.load(Relaxed)
+}
+
+#[inline(never)]
+fn oldest_version(name: &CStr) -> usize {
+    let version = if cfg!(target_arch = "x86_64") { c"GLIBC_2.2.5" } else { c"GLIBC_2.17" };
+    // SAFETY: both strings are terminated.
+    address(unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) })
 }
 
 pub type Hook = unsafe extern "C" fn(function: u64, site: u64);

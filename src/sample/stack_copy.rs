@@ -32,7 +32,8 @@ pub(super) fn take(
     // SAFETY: the claim makes the slot ours, and nothing else refers to its room.
     let room = unsafe { channel.pool().room_for_copy(claim.index()) };
     let Some(([saved @ .., first], stack)) = room.split_first_chunk_mut::<PREFIX_WORDS>() else {
-        channel.losses().count(Loss::OutOfMemory);
+        // A sample that has frames already loses nothing that it does not show.
+        channel.losses().add(Loss::OutOfMemory, (!header.undescribed.exists()).into());
         return;
     };
     let registers = context.registers();

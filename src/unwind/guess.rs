@@ -82,6 +82,9 @@ impl<T: UnwindTarget> Walk<'_, T> {
         let is_this_leaf = frame.pc.wrapping_sub(function) < LARGEST_LEAF
             && self.target.rule_at(function) == Rule::NO_CFI
             && !isa.begins_frame_record(self.target, function);
+        if is_this_leaf && isa.reserves_stack_in(self.target, function..frame.pc) {
+            return Ok(self.undescribed_caller(frame, caller));
+        }
         Ok(is_this_leaf.then_some(caller))
     }
 
@@ -115,7 +118,7 @@ impl<T: UnwindTarget> Walk<'_, T> {
                 continue;
             }
             let has_no_record = !isa.sets_frame_pointer_in(self.target, function..pc);
-            if has_no_record && index == 0 {
+            if has_no_record && index == 0 && !isa.reserves_stack_in(self.target, function..pc) {
                 return Some(as_leaf);
             }
             self.may_have_skipped |= has_no_record || owner.is_some();

@@ -11,7 +11,10 @@ use crate::arch::PAGE;
 const PT_ARM_EXIDX: u32 = 0x7000_0001;
 const WRITABLE: u32 = 2;
 const MAX_PROGRAM_HEADERS: u64 = 256;
-const NOTE_BUILD_ID: u64 = 3;
+/// A note's owner and kind.
+type NoteType = ([u8; 4], u64);
+const BUILD_ID: NoteType = (*b"GNU\0", 3);
+const GO_BUILD_ID: NoteType = (*b"Go\0\0", 4);
 
 /// All addresses are the process's, and 0 stands for none.
 #[derive(Clone, Copy, Default)]
@@ -160,7 +163,7 @@ impl Image {
                 PT_ARM_EXIDX if word_bytes == 4 => image.exidx = Exidx::new(address, segment.bytes),
                 libc::PT_DYNAMIC => image.dynamic = address,
                 libc::PT_NOTE if image.build_id == 0 => {
-                    let found = find_build_id(Cursor::new(memory, address), &segment);
+                    let found = find_note(Cursor::new(memory, address), &segment, BUILD_ID);
                     (image.build_id, image.build_id_length) = found.unwrap_or_default();
                 }
                 _ => {}
@@ -180,6 +183,16 @@ impl Image {
         let segment = loaded.find(|it| offset.wrapping_sub(it.offset) < it.file_bytes)?;
         let addresses = segment.filled(self.bias);
         Some((addresses.start.wrapping_add(offset.wrapping_sub(segment.offset)), addresses))
+    }
+
+    pub(super) fn has_go_build_id(&self, memory: &mut impl Memory) -> bool {
+        (0..self.table.1).any(|index| {
+            let notes = segment(memory, self.table.0, self.word_bytes, index);
+            notes.filter(|it| it.kind == libc::PT_NOTE).is_some_and(|notes| {
+                let cursor = Cursor::new(memory, notes.address.wrapping_add(self.bias));
+                find_note(cursor, &notes, GO_BUILD_ID).is_some()
+            })
+        })
     }
 
     /// The addresses of its initialised variables.
@@ -217,15 +230,19 @@ impl Image {
 }
 
 /// Its address and length.
-fn find_build_id(mut cursor: Cursor<impl Memory>, notes: &ProgramHeader) -> Option<(u64, u64)> {
+fn find_note(
+    mut cursor: Cursor<impl Memory>,
+    notes: &ProgramHeader,
+    wanted: NoteType,
+) -> Option<(u64, u64)> {
     let end = cursor.at.checked_add(notes.bytes.min(1 << 16))?;
     let mask = if notes.alignment == 8 { 7 } else { 3 };
     while cursor.at < end {
         let (name_bytes, bytes, kind) =
             (cursor.unsigned(4)?, cursor.unsigned(4)?, cursor.unsigned(4)?);
-        let is_gnu = name_bytes == 4 && cursor.memory.bytes(cursor.at)? == *b"GNU\0";
+        let is_wanted = name_bytes == 4 && (cursor.memory.bytes(cursor.at)?, kind) == wanted;
         let contents = cursor.skip(name_bytes + mask).at & !mask;
-        if is_gnu && kind == NOTE_BUILD_ID {
+        if is_wanted {
             return Some((contents, bytes));
         }
         cursor.at = contents.checked_add(bytes + mask)? & !mask;

@@ -26,7 +26,9 @@ pub fn whole_seconds(run: &Run, stacks: &Stacks, inner: &str) -> f64 {
     let whole = stacks.matching(|stack| stack.starts_with(";_start;") && stack.contains(&calls));
     let doubtful = stacks.matching(|stack| {
         let is_named = stack.contains(&format!(";{inner};")) && !stack.contains(&calls);
-        is_named || stack.starts_with(";[truncated];") || stack.contains(";0x")
+        // Time that no sample stands for has that mark and no frames.
+        let is_cut = stack.starts_with(";[truncated];") && stack != ";[truncated];";
+        is_named || is_cut || stack.contains(";0x")
     });
     assert!(doubtful <= 0.05 * whole, "{}: {stacks:#?}", run.title);
     whole

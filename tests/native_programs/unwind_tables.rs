@@ -103,5 +103,8 @@ fn with_no_tables_a_leaf_keeps_its_caller_or_the_stack_says_that_it_may_not() {
             let skipped = stacks.under(&format!("main;{function}"));
             assert!(is_right && skipped == 0.0, "{}: {function} in {stacks:#?}", run.title);
         }
+        let invented = stacks.matching(|it| it.contains(";innocent_") && it.contains(";roomy;"));
+        let is_right = stacks.under("roomy") > 0.05 && invented < 0.1 * stacks.under("roomy");
+        assert!(is_right && stacks.under("main;roomy") == 0.0, "{}: {stacks:#?}", run.title);
     }
 }

@@ -64,12 +64,20 @@ fn files_in_another_mount_namespace_have_their_names_and_can_be_unmounted() {
 #[test]
 fn deleted_libraries_with_one_path_and_no_build_id_never_get_each_others_names() {
     let host = host_with_library("-Wl,--build-id=none");
-    let script = "for name in packed other; do cp $name lib.so; ./host deleted $PWD/lib.so; done";
-    let run =
-        host.shell(Front::Record, DEFAULT, &format!("PROFILED sh -c '{script}'")).ends_with(0);
-    let stacks = run.stacks("cpu");
-    assert_eq!(stacks.under("inner") + stacks.under("other"), 0.0, "{stacks:#?}");
-    assert_holds(&host.folder.run("stackbeat report trace.sbt").stdout, "lib.so: no symbols");
+    host.folder.run("cp other lib.so");
+    host.folder.run(&format!(
+        "cc $TESTS/native_programs/programs/runs_layered.c -Wl,--no-as-needed $PWD/lib.so {} -o linked",
+        host.embedding()
+    ));
+    let loads = "./host deleted $PWD/lib.so";
+    // A library that a program is linked to is never handed to the recorder.
+    for way in [loads, "./linked unlinks own"] {
+        let script = format!("cp packed lib.so; {loads}; cp other lib.so; {way}");
+        let line = format!("{UNPRIVILEGED} PROFILED sh -c '{script}'");
+        let stacks = host.shell(Front::Record, DEFAULT, &line).ends_with(0).stacks("cpu");
+        assert_eq!(stacks.under("inner") + stacks.under("other"), 0.0, "{way}: {stacks:#?}");
+        assert_holds(&host.folder.run("stackbeat report trace.sbt").stdout, "lib.so: no symbols");
+    }
 }
 
 #[test]
@@ -99,4 +107,20 @@ fn the_programs_own_search_path_still_serves_dlopen() {
     host.folder
         .run("mkdir private; mv libfound.so private; gcc finds.c -Wl,-rpath,$PWD/private -o finds");
     host.shell(Front::Record, DEFAULT, "PROFILED ./finds").ends_with(0);
+}
+
+#[test]
+fn a_library_that_wraps_dlsym_may_call_dlopen_from_there() {
+    let host = host_with_library("");
+    host.library("wrapper.so", "wraps_dlsym.c");
+    let run =
+        host.shell(Front::Record, DEFAULT, "PROFILED env LD_PRELOAD=./wrapper.so ./host ./packed");
+    layered::assert_whole(&run.ends_with(0), "cpu");
+}
+
+#[test]
+fn loading_a_library_keeps_no_mount_busy() {
+    let host = Host::new("unmounts.c");
+    host.library("packed", "layered.c");
+    host.shell(Front::Record, DEFAULT, "mkdir box; unshare -rm PROFILED ./host").ends_with(0);
 }

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
 
 use nix::sys::socket::{getsockopt, sockopt};
 use rustix::fs::{Mode, OFlags, SealFlags};
@@ -21,6 +22,7 @@ use stackbeat_sampler::calls::area::Area;
 use stackbeat_sampler::{Address, Greeting, Invitation, Token};
 
 use super::delivery::{address_of, without_file_size_limit};
+use super::held_file::{FoundFile, HeldFile};
 
 /// Their files count against the descriptors that all of a user's processes may have in flight.
 const QUEUED_CALLERS: usize = 64;
@@ -33,8 +35,7 @@ const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// A file that a process is about to load.
 pub struct OfferedLibrary {
     pub pid: u32,
-    pub path: Vec<u8>,
-    pub file: File,
+    pub file: Arc<HeldFile>,
 }
 
 pub struct Door {
@@ -170,11 +171,12 @@ impl Door {
             _ => Vec::new(),
         });
         if greeting.is_library != 0 {
-            let path = greeting.command.into_iter().take_while(|&byte| byte != 0).collect();
+            let path = greeting.command.split(|&byte| byte == 0).next().unwrap_or_default();
             // A flood of them must not take the descriptors that processes need to join.
             let file =
                 files.next().filter(|_| self.libraries.len() < QUEUED_CALLERS).map(File::from);
-            self.libraries.extend(file.map(|file| OfferedLibrary { pid, path, file }));
+            let held = file.and_then(|file| FoundFile::new(file, path)?.hold());
+            self.libraries.extend(held.map(|file| OfferedLibrary { pid, file }));
             return Ok(None);
         }
         let mut files = files.zip(self.sizes).map(|(file, bytes)| made_safe_to_map(file, bytes));

@@ -76,6 +76,11 @@ fn as_file(descriptor: Descriptor) -> File {
     unsafe { File::from_raw_fd(std::mem::ManuallyDrop::new(descriptor).0) }
 }
 
+/// Empty once it has ended.
+fn maps_of(pid: u32) -> Maps {
+    Maps::parse(&fs::read(format!("/proc/{pid}/maps")).unwrap_or_default())
+}
+
 /// Empty if it has none. The file is read, as a mapping could fault if the file were cut.
 fn build_id(file: &File) -> Option<Vec<u8>> {
     let data = &ReadCache::new(file);
@@ -109,7 +114,7 @@ impl FoundFile {
 
     /// The module's file, among those whose code the process has mapped.
     pub fn in_process(module: &Module, pid: u32) -> Option<Self> {
-        let maps = Maps::parse(&fs::read(format!("/proc/{pid}/maps")).ok()?);
+        let maps = maps_of(pid);
         let code = maps.0.iter().filter(|region| region.is_executable && region.inode != 0);
         let mut files =
             code.filter_map(|it| Self::new(as_file(open_mapped_file(pid, it)?), &it.path));
@@ -168,6 +173,11 @@ impl HeldFile {
     pub fn is_at(&self, path: &[u8]) -> bool {
         let status = fs::metadata(std::ffi::OsStr::from_bytes(path));
         status.is_ok_and(|status| FileVersion::of(&status) == self.identity.version)
+    }
+
+    pub fn is_mapped_by(&self, pid: u32) -> bool {
+        let (_, inode) = self.identity.version.place;
+        maps_of(pid).0.iter().any(|region| region.is_executable && region.inode == inode)
     }
 
     /// The memory or disk space that would be free without this hold.

@@ -23,6 +23,8 @@ const CHECK_INTERVAL_NS: Nanos = Nanos::from_millis(500);
 const GRACE_NS: Nanos = Nanos::from_secs(2);
 /// Naming rests for this many times as long as it has worked.
 const REST_FOR_EACH_NS: u64 = 20;
+/// As much as a report has, whose demanglers recurse.
+const NAMER_STACK_BYTES: usize = 8 << 20;
 /// Past either limit, the files that were wanted longest ago go.
 const MOST_FILES: usize = 256;
 const MOST_COST_BYTES: u64 = 512 << 20;
@@ -65,8 +67,7 @@ pub struct StoredNames {
 }
 
 impl StoredNames {
-    pub fn take_library(&mut self, OfferedLibrary { pid, path, file }: OfferedLibrary) {
-        let Some(file) = FoundFile::new(file, &path).and_then(FoundFile::hold) else { return };
+    pub fn take_library(&mut self, OfferedLibrary { pid, file }: OfferedLibrary) {
         let file = hold(&mut self.holds, file, pid);
         self.modules.values_mut().for_each(|sampled| sampled.consider(&file));
         self.let_go();
@@ -111,7 +112,8 @@ impl StoredNames {
     pub fn finish(&mut self, sink: &mut dyn Sink) {
         self.await_namer(sink);
         self.check_files(now_ns());
-        write(sink, name(&self.batch(|_| true)));
+        self.start_namer(|_| true);
+        self.await_namer(sink);
     }
 
     fn batch(&self, is_ready: fn(&SampledModule) -> bool) -> Batch {
@@ -120,13 +122,13 @@ impl StoredNames {
             .collect()
     }
 
-    /// With no thread to be had, the addresses wait for the next try.
+    /// A panic over a damaged file ends only that thread. With none to be had, the addresses wait.
     fn start_namer(&mut self, is_ready: fn(&SampledModule) -> bool) {
         let (batch, start_ns) = (self.batch(is_ready), now_ns());
         let ids = Vec::from_iter(batch.iter().map(|(module, ..)| module.id));
         let work = move || (name(&batch), start_ns + REST_FOR_EACH_NS * (now_ns() - start_ns));
-        self.namer =
-            (!ids.is_empty()).then(|| std::thread::Builder::new().spawn(work).ok()).flatten();
+        let thread = std::thread::Builder::new().stack_size(NAMER_STACK_BYTES);
+        self.namer = (!ids.is_empty()).then(|| thread.spawn(work).ok()).flatten();
         for id in ids.into_iter().filter(|_| self.namer.is_some()) {
             self.modules.entry(id).and_modify(|sampled| sampled.unnamed.clear());
         }
@@ -135,7 +137,9 @@ impl StoredNames {
     fn await_namer(&mut self, sink: &mut dyn Sink) {
         if let Some(Ok((names, rested_ns))) = self.namer.take().map(JoinHandle::join) {
             self.resting_until_ns = rested_ns;
-            write(sink, names);
+            for &(module, address, ref frames) in &names {
+                sink.write(&Entry::Symbol { module, address, frames });
+            }
         }
     }
 
@@ -194,11 +198,19 @@ impl SampledModule {
     fn find_file(&mut self, holds: &[Hold], pid: u32) {
         holds.iter().for_each(|held| self.consider(&held.file));
         let (module, is_vague) = (&self.module, self.is_vague());
+        // A vague module is only as good as each of its processes' claim to the one file.
+        let is_its_own = |file: &Arc<HeldFile>| {
+            let mut own = holds.iter().filter(|held| held.pids.contains(&pid));
+            !is_vague || own.any(|held| Arc::ptr_eq(&held.file, file)) || file.is_mapped_by(pid)
+        };
         // The vDSO is in no file.
-        if (self.file.is_none() || is_vague) && module.path.starts_with(b"/") {
-            let at_path = (!is_vague).then(|| FoundFile::at_path(module)).flatten();
-            let found = at_path.or_else(|| FoundFile::in_process(module, pid));
-            found.and_then(FoundFile::hold).inspect(|file| self.consider(file));
+        if self.file.as_ref().is_some_and(is_its_own) || !module.path.starts_with(b"/") {
+            return;
+        }
+        let at_path = (!is_vague).then(|| FoundFile::at_path(module)).flatten();
+        match at_path.or_else(|| FoundFile::in_process(module, pid)).and_then(FoundFile::hold) {
+            Some(file) => self.consider(&file),
+            None => self.is_ambiguous |= is_vague,
         }
     }
 
@@ -231,10 +243,4 @@ fn name(batch: &Batch) -> Names {
         Some(addresses.iter().zip(found).map(|(&address, frames)| (module.id, address, frames)))
     });
     named.flatten().collect()
-}
-
-fn write(sink: &mut dyn Sink, names: Names) {
-    for (module, address, frames) in &names {
-        sink.write(&Entry::Symbol { module: *module, address: *address, frames });
-    }
 }

@@ -116,7 +116,7 @@ impl EntryWriter<'_> {
         let frame = (undescribed.address, module.is_some());
         let stack = match self.with_unwinder(id, |it| it.look_again(channel, image, frame)) {
             Some(SecondLook::Walked(stack)) => stack,
-            Some(SecondLook::TooLate) => return None,
+            Some(SecondLook::Undecided) => return None,
             None if self.state.processes.0.get(&id)?.unwinder.may_open(channel) => return None,
             Some(SecondLook::Useless) | None => {
                 self.hint_useless(id, undescribed.key);
@@ -129,6 +129,10 @@ impl EntryWriter<'_> {
         let agrees = pairs.all(|(&first, &second)| definitions.may_be_same(catalog, first, second));
         let is_better = stack.outcome != Outcome::Truncated
             || (outcome == Outcome::Truncated && stack.words.len() >= slot.words.len());
+        // The copy's walk also tells why the handler's stack stays cut.
+        if agrees && (is_better || outcome == Outcome::Truncated) {
+            stack.count_losses(channel);
+        }
         (agrees && is_better).then_some((stack.words, stack.outcome))
     }
 

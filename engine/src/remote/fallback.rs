@@ -15,8 +15,8 @@ pub enum SecondLook {
     Walked(WalkedStack),
     /// There is no table for that code anywhere, so more copies would be wasted.
     Useless,
-    /// The module has gone since.
-    TooLate,
+    /// The module has gone since, or the maps are too old to tell.
+    Undecided,
 }
 
 impl RemoteUnwinder {
@@ -35,7 +35,9 @@ impl RemoteUnwinder {
                 Some(image) if is_listed && !has_row => target
                     .debug_info()
                     .is_some_and(|info| info.map_or(true, |it| it.adds_to(&image))),
-                None if is_listed => return SecondLook::TooLate,
+                None if is_listed || !target.tracee.knows_of(address, thread.time_ns) => {
+                    return SecondLook::Undecided;
+                }
                 _ => has_row,
             };
             match may_help {

@@ -36,6 +36,14 @@ pub struct WalkedStack {
     /// From the innermost frame.
     pub words: Vec<u64>,
     pub outcome: Outcome,
+    /// What has cut it or cost it names. Only a stack that is used has these counted.
+    losses: [Option<Loss>; 3],
+}
+
+impl WalkedStack {
+    pub fn count_losses(&self, channel: &Channel) {
+        self.losses.iter().flatten().for_each(|&loss| _ = channel.losses().count(loss));
+    }
 }
 
 /// The unwinder of one process.
@@ -64,7 +72,9 @@ impl RemoteUnwinder {
     /// Takes up to `depth` frames. Modules and methods are entered in the channel's catalog.
     pub fn walk(&mut self, channel: &Channel, thread: &ThreadImage, depth: usize) -> WalkedStack {
         self.tracee.source.set_chosen(true);
-        self.look_at(channel, thread, |target, style| style.walk(target, depth))
+        let stack = self.look_at(channel, thread, |target, style| style.walk(target, depth));
+        stack.count_losses(channel);
+        stack
     }
 
     fn look_at<R>(
@@ -93,6 +103,7 @@ impl RemoteUnwinder {
         };
         let seen =
             look(target, WalkStyle { process, jvm: self.jvm.as_ref(), keeps_machine_frames });
+        channel.losses().add(Loss::MapRereads, std::mem::take(&mut self.tracee.rereads));
         self.found = registry.found.take();
         seen
     }
@@ -128,31 +139,23 @@ impl WalkStyle<'_> {
             };
         }
         target.report_java();
-        count_losses(target, outcome);
+        let losses = losses_of(target, outcome);
         if !keeps_native {
             count = keep_java_frames(&mut words[..count]);
         }
-        WalkedStack { words: words[..count].into(), outcome }
+        WalkedStack { words: words[..count].into(), outcome, losses }
     }
 }
 
-/// Counts what a walk has lost, once and under its real cause.
-fn count_losses(target: &mut RemoteTarget, outcome: Outcome) {
-    let losses = target.registry.channel.losses();
+/// What a walk has lost, once and under its real cause.
+fn losses_of(target: &RemoteTarget, outcome: Outcome) -> [Option<Loss>; 3] {
     let (is_cut, has_met_damage) = (outcome == Outcome::Truncated, target.has_met_damage);
+    let too_deep = (outcome == Outcome::StackOverflow).then_some(Loss::StackOverflows);
     if target.tracee.shortage.lasts() && (is_cut || has_met_damage) {
-        losses.count(Loss::OutOfMemory);
-    } else {
-        if is_cut && target.ran_past_copy {
-            let lacked_memory = target.thread.copy_lacked_memory();
-            losses.count(if lacked_memory { Loss::OutOfMemory } else { Loss::CopyOverflows });
-        }
-        if has_met_damage {
-            losses.count(Loss::UnreadableRuntimeData);
-        }
+        return [Some(Loss::OutOfMemory), None, too_deep];
     }
-    if outcome == Outcome::StackOverflow {
-        losses.count(Loss::StackOverflows);
-    }
-    losses.add(Loss::MapRereads, std::mem::take(&mut target.tracee.rereads));
+    let lacked_memory = target.thread.copy_lacked_memory();
+    let short_copy = if lacked_memory { Loss::OutOfMemory } else { Loss::CopyOverflows };
+    let damage = has_met_damage.then_some(Loss::UnreadableRuntimeData);
+    [(is_cut && target.ran_past_copy).then_some(short_copy), damage, too_deep]
 }

@@ -67,6 +67,7 @@ pub(crate) struct Tracee {
     blocks: Vec<Block>,
     /// When the maps can be read a whole burst of times again.
     rested_at_ns: Nanos,
+    maps_read_ns: Nanos,
     /// How often the maps have been read since this was last taken.
     pub rereads: u64,
     pub shortage: Shortage,
@@ -74,7 +75,7 @@ pub(crate) struct Tracee {
 
 impl Tracee {
     pub fn new(isa: Isa, mut source: Box<dyn TraceeSource>) -> Self {
-        let mut shortage = Shortage::default();
+        let (mut shortage, maps_read_ns) = (Shortage::default(), now_ns());
         Self {
             isa,
             maps: shortage.note(source.maps()).unwrap_or_default(),
@@ -85,6 +86,7 @@ impl Tracee {
             held: [0; BLOCKS],
             blocks: vec![[0; BLOCK_BYTES]; BLOCKS],
             rested_at_ns: Nanos::ZERO,
+            maps_read_ns,
             rereads: 0,
             shortage,
         }
@@ -93,6 +95,11 @@ impl Tracee {
     /// Makes the next reads see the memory as it is now.
     pub fn forget_blocks(&mut self) {
         self.held = [0; BLOCKS];
+    }
+
+    /// Whether the maps show code at the address, or are newer than that time.
+    pub fn knows_of(&self, address: u64, time_ns: Nanos) -> bool {
+        self.maps_read_ns >= time_ns || self.maps.at(address).is_some_and(|it| it.is_executable)
     }
 
     /// Returns whether the maps are new.
@@ -106,7 +113,10 @@ impl Tracee {
         let cpu_ns = || sys::read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default();
         let (before_ns, maps) = (cpu_ns(), self.source.maps());
         self.rested_at_ns += REST_FOR_EACH_NS * (cpu_ns() - before_ns);
-        self.shortage.note(maps).map(|maps| self.maps = maps).is_some()
+        self.shortage
+            .note(maps)
+            .map(|maps| (self.maps, self.maps_read_ns) = (maps, now_ns))
+            .is_some()
     }
 }
 

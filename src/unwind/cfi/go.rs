@@ -9,8 +9,10 @@ use crate::unwind::{Image, Memory};
 
 const MAGIC_1_18: u64 = 0xffff_fff0;
 const MAGIC_1_20: u64 = 0xffff_fff1;
-/// Go's variables come early among a module's, so the search need go no further.
-const LONGEST_SEARCH: u64 = 4 << 20;
+/// How much of a module's variables is searched, if it has Go's build id and if not. That id can be
+/// left out, but a module with no Go in it should cost a handler little.
+const LONG_SEARCH: u64 = 16 << 20;
+const SHORT_SEARCH: u64 = 256 << 10;
 /// The table's header is no longer, and the names follow it.
 const LONGEST_HEADER: u64 = 256;
 /// It bounds the work that damaged data can cause.
@@ -52,8 +54,9 @@ impl GoTables {
     pub fn find(isa: Isa, memory: &mut impl Memory, image: &Image) -> Self {
         let variables = if isa == Isa::Arm { 0..0 } else { image.variables(memory) };
         let start = variables.start & !7;
+        let longest = if image.has_go_build_id(memory) { LONG_SEARCH } else { SHORT_SEARCH };
         let mut header = 0;
-        for address in (start..variables.end.min(start.wrapping_add(LONGEST_SEARCH))).step_by(8) {
+        for address in (start..variables.end.min(start.wrapping_add(longest))).step_by(8) {
             let Some(names) = memory.aligned_word(address) else { break };
             let tables = Self(address.wrapping_sub(8 * module::NAMES));
             let could_be = image.holds(header) && names.wrapping_sub(header) <= LONGEST_HEADER;

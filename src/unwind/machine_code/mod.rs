@@ -93,6 +93,11 @@ impl Isa {
         })
     }
 
+    /// Whether any of them can put variables where a leaf would have its return address.
+    pub(crate) fn reserves_stack_in(self, memory: &mut impl Memory, mut code: Range<u64>) -> bool {
+        self == Self::X86_64 && code.any(|address| x86_64::reserves_stack_at(memory, address))
+    }
+
     /// Whether `pc` is in code that only jumps on, as a PLT entry does.
     pub(crate) fn is_in_jump_stub(self, memory: &mut impl Memory, pc: u64) -> bool {
         let earlier_instructions = if self == Self::X86_64 { 0 } else { 3 };

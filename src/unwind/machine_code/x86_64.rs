@@ -50,6 +50,11 @@ pub fn sets_frame_pointer_at(memory: &mut impl Memory, address: u64) -> bool {
     matches!(memory.bytes(address), Some([0x48, 0x89, 0xe5] | [0x48, 0x8b, 0xec]))
 }
 
+pub fn reserves_stack_at(memory: &mut impl Memory, address: u64) -> bool {
+    // sub rsp, and add rsp, -128
+    matches!(memory.bytes(address), Some([0x48, 0x83 | 0x81, 0xec, _] | [0x48, 0x83, 0xc4, 0x80]))
+}
+
 pub fn begins_frame_record(memory: &mut impl Memory, address: u64) -> bool {
     memory
         .bytes::<5>(address)

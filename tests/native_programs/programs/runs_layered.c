@@ -84,6 +84,7 @@ int main(int argc, char **argv) {
         void *library = !strchr(argv[i], '/') ? NULL : ASKED("memfd") ? load_from_memory(argv[i]) : load(argv[i]);
         Outer *function = library ? (Outer *)dlsym(library, "outer") : outer;
         if (ASKED("deleted")) CHECK(!unlink(library ? argv[i] : argv[0]));
+        if (ASKED("unlinks")) CHECK(!unlink(segment_of(function).path));
         if (ASKED("replaced")) CHECK(!rename("next", library ? argv[i] : argv[0]));
         if (ASKED("anonymous")) move_code(function, -1);
         if (ASKED("nameless")) move_code(function, memfd_create("huge pages", 0));
