@@ -53,7 +53,9 @@ def shares(weights: Counter[str]) -> Shares:
 
 @functools.cache
 def function_starts(path: str) -> list[int]:
-    frames = subprocess.run(["readelf", "-wf", path], check=False, capture_output=True, text=True).stdout
+    frames = subprocess.run(
+        ["readelf", "-wf", path], check=False, capture_output=True, text=True
+    ).stdout
     return sorted(int(start, 16) for start in re.findall(r"FDE .* pc=([0-9a-f]+)", frames))
 
 

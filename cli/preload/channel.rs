@@ -10,7 +10,8 @@ use core::sync::atomic::{AtomicPtr, AtomicU8};
 use stackbeat_sampler::calls::area::Area;
 use stackbeat_sampler::sys::{self, Succession};
 use stackbeat_sampler::{
-    Channel, Descriptor, Doorbell, Errno, Greeting, Invitation, Nanos, ProcessId, Settings, Text, calls,
+    Channel, Descriptor, Doorbell, Errno, Greeting, Invitation, Nanos, ProcessId, Settings, Text,
+    calls,
 };
 
 use crate::handover::{Connection, MemoryFile};
@@ -201,7 +202,8 @@ impl Membership {
     pub fn offer_library(&self, path: &CStr, file: &Descriptor) -> Result<(), Errno> {
         let (token, mut command) = (self.invitation.token, [0; 512]);
         Text::new(&mut command).push(path.to_bytes());
-        let greeting = Greeting { token, start_ns: Nanos::ZERO, parent_pid: 0, is_library: 1, command };
+        let greeting =
+            Greeting { token, start_ns: Nanos::ZERO, parent_pid: 0, is_library: 1, command };
         if self.doorbell.is_unanswered.load(Relaxed) != 0 {
             return Err(Errno(libc::EAGAIN));
         }

@@ -35,7 +35,9 @@ unsafe fn follow(
     if variables.any(|variable| variable.to_bytes().starts_with(b"LD_TRACE_LOADED_OBJECTS=")) {
         return run(given);
     }
-    let obstacle = match inspect(lookup, program, &mut arguments.skip(1)).or_else(|| recording.obstacle()) {
+    let obstacle = match inspect(lookup, program, &mut arguments.skip(1))
+        .or_else(|| recording.obstacle())
+    {
         Some(obstacle) => obstacle,
         // SAFETY: the host passes a list.
         None => match unsafe { environment::with_library(given, recording.library, &mut run) } {
@@ -83,7 +85,11 @@ pub unsafe extern "C" fn execve(path: *const c_char, arguments: List, given: Lis
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn execvpe(file: *const c_char, arguments: List, given: List) -> c_int {
     // SAFETY: the arguments are the host's.
-    unsafe { replace(Lookup::InPath, file, [arguments, given], |list| real::execvpe(file, arguments, list)) }
+    unsafe {
+        replace(Lookup::InPath, file, [arguments, given], |list| {
+            real::execvpe(file, arguments, list)
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -109,7 +115,9 @@ pub unsafe extern "C" fn fexecve(descriptor: c_int, arguments: List, given: List
     let lookup = Lookup::From(descriptor);
     // SAFETY: the arguments are the host's.
     unsafe {
-        replace(lookup, c"".as_ptr(), [arguments, given], |list| real::fexecve(descriptor, arguments, list))
+        replace(lookup, c"".as_ptr(), [arguments, given], |list| {
+            real::fexecve(descriptor, arguments, list)
+        })
     }
 }
 

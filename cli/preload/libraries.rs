@@ -33,7 +33,8 @@ fn offer(path: &CStr) -> Option<()> {
     let recording = recording::attended().filter(|_| is_wanted)?;
     let file = sys::status(libc::AT_FDCWD, path).ok()?;
     // Unlike its date, this is when it was unpacked.
-    let changed_ns = sys::nanos(libc::timespec { tv_sec: file.st_ctime, tv_nsec: file.st_ctime_nsec });
+    let changed_ns =
+        sys::nanos(libc::timespec { tv_sec: file.st_ctime, tv_nsec: file.st_ctime_nsec });
     let is_new = sys::read_clock(libc::CLOCK_REALTIME).ok()? - changed_ns < NEW_FOR_NS;
     let hash = file.st_ino.rotate_left(32) ^ changed_ns.0;
     let sent = SENT.get(hash as usize % SENT.len())?;
@@ -41,7 +42,8 @@ fn offer(path: &CStr) -> Option<()> {
         && file.st_mode & libc::S_IFMT == libc::S_IFREG
         && sent.swap(hash, Relaxed) != hash
     {
-        let file = Descriptor::open(libc::AT_FDCWD, path, libc::O_RDONLY | libc::O_NONBLOCK).ok()?;
+        let file =
+            Descriptor::open(libc::AT_FDCWD, path, libc::O_RDONLY | libc::O_NONBLOCK).ok()?;
         recording.membership.offer_library(path, &file).ok()?;
     }
     Some(())

@@ -18,7 +18,8 @@ unsafe fn follow<R>(command: *const c_char, run: impl FnOnce(*const c_char) -> R
         recording.note_unreached(b"/bin/sh", obstacle);
         command
     };
-    let obstacle = reach::obstacle(libc::AT_FDCWD, c"/bin/sh", &mut core::iter::empty()).or_else(|| recording.obstacle());
+    let obstacle = reach::obstacle(libc::AT_FDCWD, c"/bin/sh", &mut core::iter::empty())
+        .or_else(|| recording.obstacle());
     if let Some(obstacle) = obstacle {
         return run(unreached(obstacle));
     }
