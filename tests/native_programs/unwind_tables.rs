@@ -88,7 +88,7 @@ fn a_stripped_function_is_one_row_even_when_its_binary_is_absent() {
 #[test]
 fn with_no_tables_a_leaf_keeps_its_caller_or_the_stack_says_that_it_may_not() {
     let flags = "-g0 -fno-omit-frame-pointer -momit-leaf-frame-pointer -fno-ipa-ra";
-    let host = Host::new(&format!("bare_leaves.c {NO_EH_FRAME} {flags}"));
+    let host = Host::new(&format!("bare_leaves.c {NO_EH_FRAME} {flags} -fno-toplevel-reorder"));
     for (front, (options, clock)) in FRONTS.into_iter().flat_map(|it| MODES.map(|m| (it, m))) {
         let run = host.run(front, options, "");
         let stacks = run.stacks(clock);

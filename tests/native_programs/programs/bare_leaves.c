@@ -17,6 +17,11 @@ NOINLINE void roomy(long steps) {
     __asm__ volatile("" : : "r"(unused) : "memory");
     spin(steps);
 }
+void innocent_12(void), innocent_14(void), innocent_16(void), innocent_18(void);
+NOINLINE void calls_roomy(void) {
+    REPEAT_FOR(0.1) innocent_12(), innocent_14(), innocent_16(), innocent_18(), roomy(200000);
+}
+/* They follow their caller, so an address in them could pass for one in it. */
 #define INNOCENT(words) \
     NOINLINE void innocent_##words(void) { \
         void *volatile own[words]; \
@@ -26,9 +31,6 @@ NOINLINE void roomy(long steps) {
     }
 INNOCENT(12) INNOCENT(14) INNOCENT(16) INNOCENT(18)
 
-NOINLINE void calls_roomy(void) {
-    REPEAT_FOR(0.1) innocent_12(), innocent_14(), innocent_16(), innocent_18(), roomy(200000);
-}
 NOINLINE void calls_directly(void) { REPEAT_FOR(0.1) leaf(); }
 NOINLINE void calls_through_pointer(void) { REPEAT_FOR(0.1) pointer(); }
 NOINLINE void calls_with_record(void) { REPEAT_FOR(0.1) has_record(); }
