@@ -49,6 +49,8 @@ func callsC() {
 
 //go:noinline
 func readsStatistics() {
+	// With more, most of the time would go to waking other threads.
+	runtime.GOMAXPROCS(1)
 	var statistics runtime.MemStats
 	for end := cpuTime() + 4e8; cpuTime() < end; {
 		for i := 0; i < 1000; i++ {
