@@ -215,6 +215,9 @@ pub fn modified_unix_ns(file: FileStatus) -> u64 {
     seconds.saturating_mul(NANOS_PER_SECOND).saturating_add(file.st_mtime_nsec as u64)
 }
 
+/// What `/proc` adds to the path of a file that has lost it.
+pub const DELETED_SUFFIX: &[u8] = b" (deleted)";
+
 /// A descriptor of ours, closed on drop. Unlike std's, it tolerates a host that closed it first.
 pub struct Descriptor(pub c_int);
 

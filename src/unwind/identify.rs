@@ -6,8 +6,6 @@ use crate::sys;
 use crate::sys::text::Text;
 
 pub const PATH_BYTES: usize = 4096;
-/// What `/proc` adds to the path of a file that has lost it.
-const DELETED: &[u8] = b" (deleted)";
 const LONGEST_BUILD_ID: usize = 64;
 
 /// Returns the module's id.
@@ -49,7 +47,9 @@ fn find_path(loaded: &LoadedModule, name: &[u8], path: &mut Text) {
     let mut target = [0; PATH_BYTES];
     let mut follow = |link, may_be_deleted: bool| {
         let length = sys::read_link(libc::AT_FDCWD, link, &mut target).ok()?;
-        let found = target.get(..length).filter(|it| may_be_deleted || !it.ends_with(DELETED))?;
+        let found = target
+            .get(..length)
+            .filter(|it| may_be_deleted || !it.ends_with(sys::DELETED_SUFFIX))?;
         path.push(found);
         Some(())
     };

@@ -14,6 +14,7 @@ use object::{Endianness, ReadCache, elf};
 use stackbeat_engine::{Maps, open_mapped_file, open_regular_file};
 use stackbeat_format::Module;
 use stackbeat_sampler::Descriptor;
+use stackbeat_sampler::sys::DELETED_SUFFIX;
 
 /// A larger file stays open wherever it is.
 const LARGEST_COPY: u64 = 64 << 20;
@@ -101,7 +102,7 @@ impl FoundFile {
         let link = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
         let paths = [path, link.as_os_str().as_bytes()];
         let paths =
-            paths.map(|path| path.strip_suffix(b" (deleted)").unwrap_or(path).into()).into();
+            paths.map(|path| path.strip_suffix(DELETED_SUFFIX).unwrap_or(path).into()).into();
         let (version, build_id) = (FileVersion::of(&status), build_id(&file)?);
         Some(Self { file, identity: FileIdentity { version, build_id, paths } })
     }

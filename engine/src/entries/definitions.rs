@@ -8,6 +8,7 @@ use stackbeat_format::{
 };
 use stackbeat_sampler::calls::generated_address;
 use stackbeat_sampler::catalog::{Catalog, hash_bytes};
+use stackbeat_sampler::sys::DELETED_SUFFIX;
 use stackbeat_sampler::unwind::frame_word::{FunctionStart, JavaFrame, NativeFrame};
 use stackbeat_sampler::{Header, Settings, frame_names};
 
@@ -45,7 +46,7 @@ impl Definitions {
     pub fn module(&mut self, catalog: &Catalog, id: u32) -> Option<&Module> {
         if let std::collections::hash_map::Entry::Vacant(vacant) = self.modules.entry(id) {
             let [path, build_id, date] = catalog.get(id)?;
-            let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+            let path = path.strip_suffix(DELETED_SUFFIX).unwrap_or(path);
             let modified_unix_ns = u64::from_le_bytes(date.try_into().ok()?);
             vacant.insert(Module::new(id.into(), path, build_id, modified_unix_ns));
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use stackbeat_sampler::ensure;
+use stackbeat_sampler::sys::DELETED_SUFFIX;
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::loader::{self, LoadedModule, ModuleKind};
 use stackbeat_sampler::unwind::{Image, Memory};
@@ -105,7 +106,7 @@ fn mapped_file_at(tracee: &mut Tracee, code: &Region, address: u64) -> Option<(F
     let tables = image.eh_frame_header;
     let is_whole = tables == 0 || is_in_place(tracee, (&image, file_offset), tables);
     // Huge pages have a file of their own, and can hold the header along with the code.
-    let moved = code.path.ends_with(b" (deleted)").then(|| path_of_data(tracee, &image));
+    let moved = code.path.ends_with(DELETED_SUFFIX).then(|| path_of_data(tracee, &image));
     let mut path = moved.flatten().unwrap_or_else(|| code.path.clone());
     if file_offset != 0 {
         path.extend(place_in_archive(tracee, &image).unwrap_or_default());

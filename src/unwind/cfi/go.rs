@@ -2,13 +2,12 @@
 //!
 //! The layouts are those of Go 1.18 and later, in `runtime/symtab.go`.
 
+use super::go_layout::{MAGIC_1_18, MAGIC_1_20, module};
 use super::{Row, Saved};
 use crate::unwind::cursor::Cursor;
 use crate::unwind::isa::Isa;
 use crate::unwind::{Image, Memory};
 
-const MAGIC_1_18: u64 = 0xffff_fff0;
-const MAGIC_1_20: u64 = 0xffff_fff1;
 /// How much of a module's variables is searched, if it has Go's build id and if not. That id can be
 /// left out, but a module with no Go in it should cost a handler little.
 const LONG_SEARCH: u64 = 16 << 20;
@@ -17,18 +16,6 @@ const SHORT_SEARCH: u64 = 256 << 10;
 const LONGEST_HEADER: u64 = 256;
 /// It bounds the work that damaged data can cause.
 const MOST_STEPS: usize = 1 << 16;
-
-/// Indexes of words in `runtime.moduledata`.
-mod module {
-    pub const HEADER: u64 = 0;
-    pub const NAMES: u64 = 1;
-    pub const VALUES: u64 = 10;
-    pub const RECORDS: u64 = 13;
-    pub const INDEX: u64 = 16;
-    pub const INDEX_LENGTH: u64 = 17;
-    pub const CODE_END: u64 = 21;
-    pub const CODE: u64 = 22;
-}
 
 /// Offsets in `runtime._func`, and the bits of its flags.
 mod function {
@@ -72,28 +59,29 @@ impl GoTables {
         memory.aligned_word(self.0.wrapping_add(8 * index))
     }
 
-    fn magic(self, memory: &mut impl Memory) -> Option<u64> {
+    fn magic(self, memory: &mut impl Memory) -> Option<u32> {
         let header = self.field(memory, module::HEADER)?;
-        number(memory, header).filter(|magic| matches!(*magic, MAGIC_1_18 | MAGIC_1_20))
+        let magic = number(memory, header)? as u32;
+        matches!(magic, MAGIC_1_18 | MAGIC_1_20).then_some(magic)
     }
 
     /// The index's last entry marks the end of the code, unless that is in several sections.
     fn is_sound(self, memory: &mut impl Memory) -> Option<bool> {
         self.magic(memory)?;
         let last = self.field(memory, module::INDEX_LENGTH)?.checked_sub(1)?;
-        Some(self.entry(memory, last)?.0 == self.field(memory, module::CODE_END)?)
+        Some(self.entry(memory, last)?.0 == self.field(memory, module::TEXT_END)?)
     }
 
     /// A function's first address, and that of its record.
     fn entry(self, memory: &mut impl Memory, index: u64) -> Option<(u64, u64)> {
         let place = self.field(memory, module::INDEX)?.wrapping_add(index.wrapping_mul(8));
         let offsets = memory.word(place)?;
-        let start = self.field(memory, module::CODE)?.wrapping_add(offsets & 0xffff_ffff);
-        Some((start, self.field(memory, module::RECORDS)?.wrapping_add(offsets >> 32)))
+        let start = self.field(memory, module::TEXT)?.wrapping_add(offsets & 0xffff_ffff);
+        Some((start, self.field(memory, module::FUNCTIONS)?.wrapping_add(offsets >> 32)))
     }
 
     fn function_at(self, memory: &mut impl Memory, address: u64) -> Option<(u64, u64)> {
-        ensure!(self.0 != 0 && address < self.field(memory, module::CODE_END)?);
+        ensure!(self.0 != 0 && address < self.field(memory, module::TEXT_END)?);
         let (mut low, mut high) = (0, self.field(memory, module::INDEX_LENGTH)?);
         while low < high {
             let middle = low.midpoint(high);
@@ -106,7 +94,7 @@ impl GoTables {
     fn frame_bytes(self, memory: &mut impl Memory, record: u64, mut units: u64) -> Option<i64> {
         let offset = number(memory, record.wrapping_add(function::FRAME_SIZES))?;
         ensure!(offset != 0);
-        let start = self.field(memory, module::VALUES)?.wrapping_add(offset);
+        let start = self.field(memory, module::PC_VALUES)?.wrapping_add(offset);
         let (mut cursor, mut bytes) = (Cursor::new(memory, start), -1_i64);
         for _ in 0..MOST_STEPS {
             let change = cursor.uleb().filter(|&change| change != 0)?;

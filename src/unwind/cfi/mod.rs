@@ -7,6 +7,7 @@ mod exidx;
 mod expression;
 mod fde;
 mod go;
+pub mod go_layout;
 #[cfg(test)]
 mod oracle;
 mod program;

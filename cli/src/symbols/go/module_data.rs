@@ -11,22 +11,14 @@ use object::{
     Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
 };
 use rustc_hash::FxHashMap;
+use stackbeat_sampler::unwind::cfi::go_layout::module::{
+    FILES, FUNCTIONS, HEADER, INDEX, NAMES, PC_VALUES, TEXT, UNIT_FILES,
+};
+use stackbeat_sampler::unwind::cfi::go_layout::{MAGIC_1_18, MAGIC_1_20};
 
 use crate::symbols::elf_file::ElfFile;
 
-/// The first word of the table, from Go 1.18 and from Go 1.20.
-const MAGIC_1_18: u32 = 0xffff_fff0;
-const MAGIC_1_20: u32 = 0xffff_fff1;
-
-/// Positions in `moduledata`, in words. A slice takes three: its address, length and capacity.
-const NAMES: u64 = 1;
-const UNIT_FILES: u64 = 4;
-const FILES: u64 = 7;
-const PC_VALUES: u64 = 10;
-const FUNCTIONS: u64 = 13;
-const INDEX: u64 = 16;
-const TEXT: u64 = 22;
-/// Releases add fields before the list of text sections.
+/// Where in `moduledata` the list of text sections can be, since releases add fields before it.
 const TEXT_SECTIONS: Range<u64> = 39..56;
 
 pub struct ModuleData<'a> {
@@ -148,7 +140,7 @@ impl<'a> Memory<'a> {
     /// of the table's header, and then that of the names, which the header gives as well.
     fn header(&self, place: u64) -> Option<(u32, u64)> {
         const NAMES_OFFSET: u64 = 3;
-        let header = self.word(place, 0)?;
+        let header = self.word(place, HEADER)?;
         let &[ref magic @ .., 0, 0, quantum, word_bytes] = self.from(header)?.first_chunk::<8>()?
         else {
             return None;
