@@ -4,7 +4,6 @@
 //! code. But once it waits, every late answer names the wait. So the thread is looked at before and
 //! after it is asked, and a sample that it has left behind gets an unknown Java stack.
 
-use std::ffi::CString;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -12,9 +11,10 @@ use stackbeat_format::{Loss, NATIVE_TRACER, Outcome, ThreadState};
 use stackbeat_sampler::sample::{DEFERRALS, announce};
 use stackbeat_sampler::unwind::frame_word::NativeFrame;
 use stackbeat_sampler::{
-    Channel, Descriptor, Header, Nanos, Payload, SlotState, ThreadProgress, Tid, now_ns, sys,
-    thread_clock,
+    Channel, Header, Nanos, Payload, SlotState, ThreadProgress, Tid, now_ns, sys,
 };
+
+use crate::task::{SchedulerState, Task};
 
 /// The CPU time that a thread may use from a sample until it is asked.
 const MOST_CPU_BEFORE_ASKING_NS: Nanos = Nanos::from_millis(1);
@@ -35,21 +35,17 @@ pub struct NamedFrame {
 struct ThreadStatus {
     progress: ThreadProgress,
     is_running: bool,
+    name: [u8; 16],
 }
 
 impl ThreadStatus {
     /// `None` for a thread that has ended.
     fn read(tid: Tid) -> Option<Self> {
-        let cpu_ns = sys::read_clock(thread_clock(tid)).ok()?;
-        let path = CString::new(format!("/proc/self/task/{tid}/status")).ok()?;
-        let mut buffer = [0; 8192];
-        let file = Descriptor::open(libc::AT_FDCWD, &path, libc::O_RDONLY).ok()?;
-        let length = file.read_at(0, &mut buffer).ok()?;
-        let status = String::from_utf8_lossy(&buffer[..length]);
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
-        let sleeps = field("voluntary_ctxt_switches:\t")?.parse().ok()?;
-        let is_running = field("State:\t")?.starts_with('R');
-        Some(Self { progress: ThreadProgress { cpu_ns, sleeps }, is_running })
+        let mut task = Task::passing(tid);
+        let cpu_ns = task.progress()?.cpu_ns;
+        let (state, name) = task.summary()?;
+        let progress = ThreadProgress { cpu_ns, sleeps: task.count_waits()? };
+        Some(Self { progress, is_running: state == SchedulerState::Ready, name })
     }
 
     fn is_still_at(&self, sample: &Header, most_cpu_ns: Nanos, may_have_slept: bool) -> bool {
@@ -58,7 +54,9 @@ impl ThreadStatus {
             return used_ns == Nanos::ZERO;
         }
         let has_slept = self.progress.sleeps != sample.progress.sleeps;
-        self.is_running && used_ns <= most_cpu_ns && (may_have_slept || !has_slept)
+        // The sample keeps the name of its moment, which must not head the stack of a later task.
+        let has_same_name = self.name == sample.thread_name;
+        self.is_running && has_same_name && used_ns <= most_cpu_ns && (may_have_slept || !has_slept)
     }
 }
 

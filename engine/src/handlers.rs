@@ -13,7 +13,7 @@ use crate::Error;
 use crate::error::cannot;
 use crate::os::hooks::stay_loaded;
 use crate::os::io_error;
-use crate::quiet::app_sandbox;
+use crate::task::app_sandbox;
 
 const SIGACTION: Sigaction = Sigaction::EMBEDDED;
 

@@ -20,6 +20,7 @@ mod logger;
 mod os;
 pub mod quiet;
 mod remote;
+mod task;
 mod thread_stack;
 mod tracee;
 
@@ -45,8 +46,8 @@ pub use os::kept_file::KeptFile;
 pub use os::mapping::OwnedMapping;
 pub use os::per_process::PerProcess;
 pub use os::{headroom, io_error, kernel_copy, lock, signals};
-pub use quiet::task::{Activity, Task, TaskOwner, TaskProgress};
 pub use remote::snapshot::{Snapshot, SnapshotFrame};
+pub use task::{Activity, Task, TaskOwner, TaskProgress};
 pub use thread_stack::{StackFrame, ThreadStack};
 pub use tracee::files::is_art_library;
 pub use tracee::live::{open_mapped_file, open_regular_file};

@@ -7,13 +7,14 @@ use support::{Folder, assert_holds, build_folder, weight_of};
 
 use crate::live::{App, Launch, Mode, VERSIONS};
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 8] = [
     "java_api/Directories.java",
     "java_api/Ending.java",
     "java_api/Host.java",
     "java_api/Launching.java",
     "java_api/NoLibrary.java",
     "java_api/Portable.java",
+    "java_api/Renaming.java",
     "java_api/host.c",
 ];
 
@@ -123,6 +124,23 @@ fn the_portable_tracer_finds_every_thread_and_charges_no_work_to_a_later_sleep()
         assert!(!outcome.stderr.contains("stackbeat:"), "{runtime}: {}", outcome.stderr);
         check_threads(&runtime, &folder);
         check_naps(&runtime, &folder, outcome.stdout.trim().parse().unwrap());
+    }
+}
+
+#[test]
+fn the_portable_tracer_puts_no_task_under_the_name_that_its_thread_had_before() {
+    for runtime in Runtime::all() {
+        let folder = Folder::new();
+        folder.run(&runtime.command(&folder, "Renaming"));
+        let folded = folder.folded("--by-thread tasks.sbt");
+        for task in ["upload", "search"] {
+            let is_in_task = |line: &&String| line.contains(&format!("Renaming.{task}"));
+            let (right, wrong): (Vec<_>, Vec<_>) =
+                folded.iter().filter(is_in_task).partition(|line| line.starts_with(task));
+            println!("{runtime}: {task} has {} stacks under its name", right.len());
+            assert!(wrong.is_empty(), "{runtime}: {wrong:#?}");
+            assert!(!right.is_empty(), "{runtime}: {folded:#?}");
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use stackbeat_sampler::{
 use crate::Error;
 use crate::buffers::Ring;
 use crate::handlers::default_signal;
-use crate::quiet::app_sandbox::runs_art;
+use crate::task::app_sandbox::runs_art;
 use tracers::Tracers;
 
 /// The trace of a front that always writes one, if the user names none.

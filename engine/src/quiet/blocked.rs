@@ -3,8 +3,8 @@
 use stackbeat_format::Loss;
 use stackbeat_sampler::Header;
 
-use super::task::{Activity, Task, TaskProgress};
 use crate::entries::{DrainedSample, EntryWriter};
+use crate::task::{Activity, Task, TaskProgress};
 
 const HIDDEN_NOTE: &str = "some waits have their time but no stack: the kernel shows where a \
     thread waits only in a process that is dumpable (see PR_SET_DUMPABLE), and a signal would have \

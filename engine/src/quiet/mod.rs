@@ -5,13 +5,11 @@
 //! grows. A running thread's time goes to its CPU signals, which cannot end a wait. The kernel's
 //! figures tell how much of that was spent waiting for a CPU. What a late round missed is unseen.
 
-pub mod app_sandbox;
 mod backlog;
 mod blocked;
 mod ledger;
 mod namespaces;
 pub mod stops;
-pub mod task;
 mod watched;
 
 use std::collections::HashMap;

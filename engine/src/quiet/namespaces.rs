@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use stackbeat_sampler::{ProcessId, Tid};
 
-use super::task::{Task, TaskOwner};
+use crate::task::{Task, TaskOwner};
 
 #[derive(Default)]
 struct NestedProcess {

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_sampler::{AtomicNanos, Nanos, Switches, now_ns};
 
-use super::task::TaskOwner;
 use crate::os::lock;
 use crate::os::signals::child_change;
+use crate::task::TaskOwner;
 
 /// A page fault also blocks, but seldom for this long.
 const SHORTEST_STOP_NS: Nanos = Nanos::from_millis(20);

@@ -9,8 +9,8 @@ use super::backlog::{Backlog, Stackless};
 use super::ledger::{KernelTimes, LookResult, TICK_NS, TimeLedger};
 use super::namespaces::{Namespaces, is_proc_ours};
 use super::stops::Stops;
-use super::task::{Activity, RESTARTED, SchedulerState, Task, TaskOwner, TaskProgress};
 use crate::entries::{DrainedSample, EntryWriter};
+use crate::task::{Activity, RESTARTED, SchedulerState, Task, TaskOwner, TaskProgress};
 
 /// Time that has had no stack for this long is logged without one.
 const PATIENCE_NS: Nanos = Nanos::from_secs(5);

@@ -1,5 +1,7 @@
 //! What the kernel tells of a thread to somebody else.
 
+pub mod app_sandbox;
+
 use std::ffi::CString;
 use std::io;
 use std::mem::ManuallyDrop;
@@ -11,7 +13,6 @@ use stackbeat_sampler::unwind::cfi::Registers;
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::{Descriptor, Nanos, Tid, sys, thread_clock};
 
-use super::app_sandbox;
 use crate::os::io_error;
 use crate::os::kept_file::KeptFile;
 
@@ -114,7 +115,7 @@ pub struct Task {
     keeps: [bool; 2],
     kept: [Option<KeptFile>; 2],
     /// Fingerprints of the last stacks during whose walk the thread stood still.
-    pub(super) confirmed_stacks: [u64; 8],
+    pub(crate) confirmed_stacks: [u64; 8],
 }
 
 fn hexadecimal(field: &str) -> Option<u64> {
