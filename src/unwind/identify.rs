@@ -30,11 +30,16 @@ pub fn register(
 }
 
 /// The loader keeps no name for the program. A relative name means nothing after `chdir`, and that
-/// of a descriptor nothing to another process.
+/// of a descriptor nothing to another process. Without a build id only its path identifies a file,
+/// so that must be the kernel's, which a walk from outside finds too.
 fn find_path(loaded: &LoadedModule, name: &[u8], path: &mut Text) {
     let is_absolute = name.starts_with(b"/");
     let is_descriptor = name.starts_with(b"/proc/") || name.starts_with(b"/dev/fd/");
-    if (is_absolute && !is_descriptor) || matches!(loaded.kind, ModuleKind::Vdso) {
+    let is_usable = is_absolute && !is_descriptor;
+    // The kernel knows only the archive.
+    let is_in_archive = name.windows(2).any(|pair| pair == b"!/");
+    let is_enough = loaded.image.build_id_length != 0 || is_in_archive;
+    if (is_usable && is_enough) || matches!(loaded.kind, ModuleKind::Vdso) {
         path.push(name);
         return;
     }
@@ -54,7 +59,8 @@ fn find_path(loaded: &LoadedModule, name: &[u8], path: &mut Text) {
         Some(())
     };
     // A program that has moved its code to huge pages shows their nameless file there.
-    if follow(link.as_c_str(), !name.is_empty() || loader::is_run_by_loader()).is_some() {
+    let has_other_name = is_usable || (name.is_empty() && !loader::is_run_by_loader());
+    if follow(link.as_c_str(), !has_other_name).is_some() {
         return;
     }
     if name.is_empty() {

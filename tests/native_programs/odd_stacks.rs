@@ -143,8 +143,9 @@ fn a_library_in_an_apk_has_its_own_name_and_symbols() {
     let host = Host::new("in_apk.c -rdynamic -Wl,--defsym=_dl_find_object=0");
     let entry = "lib/abi/libpacked.so";
     // Android 7's own libraries start at an address other than 0.
-    for first_address in ["0", "0x30000"] {
-        let layout = format!("-Wl,-e,packed_entry,--build-id,-Ttext-segment={first_address}");
+    for (first_address, build_id) in [("0", "sha1"), ("0x30000", "sha1"), ("0", "none")] {
+        let layout =
+            format!("-Wl,-e,packed_entry,--build-id={build_id},-Ttext-segment={first_address}");
         host.folder.run("rm -f *.apk; mkdir -p lib/abi; head -c 5000 /dev/urandom >classes.dex");
         host.library("packed.so", &format!("packed.c -nostdlib {layout}"));
         host.folder.run(&format!("mv packed.so {entry}"));

@@ -85,6 +85,22 @@ fn a_stripped_function_is_one_row_even_when_its_binary_is_absent() {
     }
 }
 
+/// The handler knows the loader's path, and a walk from outside the kernel's.
+#[test]
+fn a_library_that_is_loaded_through_a_link_has_one_row_for_each_function() {
+    for build_id in ["sha1", "none"] {
+        let host = host_with_library(&format!("-Wl,--build-id={build_id}"));
+        host.folder.run("ln -s lib.so link.so");
+        for (front, (options, clock)) in FRONTS.into_iter().flat_map(|it| MODES.map(|m| (it, m))) {
+            let run = host.shell(front, options, "PROFILED ./host $PWD/link.so").ends_with(0);
+            assert_whole(&run, clock);
+            let top =
+                host.folder.run(&format!("stackbeat report --clock {clock} trace.sbt")).stdout;
+            assert_eq!(top.matches(" inner  (").count(), 1, "{} with {build_id}: {top}", run.title);
+        }
+    }
+}
+
 #[test]
 fn with_no_tables_a_leaf_keeps_its_caller_or_the_stack_says_that_it_may_not() {
     let flags = "-g0 -fno-omit-frame-pointer -momit-leaf-frame-pointer -fno-ipa-ra";
