@@ -16,7 +16,7 @@ const DISTRO_PROGRAMS: [&str; 8] = [
     "/usr/bin/openssl dgst -sha512 <(head -c 150M /dev/zero)",
     // It tests the Mersenne prime of 2,203 bits.
     "/usr/bin/openssl prime -hex 7$(printf 'F%.0s' {1..550})",
-    "/usr/bin/bash -c 'f() { (( $1 )) && f $(( $1 - 1 )); }; for i in {1..1000}; do f 20; done; true'",
+    "/usr/bin/bash -c 'f() { (( $1 )) && f $(( $1 - 1 )); }; for i in {1..4000}; do f 20; done; true'",
 ];
 
 #[test]
@@ -51,10 +51,14 @@ fn compare_with_libgcc(folder: &Folder, command: &str) -> Trace {
     folder.build("cc -shared -fPIC $TESTS/native_programs/programs/second_opinion.c -lstackbeat -o opinion.so");
     folder.run(&format!("LD_PRELOAD=./opinion.so {command} >/dev/null"));
     let trace = folder.trace("both.sbt");
+    // A file that is known by two paths is two modules with one build id, and has one mapping.
+    let bias = |module: u64| {
+        let build_id = |module| &trace.modules[&module].build_id;
+        let same_file = trace.mappings.iter().filter(|it| build_id(it.module) == build_id(module));
+        same_file.max_by_key(|it| it.module == module).expect("a module has no mapping").bias
+    };
     let address = |frame: &Frame| match *frame {
-        Frame::Native { module: Some(module), address, .. } => {
-            address + trace.mappings.iter().find(|mapping| mapping.module == module).unwrap().bias
-        }
+        Frame::Native { module: Some(module), address, .. } => address + bias(module),
         Frame::Native { address, .. } | Frame::Foreign { id: address, .. } => address,
         other => panic!("{other:?}"),
     };

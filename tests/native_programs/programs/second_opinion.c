@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <unwind.h>
 
+/* Constructors run under the loader's entry code, which has no CFI to say that the stack ends there. */
+static void *loader_entry;
+
 static int with_libgcc(void *user_data, const void *context, stackbeat_frames *frames) {
     (void)user_data;
     void *addresses[512];
@@ -15,14 +18,15 @@ static int with_libgcc(void *user_data, const void *context, stackbeat_frames *f
     int count = backtrace(addresses, 512), first = 1;
     while (first < count && addresses[first - 1] != trampoline) first++;
     for (int i = first; i < count; i++) stackbeat_push_frame(frames, (uint64_t)addresses[i], NULL, NULL);
+    if (addresses[count - 1] == loader_entry) return STACKBEAT_TRACE_SUCCESS;
     /* The lookup takes a return address, which the interrupted one is not. */
     char *last = (char *)addresses[count - 1] + (count - 1 == first);
     return _Unwind_FindEnclosingFunction(last) ? STACKBEAT_TRACE_SUCCESS : STACKBEAT_TRACE_TRUNCATED;
 }
 
 __attribute__((constructor)) static void start(void) {
-    void *address;
-    backtrace(&address, 1); /* Loads libgcc, which a handler could not. */
+    void *addresses[32];
+    loader_entry = addresses[backtrace(addresses, 32) - 1]; /* Also loads libgcc, which a handler could not. */
     uint32_t tracer;
     stackbeat_config config;
     stackbeat_config_init(&config, sizeof config);
