@@ -4,7 +4,7 @@ use stackbeat_sampler::calls::generated_address;
 use stackbeat_sampler::unwind::UnwindTarget;
 use stackbeat_sampler::unwind::cfi::Registers;
 use stackbeat_sampler::unwind::frame_word::NativeFrame;
-use stackbeat_sampler::{Channel, Nanos};
+use stackbeat_sampler::{Channel, Nanos, ensure};
 
 use super::target::{CodeOwner, RemoteTarget};
 use super::{RemoteUnwinder, ThreadImage, WalkedStack};
@@ -72,8 +72,7 @@ fn placed(target: &mut RemoteTarget, word: u64, searches: bool) -> Option<u64> {
     let address = generated_address(word)?;
     let is_in_file = |region: &Region| region.is_executable && region.inode != 0;
     let is_known = target.tables.modules.unlisted().any(|image| image.holds(address));
-    (is_known || searches && target.tracee.maps.at(address).is_some_and(is_in_file))
-        .then_some(())?;
+    ensure!(is_known || searches && target.tracee.maps.at(address).is_some_and(is_in_file));
     target.enter_module(address);
     let CodeOwner::Module(index) = target.code else { return None };
     target.tables.modules.mark_unlisted(index);

@@ -83,13 +83,12 @@ fn shorten_time_slice() {
         deadline_and_period: [u64; 2],
     }
     const KEEP_POLICY: u64 = 8;
-    // SAFETY: the first two calls take no pointer, and the kernel only reads the structure.
+    // Android's filter allows the call. Another may kill the process for it, as systemd's can.
+    if sys::may_have_seccomp_filter() && !cfg!(target_os = "android") {
+        return;
+    }
+    // SAFETY: the first call takes no pointer, and the kernel only reads the structure.
     unsafe {
-        // Android's filter allows the call. Another may kill the process for it, as systemd's can.
-        let may_be_filtered = sys::call(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize]) != Ok(0);
-        if may_be_filtered && !cfg!(target_os = "android") {
-            return;
-        }
         let attributes = Attributes {
             size: size_of::<Attributes>() as u32,
             flags: KEEP_POLICY,
