@@ -11,7 +11,7 @@ use stackbeat_sampler::unwind::cfi::{self, Registers, Row};
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::rule::Rule;
 use stackbeat_sampler::unwind::{CallFrame, Image, Memory, UnwindTarget, loader, walk};
-use stackbeat_sampler::{Frames, labels};
+use stackbeat_sampler::{Frames, labels, sys};
 
 /// A value of which the optimiser knows nothing.
 fn any<T>() -> T {
@@ -54,6 +54,7 @@ pub fn instances(frames: &mut Frames, name: &[u8], row: &Row) {
     let target = &mut AnyTarget;
     black_box(frames.push_named(any(), name, black_box(name)));
     labels::release(|_| any());
+    black_box(sys::fork::between_forks(any::<u64>));
     black_box(walk::walk(target, &[], any(), any()));
     black_box(Row::scan(target, any(), any()));
     black_box(Row::in_debug_frame(target, any(), any(), any()));

@@ -33,6 +33,7 @@ fn this_thread() -> usize {
 }
 
 extern "C" fn before() {
+    sys::fork::begin();
     let Some(signal) = Sampler::enter().map(|sampler| sampler.settings().signal) else { return };
     let claim = |cell: &&ForkingThread| {
         cell.thread.compare_exchange(0, this_thread(), Relaxed, Relaxed).is_ok()
@@ -44,6 +45,11 @@ extern "C" fn before() {
 }
 
 extern "C" fn in_parent() {
+    sys::fork::end();
+    restore_mask();
+}
+
+fn restore_mask() {
     if let Some(cell) = FORKING.iter().find(|cell| cell.thread.load(Relaxed) == this_thread()) {
         let signal = cell.signal.load(Relaxed);
         cell.thread.store(0, Relaxed);
@@ -54,6 +60,6 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     sys::fork::begin_generation();
     Sampler::forget_parent();
-    in_parent();
+    restore_mask();
     FORKING.iter().for_each(|cell| cell.thread.store(0, Relaxed));
 }

@@ -1,9 +1,19 @@
-//! Tells a forked child from its parent.
+//! Tells a forked child from its parent, and keeps from it what it must not inherit.
 
 use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crate::Nanos;
+
+const PAUSE_NS: Nanos = Nanos::from_micros(100);
+/// Neither side waits for good: a signal handler may fork during the work, and a fork handler may
+/// wait for the thread that has the work.
+const MOST_PAUSES: u32 = 10_000;
 
 static GENERATION: AtomicU32 = AtomicU32::new(0);
+/// How many threads are inside `fork`, and how many inside [`between_forks`].
+static FORKING: AtomicU32 = AtomicU32::new(0);
+static WORKING: AtomicU32 = AtomicU32::new(0);
 
 /// Differs between a process and a child that it forked, once the fork handlers are registered.
 pub fn generation() -> u32 {
@@ -20,7 +30,47 @@ impl ProcessIdentity {
     }
 }
 
+/// Does some microseconds of work while no thread forks. `None` if the forks never pause.
+pub fn between_forks<T>(work: impl FnOnce() -> T) -> Option<T> {
+    for _ in 0..MOST_PAUSES {
+        WORKING.fetch_add(1, SeqCst);
+        if FORKING.load(SeqCst) == 0 {
+            let result = work();
+            count_down(&WORKING);
+            return Some(result);
+        }
+        count_down(&WORKING);
+        super::sleep(PAUSE_NS);
+    }
+    None
+}
+
+/// A child starts at 0, even if its thread was counted in the parent.
+fn count_down(threads: &AtomicU32) {
+    let _ = threads.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+}
+
+/// For the fork handler that runs first.
+pub fn begin() {
+    FORKING.fetch_add(1, SeqCst);
+    for _ in 0..MOST_PAUSES {
+        if WORKING.load(SeqCst) == 0 {
+            return;
+        }
+        super::sleep(PAUSE_NS);
+    }
+    // After a bare `clone`, the thread that is counted does not exist.
+    WORKING.store(0, SeqCst);
+}
+
+/// For the fork handler of the parent.
+pub fn end() {
+    count_down(&FORKING);
+}
+
 /// For the fork handler of a child.
 pub fn begin_generation() {
     GENERATION.fetch_add(1, Relaxed);
+    FORKING.store(0, Relaxed);
+    WORKING.store(0, Relaxed);
 }

@@ -167,6 +167,18 @@ pub fn futex_wake(word: &AtomicU32) {
     let _ = unsafe { call(libc::SYS_futex, arguments) };
 }
 
+/// Has the kernel compare four bytes at any address, so that no fault can come of it even if another
+/// thread unmaps them. `None` if the kernel will not, as for an address that is no multiple of 4.
+pub(crate) fn memory_equals(address: usize, expected: u32) -> Option<bool> {
+    let operation = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG) as usize;
+    // SAFETY: with counts of 0 it wakes and moves no waiter, and only reads the word.
+    match unsafe { call(libc::SYS_futex, [address, operation, 0, 0, address, expected as usize]) } {
+        Ok(_) => Some(true),
+        Err(Errno(libc::EAGAIN | libc::EFAULT)) => Some(false),
+        Err(_) => None,
+    }
+}
+
 /// This thread's alternate signal stack.
 pub fn alternate_stack() -> Result<libc::stack_t, Errno> {
     let mut stack = NO_ALTERNATE_STACK;

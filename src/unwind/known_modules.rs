@@ -14,6 +14,8 @@ use super::isa::Isa;
 use super::loader::{self, LoadedModule};
 use super::seqlock::Seqlock;
 use super::{Memory, Registry, cache};
+use crate::arch::guarded_load;
+use crate::sys;
 
 const INDEX_BITS: u32 = 10;
 const CAPACITY: usize = 1 << INDEX_BITS;
@@ -92,17 +94,18 @@ impl KnownModule {
         (self.start..self.end).contains(&address)
     }
 
-    /// The module that a cached rule names, if it is still there.
+    /// The module that the cached rule for `address` names, if it is still there.
     #[inline]
-    pub fn with_tag(memory: &mut impl Memory, tag: Tag) -> Option<Self> {
-        read(tag.0 as usize % CAPACITY).filter(|module| module.tag == tag && module.confirm(memory))
+    pub fn with_tag(memory: &mut impl Memory, tag: Tag, address: u64) -> Option<Self> {
+        read(tag.0 as usize % CAPACITY)
+            .filter(|module| module.tag == tag && module.confirm(memory, address))
     }
 
     /// The module that holds `address`, which is added if it is new.
     #[inline(never)]
     pub fn at(registry: &dyn Registry, memory: &mut impl Memory, address: u64) -> Option<Self> {
         in_use()
-            .find(|module| module.holds(address) && module.confirm(memory))
+            .find(|module| module.holds(address) && module.confirm(memory, address))
             .or_else(|| Self::add(registry, memory, address))
     }
 
@@ -135,19 +138,25 @@ impl KnownModule {
         cell.get(key).map(GoTables)
     }
 
-    /// Whether the module is still there. If it is not, the entry goes.
+    /// Whether the module is still at the frame's `address`. If it is not, the entry goes.
     #[inline]
-    fn confirm(&self, memory: &mut impl Memory) -> bool {
-        self.probe == PERMANENT || self.check_fingerprint(memory)
+    fn confirm(&self, memory: &mut impl Memory, address: u64) -> bool {
+        self.probe == PERMANENT || self.check_fingerprint(memory, address)
     }
 
+    /// Only the library that now holds the frame is sure to stay mapped. If that is another, the old
+    /// one's first page may belong to a third, which is being unloaded, so it must not be read.
     #[inline(never)]
-    fn check_fingerprint(&self, memory: &mut impl Memory) -> bool {
+    fn check_fingerprint(&self, memory: &mut impl Memory, address: u64) -> bool {
         let seen = match self.probe {
             NO_BUILD_ID => {
-                loader::find(memory, self.start).and_then(|now| fingerprint_of(memory, &now))
+                loader::find(memory, address).and_then(|now| fingerprint_of(memory, &now))
             }
-            build_id => memory.word(build_id),
+            build_id => match sys::memory_equals(build_id as usize, self.fingerprint as u32) {
+                Some(true) => guarded_load(build_id),
+                Some(false) => None,
+                None => memory.word(build_id),
+            },
         };
         let is_there = seen == Some(self.fingerprint);
         if !is_there {

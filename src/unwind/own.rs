@@ -103,15 +103,16 @@ impl<'a> OwnTarget<'a> {
         self.last_stack.take().into_iter().for_each(LastStackRules::close);
     }
 
-    /// Returns whether the module with that tag is still loaded, and so is now the current one.
+    /// Returns whether the module with that tag is still at the address, and so is now the current one.
     #[inline]
-    fn enter_tagged(&mut self, tag: Tag) -> bool {
+    fn enter_tagged(&mut self, tag: Tag, address: u64) -> bool {
         if self.module.tag == tag {
             return true;
         }
         core::mem::swap(&mut self.module, &mut self.earlier_module);
         if self.module.tag != tag {
-            self.module = KnownModule::with_tag(&mut self.memory, tag).unwrap_or(KnownModule::NONE);
+            let found = KnownModule::with_tag(&mut self.memory, tag, address);
+            self.module = found.unwrap_or(KnownModule::NONE);
         }
         self.module.tag == tag
     }
@@ -206,7 +207,7 @@ impl UnwindTarget for OwnTarget<'_> {
     #[inline]
     fn rule_at(&mut self, address: u64) -> Rule {
         match cache::get(address) {
-            Some(cached) if self.enter_tagged(cached.tag()) => cached.rule(),
+            Some(cached) if self.enter_tagged(cached.tag(), address) => cached.rule(),
             _ => self.learn_rule(address),
         }
     }
@@ -225,7 +226,7 @@ impl UnwindTarget for OwnTarget<'_> {
             else {
                 break;
             };
-            if !self.enter_tagged(first.rule.tag()) {
+            if !self.enter_tagged(first.rule.tag(), first.address) {
                 break;
             }
             let steps = self.follow_last_stack(frame, words.get_mut(count..).unwrap_or_default());

@@ -91,6 +91,20 @@ fn half_loaded_libraries_are_survived() {
 }
 
 #[test]
+fn what_lies_where_an_unloaded_library_began_raises_no_fault() {
+    const LARGE_BYTES: u32 = 1 << 20;
+    let host = Host::new("vacated.c");
+    for (name, bytes) in [("large", LARGE_BYTES), ("small", LARGE_BYTES / 2)] {
+        let source = format!("library.c -DNAME=in_{name} -Wl,--build-id,-Tbss={bytes:#x}");
+        host.library(&format!("{name}.so"), &source);
+    }
+    // Every run must survive, but another thread's mapping can take the vacated place in one.
+    let distances = [(); 3].map(|()| host.run(Front::Embedded, DEFAULT, "").truth("distance"));
+    let is_inside = |distance: &f64| (1.0..LARGE_BYTES.into()).contains(distance);
+    assert!(distances.iter().any(is_inside), "{distances:?}");
+}
+
+#[test]
 fn thread_exit_leaves_no_timer_descriptor_or_memory() {
     let host = Host::new("churn.c");
     let runs = [

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use support::{DEFAULT, FRONTS, Front, Host, assert_holds};
+use support::{DEFAULT, FRONTS, Front, Host, STORM, assert_holds};
 
 use crate::layered::{self, MODES, assert_whole, assert_whole_in_every_mode};
 
@@ -50,6 +50,19 @@ fn a_host_that_is_killed_for_reading_memory_through_the_kernel_gets_whole_stacks
     let line = "PROFILED ./forbid ./host ./lib.so";
     assert_whole(&host.shell(Front::Embedded, DEFAULT, line).ends_with(0), "cpu");
     host.shell(Front::Embedded, MODES[1].0, line).ends_with(128 + libc::SIGSYS);
+}
+
+/// The logger reads a library that has no `.eh_frame` later, perhaps just as it is unloaded. The host
+/// checks what its crash reporter sees, and which descriptors its children have.
+#[test]
+fn reading_memory_under_a_filter_raises_no_fault_and_leaves_children_no_way_in() {
+    let host = Host::new("unloading.c");
+    host.library("lib.so", &format!("layered.c -fomit-frame-pointer {NO_EH_FRAME}"));
+    host.compile("forbid_reading.c -o forbid");
+    for words in ["", "", "", "forks"] {
+        let line = format!("PROFILED ./forbid ./host {words}");
+        host.shell(Front::Embedded, STORM, &line).ends_with(0).has_samples(200);
+    }
 }
 
 #[test]

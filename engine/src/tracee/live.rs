@@ -5,14 +5,14 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use stackbeat_sampler::unwind::{Memory, OwnMemory, Unreadable};
+use stackbeat_sampler::unwind::Unreadable;
 use stackbeat_sampler::{Descriptor, Errno, ensure, sys};
 
 use super::ReadError::{self, Damaged};
 use super::maps::{Maps, Region};
 use super::{BLOCK_BYTES, Block, TraceeSource, shortage};
-use crate::os::io_error;
 use crate::os::kept_file::KeptFile;
+use crate::os::{io_error, kernel_copy};
 
 /// Parsed maps take at most this many times the room of their text.
 const PARSED_PER_BYTE: usize = 4;
@@ -37,16 +37,18 @@ fn whole_block(length: usize) -> Result<(), Unreadable> {
 
 pub struct ThisProcess {
     maps: Option<KeptFile>,
-    kernel_copies: bool,
-    /// A seccomp filter may kill for that call, and the host has had no reason to allow it.
-    avoids_kernel_copies: bool,
+    /// That is `process_vm_readv`.
+    is_call_refused: bool,
+    /// A seccomp filter may kill for that call or for a pipe, and the host has had no reason to
+    /// allow them.
+    avoids_new_calls: bool,
 }
 
 impl ThisProcess {
     pub fn open() -> Self {
         // `/proc/self` shows no memory once the main thread has ended.
         let maps = KeptFile::open(Path::new("/proc/self/maps"), libc::O_RDONLY).ok();
-        Self { maps, kernel_copies: true, avoids_kernel_copies: false }
+        Self { maps, is_call_refused: false, avoids_new_calls: false }
     }
 }
 
@@ -54,19 +56,19 @@ impl TraceeSource for ThisProcess {
     fn read(&mut self, _: &Maps, address: u64, block: &mut Block) -> Result<(), Unreadable> {
         // On a 32-bit machine, a longer address would wrap around.
         let start = usize::try_from(address).or(Err(Unreadable))?;
-        if self.kernel_copies && !self.avoids_kernel_copies {
-            match crate::os::kernel_copy::read(start, block) {
+        if !self.is_call_refused && !self.avoids_new_calls {
+            match kernel_copy::read(start, block) {
                 Ok(length) => return whole_block(length),
                 Err(Errno(libc::EFAULT | libc::ENOMEM)) => return Err(Unreadable),
                 // A sandbox refuses the call.
-                Err(_) => self.kernel_copies = false,
+                Err(_) => self.is_call_refused = true,
             }
         }
-        let memory = &mut OwnMemory::default();
-        for (word, offset) in block.as_chunks_mut().0.iter_mut().zip((0..).step_by(8)) {
-            *word = memory.aligned_word(address + offset).ok_or(Unreadable)?.to_le_bytes();
-        }
-        Ok(())
+        let length = kernel_copy::read_by_memory_file(start, block).or_else(|| {
+            ensure!(!self.avoids_new_calls);
+            kernel_copy::read_by_pipe(start, block).ok()
+        });
+        whole_block(length.unwrap_or(0))
     }
 
     fn maps(&mut self) -> Result<Maps, ReadError> {
@@ -81,8 +83,8 @@ impl TraceeSource for ThisProcess {
     }
 
     fn set_chosen(&mut self, is_chosen: bool) {
-        // Android's filter for apps allows the call.
-        self.avoids_kernel_copies =
+        // Android's filter for apps allows both.
+        self.avoids_new_calls =
             !is_chosen && !cfg!(target_os = "android") && sys::may_have_seccomp_filter();
     }
 }

@@ -1,0 +1,49 @@
+/* Runs large.so, and then small.so in the upper part of its place. Where large.so began lies a page
+   that vanishes just after the kernel has called it readable, as that of a library which another
+   thread unloads can. A seccomp filter makes sure of that answer. A crash reporter is installed
+   after the profiler. */
+#include "host.h"
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+
+static void on_crash(int signal, UNUSED siginfo_t *info, UNUSED void *context) {
+    FAIL("the crash reporter saw signal %d\n", signal);
+}
+
+/* The unwinder asks by `rt_sigprocmask` with no valid operation, and takes EINVAL for a yes. */
+static void call_readable(void *page) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigprocmask, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, (uint32_t)-PAGE),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)(uintptr_t)page, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+}
+
+static char *start_of(void *library) {
+    Dl_info found;
+    CHECK(dladdr(dlsym(library, "enter"), &found));
+    return found.dli_fbase;
+}
+
+static void run(void *library) { ((double (*)(double))dlsym(library, "enter"))(0.05); }
+
+int main(void) {
+    handle(SIGSEGV, on_crash, 0), handle(SIGBUS, on_crash, 0);
+    void *large = load("./large.so");
+    char *vacated = start_of(large);
+    run(large);
+    CHECK(!dlclose(large));
+    if (mmap(vacated, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != vacated) return truth("distance", 0), 0;
+    void *small = load("./small.so");
+    truth("distance", (double)(start_of(small) - vacated));
+    call_readable(vacated);
+    run(small);
+}
