@@ -1,9 +1,9 @@
 //! Tells a forked child from its parent, and keeps from it what it must not inherit.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use crate::Nanos;
+use crate::{Nanos, ensure};
 
 const PAUSE_NS: Nanos = Nanos::from_micros(100);
 /// Neither side waits for good: a signal handler may fork during the work, and a fork handler may
@@ -14,6 +14,8 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// How many threads are inside `fork`, and how many inside [`between_forks`].
 static FORKING: AtomicU32 = AtomicU32::new(0);
 static WORKING: AtomicU32 = AtomicU32::new(0);
+/// A wait has run out and no fork has ended since, so that another wait would only hold that fork up.
+static HAS_WAITED_IN_VAIN: AtomicBool = AtomicBool::new(false);
 
 /// Differs between a process and a child that it forked, once the fork handlers are registered.
 pub fn generation() -> u32 {
@@ -40,8 +42,10 @@ pub fn between_forks<T>(work: impl FnOnce() -> T) -> Option<T> {
             return Some(result);
         }
         count_down(&WORKING);
+        ensure!(!HAS_WAITED_IN_VAIN.load(Relaxed));
         super::sleep(PAUSE_NS);
     }
+    HAS_WAITED_IN_VAIN.store(true, Relaxed);
     None
 }
 
@@ -66,6 +70,7 @@ pub fn begin() {
 /// For the fork handler of the parent.
 pub fn end() {
     count_down(&FORKING);
+    HAS_WAITED_IN_VAIN.store(false, Relaxed);
 }
 
 /// For the fork handler of a child.
@@ -73,4 +78,5 @@ pub fn begin_generation() {
     GENERATION.fetch_add(1, Relaxed);
     FORKING.store(0, Relaxed);
     WORKING.store(0, Relaxed);
+    HAS_WAITED_IN_VAIN.store(false, Relaxed);
 }

@@ -144,7 +144,7 @@ impl KnownModule {
         self.probe == PERMANENT || self.check_fingerprint(memory, address)
     }
 
-    /// Only the library that now holds the frame is sure to stay mapped. If that is another, the old
+    /// Only the library that now holds the frame stays mapped. If that is another, the old
     /// one's first page may belong to a third, which is being unloaded, so it must not be read.
     #[inline(never)]
     fn check_fingerprint(&self, memory: &mut impl Memory, address: u64) -> bool {

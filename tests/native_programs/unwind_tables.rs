@@ -52,6 +52,14 @@ fn a_host_that_is_killed_for_reading_memory_through_the_kernel_gets_whole_stacks
     host.shell(Front::Embedded, MODES[1].0, line).ends_with(128 + libc::SIGSYS);
 }
 
+#[test]
+fn under_a_filter_stacks_are_whole_again_once_a_descriptor_is_free() {
+    let host = host_with_library(NO_EH_FRAME);
+    host.compile("forbid_reading.c -o forbid");
+    let run = host.shell(Front::Embedded, DEFAULT, "PROFILED ./forbid ./host starved ./lib.so");
+    run.ends_with(0).shows("cpu", "main;run;outer;inner", 0.1);
+}
+
 /// The logger reads a library that has no `.eh_frame` later, perhaps just as it is unloaded. The host
 /// checks what its crash reporter sees, and which descriptors its children have.
 #[test]

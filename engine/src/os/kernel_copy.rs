@@ -16,22 +16,24 @@ pub fn read(address: usize, buffer: &mut [u8]) -> Result<usize, Errno> {
     unsafe { sys::call(libc::SYS_process_vm_readv, arguments) }
 }
 
-/// Needs only the calls that reading any file does. `None` if there is no such file for us, as in a
-/// process that is not dumpable.
-pub(crate) fn read_by_memory_file(address: usize, buffer: &mut [u8]) -> Option<usize> {
+/// Needs only the calls that reading any file does. It fails in a process that is not dumpable.
+pub(crate) fn read_by_memory_file(address: usize, buffer: &mut [u8]) -> Result<usize, Errno> {
     // A child that had the descriptor could go on reading its parent, even with its rights dropped.
-    sys::fork::between_forks(|| {
+    let length = sys::fork::between_forks(|| {
         // `self` is empty once the main thread has ended, and `thread-self` needs Linux 3.17.
-        let file = [c"/proc/thread-self/mem", c"/proc/self/mem"]
-            .into_iter()
-            .find_map(|path| Descriptor::open(libc::AT_FDCWD, path, libc::O_RDONLY).ok())?;
+        let open = |path| Descriptor::open(libc::AT_FDCWD, path, libc::O_RDONLY);
+        let file = open(c"/proc/thread-self/mem").or_else(|_| open(c"/proc/self/mem"))?;
         // An emulator may pass on its own file, in which all our addresses are shifted.
         static KNOWN: [u8; 16] = *b"our own memory?!";
         let mut seen = [0; KNOWN.len()];
-        file.read_at(KNOWN.as_ptr() as usize as u64, &mut seen).ok()?;
-        ensure!(seen == KNOWN);
-        Some(file.read_at(address as u64, buffer).unwrap_or(0))
-    })?
+        file.read_at(KNOWN.as_ptr() as usize as u64, &mut seen)?;
+        ensure!(seen == KNOWN, Errno(libc::ENOSYS));
+        file.read_at(address as u64, buffer).or_else(|errno| match errno {
+            Errno(libc::EIO) => Ok(0),
+            _ => Err(errno),
+        })
+    });
+    length.unwrap_or(Err(Errno(libc::EAGAIN)))
 }
 
 /// The buffer must fit in a page, which is the least that a pipe holds.

@@ -15,7 +15,7 @@ pub enum SecondLook {
     Walked(WalkedStack),
     /// There is no table for that code anywhere, so more copies would be wasted.
     Useless,
-    /// The module has gone since, or the maps are too old to tell.
+    /// The module has gone since, the maps are too old to tell, or memory could not be read just then.
     Undecided,
 }
 
@@ -28,7 +28,7 @@ impl RemoteUnwinder {
         (address, is_listed): (u64, bool),
     ) -> SecondLook {
         self.tracee.source.set_chosen(false);
-        self.look_at(channel, thread, |target, style| {
+        let (look, is_sure) = self.look_at(channel, thread, |target, style| {
             let has_row = target.row_at(address).is_some();
             let may_help = match target.module().map(|module| module.image) {
                 // Another frame of the module may have a row. A table that is damaged is counted.
@@ -44,7 +44,8 @@ impl RemoteUnwinder {
                 true => SecondLook::Walked(style.walk(target, channel.depth())),
                 false => SecondLook::Useless,
             }
-        })
+        });
+        if is_sure { look } else { SecondLook::Undecided }
     }
 
     /// Gives a module to the bare addresses that lie in a file which the loader knows nothing of. Unless

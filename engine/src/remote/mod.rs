@@ -72,17 +72,18 @@ impl RemoteUnwinder {
     /// Takes up to `depth` frames. Modules and methods are entered in the channel's catalog.
     pub fn walk(&mut self, channel: &Channel, thread: &ThreadImage, depth: usize) -> WalkedStack {
         self.tracee.source.set_chosen(true);
-        let stack = self.look_at(channel, thread, |target, style| style.walk(target, depth));
+        let (stack, _) = self.look_at(channel, thread, |target, style| style.walk(target, depth));
         stack.count_losses(channel);
         stack
     }
 
+    /// Also returns whether all could be read that is there to read.
     fn look_at<R>(
         &mut self,
         channel: &Channel,
         thread: &ThreadImage,
         look: impl FnOnce(&mut RemoteTarget, WalkStyle) -> R,
-    ) -> R {
+    ) -> (R, bool) {
         let Self { process, ref mut tracee, ref mut tables, keeps_machine_frames, .. } = *self;
         let registry = &WalkRegistry { channel, found: std::mem::take(&mut self.found).into() };
         if channel.settings().traces(ART_TRACER) {
@@ -105,7 +106,11 @@ impl RemoteUnwinder {
             look(target, WalkStyle { process, jvm: self.jvm.as_ref(), keeps_machine_frames });
         channel.losses().add(Loss::MapRereads, std::mem::take(&mut self.tracee.rereads));
         self.found = registry.found.take();
-        seen
+        let has_missed = self.tracee.source.take_missed();
+        if has_missed {
+            self.tables.forget_findings();
+        }
+        (seen, !has_missed)
     }
 }
 

@@ -143,6 +143,11 @@ impl Modules {
         files.flatten().map(|info| info.held_bytes()).sum()
     }
 
+    pub fn forget_searches(&mut self) {
+        self.search = ImageSearch::default();
+        self.known.iter_mut().for_each(|module| (module.file, module.go_tables) = (None, None));
+    }
+
     /// Drops all that can be read again.
     pub fn release(&mut self) {
         self.known.iter_mut().for_each(|module| module.file = None);

@@ -35,6 +35,11 @@ fn whole_block(length: usize) -> Result<(), Unreadable> {
     if length == BLOCK_BYTES { Ok(()) } else { Err(Unreadable) }
 }
 
+/// Whether there was no descriptor to read with just then, which says nothing about the memory.
+fn is_passing(Errno(number): Errno) -> bool {
+    [libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::EAGAIN, libc::EBADF].contains(&number)
+}
+
 pub struct ThisProcess {
     maps: Option<KeptFile>,
     /// That is `process_vm_readv`.
@@ -42,13 +47,14 @@ pub struct ThisProcess {
     /// A seccomp filter may kill for that call or for a pipe, and the host has had no reason to
     /// allow them.
     avoids_new_calls: bool,
+    has_missed: bool,
 }
 
 impl ThisProcess {
     pub fn open() -> Self {
         // `/proc/self` shows no memory once the main thread has ended.
         let maps = KeptFile::open(Path::new("/proc/self/maps"), libc::O_RDONLY).ok();
-        Self { maps, is_call_refused: false, avoids_new_calls: false }
+        Self { maps, is_call_refused: false, avoids_new_calls: false, has_missed: false }
     }
 }
 
@@ -64,10 +70,11 @@ impl TraceeSource for ThisProcess {
                 Err(_) => self.is_call_refused = true,
             }
         }
-        let length = kernel_copy::read_by_memory_file(start, block).or_else(|| {
-            ensure!(!self.avoids_new_calls);
-            kernel_copy::read_by_pipe(start, block).ok()
+        let length = kernel_copy::read_by_memory_file(start, block).or_else(|errno| {
+            ensure!(!self.avoids_new_calls && !is_passing(errno), errno);
+            kernel_copy::read_by_pipe(start, block)
         });
+        self.has_missed |= length.is_err_and(is_passing);
         whole_block(length.unwrap_or(0))
     }
 
@@ -80,6 +87,10 @@ impl TraceeSource for ThisProcess {
             }
             result => result,
         }
+    }
+
+    fn take_missed(&mut self) -> bool {
+        std::mem::take(&mut self.has_missed)
     }
 
     fn set_chosen(&mut self, is_chosen: bool) {

@@ -48,6 +48,11 @@ pub(crate) trait TraceeSource: Send {
         false
     }
 
+    /// Whether a read since the last call has failed that may succeed later.
+    fn take_missed(&mut self) -> bool {
+        false
+    }
+
     /// Says whether the host has chosen the reading that follows, and so knows of its system calls.
     fn set_chosen(&mut self, _is_chosen: bool) {}
 }

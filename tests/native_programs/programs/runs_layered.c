@@ -16,6 +16,14 @@ static NOINLINE void run(Outer *function) {
     KEEP_FRAME();
 }
 
+/* It ends with a sleep, in which the logger takes all the samples. */
+static NOINLINE void run_with_no_descriptor_free(Outer *function) {
+    struct rlimit usual;
+    CHECK(!getrlimit(RLIMIT_NOFILE, &usual) && !setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}));
+    run(function);
+    CHECK(!setrlimit(RLIMIT_NOFILE, &usual));
+}
+
 /* The segment that holds some code, in whole pages. */
 struct segment {
     char *code, *start;
@@ -89,6 +97,7 @@ int main(int argc, char **argv) {
         if (ASKED("anonymous")) move_code(function, -1);
         if (ASKED("nameless")) move_code(function, memfd_create("huge pages", 0));
         if (ASKED("again") || ASKED("whole-again")) function = map_again(function, ASKED("whole-again"));
+        if (ASKED("starved")) run_with_no_descriptor_free(function);
         for (int round = ASKED("long") ? 8 : 1; round--;) run(function);
         if (ASKED("unloaded")) CHECK(!dlclose(library));
     }

@@ -18,7 +18,8 @@ static void check_for_parents_memory(void) {
     for (int number = 0; number < 16; number++) {
         char link[32], target[64] = "";
         snprintf(link, sizeof link, "/proc/self/fd/%d", number);
-        if (readlink(link, target, sizeof target - 1) > 0 && strstr(target, "/mem")) FAIL("a child has %s\n", target);
+        ssize_t length = readlink(link, target, sizeof target - 1);
+        if (length > 4 && !strcmp(target + length - 4, "/mem")) FAIL("a child has %s\n", target);
     }
 }
 

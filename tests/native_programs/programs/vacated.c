@@ -40,6 +40,8 @@ int main(void) {
     void *large = load("./large.so");
     char *vacated = start_of(large);
     run(large);
+    /* A higher gap that was too small for large.so would take small.so. */
+    for (int gaps = 64; gaps-- && (char *)mmap(NULL, 512 << 10, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) > vacated;) {}
     CHECK(!dlclose(large));
     if (mmap(vacated, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != vacated) return truth("distance", 0), 0;
     void *small = load("./small.so");

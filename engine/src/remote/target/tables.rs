@@ -68,6 +68,13 @@ impl CodeTables {
             art.begin_walk(tracee, time_ns);
         }
     }
+
+    /// After a read that failed by chance, which leaves a table remembered as absent.
+    pub fn forget_findings(&mut self) {
+        self.cache = FactCache::default();
+        self.modules.forget_searches();
+        self.art.iter_mut().for_each(|art| art.release());
+    }
 }
 
 impl RemoteTarget<'_> {
