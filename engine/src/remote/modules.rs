@@ -145,7 +145,7 @@ impl Modules {
 
     pub fn forget_searches(&mut self) {
         self.search = ImageSearch::default();
-        self.known.iter_mut().for_each(|module| (module.file, module.go_tables) = (None, None));
+        self.known.iter_mut().for_each(|module| module.go_tables = None);
     }
 
     /// Drops all that can be read again.

@@ -18,13 +18,9 @@ NOINLINE void in_fibre(void) {
     spin_on(stack + FIBRE_BYTES - 8);
 }
 
-static void on_crash(int signal, UNUSED siginfo_t *info, UNUSED void *context) {
-    FAIL("the crash reporter saw signal %d\n", signal);
-}
-
 int main(int argc, char **argv) {
     if (ASKED("blocked")) mask(SIG_BLOCK, SIGSEGV), mask(SIG_BLOCK, SIGBUS);
-    if (ASKED("reporter")) handle(SIGSEGV, on_crash, 0), handle(SIGBUS, on_crash, 0);
+    if (ASKED("reporter")) install_crash_reporter();
     void *volatile cycle[2] = {(void *)cycle, (char *)spin_with_frame + 4};
     int empty = memfd_create("empty", 0);
     void *past_end_of_file = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, empty, 0);

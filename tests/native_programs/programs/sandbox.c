@@ -1,9 +1,6 @@
 /* sandbox CALL early|late|launch [kill [COMMAND...]]: forbids one system call, before or after the
    profiler starts or for a command, and works on. */
-#include "host.h"
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
+#include "filter.h"
 
 const bool starts_late = true;
 
@@ -14,14 +11,7 @@ static void forbid(const char *name, unsigned verdict) {
     int number = NUMBER(perf_event_open) NUMBER(timer_create) NUMBER(timer_settime)
         NUMBER(process_vm_readv) NUMBER(openat) -1;
     CHECK(number >= 0);
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, verdict),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}));
+    forbid_call(number, verdict);
 }
 
 static void *worker(UNUSED void *unused) { return MEASURE(confined, 0.2), NULL; }

@@ -10,10 +10,6 @@ static int rounds_left;
 static int goes_on(void) { return rounds_left-- > 0; }
 static void pass(void) {}
 
-static void on_crash(int signal, UNUSED siginfo_t *info, UNUSED void *context) {
-    FAIL("the crash reporter saw signal %d\n", signal);
-}
-
 static void check_for_parents_memory(void) {
     for (int number = 0; number < 16; number++) {
         char link[32], target[64] = "";
@@ -33,7 +29,7 @@ static void *fork_children(UNUSED void *unused) {
 }
 
 int main(int argc, char **argv) {
-    handle(SIGSEGV, on_crash, 0), handle(SIGBUS, on_crash, 0);
+    install_crash_reporter();
     deadline = wall() + 1;
     pthread_t forker = ASKED("forks") ? spawn(fork_children, NULL) : 0;
     while (wall() < deadline) {

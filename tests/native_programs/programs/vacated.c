@@ -2,15 +2,7 @@
    that vanishes just after the kernel has called it readable, as that of a library which another
    thread unloads can. A seccomp filter makes sure of that answer. A crash reporter is installed
    after the profiler. */
-#include "host.h"
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-
-static void on_crash(int signal, UNUSED siginfo_t *info, UNUSED void *context) {
-    FAIL("the crash reporter saw signal %d\n", signal);
-}
+#include "filter.h"
 
 /* The unwinder asks by `rt_sigprocmask` with no valid operation, and takes EINVAL for a yes. */
 static void call_readable(void *page) {
@@ -23,8 +15,7 @@ static void call_readable(void *page) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
-    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+    install_filter(filter, sizeof filter / sizeof *filter);
 }
 
 static char *start_of(void *library) {
@@ -36,7 +27,7 @@ static char *start_of(void *library) {
 static void run(void *library) { ((double (*)(double))dlsym(library, "enter"))(0.05); }
 
 int main(void) {
-    handle(SIGSEGV, on_crash, 0), handle(SIGBUS, on_crash, 0);
+    install_crash_reporter();
     void *large = load("./large.so");
     char *vacated = start_of(large);
     run(large);

@@ -122,6 +122,13 @@ static inline struct sigaction handle(int signal, void (*handler)(int, siginfo_t
     return old;
 }
 
+static inline void report_crash(int signal, UNUSED siginfo_t *info, UNUSED void *context) {
+    FAIL("the crash reporter saw signal %d\n", signal);
+}
+
+/* From then on, any fault that reaches the host fails it. */
+static inline void install_crash_reporter(void) { handle(SIGSEGV, report_crash, 0), handle(SIGBUS, report_crash, 0); }
+
 /* Memory with a page on either side that faults. */
 static inline char *fenced(size_t bytes) {
     char *start = mmap(NULL, bytes + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

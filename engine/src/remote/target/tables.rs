@@ -61,8 +61,7 @@ impl CodeTables {
             self.cache = FactCache::default();
         }
         if is_full || has_recovered {
-            self.modules.release();
-            self.art.iter_mut().for_each(|art| art.release());
+            self.release();
         }
         if let Some(art) = &mut self.art {
             art.begin_walk(tracee, time_ns);
@@ -73,6 +72,12 @@ impl CodeTables {
     pub fn forget_findings(&mut self) {
         self.cache = FactCache::default();
         self.modules.forget_searches();
+        self.release();
+    }
+
+    /// Drops all that was read from files.
+    fn release(&mut self) {
+        self.modules.release();
         self.art.iter_mut().for_each(|art| art.release());
     }
 }
