@@ -32,10 +32,9 @@ public final class TextBenchmarks {
         return counts;
     }
 
-    private String[] sortWords() {
-        String[] sorted = words.clone();
-        Arrays.sort(sorted);
-        return sorted;
+    private static String[] sort(String[] words) {
+        Arrays.sort(words);
+        return words;
     }
 
     private long sumWords() {
@@ -51,8 +50,12 @@ public final class TextBenchmarks {
         try (Benchmarks benchmarks = new Benchmarks(TextBenchmarks.class, folder)) {
             benchmarks.measure("split", () -> input.spaces.split(input.text));
             benchmarks.measure("count", input::countWords);
-            benchmarks.measure("sort", input::sortWords);
+            benchmarks.measure("sort", () -> input.words.clone(), TextBenchmarks::sort);
             benchmarks.measureLong("sum", input::sumWords);
+            benchmarks.forEach("words", Arrays.asList(10, 1000), count -> {
+                String[] first = Arrays.copyOf(input.words, count);
+                benchmarks.measure("list", () -> Arrays.toString(first));
+            });
         }
     }
 

@@ -4,13 +4,17 @@ import dev.stackbeat.SamplingProfiler;
 import java.io.File;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
+import java.util.Map;
 import java.util.concurrent.Callable;
 
 /**
  * Measures small pieces of code. Each is warmed up until its times settle, timed with the profiler
- * off, and then profiled. The results go to {@code benchmarkData.json}, in androidx.benchmark's
- * shape, with the traces beside it. All instances for one folder in one process share that file.
+ * off, and then run to count its allocations and to profile it. The results go to
+ * {@code benchmarkData.json}, in androidx.benchmark's shape, with the traces beside it. All instances
+ * for one folder in one process share that file.
  *
  * <pre>{@code
  * try (Benchmarks benchmarks = new Benchmarks(ParserTest.class, folder)) {
@@ -31,6 +35,7 @@ public final class Benchmarks implements AutoCloseable {
     private int runs = 50;
     /** Null to choose for each benchmark. */
     private Long profiledIterations;
+    private Parameters parameters = Parameters.NONE;
     private boolean isClosed;
 
     /**
@@ -105,7 +110,7 @@ public final class Benchmarks implements AutoCloseable {
     }
 
     /**
-     * Like {@link #measure}, without the cost of boxing a number.
+     * Like {@link #measure(String, Callable)}, without the cost of boxing a number.
      *
      * @param name unique among the owner's benchmarks
      * @param operation its result is kept from the optimiser
@@ -116,14 +121,94 @@ public final class Benchmarks implements AutoCloseable {
         measureLoop(name, Loop.ofLong(operation));
     }
 
-    private void measureLoop(String name, Loop loop) throws IOException {
-        check(name != null && !name.isEmpty(), "a benchmark needs a name");
+    /**
+     * Like {@link #measure(String, Callable)}, with a set-up step before each call of the operation.
+     * The step's time and allocations do not count. The clock is read around each call, which adds
+     * some tens of nanoseconds to its time.
+     *
+     * @param <T> the input
+     * @param name unique among the owner's benchmarks
+     * @param setUp makes or resets the input
+     * @param operation its result is kept from the optimiser
+     * @throws IOException if the results cannot be saved
+     */
+    public <T> void measure(String name, Callable<? extends T> setUp, InputOperation<T> operation) throws IOException {
+        check(setUp != null, "the set-up is null");
+        check(operation != null, "the operation is null");
+        measureLoop(name, Loop.of(setUp, operation));
+    }
+
+    /**
+     * Like {@link #measure(String, Callable, InputOperation)}, without the cost of boxing a number.
+     *
+     * @param <T> the input
+     * @param name unique among the owner's benchmarks
+     * @param setUp makes or resets the input
+     * @param operation its result is kept from the optimiser
+     * @throws IOException if the results cannot be saved
+     */
+    public <T> void measureLong(String name, Callable<? extends T> setUp, LongInputOperation<T> operation) throws IOException {
+        check(setUp != null, "the set-up is null");
+        check(operation != null, "the operation is null");
+        measureLoop(name, Loop.ofLong(setUp, operation));
+    }
+
+    /**
+     * Runs benchmarks once for each value of a parameter. Those that the body measures have the value
+     * in their names, as in {@code sort[size=10]}. Nest calls for every combination of several
+     * parameters. If the body throws, that is a failure like an operation's, and the other values run.
+     *
+     * @param <T> the parameter's type
+     * @param parameter its name
+     * @param values at least one, each with a different {@code toString}
+     * @param body prepares for a value, which is not timed, and calls {@code measure}
+     * @throws IOException if the results cannot be saved
+     */
+    public <T> void forEach(String parameter, Iterable<? extends T> values, ParameterizedBenchmarks<T> body) throws IOException {
+        check(parameter != null && !parameter.isEmpty(), "a parameter needs a name");
+        check(!parameters.values.containsKey(parameter), "an enclosing forEach has the parameter \"" + parameter + "\" already");
+        check(body != null, "the body is null");
+        checkOpen();
+        Parameters outer = parameters;
+        for (Map.Entry<String, T> value : Benchmarks.<T>byText(parameter, values).entrySet()) {
+            parameters = outer.with(parameter, value.getKey());
+            try {
+                body.measure(value.getValue());
+            } catch (Throwable failure) {
+                report(parameters.fullName(""), failure);
+                results.save();
+            } finally {
+                parameters = outer;
+            }
+        }
+    }
+
+    private static <T> Map<String, T> byText(String parameter, Iterable<? extends T> values) {
+        String subject = "the parameter \"" + parameter + "\"";
+        check(values != null, "the values of " + subject + " are null");
+        Map<String, T> byText = new LinkedHashMap<>();
+        for (T value : values) {
+            String text = Parameters.textOf(value);
+            check(!byText.containsKey(text), subject + " has two values that read \"" + text + "\"");
+            byText.put(text, value);
+        }
+        check(!byText.isEmpty(), subject + " has no values");
+        return byText;
+    }
+
+    private void checkOpen() {
         if (isClosed) {
             throw new IllegalStateException("the benchmarks are closed");
         }
-        File trace = results.claim(className, name);
+    }
+
+    private void measureLoop(String benchmark, Loop loop) throws IOException {
+        check(benchmark != null && !benchmark.isEmpty(), "a benchmark needs a name");
+        checkOpen();
+        File trace = results.claim(className, benchmark, parameters);
+        String name = parameters.fullName(benchmark);
         synchronized (TURN) {
-            Measurement measurement = new Measurement(loop);
+            Measurement measurement = new Measurement(loop, Meter.CLOCK, maxWarmupMs, runs);
             try {
                 run(measurement, trace);
             } catch (Throwable failure) {
@@ -131,8 +216,8 @@ public final class Benchmarks implements AutoCloseable {
             }
             // Times stand even if the profile failed.
             if (measurement.hasTimes()) {
-                results.addResult(measurement.toJson(className, name));
-                System.out.println(className + "." + name + ": " + measurement.summary());
+                results.addResult(measurement.toJson(className, name, parameters));
+                System.out.println(printable(name) + ": " + measurement.summary());
             }
             results.save();
         }
@@ -145,16 +230,25 @@ public final class Benchmarks implements AutoCloseable {
         if (profiledIterations == null || profiledIterations > 0) {
             Measurement.prepareCompiler(trace);
         }
-        measurement.time(maxWarmupMs, runs);
+        measurement.measure();
         long iterations = profiledIterations != null ? profiledIterations : measurement.roundIterations();
         if (iterations > 0) {
             measurement.profile(iterations, trace);
         }
     }
 
+    /** Control characters are escaped, so that a result is one line and cannot steer the terminal. */
+    private String printable(String name) {
+        StringBuilder text = new StringBuilder(className).append('.');
+        for (char unit : name.toCharArray()) {
+            text.append(Character.isISOControl(unit) ? String.format(Locale.ROOT, "\\u%04x", (int) unit) : String.valueOf(unit));
+        }
+        return text.toString();
+    }
+
     private void report(String name, Throwable failure) {
-        System.err.println(className + "." + name + " FAILED: " + failure);
-        results.addFailure(className, name, failure);
+        System.err.println(printable(name) + " FAILED: " + failure);
+        results.addFailure(className, name, parameters, failure);
         failedNames.add(name);
         failures.add(failure);
         if (failure instanceof InterruptedException) {

@@ -67,11 +67,12 @@ final class ResultFolder {
     }
 
     /** Claims a benchmark's name, and returns the file for its profile. */
-    synchronized File claim(String className, String name) {
+    synchronized File claim(String className, String benchmark, Parameters parameters) {
+        String name = parameters.fullName(benchmark);
         if (!names.add(Arrays.asList(className, name))) {
             throw new IllegalArgumentException(className + " has a benchmark named \"" + name + "\" already");
         }
-        String safe = (className + "_" + name).replaceAll("[^A-Za-z0-9._-]", "_");
+        String safe = (className + "_" + parameters.fileLabel(benchmark)).replaceAll("[^A-Za-z0-9._-]", "_");
         String first = safe.substring(0, Math.min(safe.length(), LONGEST_STEM));
         String stem = first;
         for (int number = 2; !stems.add(stem.toLowerCase(Locale.ROOT)); number++) {
@@ -84,8 +85,8 @@ final class ResultFolder {
         benchmarks.add(result);
     }
 
-    synchronized void addFailure(String className, String name, Throwable cause) {
-        failures.add(Json.object("name", name, "className", className, "error", cause.toString()));
+    synchronized void addFailure(String className, String name, Parameters parameters, Throwable cause) {
+        failures.add(Json.object("name", name, "params", parameters.values, "className", className, "error", cause.toString()));
     }
 
     /** Earlier results are replaced only by whole ones. */

@@ -3,16 +3,19 @@ package dev.stackbeat.benchmark;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 
-/** A summary of one or more times. */
+/** A summary of one or more runs' times or allocations. */
 final class Statistics {
     final double minimum;
     final double maximum;
     final double median;
     /** The sample's standard deviation over its mean. */
     final double coefficientOfVariation;
+    private final List<Double> values;
 
     Statistics(List<Double> values) {
+        this.values = values;
         List<Double> sorted = new ArrayList<>(values);
         Collections.sort(sorted);
         int count = sorted.size();
@@ -28,5 +31,14 @@ final class Statistics {
             squares += (value - mean) * (value - mean);
         }
         coefficientOfVariation = minimum == maximum ? 0 : Math.sqrt(squares / (count - 1)) / mean;
+    }
+
+    Map<String, Object> toJson() {
+        return Json.object(
+                "minimum", minimum,
+                "maximum", maximum,
+                "median", median,
+                "coefficientOfVariation", coefficientOfVariation,
+                "runs", values);
     }
 }
