@@ -33,3 +33,23 @@ fn the_harness_times_and_profiles_a_release_app() {
         assert!(is_right, "{launch}:\n{}", stacks.join("\n"));
     }
 }
+
+#[test]
+fn allocations_are_counted_with_and_without_the_framework() {
+    let bare = App::build(&["Allocating.java"]);
+    let framework = App::build(&["Allocating.java", "Debug.java"]);
+    let launches = bare.everywhere().map(|launch| (launch, 0));
+    for (launch, countings) in launches.chain([(framework.on(14, Mode::Jit), 4)]) {
+        let folder = Folder::new();
+        let printed = launch.run(&folder, "Allocating").stdout;
+        assert_eq!(printed.matches("counting starts\ncounting stops\n").count(), countings);
+        let data = folder.json("cat results/benchmarkData.json");
+        for (index, objects) in [0.0, 0.0, 1.0, 1.0].into_iter().enumerate() {
+            let metrics = &data["benchmarks"][index]["metrics"];
+            assert_eq!(metrics["allocationCount"]["median"], objects, "{launch}: {data:#}");
+            let bytes = &metrics["allocatedBytes"];
+            assert_eq!(bytes["median"], objects * 1040.0, "{launch}: {data:#}");
+            assert!(bytes["minimum"].as_f64().unwrap() >= 0.0, "{launch}: {data:#}");
+        }
+    }
+}

@@ -6,10 +6,12 @@ import java.io.File;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
 import java.util.concurrent.Callable;
-import java.util.function.DoubleUnaryOperator;
 
-/** The harness's scenarios, by name. In its package, to feed the warm-up with made-up times. */
+/** The harness's scenarios, by name. */
 public final class BenchmarkCases {
     private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
     private static long seed = 1;
@@ -127,6 +129,11 @@ public final class BenchmarkCases {
         return name;
     }
 
+    private static Object varied(Benchmarks benchmarks, String parameter, List<?> values) throws IOException {
+        benchmarks.forEach(parameter, values, value -> measured(benchmarks, "varied"));
+        return values;
+    }
+
     private static void refusals() throws IOException {
         Benchmarks benchmarks = brief(String.class, ".").profiledIterations(0);
         measured(benchmarks, "once");
@@ -136,25 +143,69 @@ public final class BenchmarkCases {
         refused(() -> benchmarks.profiledIterations(-1));
         refused(() -> measured(benchmarks, ""));
         refused(() -> measured(benchmarks, "once"));
+        refused(() -> varied(benchmarks, "", Arrays.asList(1)));
+        refused(() -> varied(benchmarks, "size", null));
+        refused(() -> varied(benchmarks, "size", Collections.emptyList()));
+        refused(() -> varied(benchmarks, "size", Arrays.asList(1, "1")));
+        benchmarks.forEach("size", Arrays.asList(1), size -> refused(() -> varied(benchmarks, "size", Arrays.asList(2))));
+        refused(() -> {
+            benchmarks.measure("unprepared", null, input -> input);
+            return "";
+        });
         benchmarks.close();
         refused(() -> measured(benchmarks, "late"));
     }
 
-    /** The seconds until times that follow this curve count as settled, up to 8. */
-    private static double settlesAfter(DoubleUnaryOperator nsAtSecond) {
-        Warmup warmup = new Warmup();
-        while (!warmup.hasSettled() && warmup.elapsedNs < 8e9) {
-            warmup.add(nsAtSecond.applyAsDouble(warmup.elapsedNs / 1e9));
+    private static void allocations() throws IOException {
+        try (Benchmarks benchmarks = brief(String.class, ".").runs(5).profiledIterations(0)) {
+            benchmarks.measureLong("nothing", () -> mix(steps));
+            benchmarks.measureLong("nothing, once a run", () -> {
+                Thread.sleep(11);
+                return 0;
+            });
+            benchmarks.measureLong("nothing after a set-up", () -> new byte[5000], input -> input.length);
+            benchmarks.measure("array", () -> new byte[1024]);
+            benchmarks.measure("array after a set-up", () -> new byte[5000], input -> new byte[1024]);
         }
-        return warmup.elapsedNs / 1e9;
     }
 
-    private static void warmup() {
-        System.out.println(java.util.Arrays.asList(
-                settlesAfter(second -> 100),
-                settlesAfter(second -> second > 0.45 && second < 0.47 ? 900 : 100),
-                settlesAfter(second -> Math.max(100, 500 - 200 * second)),
-                settlesAfter(second -> 100 + 100 * second)));
+    private static void counterOff() throws IOException {
+        ((com.sun.management.ThreadMXBean) THREADS).setThreadAllocatedMemoryEnabled(false);
+        allocations();
+    }
+
+    private static void setUp() throws IOException {
+        boolean[] isFresh = {false};
+        try (Benchmarks benchmarks = brief(String.class, ".")) {
+            benchmarks.measure("shared input", () -> {
+                isFresh[0] = true;
+                return isFresh;
+            }, input -> {
+                if (!input[0]) {
+                    throw new IllegalStateException("the input was used before");
+                }
+                return input[0] = false;
+            });
+            benchmarks.measure("set-up throws", () -> Integer.parseInt("x"), input -> input);
+            benchmarks.profiledIterations(2).measureLong("profiled", () -> render(cpuNs()), input -> parse(cpuNs()));
+        }
+    }
+
+    /** Long enough to be sampled, in the profiled run only. */
+    private static long cpuNs() {
+        return SamplingProfiler.getSession() != null ? 200_000_000 : 1_000_000;
+    }
+
+    private static void parameters() throws IOException {
+        try (Benchmarks benchmarks = brief(String.class, "results")) {
+            benchmarks.forEach("size", Arrays.asList(8, -1, 16), size -> {
+                byte[] input = new byte[size];
+                benchmarks.forEach("copies", Arrays.asList(1, 2), copies ->
+                        benchmarks.measure("copy", () -> Arrays.copyOf(input, input.length * copies)));
+            });
+            benchmarks.forEach("text", Arrays.asList("../\"a\"\n", "../'a'\t", null, new int[] {1, 2}), text -> measured(benchmarks, "odd"));
+            measured(benchmarks, "plain");
+        }
     }
 
     public static void main(String[] arguments) throws Throwable {
