@@ -10,6 +10,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.concurrent.locks.LockSupport;
 
 /** The harness's scenarios, by name. */
 public final class BenchmarkCases {
@@ -160,7 +161,8 @@ public final class BenchmarkCases {
         try (Benchmarks benchmarks = brief(String.class, ".").runs(5).profiledIterations(0)) {
             benchmarks.measureLong("nothing", () -> mix(steps));
             benchmarks.measureLong("nothing, once a run", () -> {
-                Thread.sleep(11);
+                // Thread.sleep allocates an event in newer JDKs.
+                LockSupport.parkNanos(11_000_000);
                 return 0;
             });
             benchmarks.measureLong("nothing after a set-up", () -> new byte[5000], input -> input.length);
