@@ -95,8 +95,11 @@ part_tests() {
         bc bzip2 curl debuginfod dwz gawk git:git ip:iproute2 jq libssl3 lua5.4 mount openssl perl ruby script:bsdutils sqlite3 tcl util-linux \
         xz-utils zip:zip zsh zstd binutils callgrind_annotate:valgrind llvm-addr2line:llvm \
         android-libart dexdump libsmali-java zipalign
+    part_debian libtomcat9-java
     install_from_pip
     once "$tools/lua-src" fetch_lua
+    # Debian has one JDK, and each of these lays out its frames or threads in its own way.
+    for release in 8 21 25; do part_conda "$tools/jdk$release" --no-deps "openjdk=$release"; done
 }
 
 # Debian 12 has too old a Node.js.

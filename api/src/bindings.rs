@@ -13,6 +13,7 @@ use stackbeat_format::Loss;
 pub use crate::labels::count_dropped_labels;
 pub use crate::markers::mark_since;
 use crate::profiler::{Counters, Profiler};
+pub use crate::virtual_threads::VirtualThread;
 
 /// Times a runtime's threads from their first instruction.
 pub mod brief_threads {

@@ -4,7 +4,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use stackbeat_engine::label_table::{Pairs, table};
+use stackbeat_engine::label_table::{LabelTable, Pairs, table};
 use stackbeat_engine::{Error, headroom};
 use stackbeat_format::Loss;
 use stackbeat_sampler::{Channel, Sampler};
@@ -72,7 +72,21 @@ impl Labels {
         Some(Self(id))
     }
 
-    fn holding_again(id: u64) -> Self {
+    /// These labels with one set, or with no value removed.
+    pub(crate) fn changed(&self, key: &[u8], value: Option<&[u8]>) -> Self {
+        let mut table = table();
+        let (id, lost) = changed(&mut table, self.0, key, value);
+        table.hold(id);
+        drop(table);
+        count_dropped_labels(lost);
+        Self(id)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0 == 0
+    }
+
+    pub(crate) fn holding_again(id: u64) -> Self {
         if id != 0 {
             table().hold(id);
         }
@@ -157,21 +171,29 @@ pub fn remove_label(key: impl AsRef<[u8]>) -> Result<(), Error> {
 fn change(key: &[u8], value: Option<&[u8]>) -> u64 {
     let Some(thread) = this_thread::entry() else { return value.is_some().into() };
     let old_id = thread.labels.load(Relaxed);
+    // Making the table needs memory too.
+    if old_id == 0 && !headroom::has_a_little() {
+        return value.is_some().into();
+    }
+    let table = &mut table();
+    let (id, lost) = changed(table, old_id, key, value);
+    thread.labels.store(id, Release);
+    lost
+}
+
+/// The id of the set with that label set or removed, and how many labels were cut or dropped.
+fn changed(table: &mut LabelTable, old_id: u64, key: &[u8], value: Option<&[u8]>) -> (u64, u64) {
     if !headroom::has_a_little() {
         // No other set can be made, and the old one would mislead.
-        let others =
-            if old_id == 0 { 0 } else { table().count_other_keys(old_id, cut(key, MAX_KEY_BYTES)) };
-        thread.labels.store(0, Release);
-        return others + u64::from(value.is_some());
+        let others = table.count_other_keys(old_id, cut(key, MAX_KEY_BYTES));
+        return (0, others + u64::from(value.is_some()));
     }
-    let mut table = table();
     let mut lost = 0;
     if let Some(value) = value {
         let mut pairs = table.pairs(old_id);
         let is_whole = put(&mut pairs, key, value);
         if let Some(id) = table.intern(pairs) {
-            thread.labels.store(id, Release);
-            return (!is_whole).into();
+            return (id, (!is_whole).into());
         }
         // The key's old value must still go, or this request's time would be charged to the last.
         lost += 1;
@@ -179,7 +201,5 @@ fn change(key: &[u8], value: Option<&[u8]>) -> u64 {
     let mut others = table.pairs(old_id);
     others.retain(|(other, _)| other != cut(key, MAX_KEY_BYTES));
     let count = others.len() as u64;
-    let id = table.intern(others);
-    thread.labels.store(id.unwrap_or(0), Release);
-    if id.is_some() { lost } else { lost + count }
+    table.intern(others).map_or((0, lost + count), |id| (id, lost))
 }

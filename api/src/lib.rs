@@ -30,6 +30,7 @@ mod session;
 mod task_list;
 mod this_thread;
 mod tracers;
+mod virtual_threads;
 mod work;
 
 pub use stackbeat_engine::{

@@ -4,7 +4,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use stackbeat_engine::{PerProcess, Sink, headroom};
+use stackbeat_engine::{PerProcess, Sink, ThreadNames, headroom};
 use stackbeat_format::write::Entry;
 use stackbeat_format::{Loss, Marker, Process, Thread};
 use stackbeat_sampler::{Channel, Sampler, Tid, threads};
@@ -37,7 +37,11 @@ pub fn post(tid: Tid, thread_name: &[u8], marker: Marker) {
 }
 
 /// Returns whether there were any.
-pub fn drain(channel: &Channel, process: &Process, sink: &mut dyn Sink) -> bool {
+pub fn drain(
+    channel: &Channel,
+    (process, names): (&Process, &ThreadNames),
+    sink: &mut dyn Sink,
+) -> bool {
     let may_be_waiting = MAY_BE_WAITING.swap(false, SeqCst);
     let waiting = if may_be_waiting { std::mem::take(&mut *WAITING.lock()) } else { Vec::new() };
     for batch in waiting.chunks(BATCH) {
@@ -46,6 +50,7 @@ pub fn drain(channel: &Channel, process: &Process, sink: &mut dyn Sink) -> bool 
             continue;
         }
         for (thread, marker) in batch {
+            let thread = &names.complete(thread.clone());
             sink.write(&Entry::Marker { process, thread, marker });
         }
     }

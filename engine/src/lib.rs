@@ -35,7 +35,7 @@ pub use callbacks::{Callbacks, check_outside_callback};
 pub use config::tracers::{HOTSPOT, PORTABLE_JAVA, Tracers};
 pub use config::{Config, DEFAULT_FILE, Unwind, Wall, by_name};
 pub use deferred::{Deferrals, NamedFrame};
-pub use entries::{DrainedSample, EntryWriter, TraceState, thread_of};
+pub use entries::{DrainedSample, EntryWriter, ThreadNames, TraceState, thread_of};
 pub use error::{Error, cannot, check_limit, check_time};
 pub use generated_code::{CodeMap, CodeNames, Place, Symbol};
 pub use guests::{JoinRequest, SealedFile};

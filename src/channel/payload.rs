@@ -40,6 +40,8 @@ pub struct Header {
     pub purpose: u8,
     /// Not 0 if the signal was held back during `fork`, and came as our fork handler let it in.
     pub is_after_fork: u8,
+    /// How much at the end of the filled text is the thread's name in a JVM.
+    pub java_name_length: u8,
 }
 
 /// How far a thread had got at a sample. Java frames that another thread adds later belong to the

@@ -1,5 +1,6 @@
 //! Takes one sample: runs each enabled tracer into a slot, and hands the slots to the logger.
 
+mod java_thread;
 mod native;
 pub mod stack_copy;
 pub mod tracer;
@@ -20,6 +21,8 @@ use crate::sys::signal_set::{SignalSet, ends_fork};
 use crate::threads::Thread;
 use crate::units::Nanos;
 use crate::unwind::CodeKey;
+use crate::unwind::hotspot::layout::Layout;
+use crate::unwind::hotspot::threads::JavaThread;
 use crate::{labels, sys};
 
 /// Counts deferred samples. The thread that completes them sleeps on it.
@@ -64,6 +67,7 @@ pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
         is_after_fork: sample.context.just_unblocked().is_some_and(|it| ends_fork(it as _)).into(),
         ..Header::default()
     };
+    let java = Layout::get().and_then(|layout| java_thread::find(layout, &mut header));
     // Highest tracer first, each slot linking to the one before: the list starts at the lowest.
     let (mut first, mut is_urgent) = (None, false);
     let settings = sampler.settings();
@@ -77,7 +81,7 @@ pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
     while let Some(tracer) = tracers.checked_ilog2() {
         tracers ^= 1 << tracer;
         header.tracer = tracer as u8;
-        if let Some((claim, outcome)) = trace(sampler, sample, &header, &mut is_urgent) {
+        if let Some((claim, outcome)) = trace(sampler, (sample, java), &header, &mut is_urgent) {
             header.next = claim.index() as u32 + 1;
             first = Some((claim, outcome, header.tracer));
         }
@@ -106,7 +110,7 @@ pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
 #[inline]
 fn trace<'a>(
     sampler: &'a Sampler,
-    sample: &Sample,
+    (sample, java): (&Sample, Option<JavaThread>),
     header: &Header,
     is_urgent: &mut bool,
 ) -> Option<(Claim<'a>, Outcome)> {
@@ -129,8 +133,14 @@ fn trace<'a>(
     } && (settings.traces(ART_TRACER)
         || !channel.copy_hints().is_useless(CodeKey::GO));
     let outcome = if header.tracer == NATIVE_TRACER {
-        let outcome =
-            if copies { Outcome::Empty } else { native::unwind(sampler, sample, &mut payload) };
+        let outcome = if copies {
+            Outcome::Empty
+        } else {
+            native::unwind(sampler, (sample, java), &mut payload)
+        };
+        if let Some((thread, layout)) = java.zip(Layout::get()) {
+            java_thread::add_name(layout, thread, payload.header, payload.text);
+        }
         if copies || payload.header.undescribed.exists() {
             let stack = &sample.thread.stack;
             stack_copy::take(channel, (&claim, payload.header), sample.context, stack);

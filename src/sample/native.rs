@@ -9,6 +9,7 @@ use crate::sampler::Sampler;
 use crate::unwind::frame_word::{FunctionStart, keep_java_frames};
 use crate::unwind::hotspot::Hotspot;
 use crate::unwind::hotspot::layout::Layout;
+use crate::unwind::hotspot::threads::{JavaThread, LONGEST_NAME};
 use crate::unwind::isa::Isa;
 use crate::unwind::walk::{Strategy, walk};
 use crate::unwind::{Findings, Image, OwnTarget, Registry, RuntimeUnwinder};
@@ -32,7 +33,11 @@ impl Registry for Sampler {
 
 /// Fills the slot's words from the innermost frame, and its text with where new functions start.
 #[inline]
-pub fn unwind(sampler: &Sampler, sample: &Sample, payload: &mut Payload) -> Outcome {
+pub fn unwind(
+    sampler: &Sampler,
+    (sample, java): (&Sample, Option<JavaThread>),
+    payload: &mut Payload,
+) -> Outcome {
     let Payload { header, words, text } = payload;
     let (settings, thread) = (sampler.settings(), sample.thread);
     let by_frame_pointers = Isa::HOST != Isa::Arm && settings.has(Settings::FRAME_POINTERS);
@@ -41,12 +46,18 @@ pub fn unwind(sampler: &Sampler, sample: &Sample, payload: &mut Payload) -> Outc
     let last_stack =
         (!by_frame_pointers && thread.sample_count() > 2).then_some(&thread.last_stack);
     let hints = settings.falls_back_on_copies().then(|| sampler.channel.copy_hints());
-    let findings = Findings { starts: text.as_chunks_mut().0, hints, ..Findings::default() };
+    let room = text.len().saturating_sub(if java.is_some() { LONGEST_NAME } else { 0 });
+    let starts = text.get_mut(..room).unwrap_or_default().as_chunks_mut().0;
+    let findings = Findings { starts, hints, ..Findings::default() };
     let mut target = OwnTarget::new(sampler, sample.context, &thread.stack, last_stack, findings);
 
     let layout = settings.traces(HOTSPOT_TRACER).then(Layout::get).flatten();
-    let jvm =
-        layout.map(|layout| Hotspot { layout, registry: sampler, process: sampler.process() });
+    let jvm = layout.map(|layout| Hotspot {
+        layout,
+        registry: sampler,
+        process: sampler.process(),
+        thread: java,
+    });
     let runtime = jvm.as_ref().map(|jvm| jvm as &dyn RuntimeUnwinder<_>);
     let (mut count, outcome) = walk(&mut target, runtime.as_slice(), strategy, words);
     target.finish(outcome, &thread.stack);

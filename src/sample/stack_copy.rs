@@ -74,7 +74,8 @@ pub(super) fn take(
             *first |= LACKED_MEMORY;
         }
         let (copied_words, is_unfinished) = fill(room);
-        *payload.header = Header { copied_words, word_count: 0, text_length: 0, ..*last };
+        *payload.header =
+            Header { copied_words, word_count: 0, text_length: 0, java_name_length: 0, ..*last };
         last.next = more.index() as u32 + 1;
         // The logger comes to it only through the first slot, which is published later.
         more.hold(Outcome::Empty);

@@ -36,6 +36,9 @@ pub trait Memory {
         address.is_multiple_of(8).then(|| self.aligned_word(address))?
     }
 
+    /// Makes the next reads see the memory as it is now.
+    fn forget_copies(&mut self) {}
+
     /// Whether the address is known to be on the stack.
     fn is_on_stack(&self, _address: u64) -> bool {
         false

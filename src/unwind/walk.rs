@@ -75,6 +75,17 @@ impl FrameWords<'_> {
         self.count += 1;
         Ok(())
     }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Keeps the innermost `count`.
+    #[inline]
+    pub fn truncate(&mut self, count: usize) {
+        self.count = self.count.min(count);
+    }
 }
 
 pub struct Walk<'a, T> {

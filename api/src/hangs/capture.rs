@@ -69,7 +69,11 @@ impl UnitRecord {
         if let Some(identity) = &self.identity
             && let Some(process) = out.state.process(identity.process)
         {
-            out.sink.write(&Entry::Marker { process, thread: &thread_of(identity), marker });
+            out.sink.write(&Entry::Marker {
+                process,
+                thread: &out.state.thread_names.complete(thread_of(identity)),
+                marker,
+            });
         }
     }
 

@@ -43,7 +43,9 @@ impl Subject for OwnProcess {
     fn drain(&mut self, out: &mut EntryWriter) -> bool {
         labels::DRAINS.fetch_add(1, Relaxed);
         let process = out.state.process(self.id);
-        process.is_some_and(|process| marker_queue::drain(out.channel, process, out.sink))
+        process.is_some_and(|process| {
+            marker_queue::drain(out.channel, (process, &out.state.thread_names), out.sink)
+        })
     }
 
     fn end_pass(&mut self, state: &TraceState, buffers: &mut MultiBufferLogger, is_notable: bool) {

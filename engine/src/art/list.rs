@@ -58,7 +58,7 @@ pub type Inspection = Result<(Range<u64>, FileContents), ReadError>;
 
 fn uncached(tracee: &mut Tracee) -> impl FnMut(u64, &mut [u8]) -> Result<(), ReadError> {
     |address, bytes| {
-        tracee.forget_blocks();
+        tracee.forget_copies();
         Ok(tracee.fill(address, bytes)?)
     }
 }

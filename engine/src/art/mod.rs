@@ -74,7 +74,7 @@ pub(crate) struct JitCode {
 
 /// Lends a reader of the entry's file.
 fn with_file<T>(tracee: &mut Tracee, entry: &ListEntry, action: impl FnOnce(ReadAt) -> T) -> T {
-    tracee.forget_blocks();
+    tracee.forget_copies();
     action(&mut |offset, bytes| {
         ensure!(offset + bytes.len() as u64 <= entry.file_bytes, Damaged);
         Ok(tracee.fill(entry.file + offset, bytes)?)

@@ -213,7 +213,11 @@ impl CallLog {
         reading: u64,
         is_last: bool,
     ) -> usize {
-        let EntryWriter { channel, state: TraceState { processes, definitions, .. }, sink } = out;
+        let EntryWriter {
+            channel,
+            state: TraceState { processes, definitions, thread_names, .. },
+            sink,
+        } = out;
         if ledger.thread == ThreadId(0) {
             // Under `record` no process has the id 0.
             let (id, is_embedded) = (channel.new_thread_id(), self.session.is_some());
@@ -222,6 +226,7 @@ impl CallLog {
         let Ok(KnownProcess { process, .. }) = processes.known(ledger.process) else { return 0 };
         let (head, name) = (ledger.head, ledger.thread_name(process.pid));
         let thread = Thread::new(ledger.thread.0, process.id, head.tid.load(Relaxed), &name);
+        let thread = thread_names.complete(thread);
         let increases = ledger.take_increases(reading, is_last);
         if increases.is_empty() {
             return 0;

@@ -56,12 +56,12 @@ impl<'a> FullSlot<'a> {
     /// `None` if its header claims more than the slot holds.
     fn take(self) -> Option<SlotCopy> {
         let copy = self.read(|Payload { header, words, text }, room| {
-            Some(SlotCopy {
-                header: *header,
-                words: words.get(..header.word_count as usize)?.into(),
-                text: text.get(..header.text_length as usize)?.into(),
-                copy: room.get(..header.copied_words as usize)?.into(),
-            })
+            SlotCopy::new(
+                *header,
+                words.get(..header.word_count as usize)?.into(),
+                text.get(..header.text_length as usize)?.into(),
+                room.get(..header.copied_words as usize)?.into(),
+            )
         });
         self.channel.slots().free(self.index);
         copy

@@ -15,11 +15,20 @@ pub(crate) struct SlotCopy {
     pub header: Header,
     pub words: Vec<u64>,
     pub text: Vec<u8>,
+    /// The thread's name in a JVM; empty if it is not known.
+    pub java_name: Vec<u8>,
     /// The copy of a stack, until it is unwound into `words`.
     pub copy: Vec<u64>,
 }
 
 impl SlotCopy {
+    /// `None` if the header claims more than the text holds.
+    pub fn new(header: Header, words: Vec<u64>, mut text: Vec<u8>, copy: Vec<u64>) -> Option<Self> {
+        let java_name = text.split_off(text.len().checked_sub(header.java_name_length.into())?);
+        let header = Header { text_length: text.len() as u32, java_name_length: 0, ..header };
+        Some(Self { header, words, text, java_name, copy })
+    }
+
     pub fn notice_kind(&self) -> Result<Notice, Damaged> {
         let kinds = [Notice::Mapping, Notice::Note, Notice::Code, Notice::Addresses, Notice::Jvm];
         kinds.into_iter().find(|&kind| kind as u8 == self.header.notice).ok_or(Damaged)

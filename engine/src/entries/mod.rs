@@ -5,6 +5,7 @@
 mod definitions;
 mod drained;
 mod notices;
+mod thread_names;
 mod unwinding;
 
 use std::collections::HashMap;
@@ -22,6 +23,7 @@ pub(crate) use definitions::Definitions;
 pub use drained::DrainedSample;
 pub(crate) use drained::SlotCopy;
 pub(crate) use notices::MAX_NOTES;
+pub use thread_names::ThreadNames;
 
 /// No sound process writes such a thing into its channel.
 #[derive(Debug)]
@@ -67,6 +69,7 @@ pub struct AwaitedSamples {
 pub struct TraceState {
     pub(crate) definitions: Definitions,
     pub(crate) processes: Processes,
+    pub thread_names: ThreadNames,
     notes: Vec<Note>,
     /// How much of each loss counter has been written.
     logged_losses: [u64; Loss::ALL.len()],
@@ -76,9 +79,17 @@ pub struct TraceState {
 
 impl TraceState {
     pub(crate) fn new(code_names: Box<dyn CodeNames>) -> Self {
-        let (processes, notes, awaited) = Default::default();
+        let (processes, thread_names, notes, awaited) = Default::default();
         let definitions = Definitions::new(code_names);
-        Self { definitions, processes, notes, logged_losses: [0; _], samples: 0, awaited }
+        Self {
+            definitions,
+            processes,
+            thread_names,
+            notes,
+            logged_losses: [0; _],
+            samples: 0,
+            awaited,
+        }
     }
 
     pub fn process(&self, id: ProcessId) -> Option<&Process> {
@@ -105,7 +116,7 @@ pub struct EntryWriter<'a> {
     pub sink: &'a mut dyn Sink,
 }
 
-/// The thread of a sample, as the trace has it.
+/// The thread of a sample, with the kernel's name for it.
 pub fn thread_of(header: &Header) -> Thread {
     Thread::new(header.thread.0, header.process.0.into(), header.tid.0, &header.thread_name)
 }
@@ -120,6 +131,7 @@ impl EntryWriter<'_> {
         for mut sample in samples {
             self.finish_unwinding(&mut sample);
             let header = sample.header();
+            self.learn_name(&sample);
             let is_for = |purpose| header.purpose == purpose as u8;
             if is_for(Purpose::Hang) {
                 self.state.awaited.for_watchdog.push(sample);
@@ -140,6 +152,13 @@ impl EntryWriter<'_> {
         }
     }
 
+    /// For entries that come without the sample, or before it.
+    fn learn_name(&mut self, DrainedSample(slots): &DrainedSample) {
+        if let Some((slot, _)) = slots.first().filter(|(slot, _)| !slot.java_name.is_empty()) {
+            self.state.thread_names.learn(&thread_of(&slot.header), &slot.java_name);
+        }
+    }
+
     /// Keeps the stack of a blocked thread for the watchdog.
     pub fn hold_for_watchdog(&mut self, sample: DrainedSample) {
         self.state.awaited.for_watchdog.extend(sample.unless_deferred(self.channel, Purpose::Hang));
@@ -157,8 +176,8 @@ impl EntryWriter<'_> {
     }
 
     fn write_sample(&mut self, DrainedSample(slots): &DrainedSample) -> Result<(), Damaged> {
-        let TraceState { definitions, processes, awaited, samples, .. } = self.state;
-        let header = &slots.first().ok_or(Damaged)?.0.header;
+        let TraceState { definitions, processes, thread_names, awaited, samples, .. } = self.state;
+        let SlotCopy { header, java_name, .. } = &slots.first().ok_or(Damaged)?.0;
         let clock = Clock::from_code(header.clock.into()).ok_or(Damaged)?;
         let process = &processes.known(header.process)?.process;
         definitions.limit_names();
@@ -177,7 +196,11 @@ impl EntryWriter<'_> {
             outcome,
             frames,
         });
-        let (thread, stacks) = (&thread_of(header), &Vec::from_iter(stacks));
+        let mut thread = thread_names.complete(thread_of(header));
+        if !java_name.is_empty() {
+            thread.name.clone_from(java_name);
+        }
+        let (thread, stacks) = (&thread, &Vec::from_iter(stacks));
         let (time_ns, weight_ns) = (header.time_ns.0, header.weight_ns.0);
         let labels = labels_of_sample(self.channel, header.labels);
         let details = SampleDetails::new(labels.as_deref(), header.state.get());

@@ -8,7 +8,7 @@ use stackbeat_sampler::unwind::CodeKey;
 use stackbeat_sampler::unwind::cfi::Registers;
 use stackbeat_sampler::unwind::frame_word::{FunctionStart, NativeFrame};
 use stackbeat_sampler::unwind::isa::Isa;
-use stackbeat_sampler::{Header, Mode, Nanos, PREFIX_WORDS, ProcessId, now_ns};
+use stackbeat_sampler::{Header, Mode, Nanos, PREFIX_WORDS, ProcessId, labels, now_ns};
 
 use super::{DrainedSample, EntryWriter, KnownProcess, SlotCopy};
 use crate::remote::{Finding, RemoteUnwinder, SecondLook, ThreadImage};
@@ -158,12 +158,20 @@ impl EntryWriter<'_> {
     /// The sample of a thread that stands still with these registers.
     pub(crate) fn walk_blocked(
         &mut self,
-        header: Header,
+        mut header: Header,
         registers: Registers,
     ) -> Option<DrainedSample> {
-        let image = ThreadImage { time_ns: Nanos::MAX, registers, copy: None };
-        let (words, outcome) = self.walk(header.process, &image)?;
-        Some(DrainedSample(vec![(SlotCopy { header, words, ..SlotCopy::default() }, outcome)]))
+        let (channel, image) =
+            (self.channel, ThreadImage { time_ns: Nanos::MAX, registers, copy: None });
+        let (stack, java) =
+            self.with_unwinder(header.process, |it| it.walk_blocked(channel, &image, &header))?;
+        let mounted = java.mounted.filter(|_| channel.settings().mode() == Mode::Embedded);
+        header.labels = mounted.and_then(labels::for_virtual_thread).unwrap_or(header.labels);
+        let slot =
+            SlotCopy { header, words: stack.words, java_name: java.name, ..SlotCopy::default() };
+        let sample = DrainedSample(vec![(slot, stack.outcome)]);
+        self.learn_name(&sample);
+        Some(sample)
     }
 }
 

@@ -80,12 +80,12 @@ impl Guest {
         let header = unsafe { header.as_ptr().cast::<Header>().read() };
         let at_most = |count: u32, limit| Some(count as usize).filter(|&count| count <= limit);
         let copied_words = at_most(header.copied_words, geometry.copy_words())?;
-        Some(SlotCopy {
+        SlotCopy::new(
             header,
-            words: memory.words(parts.words, at_most(header.word_count, geometry.words())?)?,
-            text: memory.bytes(parts.text, at_most(header.text_length, geometry.text_bytes)?)?,
-            copy: memory.words(geometry.copy_offset(index), copied_words)?,
-        })
+            memory.words(parts.words, at_most(header.word_count, geometry.words())?)?,
+            memory.bytes(parts.text, at_most(header.text_length, geometry.text_bytes)?)?,
+            memory.words(geometry.copy_offset(index), copied_words)?,
+        )
     }
 
     /// A deep stack's copy goes on in further slots.

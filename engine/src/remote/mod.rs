@@ -6,6 +6,7 @@
 mod art_unwinder;
 mod fallback;
 mod images;
+mod java_threads;
 mod modules;
 pub mod process;
 mod registry;
@@ -14,20 +15,22 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-use stackbeat_format::{ART_TRACER, Loss, NATIVE_TRACER, Outcome};
-use stackbeat_sampler::unwind::RuntimeUnwinder;
+use stackbeat_format::{ART_TRACER, HOTSPOT_TRACER, Loss, NATIVE_TRACER, Outcome};
 use stackbeat_sampler::unwind::frame_word::keep_java_frames;
-use stackbeat_sampler::unwind::hotspot::Hotspot;
 use stackbeat_sampler::unwind::hotspot::layout::Layout;
+use stackbeat_sampler::unwind::hotspot::threads::JavaThread;
+use stackbeat_sampler::unwind::hotspot::{Heap, Hotspot};
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::walk::{Strategy, walk};
-use stackbeat_sampler::{Channel, ProcessId};
+use stackbeat_sampler::unwind::{Memory, RuntimeUnwinder};
+use stackbeat_sampler::{Channel, Header, ProcessId};
 
 use crate::art::stack::{self, MachineFrame, WALKED_PER_KEPT};
 pub use crate::tracee::ThreadImage;
 use crate::tracee::{Tracee, TraceeSource};
 use art_unwinder::ArtUnwinder;
 pub use fallback::SecondLook;
+use java_threads::{JavaIdentity, JavaThreads};
 pub use registry::Finding;
 use registry::WalkRegistry;
 use target::{CodeOwner, CodeTables, RemoteTarget};
@@ -51,8 +54,8 @@ pub struct RemoteUnwinder {
     process: ProcessId,
     tracee: Tracee,
     tables: CodeTables,
-    /// The JVM whose frames are followed.
     jvm: Option<Layout>,
+    java_threads: JavaThreads,
     /// One word for each frame of the machine's stack, with no inlined methods.
     keeps_machine_frames: bool,
     /// What the trace must be told before it is given the last stack.
@@ -62,7 +65,15 @@ pub struct RemoteUnwinder {
 impl RemoteUnwinder {
     fn new(process: ProcessId, isa: Isa, source: Box<dyn TraceeSource>) -> Self {
         let (tracee, tables) = (Tracee::new(isa, source), CodeTables::default());
-        Self { process, tracee, tables, jvm: None, keeps_machine_frames: false, found: Vec::new() }
+        Self {
+            process,
+            tracee,
+            tables,
+            jvm: None,
+            java_threads: JavaThreads::default(),
+            keeps_machine_frames: false,
+            found: Vec::new(),
+        }
     }
 
     pub fn has_met_go(&self) -> bool {
@@ -77,6 +88,26 @@ impl RemoteUnwinder {
         stack
     }
 
+    /// The same for the thread of that sample, which stands still.
+    pub fn walk_blocked(
+        &mut self,
+        channel: &Channel,
+        thread: &ThreadImage,
+        header: &Header,
+    ) -> (WalkedStack, JavaIdentity) {
+        self.tracee.source.set_chosen(true);
+        self.tracee.forget_copies();
+        let java = self.jvm.as_ref().map_or_else(JavaIdentity::default, |layout| {
+            let heap = &mut Heap { layout, process: self.process, memory: &mut self.tracee };
+            self.java_threads.identify(heap, header)
+        });
+        let (stack, _) = self.look_at(channel, thread, |target, style| {
+            WalkStyle { java_thread: java.thread, ..style }.walk(target, channel.depth())
+        });
+        stack.count_losses(channel);
+        (stack, java)
+    }
+
     /// Also returns whether all could be read that is there to read.
     fn look_at<R>(
         &mut self,
@@ -89,7 +120,7 @@ impl RemoteUnwinder {
         if channel.settings().traces(ART_TRACER) {
             tables.art.get_or_insert_default();
         }
-        tracee.forget_blocks();
+        tracee.forget_copies();
         tables.begin_walk(tracee, thread.time_ns);
         let target = &mut RemoteTarget {
             registry,
@@ -102,8 +133,9 @@ impl RemoteUnwinder {
             ran_past_copy: false,
             frames: Vec::new(),
         };
+        let jvm = self.jvm.as_ref().filter(|_| channel.settings().traces(HOTSPOT_TRACER));
         let seen =
-            look(target, WalkStyle { process, jvm: self.jvm.as_ref(), keeps_machine_frames });
+            look(target, WalkStyle { process, jvm, java_thread: None, keeps_machine_frames });
         channel.losses().add(Loss::MapRereads, std::mem::take(&mut self.tracee.rereads));
         self.found = registry.found.take();
         let has_missed = self.tracee.source.take_missed();
@@ -117,7 +149,9 @@ impl RemoteUnwinder {
 /// What a walk needs of its [`RemoteUnwinder`], beside the target.
 struct WalkStyle<'a> {
     process: ProcessId,
+    /// The JVM whose frames are followed.
     jvm: Option<&'a Layout>,
+    java_thread: Option<JavaThread>,
     keeps_machine_frames: bool,
 }
 
@@ -127,7 +161,9 @@ impl WalkStyle<'_> {
         let (settings, mut words) = (registry.channel.settings(), vec![0; depth]);
         let [follows_art, keeps_native] = [ART_TRACER, NATIVE_TRACER].map(|it| settings.traces(it));
         let runtimes: &[&dyn RuntimeUnwinder<_>] = match self.jvm {
-            Some(layout) if !follows_art => &[&Hotspot { layout, registry, process }, &ArtUnwinder],
+            Some(layout) if !follows_art => {
+                &[&Hotspot { layout, registry, process, thread: self.java_thread }, &ArtUnwinder]
+            }
             _ => &[&ArtUnwinder],
         };
         let mut indexes = vec![0; if follows_art { depth * WALKED_PER_KEPT } else { 0 }];

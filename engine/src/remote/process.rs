@@ -1,6 +1,6 @@
 //! Opens one process for unwinding, once that is needed and possible.
 
-use stackbeat_format::{HOTSPOT_TRACER, Loss, Process};
+use stackbeat_format::{Loss, Process};
 use stackbeat_sampler::unwind::hotspot::layout::Layout;
 use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::unwind::{CodeKey, CopyHints, loader};
@@ -58,7 +58,7 @@ impl ProcessUnwinder {
             self.unwinder = Some(Box::new(unwinder));
         }
         let unwinder = self.unwinder.as_mut()?;
-        if unwinder.jvm.is_none() && channel.settings().traces(HOTSPOT_TRACER) {
+        if unwinder.jvm.is_none() {
             unwinder.jvm = if is_ours { Layout::get() } else { self.jvm.as_deref() }.copied();
         }
         Some(unwinder)

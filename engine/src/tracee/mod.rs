@@ -97,11 +97,6 @@ impl Tracee {
         }
     }
 
-    /// Makes the next reads see the memory as it is now.
-    pub fn forget_blocks(&mut self) {
-        self.held = [0; BLOCKS];
-    }
-
     /// Whether the maps show code at the address, or are newer than that time.
     pub fn knows_of(&self, address: u64, time_ns: Nanos) -> bool {
         self.maps_read_ns >= time_ns || self.maps.at(address).is_some_and(|it| it.is_executable)
@@ -126,6 +121,10 @@ impl Tracee {
 }
 
 impl Memory for Tracee {
+    fn forget_copies(&mut self) {
+        self.held = [0; BLOCKS];
+    }
+
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
         // Heap pointers on Android carry a tag.
         let address = if self.isa == Isa::Aarch64 { address << 8 >> 8 } else { address };

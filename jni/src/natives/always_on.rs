@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jni_sys::jlong;
-use stackbeat::bindings::{SharedProfiler, count_dropped_labels, mark_since};
+use stackbeat::bindings::{SharedProfiler, VirtualThread, count_dropped_labels, mark_since};
 use stackbeat::{Error, HangCapture, Labels, Rotation};
-use stackbeat_sampler::{Nanos, now_ns};
+use stackbeat_sampler::unwind::hotspot::layout::Layout;
+use stackbeat_sampler::{Nanos, Sampler, now_ns};
 
 use crate::calling::{List, natives};
 use crate::events::{self, Listener};
@@ -21,30 +22,59 @@ fn given_time(ms: jlong) -> impl Iterator<Item = Duration> {
     given(ms).map(Duration::from_millis)
 }
 
+/// Java passes 0 for a platform thread.
+fn virtual_thread(id: jlong) -> Option<VirtualThread> {
+    (id != 0).then_some(VirtualThread(id as u64))
+}
+
+/// Whether a profiler runs that cannot ask this JVM which virtual thread it has sampled.
+fn loses_virtual_labels() -> bool {
+    Layout::get().is_none() && Sampler::enter().is_some()
+}
+
 natives! {
     c"newLabels" fn new_labels(pairs: List) -> Result<jlong, Error> {
         let labels = Labels::new(pairs.rows().into_iter().map(|[key, value]| (key, value)))?;
         Ok(labels.into_number() as jlong)
     }
 
-    c"currentLabels" fn current_labels() -> jlong {
-        Labels::current().into_number() as jlong
+    c"currentLabels" fn current_labels(virtual_id: jlong) -> jlong {
+        let labels = virtual_thread(virtual_id).map_or_else(Labels::current, VirtualThread::labels);
+        labels.into_number() as jlong
     }
 
-    c"applyLabels" fn apply_labels(labels: jlong) {
-        ManuallyDrop::new(Labels::from_number(labels as u64)).apply();
+    c"applyLabels" fn apply_labels(virtual_id: jlong, labels: jlong) -> bool {
+        let labels = ManuallyDrop::new(Labels::from_number(labels as u64));
+        let Some(thread) = virtual_thread(virtual_id) else {
+            labels.apply();
+            return false;
+        };
+        if loses_virtual_labels() {
+            count_dropped_labels(labels.count());
+        }
+        thread.apply(Labels::clone(&labels))
+    }
+
+    c"forgetVirtualThread" fn forget_virtual_thread(virtual_id: jlong) {
+        VirtualThread(virtual_id as u64).forget();
     }
 
     c"freeLabels" fn free_labels(labels: jlong) {
         drop(Labels::from_number(labels as u64));
     }
 
-    c"setLabel" fn set_label(key: Vec<u8>, value: Vec<u8>) -> Result<(), Error> {
-        stackbeat::set_label(key, value)
+    c"setLabel" fn set_label(virtual_id: jlong, key: Vec<u8>, value: Vec<u8>) -> Result<bool, Error> {
+        let Some(thread) = virtual_thread(virtual_id) else {
+            return stackbeat::set_label(key, value).map(|()| false);
+        };
+        count_dropped_labels(loses_virtual_labels().into());
+        Ok(thread.change(&key, Some(&value)))
     }
 
-    c"removeLabel" fn remove_label(key: Vec<u8>) -> Result<(), Error> {
-        stackbeat::remove_label(key)
+    c"removeLabel" fn remove_label(virtual_id: jlong, key: Vec<u8>) -> Result<(), Error> {
+        let Some(thread) = virtual_thread(virtual_id) else { return stackbeat::remove_label(key) };
+        thread.change(&key, None);
+        Ok(())
     }
 
     c"countDroppedLabel" fn count_dropped_label() {

@@ -3,8 +3,12 @@
 use core::ops::Range;
 
 use super::Hotspot;
+use super::fields::Fields;
+use super::heap::Heap;
 use super::layout::{BlobPart, Layout};
+use super::threads::JavaThread;
 use crate::units::ProcessId;
+use crate::unwind::cfi::Registers;
 use crate::unwind::{Memory, Registry};
 
 /// A segmented cache has three.
@@ -27,7 +31,10 @@ pub struct Jvm<'m> {
     pub layout: &'m Layout,
     pub registry: &'m dyn Registry,
     pub process: ProcessId,
+    pub thread: Option<JavaThread>,
     pub memory: &'m mut dyn Memory,
+    /// Only while the walk is at a frame that was interrupted.
+    pub registers: Option<&'m Registers>,
     heaps: [CodeHeap; MAX_HEAPS],
     pub interpreter: Range<u64>,
     /// Where Java code returns to the native code that called it.
@@ -48,11 +55,20 @@ impl Memory for Jvm<'_> {
     }
 }
 
+impl Fields for Jvm<'_> {
+    #[inline]
+    fn layout(&self) -> &Layout {
+        self.layout
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum BlobKind {
     Method,
     /// What calls a native method.
     Wrapper,
+    /// The stubs that put a virtual thread's frames back on the stack.
+    Thawing,
     Stub,
 }
 
@@ -74,22 +90,31 @@ pub fn bounds(layout: &Layout, memory: &mut impl Memory) -> Range<u64> {
 }
 
 impl<'m> Jvm<'m> {
-    pub fn read(hotspot: &Hotspot<'m>, memory: &'m mut dyn Memory) -> Option<Self> {
-        let Hotspot { layout, registry, process } = *hotspot;
+    pub fn read(
+        hotspot: &Hotspot<'m>,
+        memory: &'m mut dyn Memory,
+        registers: Option<&'m Registers>,
+    ) -> Option<Self> {
+        let Hotspot { layout, registry, process, thread } = *hotspot;
         let call_stub_return = memory.mapped_word(layout.call_stub_return)?;
         let mut jvm = Self {
             layout,
             registry,
             process,
+            thread,
             memory,
+            registers,
             heaps: Default::default(),
             interpreter: 0..0,
             call_stub_return,
         };
-        let list = jvm.memory.mapped_word(layout.code_heaps)?;
         let mut heaps: [CodeHeap; MAX_HEAPS] = Default::default();
-        let (count, data) =
-            (jvm.number(list, layout.array_length, 4)?, jvm.pointer(list, layout.array_data)?);
+        let (count, data) = if layout.version == 8 {
+            (1, layout.code_heaps)
+        } else {
+            let list = jvm.memory.mapped_word(layout.code_heaps)?;
+            (jvm.number(list, layout.array_length, 4)?, jvm.pointer(list, layout.array_data)?)
+        };
         for (index, heap) in (0..count).zip(&mut heaps) {
             let at = jvm.pointer(data, index * 8)?;
             let mut space = |space: u64| {
@@ -107,16 +132,8 @@ impl<'m> Jvm<'m> {
         Some(jvm)
     }
 
-    #[inline]
-    pub fn pointer(&mut self, object: u64, field: u64) -> Option<u64> {
-        self.word(object.wrapping_add(field))
-    }
-
-    /// An unsigned field of 1, 2 or 4 bytes, which its alignment keeps within one word.
-    #[inline]
-    pub fn number(&mut self, object: u64, field: u64, bytes: u32) -> Option<u64> {
-        let address = object.wrapping_add(field);
-        Some(self.aligned_word(address & !7)? >> ((address & 7) * 8) & ((1 << (bytes * 8)) - 1))
+    pub fn heap(&mut self) -> Heap<'_> {
+        Heap { layout: self.layout, process: self.process, memory: self.memory }
     }
 
     pub fn part(&mut self, blob: &Blob, part: BlobPart) -> Option<u64> {
@@ -148,6 +165,7 @@ impl<'m> Jvm<'m> {
         let kind = match &self.word(name)?.to_le_bytes() {
             b"nmethod\0" => BlobKind::Method,
             b"native n" => BlobKind::Wrapper,
+            b"StubRout" if self.is_thawing(name) => BlobKind::Thawing,
             _ => BlobKind::Stub,
         };
         let frame_words = self.number(address, layout.blob_frame_words, 4)? as i32;
@@ -155,19 +173,9 @@ impl<'m> Jvm<'m> {
         (pc < end).then_some(Blob { address, end, kind, name, frame_bytes })
     }
 
-    /// The next number of one of HotSpot's compressed streams.
-    pub fn compressed(&mut self, at: &mut u64) -> Option<u32> {
-        const FIRST_CONTINUING: u8 = 192;
-        let mut sum = 0_u32;
-        for group in 0..5 {
-            let byte = self.byte(*at)?;
-            *at = at.wrapping_add(1);
-            let digit = byte.checked_sub(self.layout.byte_excess as u8)?;
-            sum = sum.wrapping_add(u32::from(digit) << (6 * group));
-            if byte < FIRST_CONTINUING {
-                break;
-            }
-        }
-        Some(sum)
+    /// Releases differ in the rest of that name.
+    fn is_thawing(&mut self, name: u64) -> bool {
+        self.layout.thread.mounted.is_some()
+            && self.bytes(name.wrapping_add(8)) == Some(*b"ines (continuati")
     }
 }

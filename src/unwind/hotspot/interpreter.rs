@@ -1,12 +1,13 @@
 //! Steps over an interpreted frame.
 
 use super::code_cache::Jvm;
-use super::frames::{self, InterpreterRegisters};
-use super::{CallFrame, JavaWalkError, LARGEST_FRAME, names};
+use super::machine::{Transit, bytecode_register};
+use super::names::MethodFields;
+use super::{CallFrame, JavaWalkError, LARGEST_FRAME, METHOD, SENDER_SP};
 use crate::unwind::walk::FrameWords;
 
 impl Jvm<'_> {
-    fn slot(&mut self, frame: CallFrame, below: u64) -> Option<u64> {
+    pub(super) fn slot(&mut self, frame: CallFrame, below: u64) -> Option<u64> {
         self.memory.stack_word(frame.fp.wrapping_sub(below))
     }
 
@@ -14,81 +15,54 @@ impl Jvm<'_> {
         &mut self,
         stack: &mut FrameWords,
         frame: CallFrame,
-        registers: Option<InterpreterRegisters>,
     ) -> Result<CallFrame, JavaWalkError> {
-        let Some((method, index)) =
-            self.interpreted_place(frame, registers.map(|registers| registers.r13))
-        else {
-            let caller =
-                registers.and_then(|registers| self.caller_in_transit(stack, frame, registers));
-            return caller.ok_or(JavaWalkError::InterpreterFrame);
+        let place = match self.registers {
+            Some(_) => self.interrupted_place(frame),
+            None => self.interpreted_place(frame),
+        };
+        let Some((method, index)) = place else {
+            return self.caller_in_transit(stack, frame).ok_or(JavaWalkError::InterpreterFrame);
         };
         stack.push(self.cached_frame(&method, index).ok_or(JavaWalkError::Method)?)?;
         let caller = self.by_frame_record(frame).ok_or(JavaWalkError::Caller)?;
         // The callee's locals lie between, and a compiled caller's frame size counts from before them.
-        let sp = self
-            .slot(frame, frames::SENDER_SP)
-            .filter(|sp| sp.wrapping_sub(frame.fp) < LARGEST_FRAME);
-        Ok(CallFrame { sp: sp.ok_or(JavaWalkError::Caller)?, ..caller })
+        // On arm64 the frame may lie within the room that an interpreted caller keeps for its operands.
+        let sp = self.slot(frame, SENDER_SP).filter(|sp| sp.abs_diff(frame.fp) < LARGEST_FRAME);
+        Ok(CallFrame { sp: sp.ok_or(JavaWalkError::Caller)?.max(caller.sp), ..caller })
     }
 
-    /// The method, and the index of its current bytecode.
+    fn interpreted_method(&mut self, frame: CallFrame) -> Option<MethodFields> {
+        let size = frame.fp.wrapping_sub(frame.sp);
+        ensure!((self.layout.frame_bytecode_pointer..LARGEST_FRAME).contains(&size));
+        let method = self.slot(frame, METHOD)?;
+        self.method(method)
+    }
+
+    /// The method, and the index of the bytecode that its frame has saved.
     pub(super) fn interpreted_place(
         &mut self,
         frame: CallFrame,
-        register: Option<u64>,
-    ) -> Option<(names::MethodFields, Option<u64>)> {
-        let size = frame.fp.wrapping_sub(frame.sp);
-        ensure!((frames::BYTECODE_POINTER..LARGEST_FRAME).contains(&size));
-        let method = self.slot(frame, frames::METHOD)?;
-        let method = self.method(method)?;
-        let index_of = |pointer: u64| {
-            Some(pointer.wrapping_sub(method.bytecodes)).filter(|&i| i < method.bytecode_count)
-        };
-        if let Some(register) = register {
-            if let Some(index) = index_of(register) {
-                return Some((method, Some(index)));
-            }
-            // During a call from or a return to compiled code, the frame pointer may be that of an
-            // interpreted frame further out. Taking it would skip the compiled frames.
-            let last_sp = self.slot(frame, frames::LAST_SP)?;
-            let relative_last_sp = frame.fp.wrapping_add(last_sp.wrapping_mul(8));
-            let is_calling = [last_sp, relative_last_sp]
-                .into_iter()
-                .any(|sp| sp == register || (last_sp != 0 && sp.wrapping_sub(frame.sp) <= 16));
-            let is_new = self.slot(frame, frames::SENDER_SP)? == register;
-            ensure!(is_calling || is_new || last_sp == 0);
-        }
-        let saved = self.slot(frame, frames::BYTECODE_POINTER)?;
-        let is_native = method.bytecode_count == 0;
-        (is_native || index_of(saved).is_some()).then(|| (method, index_of(saved)))
+    ) -> Option<(MethodFields, Option<u64>)> {
+        let method = self.interpreted_method(frame)?;
+        let saved = self.slot(frame, self.layout.frame_bytecode_pointer)?;
+        // During a collection, JDK 8 keeps the index itself.
+        let is_index = self.layout.version == 8 && saved < method.bytecode_count;
+        let index = method.index_of(saved).or(is_index.then_some(saved));
+        (method.is_native() || index.is_some()).then_some((method, index))
     }
 
-    /// The caller of a method whose frame is not yet built, or is already gone.
-    fn caller_in_transit(
-        &mut self,
-        stack: &mut FrameWords,
-        frame: CallFrame,
-        registers: InterpreterRegisters,
-    ) -> Option<CallFrame> {
-        let is_above = |sp: u64| sp.wrapping_sub(frame.sp) < LARGEST_FRAME;
-        // The register changes its meaning once it is saved in the new frame.
-        let is_building = (frames::SENDER_SP..frames::BYTECODE_POINTER)
-            .contains(&frame.fp.wrapping_sub(frame.sp));
-        let r13 = if is_building { self.slot(frame, frames::SENDER_SP)? } else { registers.r13 };
-        let is_call = is_above(r13);
-        let (sp, in_register) =
-            if is_call { (r13, registers.rax) } else { (registers.rbx, registers.r13) };
-        ensure!(is_above(sp));
-        let caller = if (frame.sp..sp).contains(&frame.fp) {
-            CallFrame { sp, ..self.by_frame_record(frame)? }
-        } else {
-            let on_stack =
-                self.memory.stack_word(frame.sp).filter(|&pc| self.is_return_address(pc));
-            CallFrame { pc: on_stack.unwrap_or(in_register), sp, fp: frame.fp, is_return: true }
-        };
+    /// The same for the innermost frame, whose bytecode is in a register.
+    fn interrupted_place(&mut self, frame: CallFrame) -> Option<(MethodFields, Option<u64>)> {
+        let (registers, method) = (self.registers?, self.interpreted_method(frame)?);
+        let index = method.index_of(bytecode_register(registers)?);
+        ensure!(self.is_innermost_interpreted(frame, registers, index.is_some())?);
+        if index.is_some() { Some((method, index)) } else { self.interpreted_place(frame) }
+    }
+
+    fn caller_in_transit(&mut self, stack: &mut FrameWords, frame: CallFrame) -> Option<CallFrame> {
+        let Transit { caller, callee } = self.transit(frame, self.registers?)?;
         ensure!(self.is_return_address(caller.pc));
-        if is_call && let Some(callee) = self.method(registers.rbx) {
+        if let Some(callee) = callee.and_then(|callee| self.method(callee)) {
             stack.push(self.cached_frame(&callee, Some(0))?).ok()?;
         }
         Some(caller)

@@ -16,11 +16,65 @@ pub struct BlobPart {
     pub short_offset: Option<NonZeroU64>,
 }
 
+/// What reading a Java object needs.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct HeapLayout {
+    /// Addresses of boolean options, or 0 for one that this release lacks.
+    pub narrow_references: u64,
+    pub narrow_classes: u64,
+    pub compact_headers: u64,
+    pub uses_z: u64,
+    pub z_is_generational: u64,
+    /// Addresses of the base and the shift that expand a narrow pointer.
+    pub reference_encoding: [u64; 2],
+    pub class_encoding: [u64; 2],
+    /// The address of the pointer to the heap, and offsets in that.
+    pub collected_heap: u64,
+    pub is_collecting: u64,
+    pub collections: u64,
+
+    /// Offsets in a class.
+    pub class_super: u64,
+    pub class_size: u64,
+    pub class_pool: u64,
+    pub class_fields: u64,
+    /// `None` from JDK 21, where the fields are a stream that starts with their number.
+    pub class_field_count: Option<NonZeroU64>,
+}
+
+/// Offsets in a `JavaThread`, unless marked.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct ThreadLayout {
+    /// Its `java.lang.Thread`, or if `object_is_handle` is not 0, the address of that reference.
+    pub object: u64,
+    pub object_is_handle: u64,
+    /// The handle of the virtual thread that it runs, from JDK 21.
+    pub mounted: Option<NonZeroU64>,
+    /// How far it has got with ending. JDK 8 does not tell.
+    pub stage: Option<NonZeroU64>,
+    pub os_thread: u64,
+    /// In the `OSThread`.
+    pub tid: u64,
+    /// The address of the pointer to the first thread if there is a `next`, and else to a `ThreadsList`.
+    pub list: u64,
+    pub next: Option<NonZeroU64>,
+    /// In the `ThreadsList`.
+    pub list_length: u64,
+    pub list_array: u64,
+}
+
 /// Offsets of fields unless marked, named after HotSpot's types.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Layout {
-    /// Addresses of static variables.
+    /// The JDK's feature release, such as 21.
+    pub version: u64,
+    pub heap: HeapLayout,
+    pub thread: ThreadLayout,
+
+    /// Addresses of static variables. In JDK 8 `code_heaps` points to the one heap, and not to a list.
     pub code_low_bound: u64,
     pub code_high_bound: u64,
     pub code_heaps: u64,
@@ -61,6 +115,7 @@ pub struct Layout {
     pub constant_flags: u64,
     pub constant_code_size: u64,
     pub constant_name_index: u64,
+    pub constant_descriptor_index: u64,
     pub constant_bytes: u64,
     pub pool_holder: u64,
     pub pool_bytes: u64,
@@ -71,8 +126,8 @@ pub struct Layout {
     pub symbol_length: u64,
     pub symbol_body: u64,
 
-    /// What each byte of a compressed number has added to it: 1 from JDK 20, to avoid zeros.
-    pub byte_excess: u64,
+    /// How far below an interpreted frame's frame pointer it is.
+    pub frame_bytecode_pointer: u64,
     /// Under `-Xcheck:jni` the JVM complains of any fault handler but its own.
     pub checks_handlers: bool,
 }
@@ -99,6 +154,8 @@ impl Layout {
     /// `None` until a JVM has been found.
     #[inline]
     pub fn get() -> Option<&'static Self> {
+        // Knowing this keeps the walker out of an app's handler.
+        ensure!(!cfg!(target_os = "android"));
         // SAFETY: it is null, or what `publish` was given.
         unsafe { LAYOUT.load(Acquire).as_ref() }
     }

@@ -1,51 +1,12 @@
 //! Names a Java frame while it is on the stack, so that unloading its class later changes nothing.
 
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU64, AtomicUsize};
-
 use super::code_cache::Jvm;
+use super::fields::Fields;
+use super::name_cache::NameKey;
 use crate::sys;
 use crate::unwind::Memory;
-use crate::unwind::cache::{CheckedWord, mix};
 
-const CACHE_BITS: u32 = 14;
 const HAS_LINE_TABLE: u64 = 1;
-
-type NameCache = [CheckedWord; 1 << CACHE_BITS];
-
-/// Its address. It is 0 until a frame is named, so that a process with no Java needs no room for it.
-static CACHE: AtomicUsize = AtomicUsize::new(0);
-/// Part of every key, because the frames hold ids of one recording.
-static RECORDING: AtomicU64 = AtomicU64::new(0);
-
-pub fn forget_all() {
-    RECORDING.fetch_add(1, Relaxed);
-}
-
-/// A place in the cache of named frames.
-pub struct NameKey(u64);
-
-impl NameKey {
-    pub fn of<const N: usize>(parts: [u64; N]) -> Self {
-        Self(parts.into_iter().fold(mix(N as u64, RECORDING.load(Relaxed) << 8), mix))
-    }
-
-    fn entry(&self) -> Option<&'static CheckedWord> {
-        // SAFETY: it is null, or a mapping of atomic integers that stays for good.
-        let cache = unsafe { (CACHE.load(Relaxed) as *const NameCache).as_ref() }?;
-        Some(&cache[(self.0 >> (64 - CACHE_BITS)) as usize])
-    }
-
-    pub fn get(&self) -> Option<u64> {
-        self.entry()?.get(self.0)
-    }
-
-    pub fn put(&self, value: u64) -> u64 {
-        let _ = sys::map_once(&CACHE, size_of::<NameCache>());
-        self.entry().inspect(|entry| entry.put(self.0, value));
-        value
-    }
-}
 
 /// The parts of a `Method` that tell which it is.
 #[derive(Clone, Copy)]
@@ -55,8 +16,21 @@ pub struct MethodFields {
     class: u64,
     class_name: u64,
     name_index: u64,
-    pub bytecodes: u64,
+    bytecodes: u64,
     pub bytecode_count: u64,
+}
+
+impl MethodFields {
+    /// The index of the bytecode at that address, if it is one of this method's.
+    #[inline]
+    pub fn index_of(&self, address: u64) -> Option<u64> {
+        Some(address.wrapping_sub(self.bytecodes)).filter(|&index| index < self.bytecode_count)
+    }
+
+    #[inline]
+    pub fn is_native(&self) -> bool {
+        self.bytecode_count == 0
+    }
 }
 
 impl Jvm<'_> {
@@ -80,8 +54,8 @@ impl Jvm<'_> {
     /// The frame of an interpreted method. Another class may come to lie at the same addresses, so
     /// the key has the random hash that starts the class's name too.
     pub fn cached_frame(&mut self, method: &MethodFields, index: Option<u64>) -> Option<u64> {
-        const WITHOUT_REFERENCE_COUNT: u64 = !0xffff;
-        let name = self.word(method.class_name)? & WITHOUT_REFERENCE_COUNT;
+        let reference_count = if self.layout.symbol_length == 0 { 0xffff_0000 } else { 0xffff };
+        let name = self.word(method.class_name)? & !reference_count;
         let shape = method.name_index << 16 | method.bytecode_count;
         let (process, place) = (self.process.0.into(), index.unwrap_or(u64::MAX));
         let key = NameKey::of([process, method.constant, method.class_name, name, shape, place]);
@@ -98,30 +72,28 @@ impl Jvm<'_> {
         };
         let [mut class, mut name, mut file] = [[0; 1024]; 3];
         let class = self.symbol(method.class_name, &mut class)?;
-        let name = self.pool_symbol(method, method.name_index, &mut name)?;
-        let file = self.pool_symbol(method, source_index, &mut file).unwrap_or_default();
+        let name = self.name_and_descriptor(method, &mut name)?;
+        let file = self.pool_symbol(method.pool, source_index, &mut file).unwrap_or_default();
         let line = index.and_then(|index| self.line(method, index));
         Some(self.registry.java_frame([class, name, file], line.unwrap_or(0)))
     }
 
-    fn pool_symbol<'b>(
+    /// `name;descriptor`, or the name alone if the two do not fit.
+    fn name_and_descriptor<'b>(
         &mut self,
         method: &MethodFields,
-        index: u64,
         buffer: &'b mut [u8],
     ) -> Option<&'b [u8]> {
-        ensure!(index != 0);
-        let symbol = self.pointer(method.pool, self.layout.pool_bytes + index * 8)?;
-        self.symbol(symbol, buffer)
-    }
-
-    /// As much of the symbol's text as fits.
-    fn symbol<'b>(&mut self, symbol: u64, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
-        let length =
-            (self.number(symbol, self.layout.symbol_length, 2)? as usize).min(buffer.len());
-        let text = buffer.get_mut(..length)?;
-        self.fill(symbol.wrapping_add(self.layout.symbol_body), text).ok()?;
-        Some(text)
+        let name = self.pool_symbol(method.pool, method.name_index, buffer)?.len();
+        let index = self.number(method.constant, self.layout.constant_descriptor_index, 2)?;
+        let mut length = name;
+        if let Some([separator, rest @ ..]) = buffer.get_mut(name..) {
+            let (room, descriptor) = (rest.len(), self.pool_symbol(method.pool, index, rest)?);
+            if descriptor.len() < room {
+                (*separator, length) = (b';', name + 1 + descriptor.len());
+            }
+        }
+        buffer.get(..length)
     }
 
     /// The table follows the bytecodes, as steps of index and line in no certain order.

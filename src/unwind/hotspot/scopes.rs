@@ -2,7 +2,8 @@
 
 use super::JavaWalkError;
 use super::code_cache::{Blob, BlobKind, Jvm};
-use super::names::NameKey;
+use super::fields::Fields;
+use super::name_cache::NameKey;
 use crate::unwind::CallFrame;
 use crate::unwind::walk::FrameWords;
 

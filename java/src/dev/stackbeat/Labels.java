@@ -10,7 +10,7 @@ import java.util.concurrent.atomic.AtomicLong;
  * label is dropped if its key is empty, either part is null, its set has 16 already, or 8,192 distinct
  * sets are open or applied. Both count as {@code dropped_labels}. A NUL becomes U+FFFD.
  *
- * <p>Labels belong to the kernel's thread, so a virtual thread sets those of its carrier.
+ * <p>A virtual thread has labels of its own, which follow it from carrier to carrier.
  */
 public final class Labels implements AutoCloseable {
     private static final long CLOSED = -1;
@@ -48,7 +48,10 @@ public final class Labels implements AutoCloseable {
      * @return the set, to be closed
      */
     public static Labels current() {
-        return new Labels(NativeLibrary.isAvailable() ? Native.currentLabels() : NO_LIBRARY);
+        if (!NativeLibrary.isAvailable()) {
+            return new Labels(NO_LIBRARY);
+        }
+        return new Labels(Native.currentLabels(VirtualThreads.currentId()));
     }
 
     /**
@@ -65,7 +68,9 @@ public final class Labels implements AutoCloseable {
             Native.countDroppedLabel();
             remove(key);
         } else {
-            Native.setLabel(Native.utf8(Native.bounded(key)), Native.utf8(Native.bounded(value)));
+            byte[] keyBytes = Native.utf8(Native.bounded(key));
+            byte[] valueBytes = Native.utf8(Native.bounded(value));
+            VirtualThreads.watchIf(Native.setLabel(VirtualThreads.currentId(), keyBytes, valueBytes));
         }
     }
 
@@ -76,20 +81,21 @@ public final class Labels implements AutoCloseable {
      */
     public static void remove(String key) {
         if (NativeLibrary.isAvailable()) {
-            Native.removeLabel(Native.utf8(Native.bounded(key)));
+            Native.removeLabel(VirtualThreads.currentId(), Native.utf8(Native.bounded(key)));
         }
     }
 
     /** Removes all labels of the calling thread. */
     public static void clear() {
         if (NativeLibrary.isAvailable()) {
-            Native.applyLabels(0);
+            Native.applyLabels(VirtualThreads.currentId(), 0);
         }
     }
 
     /**
-     * Replaces all of the calling thread's labels with these. It allocates nothing. A closed set leaves
-     * the thread with none, and counts as a dropped label.
+     * Replaces all of the calling thread's labels with these. It allocates nothing, but for a
+     * virtual thread's first labels. A closed set leaves the thread with none, and counts as a dropped
+     * label.
      */
     public void apply() {
         long open = number.get();
@@ -97,7 +103,7 @@ public final class Labels implements AutoCloseable {
             Native.countDroppedLabel();
             clear();
         } else if (open != CLOSED && open != NO_LIBRARY) {
-            Native.applyLabels(open);
+            VirtualThreads.watchIf(Native.applyLabels(VirtualThreads.currentId(), open));
         }
     }
 

@@ -110,15 +110,19 @@ final class Native {
     /** Keys and values, in turn. */
     static native long newLabels(byte[] pairs);
 
-    static native long currentLabels();
+    /** Each {@code virtualId} is {@link VirtualThreads#currentId}. */
+    static native long currentLabels(long virtualId);
 
-    static native void applyLabels(long labels);
+    /** This and {@code setLabel} return whether a virtual thread has got its first labels. */
+    static native boolean applyLabels(long virtualId, long labels);
+
+    static native void forgetVirtualThread(long virtualId);
 
     static native void freeLabels(long labels);
 
-    static native void setLabel(byte[] key, byte[] value);
+    static native boolean setLabel(long virtualId, byte[] key, byte[] value);
 
-    static native void removeLabel(byte[] key);
+    static native void removeLabel(long virtualId, byte[] key);
 
     static native void countDroppedLabel();
 

@@ -3,6 +3,8 @@
 //! It is apart from the table of sampled threads, so labels hold before a profiler starts and
 //! before it has found their thread. The engine's label table knows what the numbers mean.
 
+pub mod virtual_threads;
+
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
@@ -48,7 +50,16 @@ pub fn entries() -> impl Iterator<Item = (&'static AtomicU32, &'static ThreadAnn
 #[inline]
 pub fn for_sample(tid: Tid) -> u64 {
     let index = TIDS.iter().take(END.load(SeqCst)).position(|owner| owner.load(Acquire) == tid.0);
-    let id = index.and_then(|index| ANNOTATIONS.get(index)).map_or(0, |it| it.labels.load(Relaxed));
+    sampled(index.and_then(|index| ANNOTATIONS.get(index)).map_or(0, |it| it.labels.load(Relaxed)))
+}
+
+/// The same for the virtual thread with that id; `None` if it has no labels.
+pub fn for_virtual_thread(thread_id: u64) -> Option<u64> {
+    Some(sampled(virtual_threads::find(thread_id)?.labels.load(Relaxed))).filter(|&id| id != 0)
+}
+
+#[inline]
+fn sampled(id: u64) -> u64 {
     if id != 0 {
         SAMPLED_AT[id as usize % MAX_LABEL_SETS].store(DRAINS.load(Relaxed), Relaxed);
     }

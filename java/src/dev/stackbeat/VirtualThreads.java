@@ -1,0 +1,62 @@
+package dev.stackbeat;
+
+import java.lang.ref.WeakReference;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+
+/**
+ * Tells virtual threads from others, and frees the labels of those that have ended. Only a costly
+ * event would tell of an end, so each newly labelled thread looks at a few earlier ones.
+ */
+final class VirtualThreads {
+    /** With this many, a third of the queue at most has ended while new threads keep coming. */
+    private static final int LOOKS = 4;
+
+    private static final Class<?> VIRTUAL = virtualThreadClass();
+    private static final Queue<Labelled> LABELLED = new ConcurrentLinkedQueue<>();
+
+    private static final class Labelled extends WeakReference<Thread> {
+        final long id;
+
+        Labelled(Thread thread) {
+            super(thread);
+            id = thread.getId();
+        }
+    }
+
+    private VirtualThreads() {}
+
+    private static Class<?> virtualThreadClass() {
+        try {
+            return Class.forName("java.lang.VirtualThread", false, null);
+        } catch (ClassNotFoundException beforeVirtualThreads) {
+            return null;
+        }
+    }
+
+    /** The calling thread's id if it is virtual, and else 0. */
+    static long currentId() {
+        Thread thread = Thread.currentThread();
+        return thread.getClass() == VIRTUAL ? thread.getId() : 0;
+    }
+
+    /** Takes the result of a native that may have given the calling thread its first labels. */
+    static void watchIf(boolean isNewlyLabelled) {
+        if (!isNewlyLabelled) {
+            return;
+        }
+        for (int look = 0; look < LOOKS; look++) {
+            Labelled earlier = LABELLED.poll();
+            if (earlier == null) {
+                break;
+            }
+            Thread thread = earlier.get();
+            if (thread != null && thread.isAlive()) {
+                LABELLED.add(earlier);
+            } else {
+                Native.forgetVirtualThread(earlier.id);
+            }
+        }
+        LABELLED.add(new Labelled(Thread.currentThread()));
+    }
+}

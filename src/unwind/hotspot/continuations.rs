@@ -1,0 +1,202 @@
+//! The frames of a virtual thread that are still in the heap.
+//!
+//! When a virtual thread yields, its frames are frozen into chunks in the heap. When it goes on, only
+//! the innermost may be thawed, and the last of those returns to a stub that thaws the next. So a
+//! walk that comes to such a stub goes on through the chunks, and then through the carrier's frames
+//! from the entry: the frame of `Continuation.enterSpecial`.
+
+use super::code_cache::{Blob, Jvm};
+use super::fields::Fields;
+use super::heap::JavaField;
+use super::name_cache::NameKey;
+use super::threads::JavaThread;
+use super::{BlobKind, JavaWalkError, LARGEST_FRAME, SENDER_SP};
+use crate::unwind::isa::Isa;
+use crate::unwind::walk::FrameWords;
+use crate::unwind::{CallFrame, Memory};
+
+const CONTINUATION: &str = "jdk/internal/vm/Continuation";
+const CHUNK: &str = "jdk/internal/vm/StackChunk";
+static TAIL: JavaField = JavaField { class: CONTINUATION, name: "tail" };
+static PARENT: JavaField = JavaField { class: CHUNK, name: "parent" };
+/// Both count words from the end of the chunk's fields.
+static TOP: JavaField = JavaField { class: CHUNK, name: "sp" };
+static BOTTOM: JavaField = JavaField { class: CHUNK, name: "bottom" };
+
+/// The entry's frame is a `ContinuationEntry`, which no exported table describes, and a frame record.
+const ENTRY_CONTINUATION: u64 = 16;
+const ENTRY_FRAME_BYTES: u64 = 64 + 16;
+/// A chunk that is not the first holds a frame, so a walk has run out of room long before.
+const MOST_CHUNKS: usize = 1 << 16;
+const LARGEST_STUBS: u64 = 1 << 16;
+
+/// Where a method stands: its return address, and if it is interpreted, its bytecode pointer.
+type Place = (u64, u64);
+
+/// The places from which a thread may be freezing, each with the number of words before its own:
+/// a method that has called the runtime, and if that is a native method, its caller. For a moment
+/// the frames from there on are both on the stack and in a chunk.
+#[derive(Default)]
+pub struct InnermostPlaces {
+    places: [Option<(Place, usize)>; 2],
+    is_complete: bool,
+}
+
+impl InnermostPlaces {
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        !self.is_complete
+    }
+
+    /// Call before the frame is pushed.
+    pub fn add(&mut self, place: Place, is_native: bool, stack: &FrameWords) {
+        let is_second = self.places[0].is_some();
+        self.places[usize::from(is_second)] = Some((place, stack.count()));
+        self.is_complete = is_second || !is_native;
+    }
+
+    fn depth_of(&self, place: Place) -> Option<usize> {
+        self.places.iter().flatten().find(|(other, _)| *other == place).map(|&(_, depth)| depth)
+    }
+}
+
+impl Jvm<'_> {
+    /// Pushes the frozen frames and the entry's, and returns the entry's caller.
+    #[cold]
+    pub(super) fn leave_continuation(
+        &mut self,
+        stack: &mut FrameWords,
+        (frame, stubs): (CallFrame, &Blob),
+        innermost: InnermostPlaces,
+    ) -> Result<CallFrame, JavaWalkError> {
+        let thread = self.thread.ok_or(JavaWalkError::FramesInHeap)?;
+        let (entry, caller) = self.entry(thread, frame, stubs).ok_or(JavaWalkError::Caller)?;
+        let continuation = self.memory.stack_word(entry.wrapping_add(ENTRY_CONTINUATION));
+        let mut chunk = continuation.and_then(|object| self.heap().reference(object, &TAIL));
+        let mut innermost = Some(innermost);
+        for _ in 0..MOST_CHUNKS {
+            let Some(object) = chunk.ok_or(JavaWalkError::Chunk)? else {
+                stack.push(self.entry_frame())?;
+                return Ok(caller);
+            };
+            self.push_chunk(stack, object, &mut innermost)?;
+            chunk = self.heap().reference(object, &PARENT);
+        }
+        Err(JavaWalkError::Chunk)
+    }
+
+    /// The address of the thread's innermost entry, and its caller.
+    fn entry(
+        &mut self,
+        thread: JavaThread,
+        frame: CallFrame,
+        stubs: &Blob,
+    ) -> Option<(u64, CallFrame)> {
+        // No table has the thread's field, but the stubs load the stack pointer from it.
+        let key = NameKey::of([self.process.0.into(), stubs.address]);
+        let mut code = stubs.address..stubs.end.min(stubs.address.wrapping_add(LARGEST_STUBS));
+        let field =
+            key.get().or_else(|| Some(key.put(code.find_map(|at| self.stack_switch_at(at))?)))?;
+        let entry = self.pointer(thread.0, field)?;
+        // An outer continuation's stub lies above the innermost entry.
+        ensure!(entry.wrapping_sub(frame.sp) < LARGEST_FRAME);
+        let caller = self.caller_with_record(entry.wrapping_add(ENTRY_FRAME_BYTES))?;
+        self.is_return_address(caller.pc).then_some((entry, caller))
+    }
+
+    /// The same word as when a frame returns to the entry itself.
+    fn entry_frame(&mut self) -> u64 {
+        const METHOD: &[u8] = b"enterSpecial;(Ljdk/internal/vm/Continuation;ZZ)V";
+        let names = [CONTINUATION.as_bytes(), METHOD, b"Continuation.java"];
+        let key = NameKey::of([self.process.0.into()]);
+        key.get().unwrap_or_else(|| key.put(self.registry.java_frame(names, 0)))
+    }
+
+    fn push_chunk(
+        &mut self,
+        stack: &mut FrameWords,
+        chunk: u64,
+        innermost: &mut Option<InnermostPlaces>,
+    ) -> Result<(), JavaWalkError> {
+        let heap = &mut self.heap();
+        let start = heap.end_of_fields(chunk).ok_or(JavaWalkError::Chunk)?;
+        let mut address = |field| Some(start.wrapping_add(heap.int(chunk, field)? * 8));
+        let (top, bottom) = address(&TOP).zip(address(&BOTTOM)).ok_or(JavaWalkError::Chunk)?;
+        ensure!(top <= bottom, JavaWalkError::Chunk);
+        // A frame's record lies below `record_end`. An interpreted callee's locals come between that and `sp`.
+        let (mut record_end, mut sp) = (top, top);
+        while record_end < bottom {
+            let frame = self.frozen_frame(record_end, sp).ok_or(JavaWalkError::Chunk)?;
+            let is_interpreted = self.interpreter.contains(&frame.pc);
+            let blob = match is_interpreted {
+                true => None,
+                false => Some(self.blob_at(frame.pc).ok_or(JavaWalkError::Chunk)?),
+            };
+            if blob.is_none_or(|blob| blob.kind != BlobKind::Stub)
+                && let Some(places) = innermost.take()
+            {
+                let slot = frame.fp.wrapping_sub(self.layout.frame_bytecode_pointer);
+                let bytecode = is_interpreted.then(|| self.word(slot)).flatten();
+                let depth = places.depth_of((frame.pc, bytecode.unwrap_or(0)));
+                depth.into_iter().for_each(|depth| stack.truncate(depth));
+            }
+            let before = record_end;
+            (record_end, sp) = match blob {
+                None => self.step_frozen_interpreted(stack, frame, bottom)?,
+                Some(blob) => self.step_frozen_sized(stack, frame, &blob, bottom)?,
+            };
+            ensure!(record_end > before, JavaWalkError::Chunk);
+        }
+        Ok(())
+    }
+
+    /// The frame pointer, which only an interpreted frame has, is stored as a distance in words.
+    fn frozen_frame(&mut self, record_end: u64, sp: u64) -> Option<CallFrame> {
+        let pc = Isa::HOST.code_address(self.word(record_end.wrapping_sub(8))?);
+        let record = record_end.wrapping_sub(16);
+        let fp = record.wrapping_add(self.word(record)?.wrapping_mul(8));
+        Some(CallFrame { pc, sp, fp, is_return: true })
+    }
+
+    /// Returns the caller's `record_end` and `sp`, which are `bottom` if the chunk has no more.
+    fn step_frozen_interpreted(
+        &mut self,
+        stack: &mut FrameWords,
+        frame: CallFrame,
+        bottom: u64,
+    ) -> Result<(u64, u64), JavaWalkError> {
+        ensure!(frame.fp < bottom, JavaWalkError::Chunk);
+        let bytecode_slot = self.layout.frame_bytecode_pointer;
+        let mut slot = |below: u64| self.word(frame.fp.wrapping_sub(below));
+        let slots = [super::METHOD, bytecode_slot, bytecode_slot - 8, SENDER_SP].map(&mut slot);
+        let [Some(method), Some(bytecode), Some(locals), Some(sender_sp)] = slots else {
+            return Err(JavaWalkError::Chunk);
+        };
+        let method = self.method(method).ok_or(JavaWalkError::Chunk)?;
+        let index = method.index_of(bytecode);
+        ensure!(index.is_some() || method.is_native(), JavaWalkError::Chunk);
+        stack.push(self.cached_frame(&method, index).ok_or(JavaWalkError::Method)?)?;
+        let address = |words: u64| frame.fp.wrapping_add(words.wrapping_mul(8));
+        let is_last = address(locals).wrapping_add(8) >= bottom;
+        Ok(if is_last { (bottom, bottom) } else { (address(2), address(sender_sp)) })
+    }
+
+    fn step_frozen_sized(
+        &mut self,
+        stack: &mut FrameWords,
+        frame: CallFrame,
+        blob: &Blob,
+        bottom: u64,
+    ) -> Result<(u64, u64), JavaWalkError> {
+        match blob.kind {
+            BlobKind::Stub => stack.push(self.stub_frame(blob.name))?,
+            _ => {
+                let pc = self.original_pc(blob, frame, |jvm, slot| jvm.word(slot));
+                self.push_compiled(stack, blob, CallFrame { pc, ..frame })?;
+            }
+        }
+        let end = frame.sp.wrapping_add(blob.frame_bytes);
+        let end = if end.wrapping_add(16) >= bottom { bottom } else { end };
+        Ok((end, end))
+    }
+}
