@@ -3,6 +3,7 @@
 mod java_thread;
 mod native;
 pub mod stack_copy;
+mod stacked_handlers;
 pub mod tracer;
 
 use core::sync::atomic::AtomicU32;
@@ -52,6 +53,7 @@ pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
     if sample.context.blocked.0 & SignalSet::FAULTS.0 != 0 {
         SignalSet::FAULTS.apply(libc::SIG_UNBLOCK);
     }
+    let sample = &Sample { context: stacked_handlers::last_to_run(sample.context), ..*sample };
     sample.thread.count_sample();
     let mut header = Header {
         time_ns: sample.time_ns,

@@ -10,7 +10,7 @@ use super::fields::Fields;
 use super::heap::JavaField;
 use super::name_cache::NameKey;
 use super::threads::JavaThread;
-use super::{BlobKind, JavaWalkError, LARGEST_FRAME, SENDER_SP};
+use super::{BlobKind, JavaWalkError, LARGEST_FRAME, METHOD, SENDER_SP};
 use crate::unwind::isa::Isa;
 use crate::unwind::walk::FrameWords;
 use crate::unwind::{CallFrame, Memory};
@@ -30,29 +30,35 @@ const ENTRY_FRAME_BYTES: u64 = 64 + 16;
 const MOST_CHUNKS: usize = 1 << 16;
 const LARGEST_STUBS: u64 = 1 << 16;
 
-/// Where a method stands: its return address, and if it is interpreted, its bytecode pointer.
+/// Where a method stands: its address and bytecode pointer if it is interpreted, and else an address
+/// in its code and 0.
 type Place = (u64, u64);
 
 /// The places from which a thread may be freezing, each with the number of words before its own:
 /// a method that has called the runtime, and if that is a native method, its caller. For a moment
 /// the frames from there on are both on the stack and in a chunk.
 #[derive(Default)]
-pub struct InnermostPlaces {
+pub struct FreezingPlaces {
     places: [Option<(Place, usize)>; 2],
     is_complete: bool,
 }
 
-impl InnermostPlaces {
+impl FreezingPlaces {
+    /// Call before a frame is pushed. It has no `blob` if it is interpreted.
     #[inline]
-    pub fn has_room(&self) -> bool {
-        !self.is_complete
-    }
-
-    /// Call before the frame is pushed.
-    pub fn add(&mut self, place: Place, is_native: bool, stack: &FrameWords) {
-        let is_second = self.places[0].is_some();
-        self.places[usize::from(is_second)] = Some((place, stack.count()));
-        self.is_complete = is_second || !is_native;
+    pub fn meet(&mut self, jvm: &mut Jvm, frame: CallFrame, blob: Option<&Blob>, depth: usize) {
+        if self.is_complete {
+            return;
+        }
+        let kind = blob.map(|blob| blob.kind);
+        let is_native = kind == Some(BlobKind::Wrapper);
+        if jvm.layout.thread.mounted.is_none() || !(frame.is_return || is_native) {
+            self.is_complete = true;
+        } else if !matches!(kind, Some(BlobKind::Stub | BlobKind::Thawing)) {
+            let is_second = self.places[0].is_some();
+            self.places[usize::from(is_second)] = jvm.place(frame, blob).zip(Some(depth));
+            self.is_complete = is_second || !is_native;
+        }
     }
 
     fn depth_of(&self, place: Place) -> Option<usize> {
@@ -67,22 +73,33 @@ impl Jvm<'_> {
         &mut self,
         stack: &mut FrameWords,
         (frame, stubs): (CallFrame, &Blob),
-        innermost: InnermostPlaces,
+        freezing: FreezingPlaces,
     ) -> Result<CallFrame, JavaWalkError> {
         let thread = self.thread.ok_or(JavaWalkError::FramesInHeap)?;
         let (entry, caller) = self.entry(thread, frame, stubs).ok_or(JavaWalkError::Caller)?;
         let continuation = self.memory.stack_word(entry.wrapping_add(ENTRY_CONTINUATION));
         let mut chunk = continuation.and_then(|object| self.heap().reference(object, &TAIL));
-        let mut innermost = Some(innermost);
+        let mut freezing = Some(freezing);
         for _ in 0..MOST_CHUNKS {
             let Some(object) = chunk.ok_or(JavaWalkError::Chunk)? else {
                 stack.push(self.entry_frame())?;
                 return Ok(caller);
             };
-            self.push_chunk(stack, object, &mut innermost)?;
+            self.push_chunk(stack, object, &mut freezing)?;
             chunk = self.heap().reference(object, &PARENT);
         }
         Err(JavaWalkError::Chunk)
+    }
+
+    /// A native method is frozen with another return address than the one on the stack.
+    fn place(&mut self, frame: CallFrame, blob: Option<&Blob>) -> Option<Place> {
+        let bytecode_slot = self.layout.frame_bytecode_pointer;
+        let mut slot = |below: u64| self.word(frame.fp.wrapping_sub(below));
+        match blob {
+            None => slot(METHOD).zip(slot(bytecode_slot)),
+            Some(blob) if blob.kind == BlobKind::Wrapper => Some((blob.address, 0)),
+            Some(_) => Some((frame.pc, 0)),
+        }
     }
 
     /// The address of the thread's innermost entry, and its caller.
@@ -116,7 +133,7 @@ impl Jvm<'_> {
         &mut self,
         stack: &mut FrameWords,
         chunk: u64,
-        innermost: &mut Option<InnermostPlaces>,
+        freezing: &mut Option<FreezingPlaces>,
     ) -> Result<(), JavaWalkError> {
         let heap = &mut self.heap();
         let start = heap.end_of_fields(chunk).ok_or(JavaWalkError::Chunk)?;
@@ -127,17 +144,14 @@ impl Jvm<'_> {
         let (mut record_end, mut sp) = (top, top);
         while record_end < bottom {
             let frame = self.frozen_frame(record_end, sp).ok_or(JavaWalkError::Chunk)?;
-            let is_interpreted = self.interpreter.contains(&frame.pc);
-            let blob = match is_interpreted {
+            let blob = match self.interpreter.contains(&frame.pc) {
                 true => None,
                 false => Some(self.blob_at(frame.pc).ok_or(JavaWalkError::Chunk)?),
             };
             if blob.is_none_or(|blob| blob.kind != BlobKind::Stub)
-                && let Some(places) = innermost.take()
+                && let Some(places) = freezing.take()
             {
-                let slot = frame.fp.wrapping_sub(self.layout.frame_bytecode_pointer);
-                let bytecode = is_interpreted.then(|| self.word(slot)).flatten();
-                let depth = places.depth_of((frame.pc, bytecode.unwrap_or(0)));
+                let depth = self.place(frame, blob.as_ref()).and_then(|it| places.depth_of(it));
                 depth.into_iter().for_each(|depth| stack.truncate(depth));
             }
             let before = record_end;
@@ -168,7 +182,7 @@ impl Jvm<'_> {
         ensure!(frame.fp < bottom, JavaWalkError::Chunk);
         let bytecode_slot = self.layout.frame_bytecode_pointer;
         let mut slot = |below: u64| self.word(frame.fp.wrapping_sub(below));
-        let slots = [super::METHOD, bytecode_slot, bytecode_slot - 8, SENDER_SP].map(&mut slot);
+        let slots = [METHOD, bytecode_slot, bytecode_slot - 8, SENDER_SP].map(&mut slot);
         let [Some(method), Some(bytecode), Some(locals), Some(sender_sp)] = slots else {
             return Err(JavaWalkError::Chunk);
         };

@@ -25,7 +25,7 @@ use super::walk::{Attempt, End, FrameWords, Walk};
 use super::{CallFrame, Memory, Registry, RuntimeUnwinder, UnwindTarget};
 use crate::units::ProcessId;
 use code_cache::{BlobKind, Jvm, bounds};
-use continuations::InnermostPlaces;
+use continuations::FreezingPlaces;
 pub use heap::Heap;
 use layout::Layout;
 pub(super) use name_cache::forget_all as forget_methods;
@@ -124,18 +124,16 @@ impl Jvm<'_> {
         mut frame: CallFrame,
     ) -> Result<CallFrame, JavaWalkError> {
         let code = bounds(self.layout, &mut self.memory);
-        let (first_pc, mut innermost) = (frame.pc, InnermostPlaces::default());
+        let (first_pc, mut freezing) = (frame.pc, FreezingPlaces::default());
         while code.contains(&frame.pc) {
             let caller = if frame.pc == self.call_stub_return {
                 self.by_frame_record(frame).ok_or(JavaWalkError::Caller)?
             } else if self.interpreter.contains(&frame.pc) {
-                if innermost.has_room() {
-                    let bytecode = self.slot(frame, self.layout.frame_bytecode_pointer);
-                    innermost.add((frame.pc, bytecode.unwrap_or(0)), false, stack);
-                }
+                freezing.meet(self, frame, None, stack.count());
                 self.step_interpreted(stack, frame)?
             } else {
                 let blob = self.blob_at(frame.pc).ok_or(JavaWalkError::UnknownCode)?;
+                freezing.meet(self, frame, Some(&blob), stack.count());
                 match blob.kind {
                     BlobKind::Stub => {
                         stack.push(self.stub_frame(blob.name))?;
@@ -146,12 +144,9 @@ impl Jvm<'_> {
                         if frame.pc == first_pc {
                             stack.push(self.stub_frame(blob.name))?;
                         }
-                        self.leave_continuation(stack, (frame, &blob), take(&mut innermost))?
+                        self.leave_continuation(stack, (frame, &blob), take(&mut freezing))?
                     }
                     BlobKind::Method | BlobKind::Wrapper => {
-                        if innermost.has_room() {
-                            innermost.add((frame.pc, 0), blob.kind == BlobKind::Wrapper, stack);
-                        }
                         let read = |jvm: &mut Self, slot| jvm.memory.stack_word(slot);
                         let pc = self.original_pc(&blob, frame, read);
                         self.push_compiled(stack, &blob, CallFrame { pc, ..frame })?;

@@ -22,6 +22,10 @@ static NAME: JavaField = JavaField { class: "java/lang/Thread", name: "name" };
 static NATIVE_THREAD: JavaField = JavaField { class: "java/lang/Thread", name: "eetop" };
 static ID: JavaField = JavaField { class: "java/lang/Thread", name: "tid" };
 static CARRIER: JavaField = JavaField { class: "java/lang/VirtualThread", name: "carrierThread" };
+static CONTINUATION: JavaField = JavaField { class: "java/lang/Thread", name: "cont" };
+static TASK: JavaField = JavaField { class: "jdk/internal/vm/Continuation", name: "target" };
+static TASKS_THREAD: JavaField =
+    JavaField { class: "java/lang/VirtualThread$VThreadContinuation$1", name: "val$vthread" };
 
 /// One more than the pthread key under which the JVM keeps each thread's record, or 0.
 static KEY: AtomicU32 = AtomicU32::new(0);
@@ -130,8 +134,13 @@ impl JavaThread {
     /// `Thread.threadId` of the virtual thread that is mounted on this one.
     pub fn mounted_id(self, heap: &mut Heap) -> Option<u64> {
         let root = heap.pointer(self.0, heap.layout.thread.mounted?.get())?;
-        let object = heap.root(root)?;
-        heap.reference(object, &CARRIER)??;
+        let mut object = heap.root(root)?;
+        if heap.reference(object, &CARRIER).flatten().is_none() {
+            // While JDK 21 freezes or thaws a virtual thread, the carrier is the current thread.
+            for field in [&CONTINUATION, &TASK, &TASKS_THREAD] {
+                object = heap.reference(object, field)??;
+            }
+        }
         heap.long(object, &ID)
     }
 }
