@@ -12,6 +12,7 @@
 #   lint           what `make lint` needs
 #
 #   debian [PROGRAM:]PACKAGE...         these packages, but none whose PROGRAM is on the path
+#   arm64-jdk RELEASE SUITE             that JDK for arm64, from that release of Debian
 #   conda FOLDER [--no-deps] SPEC...    these packages of conda-forge
 source "$(dirname "$0")/../android/toolchain.sh"
 cd "$project"
@@ -140,6 +141,21 @@ part_cross() {
     part_debian "${packages[@]}"
     use_rust_with "${android_targets[@]}" aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf src
 }
+
+# A JVM for qemu with virtual threads, and the libraries that it needs, which are newer than Debian 12's.
+fetch_arm64_jdk() {
+    source "$project/android/art/debian.sh"
+    local debian_architecture=arm64 link packages=("openjdk-$1-jre-headless" libc6 libgcc-s1 libstdc++6 zlib1g)
+    open_debian "deb $2"
+    unpack_packages . "${packages[@]}"
+    rm -r apt
+    [[ -e lib ]] || ln -s usr/lib lib
+    ln -s "usr/lib/jvm/java-$1-openjdk-arm64" jdk
+    # Its settings are links into /etc.
+    find usr/lib/jvm -lname '/*' | while read -r link; do ln -sfnr ".$(readlink "$link")" "$link"; done
+}
+
+part_arm64-jdk() { once "$tools/arm64-jdk$1" fetch_arm64_jdk "$@"; }
 
 part_old-glibc() {
     local prefix=$project/target/old-glibc/system machine

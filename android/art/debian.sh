@@ -2,6 +2,7 @@
 # To be sourced. Downloads from any Debian release, without root and apart from the system's apt state.
 
 # open_debian "TYPE SUITE"... fetches these lists into ./apt, from the mirror that the system uses.
+# They are for amd64, unless `debian_architecture` names another.
 open_debian() {
     local mirror=${STACKBEAT_DEBIAN_MIRROR:-} list release
     local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
@@ -17,7 +18,7 @@ open_debian() {
     mkdir -p "$apt_state"/{parts,lists/partial,cache}
     touch "$apt_state/status"
     for list in "$@"; do
-        echo "${list% *} [signed-by=$keyring arch=amd64] $mirror ${list#* } main"
+        echo "${list% *} [signed-by=$keyring arch=${debian_architecture:-amd64}] $mirror ${list#* } main"
     done >"$apt_state/sources.list"
     debian update --error-on=any
 }
@@ -27,7 +28,7 @@ debian() {
     apt-get -qq -o Dir::Etc::SourceList="$apt_state/sources.list" -o Dir::Etc::SourceParts="$apt_state/parts" \
         -o Dir::State::Lists="$apt_state/lists" -o Dir::State::Status="$apt_state/status" \
         -o Dir::Cache="$apt_state/cache" -o Dir::Cache::pkgcache=pkgcache.bin -o APT::Sandbox::User=root \
-        -o APT::Architecture=amd64 -o Acquire::Languages=none -o Acquire::Retries=3 \
+        -o APT::Architecture="${debian_architecture:-amd64}" -o Acquire::Languages=none -o Acquire::Retries=3 \
         -o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false "$@"
 }
 

@@ -5,7 +5,9 @@
 //! handlers, and ours finds the thread at the first instruction of the other. The time was spent
 //! in the code that the other one interrupted.
 
-use crate::arch::{Context, syscall};
+use crate::arch::Context;
+use crate::chain::installed_handler;
+use crate::ensure;
 use crate::unwind::isa::Isa;
 
 /// So many different signals are hardly ever pending at once.
@@ -38,18 +40,9 @@ fn interrupted_by_new_handler(context: &Context) -> Option<&Context> {
         _ => ([0, 1, 2], sp, sp.wrapping_add(SIGINFO_BYTES)),
     };
     let [signal, second, third] = arguments.map(get);
-    crate::ensure!((second?, third?) == (info, earlier) && is_handler(signal?, pc));
+    ensure!((second?, third?) == (info, earlier));
+    // A short loop in a handler can leave all of its arguments as they were.
+    ensure!(Isa::HOST.code_address(installed_handler(signal? as _)? as u64) == pc);
     // SAFETY: the kernel has put a context there, on the stack of a handler that has yet to run.
     Some(unsafe { &*(earlier as usize as *const Context) })
-}
-
-/// A short loop in a handler can leave all of its arguments as they were.
-#[cold]
-fn is_handler(signal: u64, pc: u64) -> bool {
-    // The kernel's action starts with the handler, and is no larger.
-    let mut action = [0_usize; 8];
-    let arguments = [signal as usize, 0, action.as_mut_ptr() as usize, 8, 0, 0];
-    // SAFETY: it only reads the action, into room that is ours.
-    let status = unsafe { syscall(libc::SYS_rt_sigaction, arguments) };
-    status == 0 && Isa::HOST.code_address(action[0] as u64) == pc
 }

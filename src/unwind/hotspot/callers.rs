@@ -4,8 +4,8 @@ use super::LARGEST_FRAME;
 use super::code_cache::{Blob, BlobKind, Jvm, bounds};
 use super::fields::Fields;
 use super::machine::{Extent, IS_ARM64};
-use crate::unwind::CallFrame;
 use crate::unwind::isa::Isa;
+use crate::unwind::{CallFrame, Memory};
 
 const LARGEST_STUB_FRAME: u64 = 2048;
 
@@ -100,6 +100,13 @@ impl Jvm<'_> {
     }
 
     pub(super) fn caller_of_stub(&mut self, frame: CallFrame, blob: &Blob) -> Option<CallFrame> {
+        if let Some(registers) = self.registers
+            && self.bytes(blob.name) == Some(*b"I2C/C2I")
+            && self.has_set_sender_sp(frame.pc)
+        {
+            let caller = self.transit(frame, registers)?.caller;
+            return self.is_return_address(caller.pc).then_some(caller);
+        }
         if !frame.is_return
             && blob.frame_bytes == 0
             && let Some(caller) = self.caller_of_leaf(frame)

@@ -77,6 +77,9 @@ public class Server {
         Connector connector = tomcat.getConnector();
         connector.setPort(0);
         connector.setProperty("address", "127.0.0.1");
+        // qemu has timers for only 32 threads.
+        connector.setProperty("minSpareThreads", "2");
+        connector.setProperty("maxThreads", "4");
         if (arguments.length > 1) {
             Object executor = Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
             connector.getProtocolHandler().setExecutor((Executor) executor);

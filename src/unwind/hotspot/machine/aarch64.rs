@@ -1,7 +1,7 @@
 //! HotSpot's frames on arm64. A call leaves its return address in the link register, where it stays
 //! valid after it is saved. So only the instructions tell how far the stack pointer has moved.
 
-use super::{Extent, Transit};
+use super::{Extent, LONGEST_ADAPTER, Transit};
 use crate::unwind::CallFrame;
 use crate::unwind::cfi::Registers;
 use crate::unwind::hotspot::code_cache::Jvm;
@@ -136,8 +136,21 @@ pub fn is_innermost_interpreted(
     Some(jvm.slot(frame, LAST_SP)? == 0 || jvm.interpreter.contains(&link))
 }
 
+/// The register in which the interpreter is told its caller's stack pointer.
+fn sender_sp_register(jvm: &Jvm) -> u64 {
+    if jvm.layout.version >= 20 { 19 } else { 13 }
+}
+
+pub fn has_set_sender_sp(jvm: &mut Jvm, pc: u64) -> bool {
+    let copy_of_sp = 0x9100_03e0 | sender_sp_register(jvm);
+    (4..LONGEST_ADAPTER).step_by(4).map(|back| pc.wrapping_sub(back)).find_map(|address| {
+        let is_copy = jvm.number(address, 0, 4)? == copy_of_sp;
+        (is_copy || matches!(effect_at(jvm, address), Effect::Leaves)).then_some(is_copy)
+    }) == Some(true)
+}
+
 pub fn transit(jvm: &mut Jvm, frame: CallFrame, registers: &Registers) -> Option<Transit> {
-    let sp = registers.get(if jvm.layout.version >= 20 { 19 } else { 13 }).ok()?;
+    let sp = registers.get(sender_sp_register(jvm)).ok()?;
     ensure!(sp.wrapping_sub(frame.sp) < LARGEST_FRAME);
     // The new frame's record is there before the rest of it.
     let caller = match (frame.sp..sp).contains(&frame.fp) {

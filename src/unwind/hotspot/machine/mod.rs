@@ -18,6 +18,9 @@ macro_rules! for_host {
 
 pub const IS_ARM64: bool = matches!(Isa::HOST, Isa::Aarch64);
 
+/// In bytes, for far more arguments than is usual.
+const LONGEST_ADAPTER: u64 = 512;
+
 /// How much of a frame is on the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Extent {
@@ -84,6 +87,12 @@ impl Jvm<'_> {
     /// For a method whose frame is not yet built, or is already gone.
     pub(super) fn transit(&mut self, frame: CallFrame, registers: &Registers) -> Option<Transit> {
         for_host!(transit(self, frame, registers))
+    }
+
+    /// Whether an adapter from compiled code to the interpreter has noted its caller's stack pointer.
+    /// It then moves its own, to make room for the arguments.
+    pub(super) fn has_set_sender_sp(&mut self, pc: u64) -> bool {
+        for_host!(has_set_sender_sp(self, pc))
     }
 
     /// If the code at `address` loads the stack pointer from a field of the thread: that offset.

@@ -4,7 +4,7 @@
 //! return, where to. Its rbx is the callee in a call, and the caller's stack pointer in a return.
 //! While a callee's locals are pushed, rax holds the return address.
 
-use super::{Extent, Transit};
+use super::{Extent, LONGEST_ADAPTER, Transit};
 use crate::unwind::cfi::Registers;
 use crate::unwind::hotspot::code_cache::Jvm;
 use crate::unwind::hotspot::{LARGEST_FRAME, LAST_SP, SENDER_SP};
@@ -71,15 +71,28 @@ pub fn transit(jvm: &mut Jvm, frame: CallFrame, registers: &Registers) -> Option
         (SENDER_SP..jvm.layout.frame_bytecode_pointer).contains(&frame.fp.wrapping_sub(frame.sp));
     let sender_sp = if is_building { jvm.slot(frame, SENDER_SP)? } else { r13 };
     let is_call = is_above(sender_sp);
-    let (sp, in_register) = if is_call { (sender_sp, rax) } else { (rbx, r13) };
+    let sp = if is_call { sender_sp } else { rbx };
     ensure!(is_above(sp));
     let caller = if (frame.sp..sp).contains(&frame.fp) {
         CallFrame { sp, ..jvm.by_frame_record(frame)? }
     } else {
-        let on_stack = jvm.memory.stack_word(frame.sp).filter(|&pc| jvm.is_return_address(pc));
-        CallFrame { pc: on_stack.unwrap_or(in_register), sp, fp: frame.fp, is_return: true }
+        // Once a return has popped its address, the top of the stack may hold an old one.
+        let on_stack = jvm.memory.stack_word(frame.sp)?;
+        let candidates = if is_call { [on_stack, rax] } else { [r13, on_stack] };
+        let pc = candidates.into_iter().find(|&pc| jvm.is_return_address(pc))?;
+        CallFrame { pc, sp, fp: frame.fp, is_return: true }
     };
     Some(Transit { caller, callee: is_call.then_some(rbx) })
+}
+
+pub fn has_set_sender_sp(jvm: &mut Jvm, pc: u64) -> bool {
+    (1..LONGEST_ADAPTER).find_map(|back| match jvm.bytes::<5>(pc.wrapping_sub(back))? {
+        // mov r13, rsp; lea r13, [rsp + 8]
+        [0x4c, 0x8b, 0xec, ..] | [0x4c, 0x8d, 0x6c, 0x24, 0x08] => Some(true),
+        // The jump with which the adapter ends.
+        [0xff, 0xe1, ..] => Some(false),
+        _ => None,
+    }) == Some(true)
 }
 
 pub fn stack_switch_at(jvm: &mut Jvm, address: u64) -> Option<u64> {
