@@ -48,17 +48,24 @@ impl Jvm<'_> {
             || self.interpreter.contains(&pc)
             || self.blob_at(pc).is_some_and(|blob| {
                 Isa::HOST.follows_call(self, pc)
-                    || self.is_deoptimising(&blob, pc)
+                    || self.is_among_stubs(&blob, pc)
                     || (blob.kind == BlobKind::Thawing && self.stack_switch_at(pc).is_some())
             })
     }
 
-    /// A frame that is to be deoptimised returns to a handler among its method's stubs.
-    fn is_deoptimising(&mut self, blob: &Blob, pc: u64) -> bool {
+    /// A frame that is to be deoptimised returns to a handler there.
+    fn is_among_stubs(&mut self, blob: &Blob, pc: u64) -> bool {
         blob.kind == BlobKind::Method
             && self
                 .number(blob.address, self.layout.nmethod_stubs, 4)
                 .is_some_and(|stubs| pc >= blob.address.wrapping_add(stubs))
+    }
+
+    /// A call can pass through one of the calling method's stubs. Gives the frame as it is at that call.
+    pub(super) fn before_own_stub(&mut self, frame: CallFrame, blob: &Blob) -> Option<CallFrame> {
+        ensure!(!frame.is_return && self.is_among_stubs(blob, frame.pc));
+        let caller = self.caller_above(frame, Extent::ENTERED)?;
+        (blob.address..blob.end).contains(&caller.pc).then_some(caller)
     }
 
     /// Where a compiled frame stands, even if it is to be deoptimised. `read` gives one of its slots.
@@ -68,7 +75,7 @@ impl Jvm<'_> {
         frame: CallFrame,
         read: fn(&mut Self, u64) -> Option<u64>,
     ) -> u64 {
-        if !frame.is_return || !self.is_deoptimising(blob, frame.pc) {
+        if !frame.is_return || !self.is_among_stubs(blob, frame.pc) {
             return frame.pc;
         }
         let slot = self.number(blob.address, self.layout.nmethod_original_pc, 4);

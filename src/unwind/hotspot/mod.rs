@@ -147,6 +147,7 @@ impl Jvm<'_> {
                         self.leave_continuation(stack, (frame, &blob), take(&mut freezing))?
                     }
                     BlobKind::Method | BlobKind::Wrapper => {
+                        let frame = self.before_own_stub(frame, &blob).unwrap_or(frame);
                         let read = |jvm: &mut Self, slot| jvm.memory.stack_word(slot);
                         let pc = self.original_pc(&blob, frame, read);
                         self.push_compiled(stack, &blob, CallFrame { pc, ..frame })?;
