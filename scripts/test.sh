@@ -6,7 +6,7 @@
 #   art                the tests on live ARTs, which the first run builds
 #   node               those that need Node.js or a browser
 #   arm                the Rust API on 32-bit Arm, under qemu
-#   arm64 [TEST...]    the Rust API and native programs on arm64, under qemu; or only these tests of native programs
+#   arm64 [TEST...]    the Rust API, native programs and a JVM on arm64, under qemu; or only these tests of native programs
 #   all                `make test-all`: all of these, android/test.sh and checks/packages.sh
 source "$(dirname "$0")/../android/toolchain.sh"
 cd "$project"
@@ -150,6 +150,8 @@ part_arm64() {
         exceptions_never malloc_never room_for_one_signal pointer_auth signal_frames past_the_depth_limit
         a_thread_that_blocks_the_signal vdso_stacks" "${native_tests[@]}"
     single_stepping run_named no_caller_goes_missing "${native_tests[@]}"
+    setup arm64-jdk 21 trixie
+    run_named "tomcats_stacks no_frame_is_missing two_handlers freeze_and_thaw" "${cargo_test[@]}" --test java --
 }
 
 part_all() {

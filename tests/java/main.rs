@@ -1,10 +1,14 @@
-//! The Java API, the agent and `record`, on the JVM that is on the path.
+//! The Java API, the agent and `record`, on the JVM that is on the path and on those of `jvms`.
 
 mod api;
 mod async_get_call_trace;
 mod benchmark_harness;
+mod jvms;
 mod options;
+mod releases;
 mod stacks;
+mod thread_names;
+mod virtual_threads;
 
 use support::Folder;
 
