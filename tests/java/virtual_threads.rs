@@ -1,6 +1,6 @@
 //! A virtual thread's stack is whole and its labels are its own, wherever it has been parked.
 
-use support::{Folder, weight_of};
+use support::{Folder, assert_holds, weight_of};
 
 use crate::jvms::{self, Jvm, compiled_by, is_cut, share_of};
 
@@ -87,7 +87,8 @@ fn labels_are_freed_with_their_threads_and_can_be_handed_on() {
     for (jvm, folder) in with_virtual_threads() {
         folder.run(&format!("{} {PROGRAM} labels api", jvm.java));
         let info = folder.run("stackbeat info stackbeat.sbt").stdout;
-        assert!(!info.contains("labels dropped") && !info.contains("dropped_labels"), "{info}");
+        assert!(!info.contains("labels cut or dropped"), "{info}");
+        assert_holds(&info, "units of work on virtual threads are not watched");
         let folded =
             folder.folded("--by-label handler --by-label id --by-label gone stackbeat.sbt");
         for (method, labels) in [

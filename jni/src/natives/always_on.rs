@@ -2,6 +2,8 @@
 
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jni_sys::jlong;
@@ -12,6 +14,7 @@ use stackbeat_sampler::{Nanos, Sampler, now_ns};
 
 use crate::calling::{List, natives};
 use crate::events::{self, Listener};
+use crate::profiling;
 
 /// A limit that Java has set, and nothing for its `Native.DEFAULT`. A negative limit becomes zero.
 fn given(limit: jlong) -> impl Iterator<Item = u64> {
@@ -129,6 +132,15 @@ natives! {
 
     c"endWork" fn end_work() {
         stackbeat::end_work();
+    }
+
+    c"noteVirtualWork" fn note_virtual_work() {
+        // Each request may come here, and a note waits for the logger.
+        static NOTED_AT_NS: AtomicU64 = AtomicU64::new(0);
+        let is_due = |noted_ns| (now_ns() >= Nanos(noted_ns) + Nanos::from_secs(10)).then(|| now_ns().0);
+        if Sampler::enter().is_some() && NOTED_AT_NS.fetch_update(Relaxed, Relaxed, is_due).is_ok() {
+            let _ = profiling::note("units of work on virtual threads are not watched for hangs");
+        }
     }
 
     c"awaitEvent" fn await_event() -> List {

@@ -1,3 +1,4 @@
+import dev.stackbeat.HangCapture;
 import dev.stackbeat.Labels;
 import dev.stackbeat.ProfilingSession;
 import dev.stackbeat.SamplingProfiler;
@@ -106,6 +107,7 @@ public class Virtual {
         Thread.startVirtualThread(() -> {
             Labels.set("handler", "first");
             Labels.set("gone", "soon");
+            HangCapture.beginWork(1);
             Thread.yield();
             Labels.remove("gone");
             saved[0] = Labels.current();

@@ -38,17 +38,25 @@ public final class HangCapture {
      * Begins a unit of work on the calling thread, such as a frame or a message, in place of any that
      * is under way. It allocates nothing, and does nothing while hangs are not captured.
      *
+     * <p>A virtual thread's units are not watched, since its carrier goes on to other work while it
+     * waits. A note in the trace says so.
+     *
      * @param deadlineMs after which it is a hang; less than 1 counts as 1
      */
     public static void beginWork(int deadlineMs) {
-        if (NativeLibrary.isAvailable()) {
+        if (!NativeLibrary.isAvailable()) {
+            return;
+        }
+        if (VirtualThreads.currentId() == 0) {
             Native.beginWork(deadlineMs);
+        } else {
+            Native.noteVirtualWork();
         }
     }
 
     /** Ends the calling thread's unit of work, if it has one. */
     public static void endWork() {
-        if (NativeLibrary.isAvailable()) {
+        if (NativeLibrary.isAvailable() && VirtualThreads.currentId() == 0) {
             Native.endWork();
         }
     }

@@ -144,6 +144,8 @@ final class Native {
 
     static native void endWork();
 
+    static native void noteVirtualWork();
+
     static native byte[] sampleThread(int tid, long timeoutMs) throws TimeoutException;
 
     static native byte[] sampleAllThreads(long timeoutMs);

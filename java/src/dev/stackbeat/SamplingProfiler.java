@@ -24,7 +24,7 @@ public final class SamplingProfiler {
     /** The best Java tracer that is available. */
     public static final int TRACER_JAVA = 2;
 
-    /** Java frames read in the signal handler, with no safepoint bias. Needs HotSpot 11 or later. */
+    /** Java frames read in the signal handler, with no safepoint bias. Needs HotSpot 8, or 11 to 25. */
     public static final int TRACER_JAVA_HOTSPOT = 4;
 
     /**
