@@ -2,6 +2,7 @@
 
 use stackbeat_engine::{Error, headroom};
 use stackbeat_format::{Loss, Marker};
+use stackbeat_sampler::unwind::hotspot::threads::{LONGEST_NAME, own_name};
 use stackbeat_sampler::{Nanos, Sampler, now_ns, sys, threads};
 
 use crate::labels::cut;
@@ -65,6 +66,7 @@ pub fn mark_since(name: &[u8], start_ns: Option<Nanos>) {
             Some(Nanos(start_ns)) => Marker::span(name, start_ns, end_ns),
             None => Marker::instant(name, end_ns),
         };
-        post(tid, &sys::thread_name(), marker);
+        let (kernel_name, buffer) = (&sys::thread_name(), &mut [0; LONGEST_NAME]);
+        post(tid, own_name(kernel_name, buffer).unwrap_or(kernel_name), marker);
     }
 }

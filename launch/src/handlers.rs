@@ -8,7 +8,6 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_sampler::chain::{Action, Handler, previous};
 use stackbeat_sampler::signal::fault::on_fault;
-use stackbeat_sampler::unwind::hotspot::layout::Layout;
 use stackbeat_sampler::{Errno, SignalSet};
 
 use crate::sigaction::Sigaction;
@@ -31,7 +30,7 @@ pub unsafe fn install_handlers(
     static IS_FIRST: AtomicBool = AtomicBool::new(true);
     let is_first = IS_FIRST.swap(false, Relaxed);
     // Reads ask the kernel first, so the built-in tracers can do without recovery.
-    let leaves_faults_alone = Layout::get().is_some_and(|jvm| jvm.checks_handlers);
+    let leaves_faults_alone = crate::hotspot::checks_handlers();
     for fault in FAULT_SIGNALS.into_iter().filter(|_| !leaves_faults_alone) {
         let host = sigaction.get(fault)?;
         // A handler installed after ours may pass faults back to it, so ours never goes on top again.

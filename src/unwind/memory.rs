@@ -165,6 +165,11 @@ fn are_readable(start: u64, end: u64) -> bool {
 
 impl Memory for OwnMemory {
     #[inline]
+    fn mapped_word(&mut self, address: u64) -> Option<u64> {
+        guarded_load(address)
+    }
+
+    #[inline]
     fn is_on_stack(&self, address: u64) -> bool {
         address.wrapping_sub(self.stack_start) < self.stack_bytes
     }

@@ -81,6 +81,11 @@ impl FrameWords<'_> {
         self.count
     }
 
+    /// The outermost so far.
+    pub fn last(&self) -> Option<u64> {
+        self.words.get(self.count.checked_sub(1)?).copied()
+    }
+
     /// Keeps the innermost `count`.
     #[inline]
     pub fn truncate(&mut self, count: usize) {

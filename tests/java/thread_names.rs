@@ -1,5 +1,7 @@
 //! A sample has its thread's Java name, whole, as it was at that moment.
 
+use stackbeat_format::read::Event;
+
 use crate::jvms::{self, compiled_by, share_of};
 
 #[test]
@@ -27,4 +29,14 @@ fn running_and_waiting_threads_have_their_java_names() {
             assert!(share > 0.9, "JDK {}: {method} is not in {name}: {stacks:#?}", jvm.release);
         }
     }
+}
+
+#[test]
+fn a_marker_has_the_name_that_its_thread_has_just_taken() {
+    let folder = compiled_by(8, "Names.java");
+    folder.run("java -agentpath:$LIB/libstackbeat.so=file=stackbeat.sbt Names marking");
+    let trace = folder.trace("stackbeat.sbt");
+    let [(thread, _)] = trace.markers[..] else { panic!("{:?}", trace.markers) };
+    let name = trace.earlier_name(thread, Event::Marker(0)).unwrap_or(&trace.threads[&thread].name);
+    assert_eq!(String::from_utf8_lossy(name), "order-service-pool-marking");
 }

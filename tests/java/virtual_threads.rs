@@ -85,18 +85,22 @@ fn stacks_and_labels_stay_right_while_threads_freeze_and_thaw_under_any_collecto
 #[test]
 fn labels_are_freed_with_their_threads_and_can_be_handed_on() {
     for (jvm, folder) in with_virtual_threads() {
-        folder.run(&format!("{} {PROGRAM} labels api", jvm.java));
-        let info = folder.run("stackbeat info stackbeat.sbt").stdout;
-        assert!(!info.contains("labels cut or dropped"), "{info}");
-        assert_holds(&info, "units of work on virtual threads are not watched");
-        let folded =
-            folder.folded("--by-label handler --by-label id --by-label gone stackbeat.sbt");
-        for (method, labels) in [
-            ("Virtual.continued;", "handler=first;[no id];[no gone];"),
-            ("Virtual.unlabelled;", "[no handler];[no id];[no gone];"),
-        ] {
-            let stacks = Vec::from_iter(folded.iter().filter(|it| it.contains(method)).cloned());
-            assert_eq!(share_of(&stacks, |stack| stack.starts_with(labels)), 1.0, "{stacks:#?}");
+        for (scene, drops_labels) in [("labels", false), ("overflow", true)] {
+            folder.run(&format!("{} {PROGRAM} {scene} api", jvm.java));
+            let info = folder.run("stackbeat info stackbeat.sbt").stdout;
+            assert_eq!(info.contains("labels cut or dropped"), drops_labels, "{scene}: {info}");
+            assert_holds(&info, "units of work on virtual threads are not watched");
+            let folded =
+                folder.folded("--by-label handler --by-label id --by-label gone stackbeat.sbt");
+            for (method, labels) in [
+                ("Virtual.continued;", "handler=first;[no id];[no gone];"),
+                ("Virtual.unlabelled;", "[no handler];[no id];[no gone];"),
+            ] {
+                let stacks =
+                    Vec::from_iter(folded.iter().filter(|it| it.contains(method)).cloned());
+                let share = share_of(&stacks, |stack| stack.starts_with(labels));
+                assert_eq!(share, 1.0, "{scene}: {stacks:#?}");
+            }
         }
     }
 }

@@ -7,6 +7,8 @@ use stackbeat_sampler::{Header, Nanos, Tid, now_ns};
 
 /// The list can change while it is read, so now and then all is read again.
 const REREAD_PERIOD_NS: Nanos = Nanos::from_secs(5);
+/// More threads than this do not end during one reading.
+const MOST_UNREADABLE: usize = 16;
 
 /// What the JVM knows of a thread that stands still.
 #[derive(Default)]
@@ -44,8 +46,10 @@ impl JavaThreads {
             self.reread_at_ns = now_ns() + REREAD_PERIOD_NS;
         }
         // Those that are older than one that is known are known too.
-        JavaThread::visit_all(heap, &mut |heap, thread| {
-            thread.tid(heap).is_none_or(|tid| self.by_tid.insert(tid, thread) != Some(thread))
+        let mut unreadable = 0..MOST_UNREADABLE;
+        JavaThread::visit_all(heap, &mut |heap, thread| match thread.tid(heap) {
+            Some(tid) => self.by_tid.insert(tid, thread) != Some(thread),
+            None => unreadable.next().is_some(),
         });
         self.by_tid.get(&tid).copied()
     }

@@ -24,6 +24,11 @@ impl VmStructs {
         version.try_into().ok()
     }
 
+    pub fn checks_jni(&self) -> bool {
+        // SAFETY: the option is a boolean.
+        self.flag("CheckJNICalls").is_some_and(|(value, _)| unsafe { *value })
+    }
+
     fn heap_layout(&self) -> Option<HeapLayout> {
         let field = |type_name, name| self.field(type_name, name);
         let option = |name| self.flag(name).map_or(0, |(value, _)| value as u64);
@@ -34,6 +39,11 @@ impl VmStructs {
                     Some([self.field(owner, base)?, self.field(owner, shift)?])
                 })
         };
+        let z_variable = |type_name, name| {
+            let (instance, offset) = (field(type_name, "_instance_p")?, field(type_name, name)?);
+            // SAFETY: it points to a static table of pointers, which is filled as the library is loaded.
+            Some(unsafe { read::<u64>(read::<u64>(instance) + offset) })
+        };
         let class = |name| field("InstanceKlass", name);
         let stream = class("_fieldinfo_stream");
         Some(HeapLayout {
@@ -42,6 +52,11 @@ impl VmStructs {
             compact_headers: option("UseCompactObjectHeaders"),
             uses_z: option("UseZGC"),
             z_is_generational: option("ZGenerational"),
+            z_bad_colours: [
+                z_variable("XGlobalsForVMStructs", "_XAddressBadMask"),
+                z_variable("ZGlobalsForVMStructs", "_ZPointerLoadBadMask"),
+            ]
+            .map(Option::unwrap_or_default),
             reference_encoding: encoding(
                 "CompressedOops",
                 ["_narrow_oop._base", "_narrow_oop._shift"],
@@ -54,6 +69,7 @@ impl VmStructs {
             is_collecting: field("CollectedHeap", "_is_stw_gc_active")
                 .or_else(|| field("CollectedHeap", "_is_gc_active"))?,
             collections: field("CollectedHeap", "_total_collections")?,
+            own_symbols: field("Symbol", "_vm_symbols[0]").unwrap_or(0),
             class_super: field("Klass", "_super")?,
             class_size: field("Klass", "_layout_helper")?,
             class_pool: class("_constants")?,
@@ -70,6 +86,8 @@ impl VmStructs {
             object: thread("_threadObj")?,
             object_is_handle: (self.version()? >= 16).into(),
             mounted: optional(thread("_vthread")),
+            mounted_id: optional(thread("_monitor_owner_id").or_else(|| thread("_lock_id"))),
+            state: thread("_thread_state")?,
             stage: optional(thread("_terminated")),
             os_thread: thread("_osthread")?,
             tid: self.field("OSThread", "_thread_id")?,
@@ -189,8 +207,7 @@ impl VmStructs {
                 (_, Isa::Aarch64) => 72,
                 _ => 64,
             },
-            // SAFETY: the option is a boolean.
-            checks_handlers: self.flag("CheckJNICalls").is_some_and(|(value, _)| unsafe { *value }),
+            checks_handlers: self.checks_jni(),
         })
     }
 }

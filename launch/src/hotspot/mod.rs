@@ -51,6 +51,13 @@ impl Attached {
     }
 }
 
+static CHECKS_HANDLERS: AtomicBool = AtomicBool::new(false);
+
+/// Whether a HotSpot of any release has been found that complains of any fault handler but its own.
+pub(crate) fn checks_handlers() -> bool {
+    CHECKS_HANDLERS.load(Relaxed)
+}
+
 /// Lets walks go through Java frames, if `address` lies in a HotSpot JVM that has read its options.
 /// `launch::learn_process` comes first.
 pub fn attach(address: u64, when: AttachTime) -> Attached {
@@ -60,6 +67,7 @@ pub fn attach(address: u64, when: AttachTime) -> Attached {
         let Some(path) = jvm_library_at(address, buffer) else { return Attached::NoJvm };
         let library = Library::loaded(path).filter(|_| Isa::HOST != Isa::Arm);
         let tables = library.and_then(|library| VmStructs::of(&library));
+        CHECKS_HANDLERS.store(tables.as_ref().is_some_and(VmStructs::checks_jni), Relaxed);
         let Some(is_coarse) = tables.and_then(|tables| learn(&tables, when)) else {
             return Attached::UnknownLayout;
         };

@@ -5,29 +5,25 @@
 //! walk that comes to such a stub goes on through the chunks, and then through the carrier's frames
 //! from the entry: the frame of `Continuation.enterSpecial`.
 
+use core::mem::take;
+
+use super::chunks::{CONTINUATION, Chunks, frames_of};
 use super::code_cache::{Blob, Jvm};
 use super::fields::Fields;
-use super::heap::JavaField;
 use super::name_cache::NameKey;
 use super::threads::JavaThread;
 use super::{BlobKind, JavaWalkError, LARGEST_FRAME, METHOD, SENDER_SP};
+use crate::unwind::frame_word::JavaFrame;
 use crate::unwind::isa::Isa;
 use crate::unwind::walk::FrameWords;
 use crate::unwind::{CallFrame, Memory};
 
-const CONTINUATION: &str = "jdk/internal/vm/Continuation";
-const CHUNK: &str = "jdk/internal/vm/StackChunk";
-static TAIL: JavaField = JavaField { class: CONTINUATION, name: "tail" };
-static PARENT: JavaField = JavaField { class: CHUNK, name: "parent" };
-/// Both count words from the end of the chunk's fields.
-static TOP: JavaField = JavaField { class: CHUNK, name: "sp" };
-static BOTTOM: JavaField = JavaField { class: CHUNK, name: "bottom" };
+const ENTER: &[u8] = b"enter;(Ljdk/internal/vm/Continuation;Z)V";
+const ENTER_SPECIAL: &[u8] = b"enterSpecial;(Ljdk/internal/vm/Continuation;ZZ)V";
 
 /// The entry's frame is a `ContinuationEntry`, which no exported table describes, and a frame record.
 const ENTRY_CONTINUATION: u64 = 16;
 const ENTRY_FRAME_BYTES: u64 = 64 + 16;
-/// A chunk that is not the first holds a frame, so a walk has run out of room long before.
-const MOST_CHUNKS: usize = 1 << 16;
 const LARGEST_STUBS: u64 = 1 << 16;
 
 /// Where a method stands: its address and bytecode pointer if it is interpreted, and else an address
@@ -78,17 +74,19 @@ impl Jvm<'_> {
         let thread = self.thread.ok_or(JavaWalkError::FramesInHeap)?;
         let (entry, caller) = self.entry(thread, frame, stubs).ok_or(JavaWalkError::Caller)?;
         let continuation = self.memory.stack_word(entry.wrapping_add(ENTRY_CONTINUATION));
-        let mut chunk = continuation.and_then(|object| self.heap().reference(object, &TAIL));
-        let mut freezing = Some(freezing);
-        for _ in 0..MOST_CHUNKS {
-            let Some(object) = chunk.ok_or(JavaWalkError::Chunk)? else {
-                stack.push(self.entry_frame())?;
-                return Ok(caller);
-            };
-            self.push_chunk(stack, object, &mut freezing)?;
-            chunk = self.heap().reference(object, &PARENT);
+        let mut chunks = Chunks::of(&mut self.heap(), thread, continuation.unwrap_or(0));
+        let (mut freezing, mut is_first) = (Some(freezing), true);
+        while let Some(object) = chunks.next(&mut self.heap()).ok_or(JavaWalkError::Chunk)? {
+            // Only the newest can be empty, so the walk runs out of room before it goes in circles.
+            let has_frames = self.push_chunk(stack, object, &mut freezing)?;
+            ensure!(take(&mut is_first) || has_frames, JavaWalkError::Chunk);
         }
-        Err(JavaWalkError::Chunk)
+        // Either the frames reach the first of them, or a stub has just taken them all out.
+        let method = |word| JavaFrame::parts(word).map(|(method, _)| method);
+        let ends = [self.continuation_frame(ENTER), self.stub_frame(stubs.name)].map(method);
+        ensure!(ends.contains(&stack.last().and_then(method)), JavaWalkError::Chunk);
+        stack.push(self.continuation_frame(ENTER_SPECIAL))?;
+        Ok(caller)
     }
 
     /// A native method is frozen with another return address than the one on the stack.
@@ -121,25 +119,21 @@ impl Jvm<'_> {
         self.is_return_address(caller.pc).then_some((entry, caller))
     }
 
-    /// The same word as when a frame returns to the entry itself.
-    fn entry_frame(&mut self) -> u64 {
-        const METHOD: &[u8] = b"enterSpecial;(Ljdk/internal/vm/Continuation;ZZ)V";
-        let names = [CONTINUATION.as_bytes(), METHOD, b"Continuation.java"];
-        let key = NameKey::of([self.process.0.into()]);
+    /// The word of a method of `Continuation`, as a walk that met its frame would have it.
+    fn continuation_frame(&mut self, method: &'static [u8]) -> u64 {
+        let names = [CONTINUATION.as_bytes(), method, b"Continuation.java"];
+        let key = NameKey::of([self.process.0.into(), method.as_ptr() as u64]);
         key.get().unwrap_or_else(|| key.put(self.registry.java_frame(names, 0)))
     }
 
+    /// Returns whether it has any frames.
     fn push_chunk(
         &mut self,
         stack: &mut FrameWords,
         chunk: u64,
         freezing: &mut Option<FreezingPlaces>,
-    ) -> Result<(), JavaWalkError> {
-        let heap = &mut self.heap();
-        let start = heap.end_of_fields(chunk).ok_or(JavaWalkError::Chunk)?;
-        let mut address = |field| Some(start.wrapping_add(heap.int(chunk, field)? * 8));
-        let (top, bottom) = address(&TOP).zip(address(&BOTTOM)).ok_or(JavaWalkError::Chunk)?;
-        ensure!(top <= bottom, JavaWalkError::Chunk);
+    ) -> Result<bool, JavaWalkError> {
+        let (top, bottom) = frames_of(&mut self.heap(), chunk).ok_or(JavaWalkError::Chunk)?;
         // A frame's record lies below `record_end`. An interpreted callee's locals come between that and `sp`.
         let (mut record_end, mut sp) = (top, top);
         while record_end < bottom {
@@ -161,7 +155,7 @@ impl Jvm<'_> {
             };
             ensure!(record_end > before, JavaWalkError::Chunk);
         }
-        Ok(())
+        Ok(top < bottom)
     }
 
     /// The frame pointer, which only an interpreted frame has, is stored as a distance in words.

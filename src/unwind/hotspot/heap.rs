@@ -58,13 +58,27 @@ impl Heap<'_> {
         Some(self.memory.mapped_word(base)?.wrapping_add(offset))
     }
 
+    /// Only then are the colours below a reference's address, and no part of it.
+    fn is_generational_z(&mut self) -> bool {
+        let layout = &self.layout.heap;
+        self.is_on(layout.uses_z)
+            && (self.layout.version >= 24 || self.is_on(layout.z_is_generational))
+    }
+
+    /// Whether ZGC has coloured the reference in that field as up to date.
+    pub fn has_good_colour(&mut self, object: u64, field: &'static JavaField) -> Option<bool> {
+        let layout = &self.layout.heap;
+        let variable = layout.z_bad_colours[usize::from(self.is_generational_z())];
+        ensure!(self.is_on(layout.uses_z) && variable != 0);
+        let address = self.address_of(object, field)?;
+        Some(self.word(address)? & self.memory.mapped_word(variable)? == 0)
+    }
+
     /// The object that a whole word refers to; `None` for null.
     pub fn root(&mut self, address: u64) -> Option<u64> {
-        let (layout, word) = (&self.layout.heap, self.word(address)?);
-        let is_coloured = self.is_on(layout.uses_z)
-            && (self.layout.version >= 24 || self.is_on(layout.z_is_generational));
+        let word = self.word(address)?;
         // On x86_64 the one bit of colour that is set among these four also tells the shift.
-        let shift = match (is_coloured, IS_ARM64) {
+        let shift = match (self.is_generational_z(), IS_ARM64) {
             (false, _) => 0,
             (true, true) => 16,
             (true, false) => 13 + (word >> 12 & 0xf | 0x10).trailing_zeros(),
@@ -95,13 +109,16 @@ impl Heap<'_> {
         let class = self.class_of(object)?;
         let key = NameKey::of([self.process.0.into(), class, core::ptr::from_ref(field) as u64]);
         let offset = key.get().or_else(|| Some(key.put(self.find_offset(class, field)?)))?;
-        Some(object.wrapping_add(offset))
+        (offset != 0).then_some(object.wrapping_add(offset))
     }
 
+    /// 0 for a class that lacks the field.
     #[cold]
     fn find_offset(&mut self, mut class: u64, field: &JavaField) -> Option<u64> {
         for _ in 0..DEEPEST_CLASS {
-            if self.is_named(class, field.class) {
+            if class == 0 {
+                return Some(0);
+            } else if self.is_named(class, field.class) {
                 return self.declared_offset(class, field.name);
             }
             class = self.pointer(class, self.layout.heap.class_super)?;
@@ -114,20 +131,23 @@ impl Heap<'_> {
         let HeapLayout { class_pool, class_fields, class_field_count, .. } = self.layout.heap;
         let pool = self.pointer(class, class_pool)?;
         let mut at = self.pointer(class, class_fields)?.wrapping_add(AFTER_LENGTH);
-        let count = match class_field_count {
-            Some(field) => self.number(class, field.get(), 2)?,
-            None => {
-                let (declared, _injected) = (self.compressed(&mut at)?, self.compressed(&mut at)?);
-                declared.into()
-            }
+        let (declared, added) = match class_field_count {
+            Some(field) => (self.number(class, field.get(), 2)?, 0),
+            None => (self.compressed(&mut at)?.into(), self.compressed(&mut at)?.into()),
         };
-        (0..count.min(MOST_FIELDS)).find_map(|_| {
-            let (name_index, offset) = match class_field_count {
+        (0..MOST_FIELDS.min(declared + added)).find_map(|position| {
+            let (index, offset) = match class_field_count {
                 Some(_) => self.next_in_array(&mut at)?,
                 None => self.next_in_stream(&mut at)?,
             };
             let buffer = &mut [0; 32];
-            (self.pool_symbol(pool, name_index, buffer)? == name.as_bytes()).then_some(offset)
+            let text = if position < declared {
+                self.pool_symbol(pool, index, buffer)?
+            } else {
+                let symbol = self.pointer(self.layout.heap.own_symbols, index * 8)?;
+                self.symbol(symbol, buffer)?
+            };
+            (text == name.as_bytes()).then_some(offset)
         })
     }
 

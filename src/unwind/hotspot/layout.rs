@@ -26,6 +26,8 @@ pub struct HeapLayout {
     pub compact_headers: u64,
     pub uses_z: u64,
     pub z_is_generational: u64,
+    /// Addresses of the colours that ZGC takes to be out of date, without generations and with; or 0.
+    pub z_bad_colours: [u64; 2],
     /// Addresses of the base and the shift that expand a narrow pointer.
     pub reference_encoding: [u64; 2],
     pub class_encoding: [u64; 2],
@@ -33,6 +35,8 @@ pub struct HeapLayout {
     pub collected_heap: u64,
     pub is_collecting: u64,
     pub collections: u64,
+    /// The address of the symbols that name the fields that the JVM adds to a class, or 0.
+    pub own_symbols: u64,
 
     /// Offsets in a class.
     pub class_super: u64,
@@ -52,6 +56,10 @@ pub struct ThreadLayout {
     pub object_is_handle: u64,
     /// The handle of the virtual thread that it runs, from JDK 21.
     pub mounted: Option<NonZeroU64>,
+    /// That thread's id, or the carrier's own, from JDK 24.
+    pub mounted_id: Option<NonZeroU64>,
+    /// Whether it runs Java code, the JVM's or other native code, or waits.
+    pub state: u64,
     /// How far it has got with ending. JDK 8 does not tell.
     pub stage: Option<NonZeroU64>,
     pub os_thread: u64,

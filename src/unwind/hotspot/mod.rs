@@ -5,6 +5,7 @@
 //! the first address in the code cache, and takes over again where Java code was called from.
 
 mod callers;
+mod chunks;
 mod code_cache;
 mod continuations;
 mod fields;
@@ -108,9 +109,7 @@ impl Hotspot<'_> {
             }
             Err(JavaWalkError::Caller) => b"[Java walk failed: caller not found]",
             Err(JavaWalkError::Chunk) => b"[Java walk failed: unreadable virtual thread]",
-            Err(JavaWalkError::FramesInHeap) => {
-                b"[Java walk failed: virtual thread's frames not copied]"
-            }
+            Err(JavaWalkError::FramesInHeap) => b"[Java walk failed: virtual thread out of reach]",
         };
         let _ = stack.push(self.registry.java_frame([b"", reason, b""], 0));
         Attempt::Aborted(End::Broken)

@@ -58,10 +58,20 @@ fn value_of(key: u32) -> u64 {
 }
 
 impl JavaThread {
-    /// `None` if the calling thread runs no Java code.
+    /// `None` if the calling thread runs no Java code, or may not read the heap now.
     pub fn current(heap: &mut Heap) -> Option<Self> {
         let thread = Self(value_of(KEY.load(Relaxed).checked_sub(1)?));
-        (thread.0 != 0 && thread.is_live(heap)).then_some(thread)
+        ensure!(thread.0 != 0 && thread.is_live(heap));
+        // With no fault handler, a read must not race with a collector that gives memory back.
+        (!heap.layout.checks_handlers || thread.holds_off_collector(heap)).then_some(thread)
+    }
+
+    /// A pause waits for a thread that runs Java code or the JVM's.
+    fn holds_off_collector(self, heap: &mut Heap) -> bool {
+        const IN_VM: u64 = 6;
+        const IN_JAVA: u64 = 8;
+        let state = heap.number(self.0, heap.layout.thread.state, 4);
+        matches!(state, Some(IN_VM | IN_JAVA)) && heap.epoch().is_some()
     }
 
     /// False for a record that the JVM is done with, and for the smaller one of a collector's thread,
@@ -107,6 +117,22 @@ impl JavaThread {
         Some(())
     }
 
+    /// Its `java.lang.Thread`.
+    fn object(self, heap: &mut Heap) -> Option<u64> {
+        let layout = &heap.layout.thread;
+        let field = self.0.wrapping_add(layout.object);
+        let root = if layout.object_is_handle != 0 { heap.word(field)? } else { field };
+        let object = heap.root(root)?;
+        (heap.long(object, &NATIVE_THREAD)? == self.0).then_some(object)
+    }
+
+    /// The continuation that it runs, if ZGC vouches for that address.
+    pub(super) fn vouched_continuation(self, heap: &mut Heap) -> Option<u64> {
+        let object = self.object(heap)?;
+        let continuation = heap.reference(object, &CONTINUATION)??;
+        heap.has_good_colour(object, &CONTINUATION)?.then_some(continuation)
+    }
+
     /// What `Thread.getName` returns. `kernel_name` may end in zeros.
     pub fn name<'b>(
         self,
@@ -114,11 +140,7 @@ impl JavaThread {
         kernel_name: &[u8],
         buffer: &'b mut [u8],
     ) -> Option<&'b [u8]> {
-        let (layout, epoch) = (&heap.layout.thread, heap.epoch());
-        let field = self.0.wrapping_add(layout.object);
-        let root = if layout.object_is_handle != 0 { heap.word(field)? } else { field };
-        let object = heap.root(root)?;
-        ensure!(heap.long(object, &NATIVE_THREAD)? == self.0);
+        let (epoch, object) = (heap.epoch(), self.object(heap)?);
         let string = heap.reference(object, &NAME)??;
         let name = heap.string(string, buffer)?;
         // A reference that is out of date could lead to any text of the program's.
@@ -131,16 +153,36 @@ impl JavaThread {
         Some(name)
     }
 
-    /// `Thread.threadId` of the virtual thread that is mounted on this one.
+    /// `Thread.threadId` of the virtual thread that is mounted on this one. If there is none, it may
+    /// be this thread's own.
     pub fn mounted_id(self, heap: &mut Heap) -> Option<u64> {
-        let root = heap.pointer(self.0, heap.layout.thread.mounted?.get())?;
-        let mut object = heap.root(root)?;
-        if heap.reference(object, &CARRIER).flatten().is_none() {
-            // While JDK 21 freezes or thaws a virtual thread, the carrier is the current thread.
-            for field in [&CONTINUATION, &TASK, &TASKS_THREAD] {
-                object = heap.reference(object, field)??;
-            }
+        let layout = &heap.layout.thread;
+        if let Some(field) = layout.mounted_id {
+            return heap.pointer(self.0, field.get());
         }
-        heap.long(object, &ID)
+        let root = heap.pointer(self.0, layout.mounted?.get())?;
+        let current = heap.root(root)?;
+        // While JDK 21 freezes or thaws a virtual thread, the carrier is the current thread.
+        let carrier = heap.reference(current, &CARRIER).unwrap_or(Some(current))?;
+        ensure!(heap.long(carrier, &NATIVE_THREAD)? == self.0);
+        if carrier != current {
+            return heap.long(current, &ID);
+        }
+        let continuation = heap.reference(carrier, &CONTINUATION)??;
+        id_of_continuation(heap, continuation)
     }
+}
+
+/// The id of the virtual thread whose continuation that is.
+pub(super) fn id_of_continuation(heap: &mut Heap, continuation: u64) -> Option<u64> {
+    let task = heap.reference(continuation, &TASK)??;
+    let thread = heap.reference(task, &TASKS_THREAD)??;
+    heap.long(thread, &ID)
+}
+
+/// The calling thread's Java name, for code outside a handler.
+pub fn own_name<'b>(kernel_name: &[u8], buffer: &'b mut [u8]) -> Option<&'b [u8]> {
+    let (layout, memory) = (Layout::get()?, &mut OwnMemory::default());
+    let heap = &mut own_heap(layout, memory);
+    JavaThread::current(heap)?.name(heap, kernel_name, buffer)
 }

@@ -44,6 +44,10 @@ public class Names {
             inFirstTask();
             Thread.currentThread().setName("order-service-pool-second");
             inSecondTask();
+            if (arguments.length > 0) {
+                Thread.currentThread().setName("order-service-pool-marking");
+                dev.stackbeat.Marker.mark("done");
+            }
         });
         run("größer-als-15-bytes-注文-𝒰", Names::inUnicode);
         run(new String(new char[1000]).replace('\0', 'é'), Names::inEndless);

@@ -3,6 +3,7 @@ import dev.stackbeat.Labels;
 import dev.stackbeat.ProfilingSession;
 import dev.stackbeat.SamplingProfiler;
 import java.io.File;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
@@ -101,6 +102,22 @@ public class Virtual {
         room.acquire(1000);
     }
 
+    /** Threads that have ended hold all the room for sets of labels. */
+    static void fillRoom() throws InterruptedException {
+        CountDownLatch labelled = new CountDownLatch(9000);
+        try (ExecutorService executor = Executors.newVirtualThreadPerTaskExecutor()) {
+            for (int i = 0; i < 9000; i++) {
+                String id = "request-" + i;
+                executor.submit(() -> {
+                    Labels.set("id", id);
+                    labelled.countDown();
+                    labelled.await();
+                    return null;
+                });
+            }
+        }
+    }
+
     /** A saved set is the virtual thread's own, and a thread that has none gets none from its carrier. */
     static void handOver() throws InterruptedException {
         Labels[] saved = new Labels[1];
@@ -140,6 +157,10 @@ public class Virtual {
             switch (arguments[0]) {
                 case "shares" -> serve(20, 4, 20_000_000);
                 case "brief" -> serve(200, 300, 1000);
+                case "overflow" -> {
+                    fillRoom();
+                    handOver();
+                }
                 default -> {
                     labelMany();
                     handOver();

@@ -32,6 +32,7 @@ public final class Labels implements AutoCloseable {
         if (!NativeLibrary.isAvailable()) {
             return new Labels(NO_LIBRARY);
         }
+        VirtualThreads.forgetSomeEnded();
         StringBuilder list = new StringBuilder();
         for (int i = 0; keysAndValues != null && i < keysAndValues.length; i += 2) {
             String value = i + 1 < keysAndValues.length ? keysAndValues[i + 1] : null;
@@ -68,6 +69,7 @@ public final class Labels implements AutoCloseable {
             Native.countDroppedLabel();
             remove(key);
         } else {
+            VirtualThreads.forgetSomeEnded();
             byte[] keyBytes = Native.utf8(Native.bounded(key));
             byte[] valueBytes = Native.utf8(Native.bounded(value));
             VirtualThreads.watchIf(Native.setLabel(VirtualThreads.currentId(), keyBytes, valueBytes));

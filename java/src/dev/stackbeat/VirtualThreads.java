@@ -6,7 +6,7 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 
 /**
  * Tells virtual threads from others, and frees the labels of those that have ended. Only a costly
- * event would tell of an end, so each newly labelled thread looks at a few earlier ones.
+ * event would tell of an end, so each thread that makes labels looks at a few earlier ones.
  */
 final class VirtualThreads {
     /** With this many, a third of the queue at most has ended while new threads keep coming. */
@@ -28,7 +28,7 @@ final class VirtualThreads {
 
     private static Class<?> virtualThreadClass() {
         try {
-            return Class.forName("java.lang.VirtualThread", false, null);
+            return Class.forName("java.lang.VirtualThread", false, VirtualThreads.class.getClassLoader());
         } catch (ClassNotFoundException beforeVirtualThreads) {
             return null;
         }
@@ -42,13 +42,18 @@ final class VirtualThreads {
 
     /** Takes the result of a native that may have given the calling thread its first labels. */
     static void watchIf(boolean isNewlyLabelled) {
-        if (!isNewlyLabelled) {
-            return;
+        if (isNewlyLabelled) {
+            forgetSomeEnded();
+            LABELLED.add(new Labelled(Thread.currentThread()));
         }
+    }
+
+    /** Call before a set of labels is made, since ended threads may hold all the room for those. */
+    static void forgetSomeEnded() {
         for (int look = 0; look < LOOKS; look++) {
             Labelled earlier = LABELLED.poll();
             if (earlier == null) {
-                break;
+                return;
             }
             Thread thread = earlier.get();
             if (thread != null && thread.isAlive()) {
@@ -57,6 +62,5 @@ final class VirtualThreads {
                 Native.forgetVirtualThread(earlier.id);
             }
         }
-        LABELLED.add(new Labelled(Thread.currentThread()));
     }
 }
