@@ -102,8 +102,8 @@ typedef struct stackbeat_config {
   uint8_t wall_mode;
   // Records the process's arguments, which may hold secrets, beside its name. Default false.
   bool arguments;
-  // Must be zero.
-  uint8_t reserved[1];
+  // Puts every thread on the wall clock's whitelist, also those that start later. Default false.
+  bool wall_all_threads;
   // The most that is copied of one stack, from 1 KiB to 1 MiB. Default 1 MiB.
   uint32_t copy_bytes;
 } stackbeat_config;

@@ -36,7 +36,8 @@ impl Builder {
     }
 
     /// Samples the elapsed time of the thread that starts the profiler, and of those
-    /// [on the whitelist](Profiler::add_to_whitelist). See [`Wall`]. Off by default.
+    /// [on the whitelist](Profiler::add_to_whitelist), or of [all](Self::wall_all_threads). See
+    /// [`Wall`]. Off by default.
     pub fn wall_clock(self, on: bool) -> Self {
         Self(Config { wall_clock: on, ..self.0 })
     }
@@ -60,6 +61,11 @@ impl Builder {
     /// How the wall clock, if it is on, samples. The default is [`Wall::Quiet`].
     pub fn wall_mode(self, mode: Wall) -> Self {
         Self(Config { wall: mode, ..self.0 })
+    }
+
+    /// Puts every thread on the wall clock's whitelist, also those that start later. Off by default.
+    pub fn wall_all_threads(self, on: bool) -> Self {
+        Self(Config { wall_all_threads: on, ..self.0 })
     }
 
     /// The tracers that each signal runs. The default is [`Tracers::NATIVE`].

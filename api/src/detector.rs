@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use stackbeat_engine::{Error, cannot, headroom, io_error};
+use stackbeat_engine::{Config, Error, cannot, headroom, io_error};
 use stackbeat_sampler::signal::spare_stack;
 use stackbeat_sampler::threads::{self, ThreadIndex};
 use stackbeat_sampler::{
@@ -11,6 +11,7 @@ use stackbeat_sampler::{
 
 use crate::brief_threads::claims::TidClaim;
 use crate::task_list::{ListFingerprint, TaskList};
+use crate::whitelist::Whitelist;
 use crate::work::watchdog_tid;
 
 /// A thread that runs for this long, and two intervals more, should have had a sample.
@@ -54,7 +55,7 @@ impl KnownThread {
 pub struct Detector {
     tasks: Option<TaskList>,
     known: HashMap<Tid, KnownThread>,
-    whitelist: HashSet<Tid>,
+    whitelist: Whitelist,
     discovery: Timer,
     is_stopped: bool,
     has_noted_silence: bool,
@@ -71,17 +72,18 @@ fn has_ended(tid: Tid) -> bool {
 
 impl Detector {
     /// Starts the timers of the calling thread, and then of all others.
-    pub fn start(&mut self, sampler: &Sampler, discover: bool) -> Result<(), Error> {
+    pub fn start(&mut self, sampler: &Sampler, config: &Config) -> Result<(), Error> {
         spare_stack::prepare();
         let tid = sys::thread_id();
-        self.whitelist.insert(tid);
+        self.whitelist = Whitelist::new(config.wall_all_threads);
+        self.whitelist.set(tid, true);
         self.add(sampler, tid, Start::Running).map_err(no_timer)?;
         match TaskList::open() {
             Ok(tasks) => self.tasks = Some(tasks),
             Err(cause) => note_no_list(sampler, &cause),
         }
         self.match_threads(sampler, Start::Running);
-        if discover && sampler.settings().has(Settings::CPU) {
+        if config.discover_threads && sampler.settings().has(Settings::CPU) {
             if !process_timer_reaches_running_thread() {
                 sampler.note(
                     b"discovering threads needs Linux 6.4; short threads are unsampled",
@@ -180,6 +182,7 @@ impl Detector {
         for tid in entered.into_iter().filter(|tid| !listed.contains_key(tid) && has_ended(*tid)) {
             self.remove(sampler, tid);
         }
+        self.whitelist.forget_where(|tid| !listed.contains_key(&tid) && has_ended(tid));
         for (&tid, &inode) in &listed {
             if self.known.get(&tid).is_some_and(|known| known.inode.is_some_and(|old| old != inode))
             {
@@ -234,7 +237,10 @@ impl Detector {
 
     pub fn remove(&mut self, sampler: &Sampler, tid: Tid) {
         self.forget(sampler, tid);
-        self.whitelist.remove(&tid);
+        // A scan may yet find a thread that tells of its own end, and must not list it as a new one.
+        if !self.whitelist.has_new_threads() {
+            self.whitelist.forget(tid);
+        }
     }
 
     fn forget(&mut self, sampler: &Sampler, tid: Tid) {
@@ -247,17 +253,27 @@ impl Detector {
         sys::signal_thread(tid, 0).map_err(|_| Error::NoSuchThread(tid.0))?;
         headroom::check(self.known.len() * BYTES_PER_THREAD)?;
         self.ensure(sampler, tid, Start::Running);
-        self.whitelist.insert(tid);
+        self.whitelist.set(tid, true);
         self.match_whitelist(sampler, tid).map_err(no_timer)
     }
 
     pub fn remove_from_whitelist(&mut self, sampler: &Sampler, tid: Tid) -> Result<(), Error> {
-        self.whitelist.remove(&tid);
+        if self.whitelist.has_new_threads() {
+            headroom::check(self.known.len() * BYTES_PER_THREAD)?;
+        }
+        self.whitelist.set(tid, false);
         self.match_whitelist(sampler, tid).map_err(no_timer)
     }
 
+    /// For a thread that is lent to the logger, which would only ever find itself running.
+    pub fn leave_out_of_all_threads(&mut self, sampler: &Sampler, tid: Tid) {
+        if self.whitelist.has_new_threads() {
+            let _ = self.remove_from_whitelist(sampler, tid);
+        }
+    }
+
     fn match_whitelist(&self, sampler: &Sampler, tid: Tid) -> Result<(), Errno> {
-        let is_wanted = sampler.settings().has(Settings::WALL) && self.whitelist.contains(&tid);
+        let is_wanted = sampler.settings().has(Settings::WALL) && self.whitelist.contains(tid);
         match self.known.get(&tid).and_then(|known| known.index) {
             None if is_wanted => return Err(Errno(libc::EAGAIN)),
             Some(index) if !is_wanted => sampler.stop_wall_timer(index),

@@ -31,6 +31,7 @@ mod task_list;
 mod this_thread;
 mod tracers;
 mod virtual_threads;
+mod whitelist;
 mod work;
 
 pub use stackbeat_engine::{

@@ -45,6 +45,9 @@ impl LoggerLoop {
     /// Drains samples and looks for threads, until the profiler stops.
     pub fn run(self) {
         if self.0.check_process().is_ok() {
+            let _ = self.0.with_detector(|detector, sampler| {
+                detector.leave_out_of_all_threads(sampler, sys::thread_id());
+            });
             self.0.run_logger();
         }
     }
@@ -136,7 +139,8 @@ impl Profiler {
         self.0.with_detector(|detector, sampler| detector.add_to_whitelist(sampler, Tid(tid)))?
     }
 
-    /// Stops sampling a thread's elapsed time. The thread that started profiling can be removed too.
+    /// Stops sampling a thread's elapsed time. The thread that started profiling can be removed too,
+    /// and so can any of [all threads](crate::Builder::wall_all_threads).
     pub fn remove_from_whitelist(&self, tid: u32) -> Result<(), Error> {
         self.0
             .with_detector(|detector, sampler| detector.remove_from_whitelist(sampler, Tid(tid)))?

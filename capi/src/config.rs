@@ -7,7 +7,7 @@ use profiler::bindings::Config;
 use profiler::{Tracers, Unwind, Wall};
 use stackbeat_engine::handlers::default_signal;
 
-use crate::growing::{check_size, check_unset, first_size, read_options};
+use crate::growing::{check_size, first_size, read_options};
 use crate::status::{Failure, check_not_null, guarded, stackbeat_status};
 use crate::text::path_from;
 
@@ -61,8 +61,8 @@ pub struct stackbeat_config {
     pub wall_mode: u8,
     /// Records the process's arguments, which may hold secrets, beside its name. Default false.
     pub arguments: bool,
-    /// Must be zero.
-    pub reserved: [u8; 1],
+    /// Puts every thread on the wall clock's whitelist, also those that start later. Default false.
+    pub wall_all_threads: bool,
     /// The most that is copied of one stack, from 1 KiB to 1 MiB. Default 1 MiB.
     pub copy_bytes: u32,
 }
@@ -107,7 +107,7 @@ fn defaults() -> stackbeat_config {
         lend_logger_thread: config.lend_logger_thread,
         wall_mode: number_of(&WALL_MODES, config.wall) as u8,
         arguments: config.arguments,
-        reserved: [0],
+        wall_all_threads: config.wall_all_threads,
         copy_bytes: config.copy_bytes as u32,
     }
 }
@@ -136,7 +136,6 @@ pub unsafe extern "C" fn stackbeat_config_init(
 pub unsafe fn config_from(given: *const stackbeat_config) -> Result<Config, Failure> {
     // SAFETY: the caller vouches for it.
     let given = unsafe { read_options(given, NAME, SMALLEST_SIZE, defaults()) }?;
-    check_unset(&given.reserved)?;
     // SAFETY: the caller vouches for the path.
     let path = unsafe { path_from(given.path, "path") }.ok();
     Ok(Config {
@@ -146,6 +145,7 @@ pub unsafe fn config_from(given: *const stackbeat_config) -> Result<Config, Fail
         precise: given.precise,
         unwind: choice_of(&UNWINDS, given.unwind, "a way to unwind")?,
         wall: choice_of(&WALL_MODES, given.wall_mode.into(), "a wall mode")?,
+        wall_all_threads: given.wall_all_threads,
         copy_bytes: given.copy_bytes as usize,
         tracers: Tracers::from_bits(given.tracers),
         signal: Some(given.signal),

@@ -17,7 +17,7 @@ pub unsafe extern "C" fn stackbeat_start(config: *const stackbeat_config) -> sta
     guarded(|| {
         // SAFETY: the caller passes a config or null.
         let config = unsafe { config_from(config) }?;
-        Ok(SharedProfiler::start(&config)?)
+        Ok(SharedProfiler::start(&config).map(drop)?)
     })
 }
 

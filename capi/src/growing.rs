@@ -22,7 +22,7 @@ pub fn check_size(size: usize, name: &str, smallest: usize) -> Result<(), Failur
     Err(Failure::argument(format!("{size} is not the size of a {name}; set it with sizeof")))
 }
 
-pub fn check_unset(bytes: &[u8]) -> Result<(), Failure> {
+fn check_unset(bytes: &[u8]) -> Result<(), Failure> {
     if bytes.iter().all(|&byte| byte == 0) {
         return Ok(());
     }

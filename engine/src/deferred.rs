@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use stackbeat_format::{Loss, NATIVE_TRACER, Outcome, ThreadState};
+use stackbeat_format::{Loss, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER, ThreadState};
 use stackbeat_sampler::sample::{DEFERRALS, announce};
 use stackbeat_sampler::unwind::frame_word::NativeFrame;
 use stackbeat_sampler::{
@@ -145,6 +145,14 @@ impl Deferrals {
 /// Completes every waiting sample, once no helper will come.
 pub fn abandon_all(channel: &Channel) {
     settle(channel, None, |payload, outcome| Some(add_none(channel, payload, outcome)));
+}
+
+/// Whether a further sample should not wait for a helper now, as half of the slots are taken. The
+/// waits of a large pool of threads would otherwise take all at once.
+pub fn is_crowded(channel: &Channel) -> bool {
+    let balance = |(_, _, state)| if matches!(state, SlotState::Free) { 1 } else { -1 };
+    channel.settings().traces(PORTABLE_JAVA_TRACER)
+        && channel.slots().survey().map(balance).sum::<i32>() <= 0
 }
 
 /// Each waiting slot, and its thread.

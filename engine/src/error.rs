@@ -79,6 +79,8 @@ pub enum Error {
     NoSuchSymbol(usize),
     /// No buffer with that id is attached.
     NoSuchBuffer,
+    /// The profiler was asked to save its ring, and has none.
+    NoRing,
     /// The ring is attached already, or belongs to the process that this one was forked from.
     RingInUse,
     /// The logger loop has a thread already.
@@ -188,6 +190,7 @@ impl fmt::Display for Error {
             }
             Self::NoSuchSymbol(start) => write!(f, "no symbol starts at {start:#x}"),
             Self::NoSuchBuffer => f.write_str("no such buffer is attached"),
+            Self::NoRing => f.write_str("the running profile has no ring"),
             Self::RingInUse => {
                 f.write_str("the ring is attached already, or is the parent process's")
             }

@@ -28,12 +28,12 @@ pub use art::{can_pause_threads_safely, has_art};
 pub use budget::Budget;
 pub use buffers::trace_folder::TraceFolder;
 pub use buffers::{
-    Buffer, BufferId, FileBuffer, MultiBufferLogger, Ring, RingBuffer, RotatingFiles, Rotation,
-    Sink, disk, replacing, set_crashing,
+    Buffer, BufferId, Destination, FileBuffer, MultiBufferLogger, Ring, RingBuffer, RotatingFiles,
+    Rotation, Sink, disk, replacing, set_crashing,
 };
 pub use callbacks::{Callbacks, check_outside_callback};
 pub use config::tracers::{HOTSPOT, PORTABLE_JAVA, Tracers};
-pub use config::{Config, DEFAULT_FILE, Unwind, Wall, by_name};
+pub use config::{Config, DEFAULT_FILE, Unwind, Wall, by_name, quantity};
 pub use deferred::{Deferrals, NamedFrame};
 pub use entries::{DrainedSample, EntryWriter, ThreadNames, TraceState, thread_of};
 pub use error::{Error, cannot, check_limit, check_time};

@@ -13,7 +13,7 @@ use std::time::Duration;
 use jni_sys::{jint, jlong};
 use stackbeat_sampler::{Nanos, Tid};
 
-use crate::env::{ByteArray, Env, JavaType, Runnable, WeakRunnable};
+use crate::env::{ByteArray, Env, JavaType, Runnable, Thread, WeakRunnable};
 use crate::exception::Exception;
 
 /// Defines static native methods, each after its name in Java, and `methods`, which lists them. A
@@ -61,6 +61,12 @@ pub trait IntoJava {
     fn into_java(self, env: &Env) -> Result<Self::Java, Exception>;
 }
 
+/// The address of HotSpot's own object for a `Thread`, which may be freed at any moment. It is 0
+/// unless the thread is alive, and on a runtime that does not show it.
+pub struct HotSpotPeer(pub jlong);
+/// The same on ART.
+pub struct ArtPeer(pub jlong);
+
 macro_rules! from_java {
     ($($type:ty = |$env:pat_param, $value:ident: $java:ty| $conversion:expr;)*) => {$(
         impl FromJava for $type {
@@ -83,6 +89,8 @@ from_java! {
     Vec<u8> = |env, array: ByteArray| env.read_bytes(array);
     List = |env, array: ByteArray| env.read_bytes(array).map(List);
     PathBuf = |env, array: ByteArray| Ok(OsString::from_vec(env.read_bytes(array)?).into());
+    HotSpotPeer = |env, thread: Thread| env.thread_field(thread, c"eetop").map(HotSpotPeer);
+    ArtPeer = |env, thread: Thread| env.thread_field(thread, c"nativePeer").map(ArtPeer);
     WeakRunnable = |env, action: Runnable| Ok(env.new_weak(action));
 }
 

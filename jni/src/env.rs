@@ -31,6 +31,10 @@ pub struct ByteArray(Option<NonNull<_jobject>>);
 #[repr(transparent)]
 pub struct Runnable(jobject);
 
+/// A `Thread` or null, valid until the native method returns.
+#[repr(transparent)]
+pub struct Thread(Option<NonNull<_jobject>>);
+
 /// A reference to a `Runnable` that does not keep it, or its class loader, alive. It is never deleted.
 pub struct WeakRunnable(jobject);
 
@@ -56,7 +60,7 @@ macro_rules! java_types {
 
 java_types! {
     () = "V", bool = "Z", jint = "I", jlong = "J", f64 = "D", ByteArray = "[B",
-    Runnable = "Ljava/lang/Runnable;"
+    Runnable = "Ljava/lang/Runnable;", Thread = "Ljava/lang/Thread;"
 }
 
 /// A static native method.
@@ -157,6 +161,20 @@ impl Env {
             array
         };
         self.check_exception().map(|()| ByteArray(NonNull::new(array)))
+    }
+
+    /// Reads a `long` that `Thread` itself declares. It is 0 if there is no such field, or no thread.
+    pub fn thread_field(&self, thread: Thread, name: &CStr) -> Result<jlong, Exception> {
+        let (table, env) = (self.table(), self.raw());
+        let class = self.find_class(c"java/lang/Thread")?;
+        // SAFETY: the object is a live `Thread`, and the field a `long` of that class. The error for a
+        // field that is missing is cleared before the next call.
+        unsafe {
+            let field = (table.GetFieldID)(env, class, name.as_ptr(), c"J".as_ptr());
+            (table.ExceptionClear)(env);
+            let thread = thread.0.filter(|_| !field.is_null());
+            Ok(thread.map_or(0, |thread| (table.GetLongField)(env, thread.as_ptr(), field)))
+        }
     }
 
     pub fn new_weak(&self, action: Runnable) -> WeakRunnable {

@@ -13,3 +13,4 @@ mod jvmti;
 mod natives;
 mod profiling;
 mod vm;
+mod whitelist;

@@ -3,18 +3,19 @@
 use std::panic::catch_unwind;
 use std::sync::OnceLock;
 
-use stackbeat::bindings::{Config, SharedProfiler, brief_threads};
+use stackbeat::bindings::{Config, RunNumber, SharedProfiler, brief_threads};
 use stackbeat::{Error, Tracers};
 use stackbeat_engine::disk::complain;
 use stackbeat_engine::{HOTSPOT, PORTABLE_JAVA};
 use stackbeat_launch::hotspot::{self, AttachTime, Attached};
 
-use crate::crashes;
 use crate::jvmti::{Callbacks, Jvmti};
 use crate::vm::Vm;
+use crate::{crashes, whitelist};
 
 const PORTABLE_WARNING: &str = "Java frames came from the portable tracer, which asks the runtime a \
                                 little after each sample; they are biased toward safepoints";
+const NOT_HOTSPOT: &str = "this JVM is not HotSpot, so its frames cannot be read in a handler";
 
 pub fn attach_hotspot_tracer(when: AttachTime) -> Attached {
     let Some(vm) = Vm::get() else { return Attached::NoJvm };
@@ -22,20 +23,25 @@ pub fn attach_hotspot_tracer(when: AttachTime) -> Attached {
     hotspot::attach(vm.address_in_library() as u64, when)
 }
 
-pub fn has_hotspot_tracer() -> bool {
-    matches!(attach_hotspot_tracer(AttachTime::Late), Attached::Exact | Attached::Coarse)
+/// Why the HotSpot tracer cannot work in this process, if it cannot.
+pub fn hotspot_tracer_obstacle() -> Option<&'static str> {
+    match attach_hotspot_tracer(AttachTime::Late) {
+        Attached::Exact | Attached::Coarse => None,
+        refused => Some(refused.warning().unwrap_or(NOT_HOTSPOT)),
+    }
 }
 
 /// Starts the profiler, and notes in its trace what this JVM keeps it from seeing.
-pub fn start(mut config: Config) -> Result<(), Error> {
+pub fn start(mut config: Config) -> Result<RunNumber, Error> {
     config.ready_tracers = config.ready_tracers | PORTABLE_JAVA;
     // Attaching also learns whether the JVM tolerates a fault handler, which every tracer needs to know.
     attach_hotspot_tracer(AttachTime::Late);
-    SharedProfiler::start(&config)?;
+    let run = SharedProfiler::start(&config)?;
+    whitelist::apply_to_new_session();
     if let Some(vm) = Vm::get()
         && let Err(cause) = follow_new_threads(vm, config.follow_new_threads)
     {
-        note(&format!("brief threads are missed, and their CPU time shows as unsampled: {cause}"))?;
+        note(&format!("brief threads are missed, and their CPU time shows as unsampled: {cause}"));
     }
     let runs = |tracer: Tracers| config.tracers.bits() & tracer.bits() != 0;
     let warning = if runs(PORTABLE_JAVA) {
@@ -43,7 +49,8 @@ pub fn start(mut config: Config) -> Result<(), Error> {
     } else {
         attach_hotspot_tracer(AttachTime::Late).warning().filter(|_| runs(HOTSPOT))
     };
-    warning.map_or(Ok(()), note)
+    warning.into_iter().for_each(note);
+    Ok(run)
 }
 
 /// Has the running profiler sample each new thread from its start. ART is never asked for JVMTI, as
@@ -66,7 +73,8 @@ pub fn watch_events(vm: &Vm, vm_init: Option<extern "C" fn()>) -> bool {
     extern "C" fn vm_death() {
         let _ = catch_unwind(|| {
             crashes::tell_java();
-            stop().unwrap_or_else(|error| complain(&error.to_string()));
+            unless_stopped(SharedProfiler::stop())
+                .unwrap_or_else(|error| complain(&error.to_string()));
         });
     }
     extern "C" fn thread_start() {
@@ -77,19 +85,15 @@ pub fn watch_events(vm: &Vm, vm_init: Option<extern "C" fn()>) -> bool {
     *IS_WATCHING.get_or_init(|| vm.with_interface(enable) == Some(true))
 }
 
-pub fn note(message: &str) -> Result<(), Error> {
-    SharedProfiler::with(|profiler| profiler.note(message))
+/// Does nothing if profiling is off.
+pub fn note(message: &str) {
+    let _ = SharedProfiler::with(|profiler| profiler.note(message));
 }
 
-/// Sampling can end behind Java's back: by a call from C, or for a full disk.
+/// Sampling can end behind Java's back: by the agent, by a call from C, or for a full disk.
 pub fn unless_stopped(result: Result<(), Error>) -> Result<(), Error> {
     match result {
         Err(Error::NotRunning) => Ok(()),
         result => result,
     }
-}
-
-/// Does nothing if profiling is off.
-pub fn stop() -> Result<(), Error> {
-    unless_stopped(SharedProfiler::stop())
 }

@@ -1,10 +1,12 @@
 //! What the embedded logger's thread does between passes: it looks for threads, notices replaced
-//! handlers, runs the host's callbacks, and ends with the host.
+//! handlers, runs the host's callbacks, and ends with the host or with the session's duration.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, MutexGuard};
 
+use stackbeat_engine::disk::complain;
 use stackbeat_engine::{Error, cannot, handlers, headroom, lock};
-use stackbeat_sampler::{Nanos, Tid, threads};
+use stackbeat_sampler::{Nanos, Tid, now_ns, threads};
 
 use super::schedule::Schedule;
 use super::{Logger, Session};
@@ -18,7 +20,7 @@ impl Session {
         Ok(lock(&self.thread).insert(thread).tid)
     }
 
-    /// Returns when the profiler stops, or the host has no other thread left.
+    /// Returns when the profiler stops or expires, or the host has no other thread left.
     pub fn run_logger(self: &Arc<Self>) {
         let mut schedule = Schedule::new(self.detect_interval_ns);
         self.logger
@@ -32,6 +34,11 @@ impl Session {
         schedule: &mut Schedule,
         found: bool,
     ) -> Option<Nanos> {
+        let left_ns = self.end_ns.map_or(Nanos::MAX, |end_ns| end_ns - now_ns());
+        if left_ns.is_zero() {
+            self.expire(logger);
+            return None;
+        }
         if logger.output.have_all_failed() {
             self.end_sampling(&mut logger, "sampling stopped, as no buffer can be written");
         }
@@ -50,7 +57,7 @@ impl Session {
                 return None;
             }
         }
-        let timeout_ns = schedule.sleep_ns(found, logger.output.outlive_a_kill());
+        let timeout_ns = schedule.sleep_ns(found, logger.output.outlive_a_kill()).min(left_ns);
         drop(logger);
         if !self.callbacks.is_empty() {
             if self.gives_way() {
@@ -59,6 +66,17 @@ impl Session {
             self.callbacks.run();
         }
         Some(timeout_ns)
+    }
+
+    /// Completes the buffers while the host runs on.
+    fn expire(self: &Arc<Self>, logger: MutexGuard<Logger>) {
+        self.deactivate();
+        // Closing may run the host's callbacks.
+        if !self.gives_way() {
+            self.close_buffers(logger).unwrap_or_else(|error| complain(&error.to_string()));
+            lock(&self.detector).close_task_list();
+            self.has_expired.store(true, SeqCst);
+        }
     }
 
     /// Call before the logger's thread runs the host's code. If it returns true the thread must end,

@@ -55,6 +55,10 @@ pub struct Session {
     pub asking: Mutex<()>,
     pub callbacks: Callbacks,
     detect_interval_ns: Nanos,
+    /// When its duration is over, if it has one.
+    end_ns: Option<Nanos>,
+    /// The logger has completed the buffers at that time, and left the rest to [`stop`](Self::stop).
+    has_expired: AtomicBool,
     /// With no `/proc`, the host counts as ended once its main thread and all that registered have.
     ends_with_known_threads: bool,
     pub has_logger_loop: AtomicBool,
@@ -80,7 +84,9 @@ impl Session {
         let files = config.files.iter().map(|path| FileBuffer::open(path).map(Buffer::File));
         let rings =
             config.rings.iter().map(|it| RingBuffer::attach(it, geometry.depth).map(Buffer::Ring));
-        let buffers = files.chain(rings).collect::<Result<_, _>>()?;
+        let callbacks = Callbacks::default();
+        let destination = config.destination.iter().map(|it| it.open(geometry.depth, &callbacks));
+        let buffers = files.chain(rings).chain(destination).collect::<Result<_, _>>()?;
         let channel = Channel::create(geometry, settings, None).map_err(io_error);
         let sampler = handlers::install(channel.map_err(cannot("allocate slots"))?)?;
         let session = Arc::new(Self {
@@ -88,8 +94,10 @@ impl Session {
             sampler,
             detector: Mutex::default(),
             asking: Mutex::default(),
-            callbacks: Callbacks::default(),
+            callbacks,
             detect_interval_ns: config.detect_interval.into(),
+            end_ns: config.duration.map(|duration| now_ns() + duration.into()),
+            has_expired: AtomicBool::new(false),
             ends_with_known_threads: !config.lend_logger_thread
                 && sys::thread_id().0 == sys::process_id()
                 && TaskList::open().is_err(),
@@ -115,7 +123,7 @@ impl Session {
         let own_thread = if config.lend_logger_thread { None } else { Some(self.spawn_logger()?) };
         self.with_detector(|detector, sampler| {
             detector.logger = own_thread;
-            detector.start(sampler, config.discover_threads)
+            detector.start(sampler, config)
         })??;
         buffers.into_iter().for_each(|buffer| _ = self.introduce(&mut logger, buffer));
         logger.output.flush();
@@ -125,6 +133,10 @@ impl Session {
     /// Fails in a forked child, where the locks may be held by threads that do not exist.
     pub fn check_process(&self) -> Result<(), Error> {
         if self.origin == ProcessIdentity::current() { Ok(()) } else { Err(Error::NotRunning) }
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.has_expired.load(SeqCst)
     }
 
     pub fn with_detector<T>(

@@ -4,14 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use stackbeat_engine::{
-    Budget, Buffer, Callbacks, FileBuffer, Ring, RingBuffer, RotatingFiles, Rotation,
-};
-
-const SIZE_UNITS: [(&str, f64); 4] =
-    [("", 1.0), ("K", 1024.0), ("M", 1048576.0), ("G", 1073741824.0)];
-const TIME_UNITS: [(&str, f64); 5] =
-    [("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86400e9)];
+use stackbeat_engine::{Budget, Buffer, Callbacks, quantity};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Leaving it on")]
@@ -36,21 +29,12 @@ pub struct Destination {
     budget: Option<f64>,
 }
 
-fn quantity(text: &str, units: &[(&str, f64)]) -> Option<u64> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let (_, factor) = units.iter().find(|(unit, _)| *unit == &text[number.len()..])?;
-    let number: f64 = number.parse().ok()?;
-    (number >= 0.0).then_some((number * factor) as u64)
+fn size(text: &str) -> Result<u64, String> {
+    quantity::size(text).ok_or_else(|| format!("give {}", quantity::SIZE_SYNTAX))
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
-    quantity(&text.to_uppercase(), &SIZE_UNITS)
-        .ok_or("give a number of bytes, or one with K, M or G")
-}
-
-fn time(text: &str) -> Result<Duration, &'static str> {
-    let nanos = quantity(text, &TIME_UNITS).ok_or("give a number with ms, s, m, h or d")?;
-    Ok(Duration::from_nanos(nanos))
+fn time(text: &str) -> Result<Duration, String> {
+    quantity::time(text).ok_or_else(|| format!("give {}", quantity::TIME_SYNTAX))
 }
 
 fn percentage(text: &str) -> Result<f64, String> {
@@ -62,18 +46,17 @@ fn percentage(text: &str) -> Result<f64, String> {
 impl Destination {
     /// `depth` is the most frames in a stack.
     pub fn open(&self, path: &Path, depth: usize) -> Result<Buffer> {
-        if let Some(bytes) = self.ring {
-            let ring = Ring::in_file(path, bytes as usize)?;
-            self.keep.map(|time| ring.keep_last(time)).transpose()?;
-            return Ok(Buffer::Ring(RingBuffer::attach(&ring, depth)?));
-        }
-        let Some(period) = self.rotate else {
-            return Ok(Buffer::File(FileBuffer::open(path)?));
+        let &Self { ring, keep, rotate, max_size, max_age, .. } = self;
+        let destination = stackbeat_engine::Destination {
+            file: path.into(),
+            ring,
+            keep,
+            rotate,
+            max_size,
+            max_age,
+            ..Default::default()
         };
-        let mut rotation = Rotation::new(path).period(period);
-        rotation = self.max_size.into_iter().fold(rotation, Rotation::max_bytes);
-        rotation = self.max_age.into_iter().fold(rotation, Rotation::max_age);
-        Ok(Buffer::Rotating(RotatingFiles::open(&rotation, Callbacks::default(), &[])?))
+        Ok(destination.open(depth, &Callbacks::default())?)
     }
 
     pub fn budget(&self) -> Option<Budget> {

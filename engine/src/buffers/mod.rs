@@ -1,6 +1,7 @@
 //! Where the logger's entries go. Each buffer has its own encoder, so each reads on its own.
 
 mod crash;
+mod destination;
 pub mod disk;
 mod file;
 mod location;
@@ -22,6 +23,7 @@ use stackbeat_sampler::Nanos;
 
 use crate::Error;
 pub use crash::set_crashing;
+pub use destination::Destination;
 pub use file::FileBuffer;
 pub use ring::{Ring, RingBuffer};
 pub use rotation::{RotatingFiles, Rotation};
@@ -138,6 +140,14 @@ impl MultiBufferLogger {
     /// Whether there are buffers, and none of them takes entries any more.
     pub fn have_all_failed(&self) -> bool {
         !self.buffers.is_empty() && self.buffers.iter().all(|(_, buffer)| buffer.has_failed())
+    }
+
+    /// The ring that was attached first, leaving out a hang capture's own.
+    pub fn first_ring(&self) -> Option<Ring> {
+        self.buffers.iter().find_map(|(_, buffer)| match buffer {
+            Buffer::Ring(it) if it.companion.is_none() => Some(it.ring.clone()),
+            _ => None,
+        })
     }
 
     pub fn rotated_folders(&self) -> impl Iterator<Item = &Path> {

@@ -44,16 +44,20 @@ impl fmt::Debug for Ring {
     }
 }
 
-fn check_size(bytes: usize) -> Result<(), Error> {
+pub(super) fn check_size(bytes: u64) -> Result<(), Error> {
     crate::os::headroom::check(0)?;
-    check_limit("the bytes in a ring", bytes as u64, 64 << 10, stackbeat_format::ring::MAX_BYTES)
+    check_limit("the bytes in a ring", bytes, 64 << 10, stackbeat_format::ring::MAX_BYTES)
+}
+
+pub(super) fn check_kept_time(time: Duration) -> Result<Nanos, Error> {
+    check_time("the ms that a ring keeps", time, 100)
 }
 
 impl Ring {
     /// A ring of `bytes`, from 64 KiB to 4 GiB. Memory is taken as it fills. To be attached, it
     /// needs 128 bytes for each frame of the profiler's greatest depth.
     pub fn new(bytes: usize) -> Result<Self, Error> {
-        check_size(bytes)?;
+        check_size(bytes as u64)?;
         let memory = RingMemory::in_memory(bytes).map_err(cannot("allocate a ring"))?;
         Ok(Self::around(memory, None))
     }
@@ -63,7 +67,7 @@ impl Ring {
     /// [`was_interrupted`](Self::was_interrupted). A file of another kind, one whose header is
     /// damaged, and one that a live process holds are refused and left as they are.
     pub fn in_file(path: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
-        check_size(bytes)?;
+        check_size(bytes as u64)?;
         let path = path.as_ref();
         let memory = RingMemory::in_file(path, bytes)
             .map_err(|source| Error::RingFile { path: path.into(), source })?;
@@ -88,7 +92,7 @@ impl Ring {
     /// Also forgets what is older than `time`, which must be at least 100 ms. It may keep an eighth
     /// more than that, and keeps less if it is full.
     pub fn keep_last(&self, time: Duration) -> Result<(), Error> {
-        self.contents()?.memory.keep_ns = check_time("the ms that a ring keeps", time, 100)?;
+        self.contents()?.memory.keep_ns = check_kept_time(time)?;
         Ok(())
     }
 
@@ -145,7 +149,9 @@ impl RingState {
 
 /// A ring's attachment to a profiler.
 pub struct RingBuffer {
-    ring: Ring,
+    pub(super) ring: Ring,
+    /// Where closing saves the ring.
+    pub(super) saved_at: Option<PathBuf>,
     pub(super) is_in_file: bool,
     pub(super) has_failed: bool,
     /// A value that is dropped when the ring is detached.
@@ -164,7 +170,13 @@ impl RingBuffer {
         }
         (contents.writer, contents.failure) = (Some(Segments::default()), None);
         let is_in_file = contents.path.is_some();
-        Ok(Self { ring: ring.clone(), is_in_file, has_failed: false, companion: None })
+        Ok(Self {
+            ring: ring.clone(),
+            saved_at: None,
+            is_in_file,
+            has_failed: false,
+            companion: None,
+        })
     }
 
     /// Returns a message the first time that it fails.
@@ -180,6 +192,11 @@ impl RingBuffer {
     }
 
     pub(super) fn close(self, time_ns: Nanos) -> Result<(), Error> {
+        let finished = self.finish(time_ns);
+        finished.and(self.saved_at.as_ref().map_or(Ok(()), |path| self.ring.save(path)))
+    }
+
+    fn finish(&self, time_ns: Nanos) -> Result<(), Error> {
         let contents = &mut *lock(&self.ring.contents);
         let put_back = contents.memory.put_back();
         let path = contents.memory.path().map(Path::to_owned);

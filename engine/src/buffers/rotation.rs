@@ -72,6 +72,14 @@ impl Rotation {
     pub fn on_ready(self, callback: impl Fn(&Path) + Send + Sync + 'static) -> Self {
         Self { on_ready: Some(Arc::new(callback)), ..self }
     }
+
+    /// Returns the period and the greatest age.
+    pub(super) fn check_limits(&self) -> Result<(Nanos, Nanos), Error> {
+        let period_ns = check_time("the ms in a rotation's period", self.period, 100)?;
+        let max_age_ns = check_time("the ms that files are kept", self.max_age, 1000)?;
+        check_limit("the bytes of files that are kept", self.max_bytes, 64 << 10, 1 << 50)?;
+        Ok((period_ns, max_age_ns))
+    }
 }
 
 /// A rotation's attachment to a profiler.
@@ -98,9 +106,7 @@ pub struct RotatingFiles {
 impl RotatingFiles {
     /// `others` are the folders that this process rotates files in.
     pub fn open(options: &Rotation, callbacks: Callbacks, others: &[&Path]) -> Result<Self, Error> {
-        let period_ns = check_time("the ms in a rotation's period", options.period, 100)?;
-        let max_age_ns = check_time("the ms that files are kept", options.max_age, 1000)?;
-        check_limit("the bytes of files that are kept", options.max_bytes, 64 << 10, 1 << 50)?;
+        let (period_ns, max_age_ns) = options.check_limits()?;
         let folder =
             TraceFolder::open(&options.folder, "stackbeat", options.max_bytes, max_age_ns)?;
         if others.contains(&folder.path.as_path()) {

@@ -1,33 +1,34 @@
 //! Options as text: the one table of their names and syntax.
 //!
-//! Java sets them one at a time, and the agent gives a list such as `file=app.sbt,rate=200,precise`.
-//! What only a program can supply, such as a ring or a thread for the logger, has no name here.
+//! Java sets them one at a time, and the agent gives them in a list, which `list.rs` reads. What only
+//! a program can supply, such as a thread for the logger, has no name.
 
-use std::ffi::{OsStr, c_int};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::c_int;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Config, DEFAULT_FILE, INTERVALS, STANDARD_SIGNALS, Unwind, Wall};
+use super::quantity::decimal;
+use super::{Config, INTERVALS, STANDARD_SIGNALS, Unwind, Wall};
 use crate::Error;
 use crate::budget::Budget;
 use crate::error::check_limit;
 use Setter::{Switch, Value};
 
 #[derive(Clone, Copy)]
-enum Setter {
+pub(super) enum Setter {
     /// Takes `true` or `false`. In a list, the name alone means `true`.
     Switch(fn(&mut Config, bool)),
     Value(fn(&mut Config, &str) -> Result<(), Problem>),
 }
 
-const OPTIONS: [(&str, Setter); 17] = [
+pub(super) const OPTIONS: [(&str, Setter); 18] = [
     ("rate", Value(|it, text| whole(text).map(|hz| (it.rate, it.interval) = (hz, None)))),
     ("sampling_interval_ms", Value(|it, text| interval(text).map(|ms| it.interval = Some(ms)))),
     ("clock", Value(|it, text| clocks(text).map(|on| (it.cpu_clock, it.wall_clock) = on))),
     ("cpu_clock", Switch(|it, on| it.cpu_clock = on)),
     ("wall_clock", Switch(|it, on| it.wall_clock = on)),
     ("wall", Value(|it, text| wall(text).map(|mode| it.wall = mode))),
+    ("wall_all_threads", Switch(|it, on| it.wall_all_threads = on)),
     ("precise", Switch(|it, on| it.precise = on)),
     ("unwind", Value(|it, text| unwind(text).map(|way| it.unwind = way))),
     ("copy_bytes", Value(|it, text| whole(text).map(|bytes| it.copy_bytes = bytes))),
@@ -46,59 +47,44 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     OPTIONS.iter().map(|&(name, _)| name)
 }
 
-fn setter(name: &str) -> Option<Setter> {
-    OPTIONS.iter().find(|&&(known, _)| known == name).map(|&(_, setter)| setter)
-}
-
 /// Why a value was refused.
-enum Problem {
+pub(super) enum Problem {
     /// What it should have been, worded to follow "must be".
     Expected(&'static str),
     Limit(Error),
+}
+
+impl Problem {
+    pub(super) fn describe(self, name: &str, value: &str) -> String {
+        match self {
+            Self::Expected(syntax) => format!("{name} must be {syntax}, not {value:?}"),
+            Self::Limit(error) => error.to_string(),
+        }
+    }
+}
+
+impl Setter {
+    pub(super) fn apply(self, config: &mut Config, value: &str) -> Result<(), Problem> {
+        match self {
+            Switch(set) => set(config, parsed(value, "true or false")?),
+            Value(set) => set(config, value)?,
+        }
+        config.check_limits().map_err(Problem::Limit)
+    }
 }
 
 impl Config {
     /// Sets one option and checks its limits. [`check`](Self::check) finds options that are at odds.
     /// The error is a message for the user.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let outcome = match setter(name).ok_or_else(|| no_such_option(name, value))? {
-            Switch(set) => parsed(value, "true or false").map(|on| set(self, on)),
-            Value(set) => set(self, value),
-        };
-        match outcome {
-            Ok(()) => self.check_limits().map_err(|error| error.to_string()),
-            Err(Problem::Expected(syntax)) => {
-                Err(format!("{name} must be {syntax}, not {value:?}"))
-            }
-            Err(Problem::Limit(error)) => Err(error.to_string()),
-        }
-    }
-
-    /// The defaults, changed by options that are joined by commas. The trace goes to `file=PATH`,
-    /// which need not be UTF-8, or else to [`DEFAULT_FILE`].
-    pub fn parse(list: &[u8]) -> Result<Self, String> {
-        let mut config = Self::default();
-        let mut file = OsStr::new(DEFAULT_FILE);
-        for option in list.split(|&byte| byte == b',').filter(|option| !option.is_empty()) {
-            let text = String::from_utf8_lossy(option);
-            match text.split_once('=').unwrap_or((&text, "")) {
-                ("file", "") => return Err("file must be a path, not \"\"".into()),
-                ("file", _) => file = OsStr::from_bytes(&option["file=".len()..]),
-                (name, "") if matches!(setter(name), Some(Switch(_))) => {
-                    config.set(name, "true")?
-                }
-                (name, value) => config.set(name, value)?,
-            }
-        }
-        config.files.push(file.into());
-        Ok(config)
+        let option = OPTIONS.iter().find(|&&(known, _)| known == name);
+        let (_, setter) = option.ok_or_else(|| no_such_option(name, names().collect()))?;
+        setter.apply(self, value).map_err(|problem| problem.describe(name, value))
     }
 }
 
-fn no_such_option(name: &str, value: &str) -> String {
-    let equals = if value.is_empty() { "" } else { "=" };
-    let names = Vec::from_iter(names()).join(", ");
-    format!("\"{name}{equals}{value}\" is no option; the options are file, {names}")
+pub(super) fn no_such_option(given: &str, names: Vec<&str>) -> String {
+    format!("\"{given}\" is no option; the options are {}", names.join(", "))
 }
 
 fn parsed<T: FromStr>(text: &str, syntax: &'static str) -> Result<T, Problem> {
@@ -160,17 +146,6 @@ fn budget(text: &str) -> Result<f64, Problem> {
     percent.ok_or(Problem::Expected("above 0 and at most 100"))
 }
 
-/// Reads `2`, `0.5` or, as Java writes a small number, `5.0E-4`. The standard parser of floats
-/// would add 14 KiB to the library.
-fn decimal(text: &str) -> Option<f64> {
-    let (number, exponent) = text.split_once('E').unwrap_or((text, "0"));
-    let (units, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u64 = format!("{units}{fraction}").parse().ok()?;
-    let places =
-        i32::from(u8::try_from(fraction.len()).ok()?) - i32::from(exponent.parse::<i8>().ok()?);
-    Some(digits as f64 / 10_f64.powi(places))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -178,13 +153,14 @@ mod tests {
     #[test]
     fn each_name_changes_its_own_field_and_no_other() {
         type Change = fn(&mut Config);
-        let cases: [(&str, &str, Change); 17] = [
+        let cases: [(&str, &str, Change); 18] = [
             ("rate", "250", |it| it.rate = 250),
             ("sampling_interval_ms", "2000", |it| it.interval = Some(Duration::from_secs(2))),
             ("clock", "wall", |it| (it.cpu_clock, it.wall_clock) = (false, true)),
             ("cpu_clock", "false", |it| it.cpu_clock = false),
             ("wall_clock", "true", |it| it.wall_clock = true),
             ("wall", "timers", |it| it.wall = Wall::Timers),
+            ("wall_all_threads", "true", |it| it.wall_all_threads = true),
             ("precise", "true", |it| it.precise = true),
             ("unwind", "fp", |it| it.unwind = Unwind::FramePointers),
             ("copy_bytes", "4096", |it| it.copy_bytes = 4096),
@@ -203,47 +179,6 @@ mod tests {
             config.set(name, value).unwrap();
             change(&mut expected);
             assert_eq!(format!("{config:?}"), format!("{expected:?}"), "{name}");
-        }
-    }
-
-    #[test]
-    fn a_list_takes_any_path_and_bare_switches_and_its_later_options_win() {
-        let list = b"file=a,precise,sampling_interval_ms=1,,rate=200,signal=27,file=\xff=.sbt";
-        let config = Config::parse(list).unwrap();
-        assert_eq!(config.files, [OsStr::from_bytes(b"\xff=.sbt")]);
-        let (settings, _) = config.check().unwrap();
-        assert_eq!(
-            (settings.interval_ns.0, settings.signal, config.precise),
-            (5_000_000, 27, true)
-        );
-        assert_eq!(Config::parse(b"").unwrap().files, [OsStr::new("stackbeat.sbt")]);
-    }
-
-    #[test]
-    fn a_decimal_is_read_as_the_standard_parser_reads_it() {
-        for text in ["2", "100.0", "99.5", ".25", "5.0E-4", "1E1", "", ".", "1.2.3", "1E", "1%"] {
-            assert_eq!(decimal(text), text.parse().ok(), "{text}");
-        }
-    }
-
-    #[test]
-    fn a_refusal_names_its_cause() {
-        for (list, cause) in [
-            ("speed=9", "\"speed=9\" is no option; the options are file, rate, "),
-            ("file=", "file must be a path"),
-            ("rate", "rate must be a whole number, not \"\""),
-            ("rate=10001", "the rate must be from 1 to 10000 Hz, not 10001"),
-            ("sampling_interval_ms=0", "interval in ms must be from 1 to 10000, not 0"),
-            ("thread_detect_interval_ms=-1", "detection interval must be from 1 ms to 1 hour"),
-            ("slots=0", "from 1 to 4096 slots, not 0"),
-            ("clock=gpu", "clock must be cpu, wall or both, not \"gpu\""),
-            ("precise=yes", "precise must be true or false, not \"yes\""),
-            ("signal=SIGKILL", "signal must be SIGPROF, "),
-            ("signal=9", "signal 9 cannot be used for sampling"),
-            ("budget_percent=NaN", "budget_percent must be above 0 and at most 100"),
-        ] {
-            let message = Config::parse(list.as_bytes()).unwrap_err();
-            assert!(message.contains(cause), "{list}: {message}");
         }
     }
 }

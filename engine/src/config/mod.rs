@@ -4,6 +4,8 @@
 //! agent [by name](by_name). [`Config::check`] turns it into what the sampler needs.
 
 pub mod by_name;
+mod list;
+pub mod quantity;
 pub mod tracers;
 
 use std::ffi::c_int;
@@ -18,7 +20,8 @@ use stackbeat_sampler::{
 };
 
 use crate::Error;
-use crate::buffers::Ring;
+use crate::buffers::{Destination, Ring};
+use crate::error::check_time;
 use crate::handlers::default_signal;
 use crate::task::app_sandbox::runs_art;
 use tracers::Tracers;
@@ -77,6 +80,7 @@ pub struct Config {
     pub cpu_clock: bool,
     pub wall_clock: bool,
     pub wall: Wall,
+    pub wall_all_threads: bool,
     pub precise: bool,
     pub unwind: Unwind,
     pub copy_bytes: usize,
@@ -97,6 +101,10 @@ pub struct Config {
     pub lend_logger_thread: bool,
     pub files: Vec<PathBuf>,
     pub rings: Vec<Ring>,
+    /// A further buffer, which is opened only once this is known to be the process's one profiler.
+    pub destination: Option<Destination>,
+    /// After this long the logger ends sampling, and completes every buffer.
+    pub duration: Option<Duration>,
     /// Whether this process records others, and does not sample itself.
     pub is_recorder: bool,
 }
@@ -109,6 +117,7 @@ impl Default for Config {
             cpu_clock: true,
             wall_clock: false,
             wall: Wall::default(),
+            wall_all_threads: false,
             precise: false,
             unwind: Unwind::default(),
             copy_bytes: MAX_COPY_BYTES,
@@ -125,6 +134,8 @@ impl Default for Config {
             lend_logger_thread: false,
             files: Vec::new(),
             rings: Vec::new(),
+            destination: None,
+            duration: None,
             is_recorder: false,
         }
     }
@@ -180,6 +191,8 @@ impl Config {
                 Error::DetectInterval,
             ),
         ])?;
+        self.destination.as_ref().map(Destination::check_limits).transpose()?;
+        self.duration.map(|time| check_time("the ms that profiling lasts", time, 1)).transpose()?;
         match self.signal {
             Some(signal) if !is_usable(signal) => Err(Error::Signal(signal)),
             _ => Ok(()),

@@ -9,6 +9,7 @@ use super::backlog::{Backlog, Stackless};
 use super::ledger::{KernelTimes, LookResult, TICK_NS, TimeLedger};
 use super::namespaces::{Namespaces, is_proc_ours};
 use super::stops::Stops;
+use crate::deferred;
 use crate::entries::{DrainedSample, EntryWriter};
 use crate::task::{Activity, RESTARTED, SchedulerState, Task, TaskOwner, TaskProgress};
 
@@ -353,7 +354,10 @@ impl WatchedThread {
         }
         let weight_ns = std::mem::take(&mut self.pending_ns);
         let header = Header { weight_ns, ..self.header_at(began_ns, state) };
-        let Some(walked) = self.task.read_wait((progress, activity), header, round.out) else {
+        let has_room = !deferred::is_crowded(round.out.channel);
+        // A wait is read once, so one that could get no Java frames now is left to the next round.
+        let read = || self.task.read_wait((progress, activity), header, round.out);
+        let Some(walked) = has_room.then(read).flatten() else {
             return self.log_without_stack(round, state, weight_ns);
         };
         wait.sample = round.out.submit(walked, Purpose::Wait);

@@ -72,6 +72,13 @@ natives! {
         Ok(ring(number)?.save(path)?)
     }
 
+    c"saveRunningRing" fn save_running_ring(path: PathBuf) -> Result<bool, Error> {
+        match SharedProfiler::dump(&path) {
+            Err(Error::NoRing | Error::NotRunning) => Ok(false),
+            saved => saved.map(|()| true),
+        }
+    }
+
     c"freeRing" fn free_ring(number: jlong) {
         RINGS.lock().by_number.remove(&number);
     }

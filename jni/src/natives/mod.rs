@@ -5,6 +5,7 @@ mod buffers;
 mod portable;
 mod session;
 mod stacks;
+mod threads;
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,6 +27,7 @@ extern "system" fn JNI_OnLoad(vm: &'static Vm, _: *mut c_void) -> jint {
             portable::methods(),
             session::methods(),
             stacks::methods(),
+            threads::methods(),
         ];
         let methods = Vec::from_iter(groups.into_iter().flatten());
         vm.with_interface(|env: &Env| env.register(c"dev/stackbeat/Native", &methods))

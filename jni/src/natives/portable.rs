@@ -18,9 +18,9 @@ natives! {
         shorten_time_slice();
     }
 
-    c"interruptWait" fn interrupt_wait() -> Result<(), Error> {
-        deferrals()?.interrupt();
-        Ok(())
+    c"interruptWait" fn interrupt_wait() {
+        // Once the session is over, the wait ends with its timeout.
+        deferrals().iter().for_each(Deferrals::interrupt);
     }
 
     c"prepareQuestion" fn prepare_question(tid: Tid) -> Result<jlong, Error> {

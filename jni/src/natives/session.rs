@@ -3,11 +3,10 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use jni_sys::jint;
-use stackbeat::bindings::{Config, SharedProfiler, named_counts};
+use jni_sys::{jint, jlong};
+use stackbeat::bindings::{Config, RunNumber, SharedProfiler, named_counts};
 use stackbeat::{Error, Profiler, Tracers};
 use stackbeat_engine::by_name;
-use stackbeat_sampler::Tid;
 
 use super::buffers::ring;
 use crate::calling::{List, natives, number};
@@ -33,8 +32,8 @@ natives! {
         stackbeat_engine::can_pause_threads_safely()
     }
 
-    c"hasHotSpotTracer" fn has_hotspot_tracer() -> bool {
-        profiling::has_hotspot_tracer()
+    c"hotSpotTracerObstacle" fn hotspot_tracer_obstacle() -> List {
+        profiling::hotspot_tracer_obstacle().into_iter().collect()
     }
 
     c"optionNames" fn option_names() -> List {
@@ -45,32 +44,23 @@ natives! {
         config_from(&options).map(drop)
     }
 
-    c"start" fn start(options: List, tracers: jint, lend_logger_thread: bool, files: List, rings: List) -> Result<(), Exception> {
-        Ok(profiling::start(Config {
+    c"start" fn start(options: List, tracers: jint, lend_logger_thread: bool, files: List, rings: List) -> Result<jlong, Exception> {
+        let run = profiling::start(Config {
             tracers: Tracers::from_bits(tracers as u32),
             lend_logger_thread,
             files: files.items().map(|path| OsStr::from_bytes(path).into()).collect(),
             rings: rings.items().map(|item| ring(number(item))).collect::<Result<_, _>>()?,
             ..config_from(&options)?
-        })?)
+        })?;
+        Ok(run.0 as jlong)
     }
 
-    c"stop" fn stop() -> Result<(), Error> {
-        profiling::stop()
+    c"currentRun" fn current_run() -> jlong {
+        SharedProfiler::current_run().map_or(0, |run| run.0 as jlong)
     }
 
-    c"currentTid" fn current_tid() -> jint {
-        stackbeat::thread_id() as jint
-    }
-
-    c"setWhitelisted" fn set_whitelisted(tid: Tid, is_listed: bool) -> Result<(), Error> {
-        let change = if is_listed { Profiler::add_to_whitelist } else { Profiler::remove_from_whitelist };
-        unless_stopped(SharedProfiler::with(|profiler| match change(profiler, tid.0) {
-            Err(refusal @ Error::System { .. }) => {
-                profiler.note(&format!("a thread on the whitelist is not sampled: {refusal}"))
-            }
-            outcome => outcome,
-        }))
+    c"stop" fn stop(run: jlong) -> Result<(), Error> {
+        unless_stopped(SharedProfiler::stop_run(RunNumber(run as u64)))
     }
 
     c"resetNames" fn reset_names() -> Result<(), Error> {
@@ -87,8 +77,8 @@ natives! {
         named_counts(counters.as_ref()).flat_map(|(name, count)| [name.into(), count.to_string()]).collect()
     }
 
-    c"note" fn note(message: Vec<u8>) -> Result<(), Error> {
-        unless_stopped(profiling::note(&String::from_utf8_lossy(&message)))
+    c"note" fn note(message: Vec<u8>) {
+        profiling::note(&String::from_utf8_lossy(&message));
     }
 
     c"notes" fn notes() -> Result<List, Error> {

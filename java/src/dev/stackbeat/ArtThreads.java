@@ -20,8 +20,6 @@ final class ArtThreads extends ThreadDirectory {
      * collects garbage, the two can wait for each other for ever.
      */
     private static final String ART_COLLECTOR = "HeapTaskDaemon";
-    /** Every release has the tid this early in its {@code art::Thread}, right after the id. */
-    private static final int LAST_TID_OFFSET = 32;
     /** A listing reads a file for every thread, under a lock of ART's. It gets a twentieth of the time. */
     private static final int LISTING_SHARE = 20;
     private static final long MOST_CREDIT_NS = 20_000_000;
@@ -55,10 +53,11 @@ final class ArtThreads extends ThreadDirectory {
         tidOffset = findTidOffset();
     }
 
+    /** The tid comes right after the id. */
     private int findTidOffset() throws ReflectiveOperationException {
         long peer = nativePeer.getLong(Thread.currentThread());
         int tid = Native.currentTid();
-        for (int offset = 4; offset <= LAST_TID_OFFSET; offset += 4) {
+        for (int offset = 4; offset <= ThreadIds.LAST_ART_TID_OFFSET; offset += 4) {
             if (Native.peekInt(peer + offset) == tid && isListedAs(tid, Native.peekInt(peer + offset - 4))) {
                 return offset;
             }

@@ -29,20 +29,38 @@ final class Native {
     /** Adds a message to the trace. */
     static native void note(byte[] message);
 
-    static native boolean hasHotSpotTracer();
+    /** A list of the one reason why that tracer cannot work, which is empty if it can. */
+    static native byte[] hotSpotTracerObstacle();
 
     static native byte[] optionNames();
 
     /** Refuses a wrong option. The list has names and values, in turn. */
     static native void checkOptions(byte[] options);
 
-    static native void start(byte[] options, int tracers, boolean lendLoggerThread, byte[] files, byte[] rings)
+    /** Returns the number of the run. */
+    static native long start(byte[] options, int tracers, boolean lendLoggerThread, byte[] files, byte[] rings)
             throws IOException;
 
-    static native void stop() throws IOException;
+    /** The number of the profiler's run, whoever started it; 0 if profiling is off. */
+    static native long currentRun();
+
+    /** Does nothing if that run is over. */
+    static native void stop(long run) throws IOException;
 
     static native int currentTid();
 
+    /** The address of ART's own object for the thread; 0 if it has none, or that is not shown. */
+    static native long artPeerOf(Thread thread);
+
+    /** The same on HotSpot. */
+    static native long hotSpotPeerOf(Thread thread);
+
+    /** Returns 0 if it cannot be read. The peer may have been freed. */
+    static native int tidOfHotSpotPeer(long peer);
+
+    static native void sleepBriefly();
+
+    /** While profiling is off, it changes the list for the next session. */
     static native void setWhitelisted(int tid, boolean listed);
 
     static native void resetNames();
@@ -71,6 +89,9 @@ final class Native {
     static native boolean wasInterrupted(long ring);
 
     static native void saveRing(long ring, byte[] path) throws IOException;
+
+    /** Saves the running profiler's first ring. Returns false if there is none. */
+    static native boolean saveRunningRing(byte[] path) throws IOException;
 
     static native void freeRing(long ring);
 

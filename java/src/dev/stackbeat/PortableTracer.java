@@ -29,6 +29,8 @@ final class PortableTracer implements Runnable {
     @Override
     public void run() {
         Native.askForShortSlices();
+        // If all threads are listed, each of this one's waits would be a sample that wakes it again.
+        Native.setWhitelisted(Native.currentTid(), false);
         ThreadDirectory threads = null;
         while (!stopping) {
             try {
@@ -36,7 +38,7 @@ final class PortableTracer implements Runnable {
                 for (String tid : Native.items(Native.awaitSamples())) {
                     serve(threads, Integer.parseInt(tid));
                 }
-            } catch (IllegalStateException jvmIsExiting) {
+            } catch (IllegalStateException profilingIsOff) {
                 stopping = true;
             } catch (OutOfMemoryError passing) {
                 // The samples wait, and any that find no slot meanwhile are counted.

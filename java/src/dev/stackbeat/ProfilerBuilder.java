@@ -148,13 +148,24 @@ public final class ProfilerBuilder {
     }
 
     /**
-     * Samples the elapsed time of the starting thread and of the whitelist. Off by default.
+     * Samples the elapsed time of the starting thread and of the whitelist, or of
+     * {@linkplain #wallAllThreads all threads}. Off by default.
      *
      * @param on whether to
      * @return this
      */
     public ProfilerBuilder wallClock(boolean on) {
         return set("wall_clock", on);
+    }
+
+    /**
+     * Puts every thread on the wall clock's whitelist, also those that start later. Off by default.
+     *
+     * @param on whether to
+     * @return this
+     */
+    public ProfilerBuilder wallAllThreads(boolean on) {
+        return set("wall_all_threads", on);
     }
 
     /**
@@ -276,21 +287,30 @@ public final class ProfilerBuilder {
         boolean wantsBest = has(SamplingProfiler.TRACER_JAVA) && !wantsPortable;
         if (wantsBest && Native.hasArtTracer()) {
             available |= Native.TRACER_ART;
-        } else if ((wantsBest || has(SamplingProfiler.TRACER_JAVA_HOTSPOT)) && Native.hasHotSpotTracer()) {
+        } else if ((wantsBest || has(SamplingProfiler.TRACER_JAVA_HOTSPOT)) && Native.hotSpotTracerObstacle().length == 0) {
             available |= Native.TRACER_HOTSPOT;
         } else if (wantsPortable || wantsBest && hasPortableTracer()) {
             available |= Native.TRACER_PORTABLE;
         }
         if (available == 0) {
-            throw new IllegalStateException("no requested tracer is available; the request was " + tracers);
+            String cause = whyNotTheBestTracer(available);
+            throw new IllegalStateException("no requested tracer is available; "
+                    + (cause != null ? cause : "the request was " + tracers));
         }
         return available;
     }
 
-    /** Whether a tracer that works on any other runtime was asked for, and is not among those. */
-    boolean lacksJavaFrames(int available) {
-        return available == Native.TRACER_NATIVE
-                && has(SamplingProfiler.TRACER_JAVA | SamplingProfiler.TRACER_JAVA_PORTABLE);
+    /** Why the available tracers give worse Java frames than were asked for; null if they do not. */
+    String whyNotTheBestTracer(int available) {
+        if (Platform.IS_ART) {
+            boolean lacksJava = (available & ~Native.TRACER_NATIVE) == 0
+                    && has(SamplingProfiler.TRACER_JAVA | SamplingProfiler.TRACER_JAVA_PORTABLE);
+            return lacksJava ? "there are no Java frames, as the portable tracer could make this ART abort" : null;
+        }
+        boolean wantsHotSpot = has(SamplingProfiler.TRACER_JAVA_HOTSPOT)
+                || has(SamplingProfiler.TRACER_JAVA) && !has(SamplingProfiler.TRACER_JAVA_PORTABLE);
+        boolean lacksHotSpot = wantsHotSpot && (available & Native.TRACER_HOTSPOT) == 0;
+        return lacksHotSpot ? Native.items(Native.hotSpotTracerObstacle()).get(0) : null;
     }
 
     private static boolean hasPortableTracer() {

@@ -2,102 +2,102 @@ package dev.stackbeat;
 
 import java.io.File;
 import java.io.IOException;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
 import java.util.concurrent.TimeoutException;
 
 /**
  * One run of the profiler. Once it is closed, its other methods throw {@link IllegalStateException}.
- * The JVM's exit completes the files of a session that is still open.
+ * The JVM's exit completes the files of a session that is still open. One that the agent started is
+ * also closed by the agent's {@code stop}, and at the end of its {@code duration}.
  */
 public final class ProfilingSession implements AutoCloseable {
     private static final int DEFAULT_RING_BYTES = 16 << 20;
 
     /** Guards the fields below. */
     private static final Object LOCK = new Object();
-    private static final Set<Integer> NEXT_WHITELIST = new HashSet<>();
     private static ProfilingSession current;
+    private static long lastRunOfJava;
     private static TraceRing defaultRing;
     private static TraceRing ringToWrite;
 
+    /** The native library's number for it. */
+    private final long run;
     private PortableTracer portableTracer;
 
-    private ProfilingSession() {}
+    private ProfilingSession(long run) {
+        this.run = run;
+    }
 
     static ProfilingSession start(ProfilerBuilder options) throws IOException {
         synchronized (LOCK) {
+            // The helper of a session that has ended must not live on into this one.
+            current();
             int tracers = options.availableTracers();
             boolean usesDefaultRing = options.files.isEmpty() && options.rings.isEmpty();
             if (usesDefaultRing && defaultRing == null) {
                 defaultRing = new TraceRing(DEFAULT_RING_BYTES);
             }
             String rings = usesDefaultRing ? defaultRing.number + "\0" : options.rings;
-            Native.start(Native.utf8(options.namesAndValues), tracers, options.lendsLoggerThread,
-                    Native.pathBytes(options.files), Native.utf8(rings));
+            current = new ProfilingSession(Native.start(Native.utf8(options.namesAndValues), tracers,
+                    options.lendsLoggerThread, Native.pathBytes(options.files), Native.utf8(rings)));
+            lastRunOfJava = current.run;
             ringToWrite = usesDefaultRing ? defaultRing : options.ringToWrite;
-            current = new ProfilingSession();
             if ((tracers & Native.TRACER_PORTABLE) != 0) {
                 ThreadsByName.enterCurrentThread();
                 current.portableTracer = new PortableTracer();
                 current.portableTracer.start();
             }
-            if (options.lacksJavaFrames(tracers)) {
-                Native.note(Native.utf8("there are no Java frames, as the portable tracer could make this ART abort"));
+            String shortfall = options.whyNotTheBestTracer(tracers);
+            if (shortfall != null) {
+                Native.note(Native.utf8(shortfall));
             }
-            applyNextWhitelist();
             return current;
         }
     }
 
-    private static void applyNextWhitelist() {
-        for (int tid : NEXT_WHITELIST) {
-            try {
-                Native.setWhitelisted(tid, true);
-            } catch (IllegalArgumentException ended) {
-                continue;
-            }
-        }
-        NEXT_WHITELIST.clear();
-    }
-
+    /** The agent and native code start and stop profiling too, so this asks the library each time. */
     static ProfilingSession current() {
+        if (!NativeLibrary.isAvailable()) {
+            return null;
+        }
         synchronized (LOCK) {
+            long run = Native.currentRun();
+            if (current != null && current.run != run) {
+                current.retire();
+            }
+            if (current == null && run != 0) {
+                current = new ProfilingSession(run);
+                // That ring is an earlier session's, and must not pass for this one's.
+                ringToWrite = null;
+            }
             return current;
         }
     }
 
-    static TraceRing ringToWrite() {
-        synchronized (LOCK) {
-            if (ringToWrite == null) {
-                throw new IllegalStateException("nothing has been recorded into the default ring by the latest session");
-            }
-            return ringToWrite;
+    private void retire() {
+        current = null;
+        if (portableTracer != null) {
+            portableTracer.stop();
         }
     }
 
-    static void setWhitelisted(int tid, boolean listed) {
-        if (!NativeLibrary.isAvailable()) {
-            return;
-        }
-        Arguments.check(tid > 0, tid + " is not a thread id");
+    static void writeTrace(File file) throws IOException {
+        boolean isOthers;
+        TraceRing ring;
         synchronized (LOCK) {
-            if (current != null) {
-                Native.setWhitelisted(tid, listed);
-            } else if (listed) {
-                Arguments.check(new File("/proc/self/task/" + tid).exists(), "this process has no thread " + tid);
-                NEXT_WHITELIST.add(tid);
-            } else {
-                NEXT_WHITELIST.remove(tid);
-            }
+            isOthers = current() != null && current.run != lastRunOfJava;
+            ring = ringToWrite;
+        }
+        if (!isOthers && ring != null) {
+            ring.writeTo(file);
+        } else if (!isOthers || !Native.saveRunningRing(Native.pathBytes(Native.checkedPath(file)))) {
+            throw new IllegalStateException("nothing has been recorded into the default ring by the latest session");
         }
     }
 
     static void resetNames() {
-        synchronized (LOCK) {
-            if (current != null) {
-                Native.resetNames();
-            }
+        if (NativeLibrary.isAvailable()) {
+            Native.resetNames();
         }
     }
 
@@ -212,7 +212,7 @@ public final class ProfilingSession implements AutoCloseable {
 
     void detach(long buffer) throws IOException {
         synchronized (LOCK) {
-            if (current == this) {
+            if (current() == this) {
                 Crashes.checkCurrentThread();
                 Native.detach(buffer);
             }
@@ -266,12 +266,9 @@ public final class ProfilingSession implements AutoCloseable {
             if (current != this) {
                 return;
             }
-            current = null;
             Crashes.checkCurrentThread();
-            if (portableTracer != null) {
-                portableTracer.stop();
-            }
-            Native.stop();
+            retire();
+            Native.stop(run);
         }
     }
 }

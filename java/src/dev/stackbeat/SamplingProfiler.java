@@ -86,8 +86,8 @@ public final class SamplingProfiler {
     }
 
     /**
-     * Stops sampling, if it is on. To learn whether attached files were written in full, call
-     * {@link ProfilingSession#close()} instead.
+     * Stops sampling, if it is on, even if the agent started it. To learn whether attached files were
+     * written in full, call {@link ProfilingSession#close()} instead.
      */
     public static void stopProfiling() {
         ProfilingSession session = getSession();
@@ -101,7 +101,7 @@ public final class SamplingProfiler {
     }
 
     /**
-     * Gives the running session, however it was started.
+     * Gives the running session, however it was started: from Java, by the agent or by native code.
      *
      * @return the session, or null if profiling is off
      */
@@ -112,7 +112,7 @@ public final class SamplingProfiler {
     /**
      * Saves the default ring, during profiling or after it. A session that starts with no buffer of
      * its own empties that ring and records into it. It keeps the newest 16 MiB. After
-     * {@link Startup#start}, this saves that session's ring.
+     * {@link Startup#start}, this saves that session's ring, and while the agent records into a ring, that one.
      *
      * @param file where to write; an earlier trace is replaced only by a whole one, and any other file is refused
      * @throws IOException if the file cannot be written, or the native library cannot be loaded
@@ -121,11 +121,11 @@ public final class SamplingProfiler {
     public static void writeTrace(File file) throws IOException {
         Native.checkedPath(file);
         NativeLibrary.require();
-        ProfilingSession.ringToWrite().writeTo(file);
+        ProfilingSession.writeTrace(file);
     }
 
     /**
-     * Gives the kernel's id of the calling thread.
+     * Gives the kernel's id of the calling thread. A virtual thread gets that of its carrier.
      *
      * @return the id, as the whitelist takes it; 0 if the native library cannot be loaded
      */
@@ -141,16 +141,64 @@ public final class SamplingProfiler {
      * @throws IllegalArgumentException if this process has no such thread
      */
     public static void addToWhitelist(int tid) {
-        ProfilingSession.setWhitelisted(tid, true);
+        setWhitelisted(tid, true);
     }
 
     /**
-     * Stops sampling a thread's elapsed time.
+     * Does as {@link #addToWhitelist(int)} for a thread whose id you do not have. It does not disturb
+     * that thread, and does nothing if that has ended.
+     *
+     * @param thread a thread that has been started
+     * @throws IllegalArgumentException if it is null, has not started, or is a virtual thread
+     * @throws UnsupportedOperationException if the runtime is neither a HotSpot that Stackbeat knows
+     *     nor ART, unless the thread is the caller or has called {@link #currentTid()}
+     */
+    public static void addToWhitelist(Thread thread) {
+        setWhitelisted(thread, true);
+    }
+
+    /**
+     * Stops sampling a thread's elapsed time, even if {@linkplain ProfilerBuilder#wallAllThreads all
+     * threads} are sampled. If profiling is off, it only undoes {@link #addToWhitelist(int)}.
      *
      * @param tid the thread's {@link #currentTid() id}
      */
     public static void removeFromWhitelist(int tid) {
-        ProfilingSession.setWhitelisted(tid, false);
+        setWhitelisted(tid, false);
+    }
+
+    /**
+     * Does as {@link #removeFromWhitelist(int)}. It takes and refuses the same threads as
+     * {@link #addToWhitelist(Thread)}.
+     *
+     * @param thread a thread that has been started
+     */
+    public static void removeFromWhitelist(Thread thread) {
+        setWhitelisted(thread, false);
+    }
+
+    private static void setWhitelisted(int tid, boolean listed) {
+        if (NativeLibrary.isAvailable()) {
+            Arguments.check(tid > 0, tid + " is not a thread id");
+            Native.setWhitelisted(tid, listed);
+        }
+    }
+
+    private static void setWhitelisted(Thread thread, boolean listed) {
+        if (!NativeLibrary.isAvailable()) {
+            return;
+        }
+        ThreadIds.check(thread);
+        int tid = ThreadIds.of(thread);
+        try {
+            if (tid != ThreadIds.ENDED) {
+                Native.setWhitelisted(tid, listed);
+            }
+        } catch (IllegalArgumentException noSuchThread) {
+            if (thread.isAlive()) {
+                throw noSuchThread;
+            }
+        }
     }
 
     /** Has each method's name logged again when it is next seen. Does nothing while profiling is off. */

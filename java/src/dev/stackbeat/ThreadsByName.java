@@ -36,6 +36,12 @@ final class ThreadsByName extends ThreadDirectory {
         return tid;
     }
 
+    /** Returns 0 unless the thread has entered itself. */
+    static int enteredTid(Thread thread) {
+        Integer tid = CERTAIN.get(thread);
+        return tid == null ? 0 : tid;
+    }
+
     @Override
     Entry find(int tid) {
         final Thread thread = findThread(tid);
