@@ -7,7 +7,8 @@ use support::{Folder, assert_holds, build_folder, weight_of};
 
 use crate::live::{App, Launch, Mode, VERSIONS};
 
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 9] = [
+    "../../java/programs/Namesakes.java",
     "java_api/Directories.java",
     "java_api/Ending.java",
     "java_api/Host.java",
@@ -151,6 +152,14 @@ fn the_portable_tracer_asks_the_right_thread_and_ends_no_wait() {
         assert_eq!(folder.run(&runtime.command(&folder, "Directories")).stdout, "done\n");
         let waiting = folder.folded("--clock wall wait.sbt");
         assert!(weight_of(&waiting, "Waiter.descend;") > 0.0, "{runtime}: {waiting:#?}");
+    }
+}
+
+#[test]
+fn the_whitelist_finds_a_thread_among_its_namesakes() {
+    for runtime in Runtime::all() {
+        let folder = Folder::new();
+        support::namesakes::assert_listed(&folder, &runtime.command(&folder, "Namesakes"));
     }
 }
 

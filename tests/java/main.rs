@@ -1,14 +1,17 @@
 //! The Java API, the agent and `record`, on the JVM that is on the path and on those of `jvms`.
 
+mod agent;
 mod api;
 mod async_get_call_trace;
 mod benchmark_harness;
 mod jvms;
 mod options;
 mod releases;
+mod service;
 mod stacks;
 mod thread_names;
 mod virtual_threads;
+mod waits;
 
 use support::Folder;
 

@@ -1,5 +1,8 @@
 //! The examples, and the C API's refusals.
 
+use std::collections::BTreeSet;
+
+use stackbeat_format::Clock;
 use support::{Folder, Host, libraries, weight_of};
 
 #[test]
@@ -33,6 +36,18 @@ fn bad_arguments_are_refused_and_good_ones_work() {
             weight_of(&folded, ";Script.outer;inner") > 0.5 * weight_of(&folded, ""),
             "{folded:#?}"
         );
+    }
+}
+
+#[test]
+fn the_wall_clock_samples_all_threads_only_if_asked() {
+    let folder = Folder::new();
+    folder.run(r#"cc "$TESTS/native_programs/programs/all_threads.c" -lstackbeat -o waits"#);
+    for (argument, expected) in [("", 1), ("all", 2)] {
+        folder.run(&format!("./waits {argument}"));
+        let trace = folder.trace("trace.sbt");
+        let samples = trace.samples.iter().filter(|sample| sample.clock == Clock::Wall);
+        assert_eq!(BTreeSet::from_iter(samples.map(|sample| sample.thread)).len(), expected);
     }
 }
 

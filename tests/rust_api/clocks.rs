@@ -90,6 +90,28 @@ isolated! {
         [Wall::Quiet, Wall::Timers].into_iter().for_each(change_whitelist);
     }
 
+    fn all_threads_includes_later_ones_and_leaves_out_a_removed_one_and_the_logger() {
+        let ((early, _early_asleep), (removed, _removed_asleep)) = (sleeper(), sleeper());
+        let builder = Profiler::builder().wall_clock(true).wall_all_threads(true);
+        let profiler = builder.lend_logger_thread(true).start().unwrap();
+        profiler.remove_from_whitelist(removed).unwrap();
+        let logger_loop = profiler.logger_loop().unwrap();
+        let logger = std::thread::spawn(|| (logger_loop.run(), thread_id()).1);
+        let (late, _late_asleep) = sleeper();
+        let (before, after) = (ring(), ring());
+        profiler.attach_ring(&before).unwrap();
+        // Only the logger's loop can find the late thread.
+        spin_until(|| !samples_of(&trace_of(&before), late, Clock::Wall).is_empty());
+        profiler.flush().unwrap();
+        profiler.attach_ring(&after).unwrap();
+        sleep(100);
+        profiler.stop().unwrap();
+
+        let (trace, logger) = (trace_of(&after), logger.join().unwrap());
+        let is_sampled = |tid| !samples_of(&trace, tid, Clock::Wall).is_empty();
+        assert_eq!([early, late, removed, logger].map(is_sampled), [true, true, false, false]);
+    }
+
     fn the_detector_times_new_threads_and_frees_the_timers_of_ended_ones() {
         let timers = || std::fs::read_to_string("/proc/self/timers").unwrap().matches("ID:").count();
         let ring = ring();

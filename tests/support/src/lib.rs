@@ -9,6 +9,8 @@ mod chance;
 mod host;
 mod in_process;
 #[cfg(feature = "commands")]
+pub mod namesakes;
+#[cfg(feature = "commands")]
 pub mod readers;
 #[cfg(feature = "commands")]
 mod shell;

@@ -38,6 +38,8 @@ public class NoLibrary {
         adapter.println("<<<<< Finished to Handler");
         addToWhitelist(currentTid());
         removeFromWhitelist(currentTid());
+        addToWhitelist(Thread.currentThread());
+        removeFromWhitelist(Thread.currentThread());
         resetFrameworkNamesSet();
         stopProfiling();
         Counters counters = getCounters();
