@@ -139,7 +139,7 @@ natives! {
         static NOTED_AT_NS: AtomicU64 = AtomicU64::new(0);
         let is_due = |noted_ns| (now_ns() >= Nanos(noted_ns) + Nanos::from_secs(10)).then(|| now_ns().0);
         if Sampler::enter().is_some() && NOTED_AT_NS.fetch_update(Relaxed, Relaxed, is_due).is_ok() {
-            let _ = profiling::note("units of work on virtual threads are not watched for hangs");
+            profiling::note("units of work on virtual threads are not watched for hangs");
         }
     }
 
