@@ -17,6 +17,7 @@ mod guests;
 pub mod handlers;
 pub mod label_table;
 mod logger;
+mod method_text;
 mod os;
 pub mod quiet;
 mod remote;

@@ -169,12 +169,14 @@ pub struct FrameName {
     pub method: Vec<u8>,
     /// The source file; may be empty.
     pub file: Vec<u8>,
+    /// A Java method's descriptor, such as `(Ljava/lang/String;I)V`; may be empty.
+    pub descriptor: Vec<u8>,
 }
 
 impl FrameName {
-    /// A name whose source file is unknown.
+    /// A name whose source file and descriptor are unknown.
     pub fn new(id: u64, class: Vec<u8>, method: Vec<u8>) -> Self {
-        Self { id, class, method, file: Vec::new() }
+        Self { id, class, method, file: Vec::new(), descriptor: Vec::new() }
     }
 }
 

@@ -13,6 +13,7 @@ use crate::tracee::debug_info::sorted;
 /// Bytecode refers to classes and methods by 16 bits.
 const MAX_ITEMS: u64 = 1 << 16;
 const MAX_NAME_BYTES: usize = 4096;
+const MAX_PARAMETERS: u64 = 255;
 /// Far above any real method. It bounds the work that damaged data can cause.
 const MAX_LINE_STEPS: usize = 1 << 18;
 const NO_INDEX: u64 = u32::MAX as u64;
@@ -22,6 +23,7 @@ mod header {
     pub const FILE_SIZE: u64 = 0x20;
     pub const STRINGS: u64 = 0x3c;
     pub const TYPES: u64 = 0x44;
+    pub const PROTOTYPES: u64 = 0x4c;
     pub const METHODS: u64 = 0x5c;
     pub const CLASSES: u64 = 0x64;
     pub const DATA_SIZE: u64 = 0x68;
@@ -273,10 +275,8 @@ impl Dex {
     fn name(&self, memory: &mut impl Memory, method: u64) -> Option<JavaMethod> {
         let id = self.item(memory, header::METHODS, method, 8)?;
         let (owner, name) = (number(memory, id, 2)?, number(memory, id + 4, 4)?);
-        let owner = self.item(memory, header::TYPES, owner, 4)?;
-        let descriptor = number(memory, owner, 4)?;
-        let descriptor = self.string(memory, descriptor)?;
-        let class = descriptor.strip_prefix(b"L")?.strip_suffix(b";")?.into();
+        let owner = self.type_descriptor(memory, owner)?;
+        let class = owner.strip_prefix(b"L")?.strip_suffix(b";")?.into();
         Some(JavaMethod { class, name: self.string(memory, name)?, ..JavaMethod::default() })
     }
 
@@ -286,7 +286,36 @@ impl Dex {
             NO_INDEX => Vec::new(),
             file => self.string(memory, file)?,
         };
-        Some(JavaMethod { file, ..self.name(memory, method)? })
+        let named = self.name(memory, method).filter(|named| !named.class.is_empty())?;
+        let descriptor = self.method_descriptor(memory, method).unwrap_or_default();
+        Some(JavaMethod { file, descriptor, ..named })
+    }
+
+    /// As a class file has it, such as `(Ljava/lang/String;I)V`.
+    fn method_descriptor(&self, memory: &mut impl Memory, method: u64) -> Option<Vec<u8>> {
+        let id = self.item(memory, header::METHODS, method, 8)?;
+        let prototype = number(memory, id + 2, 2)?;
+        let prototype = self.item(memory, header::PROTOTYPES, prototype, 12)?;
+        let (result, list) = (number(memory, prototype + 4, 4)?, number(memory, prototype + 8, 4)?);
+        let mut text = vec![b'('];
+        if list != 0 {
+            let list = self.in_data(list)?;
+            for place in 0..number(memory, list, 4).filter(|&count| count <= MAX_PARAMETERS)? {
+                let parameter = number(memory, list + 4 + 2 * place, 2)?;
+                text.extend(self.type_descriptor(memory, parameter)?);
+                ensure!(text.len() < MAX_NAME_BYTES);
+            }
+        }
+        text.push(b')');
+        text.extend(self.type_descriptor(memory, result)?);
+        Some(text)
+    }
+
+    #[inline(never)]
+    fn type_descriptor(&self, memory: &mut impl Memory, index: u64) -> Option<Vec<u8>> {
+        let id = self.item(memory, header::TYPES, index, 4)?;
+        let string = number(memory, id, 4)?;
+        self.string(memory, string)
     }
 
     #[inline(never)]

@@ -20,7 +20,8 @@ fn class_source(class: u32) -> String {
     text += ".field static a:I\n.field b:J\n.method public abstract none()V\n.end method\n";
     for method in 0..8 {
         let kind = ["static", "public", "private"][method as usize % 3];
-        writeln!(text, ".method {kind} m{method}(I)V\n.registers 3").unwrap();
+        let types = ["(I)V", "()V", "([[La/B;Z)V", "(Lcom/exämple/C0$In;)[J"][method as usize % 4];
+        writeln!(text, ".method {kind} m{method}{types}\n.registers 3").unwrap();
         let length = if (class, method) == (2, 4) { 2500 } else { 3 + 9 * method };
         for step in 0..length {
             if method != 5 && step % (1 + 3 * method) == 1 {
@@ -60,9 +61,11 @@ fn dump(file: &[u8]) -> Vec<Dumped> {
     for line in text.lines() {
         if let Some((_, title)) = line.split_once("|[") {
             let (code, name) = title.split_once("] ").unwrap();
-            let (class, name) = name.split_once(':').unwrap().0.rsplit_once('.').unwrap();
+            let (name, descriptor) = name.split_once(':').unwrap();
+            let (class, name) = name.rsplit_once('.').unwrap();
             let (class, name) = (class.replace('.', "/").into(), name.into());
-            let method = JavaMethod { class, name, ..JavaMethod::default() };
+            let method =
+                JavaMethod { class, name, descriptor: descriptor.into(), ..JavaMethod::default() };
             methods.push(Dumped { method, code: hex(code) as usize, ..Dumped::default() });
         } else if let Some((_, instruction)) = line.split_once('|') {
             methods.last_mut().unwrap().units.push(hex(&instruction[..4]));
@@ -151,8 +154,9 @@ fn agrees_with_dexdump(dumped: &[Dumped], file: &[u8], header: u64, first_byteco
                 Some(&(_, line)) => (line, method.file.clone()),
                 None => (unit as u32, Vec::new()),
             };
-            let expected =
-                JavaMethod { class: method.class.clone(), name: method.name.clone(), file, line };
+            let [class, own_name, descriptor] =
+                [&method.class, &method.name, &method.descriptor].map(Vec::clone);
+            let expected = JavaMethod { class, name: own_name, descriptor, file, line };
             let running = dex.running(memory, index, Some(unit as u32)).unwrap();
             assert_eq!(
                 (&running.method, running.registers),
@@ -191,6 +195,12 @@ fn methods_that_share_code_keep_only_what_they_have_in_common() {
     let [first, second] =
         ["a.B.run", "void a.C.run(int, d.E)"].map(|it| JavaMethod::from_symbol(it.as_bytes()));
     assert_eq!(first.merge(second), JavaMethod::from_symbol(b"?.run"));
+    let run = |types: &str| JavaMethod {
+        descriptor: types.into(),
+        ..JavaMethod::from_symbol(b"a.B.run")
+    };
+    assert_eq!(run("(I)V").merge(run("(I)V")), run("(I)V"));
+    assert_eq!(run("(I)V").merge(run("(J)V")), run(""));
 }
 
 #[test]

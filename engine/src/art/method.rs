@@ -2,6 +2,8 @@
 
 use stackbeat_sampler::unwind::Registry;
 
+use crate::method_text;
+
 /// How ART marks the symbol of code that several methods share.
 const SHARED_CODE: &[u8] = b"[DEDUPED]";
 
@@ -10,6 +12,8 @@ const SHARED_CODE: &[u8] = b"[DEDUPED]";
 pub struct JavaMethod {
     pub class: Vec<u8>,
     pub name: Vec<u8>,
+    /// Empty if unknown.
+    pub descriptor: Vec<u8>,
     pub file: Vec<u8>,
     /// 0 if unknown.
     pub line: u32,
@@ -41,7 +45,8 @@ impl JavaMethod {
 
     #[inline(never)]
     pub fn frame(&self, registry: &dyn Registry) -> u64 {
-        registry.java_frame([&self.class, &self.name, &self.file], self.line)
+        let name = method_text::join(&self.name, &self.descriptor);
+        registry.java_frame([&self.class, &name, &self.file], self.line)
     }
 
     /// Where methods share their code, nothing tells which one ran. What differs becomes `?`, as in
@@ -55,6 +60,9 @@ impl JavaMethod {
         }
         if self.name != other.name {
             self.name = b"?".into();
+        }
+        if self.descriptor != other.descriptor {
+            self.descriptor.clear();
         }
         self
     }

@@ -13,6 +13,7 @@ use stackbeat_sampler::unwind::frame_word::{FunctionStart, JavaFrame, NativeFram
 use stackbeat_sampler::{Header, Settings, frame_names};
 
 use crate::generated_code::{CodeNames, Place};
+use crate::method_text;
 
 /// Past this the table starts afresh, which bounds its memory. Tracers give names again.
 const MAX_NAMES: usize = 100_000;
@@ -136,8 +137,10 @@ impl Definitions {
             && let Some([class, method, file]) = catalog.get(id)
         {
             self.last_name += 1;
-            let [class, method] = [class, method].map(from_modified_utf8);
+            let (method, descriptor) = method_text::split(class, method);
+            let [class, method, descriptor] = [class, method, descriptor].map(from_modified_utf8);
             let mut name = FrameName::new(self.last_name, class, method);
+            name.descriptor = descriptor;
             name.class.iter_mut().filter(|byte| **byte == b'/').for_each(|byte| *byte = b'.');
             // A class knows only its file's name, and by convention the package gives the folder.
             if !file.is_empty() {

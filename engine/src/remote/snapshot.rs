@@ -14,6 +14,7 @@ use stackbeat_sampler::unwind::isa::Isa;
 use stackbeat_sampler::{Channel, Geometry, MAX_DEPTH, Nanos, ProcessId, Settings};
 
 use super::{RemoteUnwinder, ThreadImage};
+use crate::method_text;
 use crate::os::io_error;
 use crate::tracee::debug_info::DebugInfo;
 use crate::tracee::maps::Maps;
@@ -119,17 +120,16 @@ pub(super) fn idle_channel(tracer: u8) -> io::Result<Channel> {
 }
 
 fn describe(unwinder: &mut RemoteUnwinder, channel: &Channel, word: u64) -> SnapshotFrame {
-    let texts = |id| {
-        let texts = channel.catalog().get(id).unwrap_or_default();
-        texts.map(|text| String::from_utf8_lossy(text).into_owned())
-    };
+    let entry = |id| channel.catalog().get(id).unwrap_or_default();
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     if let Some((method, _)) = JavaFrame::parts(word) {
-        let [class, name, _] = texts(method);
+        let [class, name, _] = entry(method);
+        let [class, name] = [class, method_text::split(class, name).0].map(text);
         let name = if class.is_empty() { name } else { format!("{class}.{name}") };
         return SnapshotFrame { name, ..SnapshotFrame::default() };
     }
     let (module, address, is_return) = NativeFrame(word).parts();
-    let [path, ..] = texts(module.unwrap_or(0));
+    let path = text(entry(module.unwrap_or(0))[0]);
     let name = symbol(unwinder, &path, address.wrapping_sub(is_return.into())).unwrap_or_default();
     SnapshotFrame { path, address, is_return, name }
 }

@@ -103,8 +103,9 @@ impl Loader {
             tag::MAPPING => self.load_mapping(f)?,
             tag::NAME => {
                 let (id, class, method) = (f.number()?, f.text()?, f.text()?);
-                let name = FrameName { id, class, method, file: f.text().unwrap_or_default() };
-                self.trace.names.insert(name.id, name);
+                let (file, descriptor) =
+                    (f.text().unwrap_or_default(), f.text().unwrap_or_default());
+                self.trace.names.insert(id, FrameName { id, class, method, file, descriptor });
             }
             tag::NATIVE_FRAME => self.load_native_frame(f)?,
             tag::FOREIGN_FRAME => {

@@ -275,8 +275,11 @@ impl Encoder {
         if self.defined.ids.insert((tag::NAME, name.id)) {
             self.chunks.record(tag::NAME, |f| {
                 f.number(name.id).text(&name.class).text(&name.method);
-                if !name.file.is_empty() {
+                if !name.file.is_empty() || !name.descriptor.is_empty() {
                     f.text(&name.file);
+                }
+                if !name.descriptor.is_empty() {
+                    f.text(&name.descriptor);
                 }
             });
         }

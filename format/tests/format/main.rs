@@ -4,6 +4,7 @@
 
 mod damage;
 mod details;
+mod names;
 mod properties;
 mod round_trip;
 mod script;
