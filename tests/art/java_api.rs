@@ -69,7 +69,7 @@ const UNKNOWN: &str = "[truncated];[unknown Java stack]";
 fn check_threads(runtime: &Runtime, folder: &Folder) {
     let folded = folder.folded("--by-thread threads.sbt");
     let threads: &[_] = match runtime {
-        Runtime::HotSpot => &[("java", "onMain"), ("OkHttp api.exam", "dotted")],
+        Runtime::HotSpot => &[("main", "onMain"), ("OkHttp api.example.com", "dotted")],
         Runtime::Art(_) => &[
             ("com.example.app", "onMain"),
             ("api.example.com", "dotted"),
