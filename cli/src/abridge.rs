@@ -14,6 +14,9 @@ const OPERATORS: [&str; 12] =
 /// A long name loses what is in its template brackets, and if need be its parameters.
 pub fn abridged(name: &str) -> Cow<'_, str> {
     let mut shortest = Cow::Borrowed(name);
+    if is_java(name) {
+        return shortest;
+    }
     for hides_parameters in [false, true] {
         if shortest.chars().count() > ROOM
             && let Some(shorter) = emptied(name, hides_parameters)
@@ -22,6 +25,12 @@ pub fn abridged(name: &str) -> Cow<'_, str> {
         }
     }
     shortest
+}
+
+/// In a Java name, brackets hold `init`, or parameters that were asked for.
+fn is_java(name: &str) -> bool {
+    let method = name.split('(').next().unwrap_or_default();
+    method.contains('.') && !method.ends_with('.') && !method.contains([':', ' '])
 }
 
 /// `None` if the brackets do not pair up.

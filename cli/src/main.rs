@@ -9,6 +9,7 @@ mod health;
 mod info;
 mod input;
 mod interner;
+mod java;
 mod json;
 mod output;
 mod page;

@@ -10,4 +10,5 @@ mod live;
 mod profile;
 mod stand_in;
 mod threads;
+mod views;
 mod waits;

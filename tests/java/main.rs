@@ -5,11 +5,13 @@ mod api;
 mod async_get_call_trace;
 mod benchmark_harness;
 mod jvms;
+mod names;
 mod options;
 mod releases;
 mod service;
 mod stacks;
 mod thread_names;
+mod views;
 mod virtual_threads;
 mod waits;
 

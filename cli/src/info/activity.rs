@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use stackbeat_format::Clock;
 use stackbeat_format::read::Trace;
 
-use crate::profile::details::{NamedState, by_state};
+use crate::profile::states;
 use crate::text::{counted, duration, printable};
 
 /// The text has this many rows of each list. The JSON has all.
@@ -38,9 +38,14 @@ impl SampleSums {
 }
 
 pub fn add_to(info: &mut Value, trace: &Trace) {
-    let states = states(trace).into_iter().map(|(state, ns)| {
-            json!({ "state": state.word(), "system_call": state.system_call(), "wall_ns": ns })
-        });
+    let states = states::of_trace(trace).into_iter().map(|(state, ns)| {
+        let mut row =
+            json!({ "state": state.word(), "system_call": state.system_call(), "wall_ns": ns });
+        if let Some(wait) = state.wait() {
+            row["java_wait"] = wait.key().into();
+        }
+        row
+    });
     let labels = labels(trace).into_iter().map(|([key, value], sum)| {
         json!({
             "key": key, "value": value,
@@ -67,7 +72,7 @@ pub fn write(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
     if let calls @ 1.. = calls(trace) {
         writeln!(out, "Timed calls: {calls}")?;
     }
-    list(out, "Wall time by state", &states(trace), |(state, ns)| {
+    list(out, "Wall time by state", &states::of_trace(trace), |(state, ns)| {
         format!("{:>10}  {}", duration(*ns), state.description())
     })?;
     for values in labels(trace).chunk_by(|([a, _], _), ([b, _], _)| a == b) {
@@ -90,14 +95,6 @@ pub fn write(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
 
 fn calls(trace: &Trace) -> u64 {
     trace.calls.iter().fold(0, |sum, edge| sum.saturating_add(edge.calls))
-}
-
-fn states(trace: &Trace) -> Vec<(NamedState, u64)> {
-    let samples = trace.samples.iter().filter(|sample| sample.clock == Clock::Wall);
-    // Naming a state allocates, so the samples are summed first.
-    let weights = samples.map(|sample| (sample.state, sample.weight_ns)).into_grouping_map();
-    let sums = weights.reduce(|sum, _, ns| sum.saturating_add(ns)).into_iter();
-    by_state(sums.map(|(state, ns)| (NamedState::new(state, &trace.session.arch), ns)))
 }
 
 /// The changes of interval, with times counted from the start of the session.

@@ -1,4 +1,4 @@
-//! `stackbeat info`: what a trace holds, without looking up any symbol.
+//! `stackbeat info`: what a trace holds. It looks up no symbols but those that tell Java's waits apart.
 
 mod activity;
 

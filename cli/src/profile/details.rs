@@ -8,6 +8,7 @@ use stackbeat_format::read::{Sample, Trace};
 use stackbeat_format::{Clock, ThreadState};
 
 use super::Profile;
+use crate::java::waits::JavaWait;
 use crate::text::{duration, printable};
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -20,8 +21,12 @@ pub struct Details {
 pub enum NamedState {
     Running,
     Runnable,
-    /// With the name of the system call, if it was in one.
-    Blocked(Option<String>),
+    Blocked {
+        /// Its name, if the thread was in one.
+        system_call: Option<String>,
+        /// It is unknown until the sample's frames have names.
+        wait: Option<JavaWait>,
+    },
     Stopped,
     #[default]
     Unknown,
@@ -57,7 +62,8 @@ impl NamedState {
             ThreadState::Runnable => Self::Runnable,
             ThreadState::Stopped => Self::Stopped,
             ThreadState::Blocked { system_call } => {
-                Self::Blocked(system_call.map(|number| system_call_name(number, arch)))
+                let system_call = system_call.map(|number| system_call_name(number, arch));
+                Self::Blocked { system_call, wait: None }
             }
             _ => Self::Unknown,
         }
@@ -67,23 +73,32 @@ impl NamedState {
         match self {
             Self::Running => "running",
             Self::Runnable => "runnable",
-            Self::Blocked(_) => "blocked",
+            Self::Blocked { .. } => "blocked",
             Self::Stopped => "stopped",
             Self::Unknown => "unknown",
         }
     }
 
     pub fn system_call(&self) -> Option<&str> {
-        if let Self::Blocked(name) = self { name.as_deref() } else { None }
+        if let Self::Blocked { system_call, .. } = self { system_call.as_deref() } else { None }
     }
 
-    /// Such as `blocked in futex`.
+    pub fn wait(&self) -> Option<JavaWait> {
+        if let Self::Blocked { wait, .. } = self { *wait } else { None }
+    }
+
+    /// Such as `blocked in futex (park)`.
     pub fn description(&self) -> String {
         match self {
-            Self::Blocked(Some(name)) => format!("blocked in {name}"),
             Self::Runnable => "runnable, waiting for a CPU".into(),
-            _ => self.word().into(),
+            _ => self.brief_description(),
         }
+    }
+
+    fn brief_description(&self) -> String {
+        let call = self.system_call().map(|name| format!(" in {name}")).unwrap_or_default();
+        let wait = self.wait().map(|wait| format!(" ({})", wait.title())).unwrap_or_default();
+        format!("{}{call}{wait}", self.word())
     }
 }
 
@@ -107,11 +122,14 @@ pub fn state_summary(profile: &Profile) -> Option<String> {
     }
     let states = by_state(profile.samples.iter().map(|sample| {
         match &profile.details[sample.details as usize].state {
-            NamedState::Blocked(_) => (NamedState::Blocked(None), sample.weight_ns),
+            &NamedState::Blocked { wait, .. } => {
+                (NamedState::Blocked { system_call: None, wait }, sample.weight_ns)
+            }
             state => (state.clone(), sample.weight_ns),
         }
     }));
-    let mut parts = states.iter().map(|(state, ns)| format!("{} {}", duration(*ns), state.word()));
+    let mut parts =
+        states.iter().map(|(state, ns)| format!("{} {}", duration(*ns), state.brief_description()));
     (!states.is_empty()).then(|| format!("By state: {}", parts.join(", ")))
 }
 

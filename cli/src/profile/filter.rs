@@ -2,10 +2,11 @@
 
 use super::details::{Details, NamedState};
 use crate::abridge::ELLIPSIS;
+use crate::java::waits::JavaWait;
 use crate::text::file_name;
 
 /// Samples must pass every kind of filter given, and any one value of each kind.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Filters (a NAME is matched whole; * stands for any text)")]
 pub struct Filter {
     /// Only this process, by pid or program name; may be repeated
@@ -41,6 +42,33 @@ enum StateName {
     Blocked,
     /// Stopped by a signal or a debugger
     Stopped,
+    /// Java: either of the next two
+    Monitor,
+    /// Java: blocked on a monitor that another thread holds
+    MonitorEnter,
+    /// Java: blocked in Object.wait
+    MonitorWait,
+    /// Java: parked, as by a lock, queue or future of java.util.concurrent
+    Park,
+    /// Java: blocked in Thread.sleep
+    Sleep,
+    /// Java: blocked on a file, a socket or a device
+    Io,
+}
+
+impl StateName {
+    /// The waits that it chooses, if it chooses among those of Java.
+    fn waits(self) -> Option<&'static [JavaWait]> {
+        match self {
+            Self::Running | Self::Runnable | Self::Blocked | Self::Stopped => None,
+            Self::Monitor => Some(&[JavaWait::MonitorEnter, JavaWait::MonitorWait]),
+            Self::MonitorEnter => Some(&[JavaWait::MonitorEnter]),
+            Self::MonitorWait => Some(&[JavaWait::MonitorWait]),
+            Self::Park => Some(&[JavaWait::Park]),
+            Self::Sleep => Some(&[JavaWait::Sleep]),
+            Self::Io => Some(&[JavaWait::Io]),
+        }
+    }
 }
 
 impl Filter {
@@ -82,7 +110,7 @@ impl Filter {
         keeps(&self.threads, &[&tid.to_string(), name])
     }
 
-    /// A C++ function answers to its name with or without its parameters.
+    /// A C++ function or a Java method answers to its name with or without its parameters.
     pub fn keeps_function(&self, name: &str) -> bool {
         let stems = name.match_indices('(').map(|(at, _)| &name[..at]);
         keeps(&self.functions, &stems.chain([name]).collect::<Vec<_>>())
@@ -99,8 +127,14 @@ impl Filter {
                 StateName::Running => details.state == NamedState::Running,
                 StateName::Runnable => details.state == NamedState::Runnable,
                 StateName::Stopped => details.state == NamedState::Stopped,
-                StateName::Blocked => matches!(details.state, NamedState::Blocked(_)),
+                _ => matches!(details.state, NamedState::Blocked { .. }),
             })
+    }
+
+    /// The part of `--state` that has to wait until frames have names.
+    pub fn keeps_wait(&self, details: &Details) -> bool {
+        let chosen = self.state.and_then(StateName::waits);
+        chosen.is_none_or(|chosen| details.state.wait().is_some_and(|it| chosen.contains(&it)))
     }
 
     /// Whether any moment from `start_ns` to `end_ns` is in the range.

@@ -191,7 +191,7 @@ impl Importer<'_> {
                 let binary = self.merged.binaries.want(self.trace, key);
                 RawFrame::Code { binary, address, probe }
             }
-            (Frame::Native { address, .. }, None) => RawFrame::Named(format!("{address:#x}")),
+            (Frame::Native { address, .. }, None) => RawFrame::Address(address),
             (Frame::Foreign { tracer, id, name }, _) => {
                 foreign_frame(tracer, id, name.map(|name| &self.trace.names[&name]))
             }
@@ -203,8 +203,11 @@ impl Importer<'_> {
                 let functions = binary.symbols[probe].as_ref().map_or(0, Vec::len).max(1);
                 printable(&binary.module.path).len().saturating_mul(functions)
             }
+            RawFrame::Address(_) => size_of::<u64>(),
             RawFrame::Named(name) => name.len(),
-            RawFrame::Java { method, file, .. } => method.len() + file.len(),
+            RawFrame::Java { method, descriptor, file, .. } => {
+                method.len() + descriptor.len() + file.len()
+            }
         });
         *self.imported.frames[index as usize].insert(self.merged.frames.intern(raw))
     }
@@ -215,6 +218,7 @@ fn foreign_frame(tracer: u8, id: u64, name: Option<&FrameName>) -> RawFrame {
     match tracer {
         HOTSPOT_TRACER | PORTABLE_JAVA_TRACER | ART_TRACER => RawFrame::Java {
             method: known.unwrap_or_else(|| "[unnamed Java method]".into()),
+            descriptor: name.map(|name| printable(&name.descriptor)).unwrap_or_default(),
             file: name.map(|name| printable(&name.file)).unwrap_or_default(),
             line: id as u32,
         },

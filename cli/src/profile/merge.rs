@@ -25,9 +25,20 @@ const MAX_TOTAL_NS: u64 = 1 << 62;
 /// In `Code`, `probe` is the address to look up: for a return address, one inside the call.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum RawFrame {
-    Code { binary: usize, address: u64, probe: u64 },
+    Code {
+        binary: usize,
+        address: u64,
+        probe: u64,
+    },
+    /// Code in no module.
+    Address(u64),
     Named(String),
-    Java { method: String, file: String, line: u32 },
+    Java {
+        method: String,
+        descriptor: String,
+        file: String,
+        line: u32,
+    },
 }
 
 /// What tells one process from another in any file. Ids would not: they hold in one file only.

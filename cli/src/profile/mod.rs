@@ -6,12 +6,15 @@ pub mod call_tree;
 pub mod details;
 pub mod filter;
 mod import;
+mod java_view;
+mod java_waits;
 mod merge;
 mod naming;
 pub mod parts;
 pub mod retrace;
 mod sessions;
 mod sources;
+pub mod states;
 pub mod timed;
 pub mod tracks;
 pub mod tree;
@@ -22,6 +25,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 use stackbeat_format::Clock;
 
 use self::details::Details;
@@ -40,6 +44,12 @@ pub struct Options {
     /// The time to show [default: cpu, or wall if only that was sampled]
     #[arg(long, value_enum)]
     clock: Option<ClockName>,
+    /// Leave out the JVM's own frames, and count each wait for the method that asked for it
+    #[arg(long)]
+    java: bool,
+    /// Show the parameters of Java methods, which keeps overloads apart
+    #[arg(long)]
+    signatures: bool,
     #[command(flatten)]
     search: SymbolSearch,
     #[command(flatten)]
@@ -82,6 +92,8 @@ pub struct Profile {
     pub timed: TimedCalls,
     /// The stack `[unsampled]` and its weight.
     pub unsampled: Option<(NodeId, u64)>,
+    /// With `--java`, the functions in which threads wait that have none of the program's code.
+    pub idle_functions: FxHashSet<u32>,
     /// The mean interval that the first trace asked for.
     pub interval_ns: u64,
     /// The first trace's time 0, counted from the Unix epoch.
@@ -169,7 +181,7 @@ impl Profile {
     ) -> Result<Self> {
         let mut merged = merge::merge(paths, options.clock(), &options.filter)?;
         let symbol_warnings = merged.binaries.resolve(&options.search)?;
-        let mut profile = naming::name(merged, &options.filter, roots, retrace)?;
+        let mut profile = naming::name(merged, options, roots, retrace)?;
         profile.warnings.extend(symbol_warnings);
         Ok(profile)
     }

@@ -1,17 +1,18 @@
 //! Replaces each frame by its source locations: one, and one more for each inlined call.
 
 use anyhow::{Context, Result, ensure};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stackbeat_format::Clock;
 
-use super::filter::Filter;
 use super::merge::{MergedTraces, RawFrame};
 use super::parts::{Grouping, ThreadGrouping};
 use super::retrace::Retrace;
-use super::sources::{self, Source};
+use super::sources::{self, Source, SourceKind};
 use super::timed::FrameNames;
 use super::tree::{Grafter, ROOT, Tree, TreeBuilder};
-use super::{Function, Location, MergedSample, Profile, SourceLine};
+use super::{
+    Function, Location, MergedSample, Options, Profile, SourceLine, java_view, java_waits,
+};
 use crate::health::stacks::UNSAMPLED;
 use crate::input::allowance::TREE_FRAMES;
 use crate::interner::Interner;
@@ -24,20 +25,26 @@ const NOTABLE_SHARE: u64 = 10;
 #[derive(Default)]
 struct Tables {
     functions: Interner<Function>,
+    /// By function.
+    kinds: Vec<SourceKind>,
     locations: Interner<Location>,
     files: Interner<String>,
 }
 
 pub fn name(
     mut merged: MergedTraces,
-    filter: &Filter,
+    options: &Options,
     roots: Grouping,
     retrace: Option<Retrace>,
 ) -> Result<Profile> {
-    let sources = match retrace {
+    let filter = &options.filter;
+    let mut sources = match retrace {
         Some(retrace) => retrace.apply(&mut merged)?,
         None => sources::of_all(&merged),
     };
+    sources.iter_mut().flatten().for_each(|source| source.settle_java_name(options.signatures));
+    java_waits::name(&mut merged, &sources);
+    merged.samples.retain(|it| filter.keeps_wait(&merged.details.values[it.details as usize]));
     let MergedTraces { binaries, frames, mut samples, health, .. } = merged;
     let threads = merged.threads.values;
     let (details, raw_stacks) = (merged.details.values, merged.stacks.finish());
@@ -93,7 +100,7 @@ pub fn name(
     let has_unsampled = !merged.is_wall && !filter.is_active() && health.unsampled_ns() > 0;
     let unsampled = has_unsampled
         .then(|| (stacks.child(ROOT, tables.bare(UNSAMPLED.into())), health.unsampled_ns()));
-    Ok(Profile {
+    let mut profile = Profile {
         clock: if merged.is_wall { Clock::Wall } else { Clock::Cpu },
         functions: tables.functions.values,
         locations: tables.locations.values,
@@ -106,6 +113,7 @@ pub fn name(
         markers: merged.markers,
         timed,
         unsampled,
+        idle_functions: FxHashSet::default(),
         interval_ns: merged.interval_ns,
         start_unix_ns: merged.start_unix_ns,
         title: merged.title,
@@ -113,7 +121,11 @@ pub fn name(
         warnings,
         health,
         input_bytes: merged.input_bytes,
-    })
+    };
+    if options.java {
+        java_view::apply(&mut profile, &tables.kinds);
+    }
+    Ok(profile)
 }
 
 impl Tables {
@@ -129,6 +141,7 @@ impl Tables {
 
     fn locate(&mut self, source: Source, is_inlined: bool) -> u32 {
         let function = self.functions.intern(source.function);
+        self.kinds.resize(self.functions.values.len(), source.kind);
         let place = SourceLine { file: self.files.intern(source.file), line: source.line };
         self.locations.intern(Location { function, place, is_inlined })
     }

@@ -58,18 +58,31 @@ impl Retrace<'_> {
         text: &mut Allowance,
     ) -> Result<bool> {
         let (mut hidden, mut shown) = (Vec::new(), Vec::new());
-        for source in frame.drain(..) {
+        for mut source in frame.drain(..) {
             let originals = source.shrunk().and_then(|it| mapping.originals(it, self.synthesized));
             let Some(originals) = originals else {
+                let restored = source.shrunk().map(|it| mapping.of_unmapped_class(it));
+                if let Some((name, parameters)) = restored {
+                    text.spend(name.len() + parameters.as_ref().map_or(0, String::len))?;
+                    let parameters = parameters.map(|it| printable(it.as_bytes()));
+                    source = Source::java(
+                        printable(name.as_bytes()),
+                        parameters,
+                        source.file,
+                        source.line,
+                    );
+                }
                 shown.push(source);
                 continue;
             };
             for original in originals {
-                text.spend(size_of::<Source>() + original.name.len() + original.file.len())?;
+                let parameters = original.parameters.map(|it| printable(it.as_bytes()));
+                let names = original.name.len() + parameters.as_ref().map_or(0, String::len);
+                text.spend(size_of::<Source>() + names + original.file.len())?;
                 let hides = original.is_synthesized && self.synthesized == Synthesized::Hidden;
                 let [name, file] = [original.name, original.file].map(|t| printable(t.as_bytes()));
                 let list = if hides { &mut hidden } else { &mut shown };
-                list.push(Source::java(name, file, original.line));
+                list.push(Source::java(name, parameters, file, original.line));
             }
         }
         let is_hidden = shown.is_empty();
@@ -94,14 +107,17 @@ fn undo_outlines(merged: &mut MergedTraces, mapping: &R8Mapping) {
 }
 
 fn without_outline(caller: &RawFrame, callee: &RawFrame, mapping: &R8Mapping) -> Option<RawFrame> {
-    let (RawFrame::Java { method, file, line }, RawFrame::Java { method: inner, line: at, .. }) =
-        (caller, callee)
-    else {
-        return None;
-    };
-    let line = mapping
-        .line_without_outline(ShrunkFrame::new(method, *line)?, ShrunkFrame::new(inner, *at)?)?;
-    Some(RawFrame::Java { method: method.clone(), file: file.clone(), line })
+    let restored = mapping.line_without_outline(shrunk(caller)?, shrunk(callee)?)?;
+    let mut joined = caller.clone();
+    if let RawFrame::Java { line, .. } = &mut joined {
+        *line = restored;
+    }
+    Some(joined)
+}
+
+fn shrunk(frame: &RawFrame) -> Option<ShrunkFrame<'_>> {
+    let RawFrame::Java { method, descriptor, line, .. } = frame else { return None };
+    ShrunkFrame::new(method, descriptor, *line)
 }
 
 /// `extend` takes the new tree, a stack of it and the next frame, and returns the longer stack.

@@ -107,6 +107,15 @@ impl Binaries {
         }
         Ok([locator.into_warnings(), warnings].concat())
     }
+
+    /// Names the addresses in the binaries whose paths are chosen, as far as this machine's files
+    /// do. It draws nothing, and never uses the network.
+    pub fn resolve_locally(&mut self, is_chosen: impl Fn(&str) -> bool) {
+        let Ok(locator) = Locator::new(&[], None) else { return };
+        for binary in self.list.iter_mut().filter(|it| is_chosen(&printable(&it.module.path))) {
+            binary.resolve(&locator);
+        }
+    }
 }
 
 impl Binary {

@@ -18,7 +18,8 @@ use crate::profile::{MergedThread, Profile};
 use crate::text::file_name;
 
 /// A host's label with one of these keys gets a prefix.
-const OWN_KEYS: [&str; 6] = ["thread", "tid", "process", "pid", "state", "system_call"];
+const OWN_KEYS: [&str; 7] =
+    ["thread", "tid", "process", "pid", "state", "system_call", "java_wait"];
 
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     // The comment tells a later `-o` that the file is ours to replace.
@@ -71,6 +72,7 @@ fn detail_labels(
     if profile.clock == Clock::Wall && details.state != NamedState::Unknown {
         labels.push(label("state", details.state.word()));
         labels.extend(details.state.system_call().map(|name| label("system_call", name)));
+        labels.extend(details.state.wait().map(|wait| label("java_wait", wait.key())));
     }
     labels
 }

@@ -35,14 +35,18 @@ pub fn write(out: &mut dyn Write, view: PartView) -> io::Result<()> {
     }
     if profile.clock == Clock::Wall {
         write_states(out, view, figures)?;
+        // A JVM has many threads that idle for the whole run, which would bury the program's waits.
+        rows.sort_by_key(|(function, _)| profile.idle_functions.contains(function));
     }
     writeln!(out, "{}", paint.bold(&format!("{:>17}  {:>17}  Function", "Self", "Total")))?;
     let (mut hidden, mut hidden_ns) = (0, 0);
     for (rank, &(function, weight)) in rows.iter().enumerate() {
+        let is_idle =
+            profile.idle_functions.contains(&function) && weight.self_ns >= whole_ns / 100;
         let function = &profile.functions[function as usize];
         // A function that only calls others can still be where the time goes.
         let is_heavy = weight.total_ns >= whole_ns / 4;
-        if rank >= MAX_ROWS && !is_heavy && function.name != UNSAMPLED {
+        if rank >= MAX_ROWS && !is_heavy && !is_idle && function.name != UNSAMPLED {
             (hidden, hidden_ns) = (hidden + 1, hidden_ns + weight.self_ns);
             continue;
         }

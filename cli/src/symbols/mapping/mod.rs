@@ -12,6 +12,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::abridge::ELLIPSIS;
+use crate::java::signature;
 
 /// How many methods an ambiguous frame is named after.
 const MAX_CANDIDATES: usize = 4;
@@ -20,6 +21,8 @@ const MAX_CANDIDATES: usize = 4;
 pub struct R8Mapping {
     /// The wanted classes, by their new names.
     classes: FxHashMap<String, MappedClass>,
+    /// The original names of all classes by their new ones, as any may be the type of a parameter.
+    original_names: FxHashMap<String, Rc<str>>,
     /// The stated source files, by the original names of all classes, as any may have been inlined.
     files: FxHashMap<String, String>,
     pub file_bytes: u64,
@@ -36,6 +39,8 @@ struct MappedMethod {
     class: Rc<str>,
     name: String,
     parameters: String,
+    /// Its descriptor in the shrunk code, if R8 did more to that than to rename types.
+    residual_descriptor: Option<String>,
     /// The first and last line in the shrunk code.
     lines: Option<[usize; 2]>,
     original_first: Option<usize>,
@@ -57,13 +62,14 @@ type Chain<'a> = &'a [MappedMethod];
 pub struct ShrunkFrame<'a> {
     pub class: &'a str,
     method: &'a str,
+    descriptor: &'a str,
     line: u32,
 }
 
 impl<'a> ShrunkFrame<'a> {
-    /// `name` is `package.Class.method`, and `line` is 0 if it is unknown.
-    pub fn new(name: &'a str, line: u32) -> Option<Self> {
-        name.rsplit_once('.').map(|(class, method)| Self { class, method, line })
+    /// `name` is `package.Class.method`, and where they are unknown `descriptor` is empty and `line` 0.
+    pub fn new(name: &'a str, descriptor: &'a str, line: u32) -> Option<Self> {
+        name.rsplit_once('.').map(|(class, method)| Self { class, method, descriptor, line })
     }
 }
 
@@ -71,6 +77,8 @@ impl<'a> ShrunkFrame<'a> {
 pub struct OriginalFrame {
     /// `package.Class.method`, or several of them with `|` between.
     pub name: String,
+    /// Their types with commas between, if they are certain.
+    pub parameters: Option<String>,
     pub file: String,
     pub line: u32,
     /// The source has no such method.
@@ -100,15 +108,50 @@ impl R8Mapping {
         let host = &self.classes.get(frame.class)?.original;
         let line = frame.line;
         Some(match self.candidates(frame) {
-            Candidates::Unlisted => Box::new(once(self.original(host, frame.method, line, host))),
+            Candidates::Unlisted => Box::new(once(OriginalFrame {
+                parameters: self.restored_parameters(frame),
+                ..self.original(host, frame.method, line, host)
+            })),
             Candidates::One(chain) => {
                 let restore = move |method: &MappedMethod| OriginalFrame {
                     is_synthesized: method.is_synthesized,
+                    parameters: Some(method.parameters.clone()),
                     ..self.original(&method.class, &method.name, method.line_for(line), host)
                 };
                 Box::new(shown(chain.iter().rev(), synthesized).into_iter().map(restore))
             }
-            Candidates::Unknown(chains) => Box::new(once(self.any_of(&chains, synthesized, host))),
+            Candidates::Unknown(chains) => {
+                Box::new(once(self.any_of(frame, &chains, synthesized, host)))
+            }
+        })
+    }
+
+    /// The name and parameters of a frame whose class is not in the mapping. It may still take the
+    /// program's types, and a class that the JVM makes for a lambda is named after its host.
+    pub fn of_unmapped_class(&self, frame: ShrunkFrame) -> (String, Option<String>) {
+        let (host, rest) = frame.class.split_at(frame.class.find("$$").unwrap_or(0));
+        let host = self.original_names.get(host).map_or(host, |original| original);
+        (format!("{host}{rest}.{}", frame.method), self.restored_parameters(frame))
+    }
+
+    fn restored_parameters(&self, frame: ShrunkFrame) -> Option<String> {
+        signature::parameters(frame.descriptor, |class| Some(self.original_names.get(class)?))
+    }
+
+    /// The parameters of the one among these overloads that the frame is in.
+    fn parameters_among(&self, frame: ShrunkFrame, overloads: &[&MappedMethod]) -> Option<String> {
+        if let Ok(only) = overloads.iter().map(|it| &it.parameters).all_equal_value() {
+            return Some(only.clone());
+        }
+        // R8 states a changed descriptor at only one of a method's ranges of lines.
+        let changed = || overloads.iter().filter(|it| it.residual_descriptor.is_some());
+        let stated =
+            changed().find(|it| it.residual_descriptor.as_deref() == Some(frame.descriptor));
+        stated.map(|it| it.parameters.clone()).or_else(|| {
+            self.restored_parameters(frame).filter(|restored| {
+                overloads.iter().any(|it| it.parameters == *restored)
+                    && changed().all(|it| it.parameters != *restored)
+            })
         })
     }
 
@@ -137,7 +180,7 @@ impl R8Mapping {
         Some(exact.or_else(|| line_at(first_line?)).unwrap_or(caller.line))
     }
 
-    fn candidates(&self, ShrunkFrame { class, method, line }: ShrunkFrame) -> Candidates<'_> {
+    fn candidates(&self, ShrunkFrame { class, method, line, .. }: ShrunkFrame) -> Candidates<'_> {
         let Some(methods) = self.classes.get(class).and_then(|class| class.methods.get(method))
         else {
             return Candidates::Unlisted;
@@ -161,12 +204,21 @@ impl R8Mapping {
     }
 
     /// One frame for all that it could be. Inlined calls are unknown then.
-    fn any_of(&self, chains: &[Chain], synthesized: Synthesized, host: &str) -> OriginalFrame {
+    fn any_of(
+        &self,
+        frame: ShrunkFrame,
+        chains: &[Chain],
+        synthesized: Synthesized,
+        host: &str,
+    ) -> OriginalFrame {
         let outermost = chains.iter().map(|chain| shown(chain.iter().rev(), synthesized)[0]);
         let methods = shown(outermost, synthesized);
         let names = methods.iter().map(|m| (&*m.class, &*m.name)).sorted().dedup().collect_vec();
         let mut original = self.original(names[0].0, names[0].1, 0, host);
         original.is_synthesized = methods.iter().all(|method| method.is_synthesized);
+        if names.len() == 1 {
+            original.parameters = self.parameters_among(frame, &methods);
+        }
         if names.iter().any(|(class, _)| self.file_of(class, host) != original.file) {
             original.file.clear();
         }
@@ -183,7 +235,7 @@ impl R8Mapping {
 
     fn original(&self, class: &str, method: &str, line: u32, host: &str) -> OriginalFrame {
         let (name, file) = (format!("{class}.{method}"), self.file_of(class, host));
-        OriginalFrame { name, file, line, is_synthesized: false }
+        OriginalFrame { name, parameters: None, file, line, is_synthesized: false }
     }
 
     /// The source file of `class`, or empty for none. `host` is the class that now holds the code.

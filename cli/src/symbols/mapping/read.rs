@@ -79,7 +79,9 @@ impl MappingReader<'_> {
                         MappedClass { original: original.into(), methods: FxHashMap::default() };
                     self.mapping.classes.insert(obfuscated.into(), class);
                 }
-                self.class = Some((original.into(), obfuscated.into()));
+                let original = Rc::<str>::from(original);
+                self.mapping.original_names.insert(obfuscated.into(), original.clone());
+                self.class = Some((original, obfuscated.into()));
             }
             (
                 Ok(ProguardRecord::Method {
@@ -97,6 +99,7 @@ impl MappingReader<'_> {
                     class: original_class.map_or_else(|| own_class.clone(), Into::into),
                     name: original.into(),
                     parameters: arguments.into(),
+                    residual_descriptor: None,
                     lines: line_mapping.and_then(|lines| Some([lines.startline?, lines.endline?])),
                     original_first: line_mapping.and_then(|lines| lines.original_startline),
                     original_last: line_mapping.and_then(|lines| lines.original_endline),
@@ -137,6 +140,9 @@ fn mark(method: &mut MappedMethod, fact: &Value) {
     match fact["id"].as_str().and_then(|id| id.strip_prefix("com.android.tools.r8.")) {
         Some("synthesized") => method.is_synthesized = true,
         Some("outline") => (method.is_outline, method.is_synthesized) = (true, true),
+        Some("residualsignature") => {
+            method.residual_descriptor = fact["signature"].as_str().map(Into::into);
+        }
         Some("outlineCallsite") => {
             let positions = fact["positions"].as_object().into_iter().flatten();
             method.outline_lines.extend(positions.filter_map(pair));
