@@ -43,9 +43,9 @@ fn the_api_behaves_as_documented() {
         let portable = folder.run("stackbeat report --format folded --by-thread portable.sbt");
         assert_holds(&portable.stderr, "biased toward safepoints");
         for (thread, method) in [
-            ("a-namesake-thre", "inFirstNamesake"),
-            ("a-namesake-thre", "inSecondNamesake"),
-            ("java", "onMainThread"),
+            ("a-namesake-thread", "inFirstNamesake"),
+            ("a-namesake-thread", "inSecondNamesake"),
+            ("main", "onMainThread"),
         ] {
             let is_there = |line: &str| {
                 line.starts_with(thread) && line.contains(&format!("Calls.{method};Calls.spin"))

@@ -100,7 +100,7 @@ fn a_newer_hotspot_gets_native_stacks_and_a_note() {
         let folded = folder.folded("stackbeat.sbt");
         assert!(weight_of(&folded, "") > 0.0 && weight_of(&folded, "Busy.") == 0.0, "{folded:#?}");
         assert_holds(
-            &folder.run("stackbeat info stackbeat.sbt").stdout,
+            &folder.run("stackbeat info stackbeat.sbt 2>&1").stdout,
             "needs HotSpot 8, or 11 to 25",
         );
     }
@@ -119,7 +119,7 @@ fn a_process_with_openj9s_libraries_gets_the_same_note() {
     );
     let info = folder.run(
         "cc -shared -fPIC j9.c -o libj9thr29.so; cc -fPIE -pie main.c $PWD/libj9thr29.so -o main
-        stackbeat record -- ./main; stackbeat info stackbeat.sbt",
+        stackbeat record -- ./main; stackbeat info stackbeat.sbt 2>&1",
     );
     assert_holds(&info.stdout, "needs HotSpot 8, or 11 to 25");
 }

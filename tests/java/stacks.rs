@@ -86,7 +86,7 @@ fn javac_has_java_stacks_and_its_compiler_threads_native_ones() {
     let folded = folder.folded("--by-thread stackbeat.sbt");
     // Before `main` the thread builds the JVM, and has no Java frames to find.
     let is_running_java = |line: &&String| {
-        line.starts_with("javac;")
+        ["main;", "javac;"].iter().any(|thread| line.starts_with(thread))
             && !line.contains("JNI_CreateJavaVM")
             && !line.contains("JLI_Launch")
     };

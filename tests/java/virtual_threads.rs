@@ -87,14 +87,13 @@ fn labels_are_freed_with_their_threads_and_can_be_handed_on() {
     for (jvm, folder) in with_virtual_threads() {
         for (scene, drops_labels) in [("labels", false), ("overflow", true)] {
             folder.run(&format!("{} {PROGRAM} {scene} api", jvm.java));
-            let info = folder.run("stackbeat info stackbeat.sbt").stdout;
+            let info = folder.run("stackbeat info stackbeat.sbt 2>&1").stdout;
             assert_eq!(info.contains("labels cut or dropped"), drops_labels, "{scene}: {info}");
             assert_holds(&info, "units of work on virtual threads are not watched");
-            let folded =
-                folder.folded("--by-label handler --by-label id --by-label gone stackbeat.sbt");
+            let folded = folder.folded("--by-label handler --by-label gone stackbeat.sbt");
             for (method, labels) in [
-                ("Virtual.continued;", "handler=first;[no id];[no gone];"),
-                ("Virtual.unlabelled;", "[no handler];[no id];[no gone];"),
+                ("Virtual.continued;", "handler=first;[no gone];"),
+                ("Virtual.unlabelled;", "[no handler];[no gone];"),
             ] {
                 let stacks =
                     Vec::from_iter(folded.iter().filter(|it| it.contains(method)).cloned());

@@ -126,6 +126,7 @@ public class Virtual {
             Labels.set("gone", "soon");
             HangCapture.beginWork(1);
             Thread.yield();
+            compute(50_000_000);
             Labels.remove("gone");
             saved[0] = Labels.current();
         }).join();
