@@ -52,7 +52,12 @@ INTERPOSING = (
 Rule = tuple[str, str, str]
 SAMPLER_RULES = [
     # All but those of the next two rules. Printing and parsing a number are Rust's own code.
-    ("stackbeat_sampler", "^(?!.*(::calls::|learn_processor|core::(fmt|str)::)).*stackbeat_", ""),
+    # HotSpot keeps its record of a thread under a key, which its own handlers read too.
+    (
+        "stackbeat_sampler",
+        "^(?!.*(::calls::|learn_processor|core::(fmt|str)::)).*stackbeat_",
+        "pthread_getspecific",
+    ),
     # Only `launch` calls `learn_processor`, whose `getauxval` reads data but may set errno.
     ("stackbeat_sampler", "::arch::", "getauxval"),
     # The hooks of timed calls, and any function that is exported by a plain name.
@@ -154,6 +159,9 @@ def build_checks(tree: Path, *arguments: str, **variables: str) -> list[Path]:
 def copy_tree(name: str, plants: list[tuple[str, str, str, str]]) -> Path:
     """Copies the sources, leaving alone each file that is the same, so that cargo does too."""
     command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "*.rs", "*Cargo.*"]
+    for copy in list((FOLDER / name).glob("src/**/*.rs")):
+        if not copy.relative_to(FOLDER / name).exists():
+            copy.unlink()
     for file in map(Path, subprocess.check_output(command, text=True).splitlines()):
         if not file.exists():
             continue
