@@ -135,6 +135,19 @@ fn the_agent_leaves_the_programs_own_profile_alone() {
 }
 
 #[test]
+fn a_program_that_knows_nothing_of_an_attach_keeps_its_trace_and_leaves_the_agents_on() {
+    let (folder, errors) = scenario(
+        "serve; expect true ask startProfiling; tell first; tell stopProfiling
+        mkfifo pipe; expect -6 load file=pipe,ring=1M,in_memory
+        expect 0 load file=agent.sbt,ring=1M,in_memory; expect -6 load dump=pipe
+        expect false ask startProfiling; tell stopProfiling; tell second; tell write own.sbt; finish",
+    );
+    assert_has_work(&folder, "own.sbt", &["first"]);
+    assert_has_work(&folder, "agent.sbt", &["second"]);
+    assert_holds(&errors, "a ring cannot be saved to the pipe");
+}
+
+#[test]
 fn the_session_follows_what_the_agent_does() {
     let (folder, _) = scenario(
         "serve_with file=one.sbt; expect new ask session; expect same ask session

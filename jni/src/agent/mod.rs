@@ -1,11 +1,15 @@
 //! The JVM's ways into the agent: `-agentpath` at its start, and `jcmd PID JVMTI.agent_load` later.
 
+#[cfg(not(target_os = "android"))]
+mod exit;
 mod first_copy;
 mod profile;
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use jni_sys::{JNI_EEXIST, JNI_EINVAL, JNI_ERR, JNI_OK, jint};
@@ -82,7 +86,7 @@ fn enter(vm: &'static Vm, body: impl FnOnce() -> Result<(), Refusal>) -> jint {
 #[unsafe(no_mangle)]
 extern "C" fn Agent_OnLoad(vm: &'static Vm, options: AgentOptions, _: *mut c_void) -> jint {
     enter(vm, || {
-        let config = Config::parse(options.bytes()).map_err(|it| Refusal::new(JNI_EINVAL, it))?;
+        let config = parse(options.bytes(), "")?;
         AT_VM_INIT.set(config).map_err(|_| Refusal::new(JNI_EEXIST, "the agent is given twice"))?;
         profiling::attach_hotspot_tracer(AttachTime::Early);
         if !profiling::watch_events(vm, Some(on_vm_init)) {
@@ -95,9 +99,10 @@ extern "C" fn Agent_OnLoad(vm: &'static Vm, options: AgentOptions, _: *mut c_voi
 /// Takes options, or one of the commands `stop` and `dump=PATH`.
 #[unsafe(no_mangle)]
 extern "C" fn Agent_OnAttach(vm: &'static Vm, options: AgentOptions, unused: *mut c_void) -> jint {
-    if Vm::get().is_none()
-        && let Ok(Some(earlier)) = catch_unwind(first_copy::attach_entry_point)
-    {
+    // It is decided once, as another class loader may come to use this copy while that one profiles.
+    static EARLIER_COPY: OnceLock<Option<EntryPoint>> = OnceLock::new();
+    let find = || Vm::get().is_none().then(first_copy::attach_entry_point).flatten();
+    if let Ok(Some(earlier)) = catch_unwind(|| *EARLIER_COPY.get_or_init(find)) {
         // A refusal would have the JVM unload this copy, which never frees what it took as it was loaded.
         stackbeat_engine::stay_loaded();
         return earlier(vm, options, unused);
@@ -108,15 +113,39 @@ extern "C" fn Agent_OnAttach(vm: &'static Vm, options: AgentOptions, unused: *mu
             Err(Refusal::new(JNI_EINVAL, format!("dump needs a path{QUOTING_HINT}")))
         }
         text => match text.strip_prefix(b"dump=") {
-            Some(path) => Ok(SharedProfiler::dump(OsStr::from_bytes(path).as_ref())?),
+            Some(path) => dump(OsStr::from_bytes(path).as_ref()),
             None => attach(text),
         },
     })
 }
 
+/// `hint` follows a message about the syntax.
+fn parse(options: &[u8], hint: &str) -> Result<Config, Refusal> {
+    let config = Config::parse(options).map_err(|it| Refusal::new(JNI_EINVAL, it + hint))?;
+    let saved_at_end = config.destination.as_ref().filter(|it| it.in_memory);
+    saved_at_end.map(|it| refuse_pipe(&it.file)).transpose()?;
+    Ok(config)
+}
+
+/// A pipe with no reader would hold up the JVM's exit, or its attach listener, for good.
+fn refuse_pipe(path: &Path) -> Result<(), Refusal> {
+    if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+        return Err(Refusal::new(
+            JNI_EINVAL,
+            format!("a ring cannot be saved to the pipe {path:?}"),
+        ));
+    }
+    Ok(())
+}
+
+fn dump(path: &Path) -> Result<(), Refusal> {
+    refuse_pipe(path)?;
+    Ok(SharedProfiler::dump(path)?)
+}
+
 fn attach(options: &[u8]) -> Result<(), Refusal> {
     let hint = if options.contains(&b'=') { "" } else { QUOTING_HINT };
-    let config = Config::parse(options).map_err(|it| Refusal::new(JNI_EINVAL, it + hint))?;
+    let config = parse(options, hint)?;
     let has_all_threads = config.wall_all_threads;
     profile::start(config)?;
     if !has_all_threads {

@@ -17,8 +17,10 @@ pub fn start(mut config: Config) -> Result<(), Error> {
         config.tracers = Tracers::NATIVE;
     }
     let run = profiling::start(config)?;
+    // An app is killed, and never exits.
     if LAST_RUN.lock().replace(run).is_none() {
-        stop_at_native_exit();
+        #[cfg(not(target_os = "android"))]
+        super::exit::call_at_exit(|| stop().unwrap_or_else(|error| complain(&error.to_string())));
     }
     if let Some(obstacle) = obstacle {
         let warning =
@@ -34,17 +36,3 @@ pub fn stop() -> Result<(), Error> {
     let run = *LAST_RUN.lock();
     run.map_or(Ok(()), |run| unless_stopped(SharedProfiler::stop_run(run)))
 }
-
-/// The JVM announces no death if native code calls `exit`, which would lose all of a ring in memory.
-#[cfg(not(target_os = "android"))]
-fn stop_at_native_exit() {
-    extern "C" fn at_exit() {
-        let _ = std::panic::catch_unwind(|| stop().map_err(|error| complain(&error.to_string())));
-    }
-    // SAFETY: the handler is a safe function, in a library that stays loaded.
-    unsafe { libc::atexit(at_exit) };
-}
-
-/// An app is killed, and never exits.
-#[cfg(target_os = "android")]
-fn stop_at_native_exit() {}

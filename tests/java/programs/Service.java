@@ -106,6 +106,8 @@ public class Service {
             case "list": SamplingProfiler.addToWhitelist(WORKERS.get(words[1])); break;
             case "unlist": SamplingProfiler.removeFromWhitelist(WORKERS.get(words[1])); break;
             case "start": session = builder(words[1]).start(); break;
+            case "startProfiling": return SamplingProfiler.startProfiling(SamplingProfiler.TRACER_JAVA, 10, 100, true, false);
+            case "stopProfiling": SamplingProfiler.stopProfiling(); break;
             case "startWith": session = builder(words[1]).tracers(Integer.parseInt(words[2])).start(); break;
             case "startAll":
                 session = builder(words[1]).tracers(Integer.parseInt(words[2])).wallClock(true).wallAllThreads(true).start();

@@ -67,10 +67,16 @@ public final class ProfilingSession implements AutoCloseable {
             }
             if (current == null && run != 0) {
                 current = new ProfilingSession(run);
-                // That ring is an earlier session's, and must not pass for this one's.
-                ringToWrite = null;
             }
             return current;
+        }
+    }
+
+    /** The running session, unless the agent or native code started it. */
+    static ProfilingSession startedByJava() {
+        synchronized (LOCK) {
+            ProfilingSession session = current();
+            return session != null && session.run == lastRunOfJava ? session : null;
         }
     }
 
@@ -85,10 +91,10 @@ public final class ProfilingSession implements AutoCloseable {
         boolean isOthers;
         TraceRing ring;
         synchronized (LOCK) {
-            isOthers = current() != null && current.run != lastRunOfJava;
+            isOthers = current() != null && startedByJava() == null;
             ring = ringToWrite;
         }
-        if (!isOthers && ring != null) {
+        if (ring != null) {
             ring.writeTo(file);
         } else if (!isOthers || !Native.saveRunningRing(Native.pathBytes(Native.checkedPath(file)))) {
             throw new IllegalStateException("nothing has been recorded into the default ring by the latest session");

@@ -86,11 +86,11 @@ public final class SamplingProfiler {
     }
 
     /**
-     * Stops sampling, if it is on, even if the agent started it. To learn whether attached files were
-     * written in full, call {@link ProfilingSession#close()} instead.
+     * Stops sampling, if Java code has started it. To end the agent's profile, or to learn whether
+     * attached files were written in full, call {@link ProfilingSession#close()} instead.
      */
     public static void stopProfiling() {
-        ProfilingSession session = getSession();
+        ProfilingSession session = ProfilingSession.startedByJava();
         try {
             if (session != null) {
                 session.close();
@@ -112,7 +112,8 @@ public final class SamplingProfiler {
     /**
      * Saves the default ring, during profiling or after it. A session that starts with no buffer of
      * its own empties that ring and records into it. It keeps the newest 16 MiB. After
-     * {@link Startup#start}, this saves that session's ring, and while the agent records into a ring, that one.
+     * {@link Startup#start}, this saves that session's ring. With neither, it saves the ring that the agent
+     * is recording into.
      *
      * @param file where to write; an earlier trace is replaced only by a whole one, and any other file is refused
      * @throws IOException if the file cannot be written, or the native library cannot be loaded
