@@ -12,11 +12,12 @@ static void *loader_entry;
 static int with_libgcc(void *user_data, const void *context, stackbeat_frames *frames) {
     (void)user_data;
     void *addresses[512];
-    /* The kernel puts the handler's return address just below the context. A search for the
-       interrupted address would stop a frame early when that is the same trampoline. */
+    /* The kernel puts a handler's return address just below its context. The stack starts where that
+       is followed by the interrupted address: either alone can also come earlier. */
     void *trampoline = ((void *const *)context)[-1];
+    void *interrupted = (void *)((const ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
     int count = backtrace(addresses, 512), first = 1;
-    while (first < count && addresses[first - 1] != trampoline) first++;
+    while (first < count && (addresses[first - 1] != trampoline || addresses[first] != interrupted)) first++;
     for (int i = first; i < count; i++) stackbeat_push_frame(frames, (uint64_t)addresses[i], NULL, NULL);
     if (addresses[count - 1] == loader_entry) return STACKBEAT_TRACE_SUCCESS;
     /* The lookup takes a return address, which the interrupted one is not. */
