@@ -40,6 +40,8 @@ pub(crate) struct ClockCheck {
     pub off_cpu_ns: AtomicNanos,
     pub off_ticks_ns: AtomicNanos,
     pub signals_to_skip: AtomicU8,
+    /// What that started from.
+    pub earned_skips: AtomicU8,
 }
 
 /// What the kernel had counted for a thread at a wall signal.

@@ -64,6 +64,7 @@ impl Sampler {
     ) -> Result<(), Errno> {
         timers.cpu_weighed_ns.store(sys::read_clock(thread_clock(tid))?, Relaxed);
         timers.last_check.signals_to_skip.store(0, Relaxed);
+        timers.last_check.earned_skips.store(0, Relaxed);
         self.arm_cpu_timer(timers, ticked_ns)
     }
 

@@ -13,7 +13,8 @@ use crate::units::Nanos;
 const MOST_DRIFT_TICKS: u64 = 2;
 
 /// Reading the clocks costs half as much as the rest of a sample, and they keep in step while a thread
-/// runs without a break. So this many of its signals go unchecked, if each is on time.
+/// runs without a break. So up to this many of its signals go unchecked, if each is on time. Breaks
+/// that fall between ticks make none late, so a thread earns that many only by a long steady run.
 const UNCHECKED_SIGNALS: u8 = 7;
 
 impl ThreadTimers {
@@ -49,7 +50,10 @@ impl ThreadTimers {
         let ticks_ns = sys::read_clock(tick_clock(THIS_THREAD))?;
         let (check, off_cpu_ns) = (&self.last_check, now_ns - exact_ns);
         let had_a_break = off_cpu_ns > check.off_cpu_ns.swap(off_cpu_ns, Relaxed) + tick_ns / 8;
-        check.signals_to_skip.store(if had_a_break { 0 } else { UNCHECKED_SIGNALS }, Relaxed);
+        let earned = check.earned_skips.load(Relaxed).saturating_mul(2).saturating_add(1);
+        let skips = if had_a_break { 0 } else { earned.min(UNCHECKED_SIGNALS) };
+        check.earned_skips.store(skips, Relaxed);
+        check.signals_to_skip.store(skips, Relaxed);
         check.off_ticks_ns.store(now_ns - ticks_ns, Relaxed);
         let lost_ns = lost_time(ticks_ns - due_ns, self.cpu_period_ns(), tick_ns);
         let from_ns = self.cpu_from_ns.fetch_add(lost_ns, Relaxed) + lost_ns;
