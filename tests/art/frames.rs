@@ -195,13 +195,24 @@ fn jit_churn_gives_no_wrong_chain() {
                     &format!("c{number}"),
                 ]
                 .join(";");
-                let is_right = match sample.is_whole {
-                    true => chain.starts_with(&names.join(";")),
-                    false => chain.contains(&names.join(";")),
-                };
+                // A frame whose code was freed before it was unwound keeps its place, but not its name.
+                let runs = sample.frames.split(|(name, _)| name == "[unnamed Java method]");
+                let mut rest = Some(chain.as_str());
+                for (place, run) in runs.enumerate() {
+                    let run = run.iter().filter_map(|(name, _)| name.strip_prefix("Churn."));
+                    let run = Vec::from_iter(run).join(";");
+                    rest = rest.and_then(|rest| match place == 0 && sample.is_whole {
+                        true => rest.strip_prefix(&run),
+                        false => Some(rest.split_once(&run)?.1),
+                    });
+                }
+                let is_right = rest.is_some();
                 assert!(is_right, "{launch}: {} is a wrong chain", sample.stack);
                 right += usize::from(names.len() == 5);
             }
+            let unnamed = profile.holding("[unnamed").count();
+            let is_rare = unnamed * 100 <= profile.samples.len() && unnamed <= profile.unreadable();
+            profile.check(is_rare, &format!("{unnamed} stacks have an unnamed method"));
             profile
                 .check(right * 10 >= profile.samples.len() * 8, "few stacks have the whole chain");
             profile.is_whole();
