@@ -129,6 +129,7 @@ fn the_jvm_survives_churn_whichever_of_us_starts_first() {
     folder.run("jni_library $TESTS/java/programs/before_the_jvm.c -lstackbeat -o before.so");
     let runs = [
         "java OPTIONS Churn SECONDS api",
+        "$TOOLS/jdk25/bin/java --enable-native-access=ALL-UNNAMED OPTIONS Churn SECONDS api",
         "stackbeat record --quiet --precise -o record.sbt -- java OPTIONS Churn SECONDS",
         "env LD_PRELOAD=./before.so java OPTIONS Churn SECONDS",
     ];

@@ -26,6 +26,7 @@ final class ThreadsByName extends ThreadDirectory {
     private static final Map<Thread, Integer> CERTAIN = Collections.synchronizedMap(new WeakHashMap<Thread, Integer>());
 
     private final int pid = Native.processId();
+    private final ThreadDumps dumps = new ThreadDumps();
     private final Map<Integer, Thread> byTid = new HashMap<>();
     private final Map<Integer, Miss> misses = new HashMap<>();
 
@@ -50,8 +51,8 @@ final class ThreadsByName extends ThreadDirectory {
         }
         return new Entry() {
             @Override
-            public StackTraceElement[] takeStack() {
-                return thread.getStackTrace();
+            public StackTraceElement[] takeStack() throws ReflectiveOperationException {
+                return dumps.stackOf(thread);
             }
 
             @Override

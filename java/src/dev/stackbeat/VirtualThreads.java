@@ -34,6 +34,11 @@ final class VirtualThreads {
         }
     }
 
+    /** Whether this runtime has any, as HotSpot has from JDK 19. */
+    static boolean exist() {
+        return VIRTUAL != null;
+    }
+
     /** The calling thread's id if it is virtual, and else 0. */
     static long currentId() {
         Thread thread = Thread.currentThread();
