@@ -30,6 +30,8 @@ fn is_right(stack: &str) -> bool {
 
 #[test]
 fn two_handlers_at_one_to_three_come_out_so_by_stack_and_by_label() {
+    // The faults of a growing heap are time in the kernel, which precise samples do not see.
+    let heap = "-Xms64m -Xmx64m -XX:+AlwaysPreTouch";
     for (jvm, folder) in with_virtual_threads() {
         let check = |way: &str, folded: &[String], [light, heavy]: [&str; 2]| {
             let (light, heavy) = (weight_of(folded, light), weight_of(folded, heavy));
@@ -38,9 +40,9 @@ fn two_handlers_at_one_to_three_come_out_so_by_stack_and_by_label() {
             assert!((share - 0.25).abs() < 0.02, "JDK {}, {way}: {share} {folded:#?}", jvm.release);
         };
         let by_stack = ["Virtual.request;Virtual.light;", "Virtual.request;Virtual.heavy;"];
-        folder.run(&format!("{} {PROGRAM} shares", jvm.recorded()));
+        folder.run(&format!("{} {heap} {PROGRAM} shares", jvm.recorded()));
         check("recorded, by stack", &folder.folded("stackbeat.sbt"), by_stack);
-        folder.run(&format!("{} {PROGRAM} shares api", jvm.java));
+        folder.run(&format!("{} {heap} {PROGRAM} shares api", jvm.java));
         let folded = folder.folded("--by-label handler stackbeat.sbt");
         check("by stack", &folded, by_stack);
         check("by label", &folded, ["handler=light;", "handler=heavy;"]);

@@ -18,13 +18,16 @@ public class Virtual {
     /** The calling thread's CPU time. For a virtual thread it is the carrier's. */
     static native long carrierNs();
 
+    /** Long work reads the clock seldom, since that is time in the kernel, which precise samples do not see. */
     static void compute(long ns) {
         long endNs = carrierNs() + ns;
         do {
-            for (int i = 0; i < 500; i++) {
-                sink += i;
+            for (long round = 0; round <= ns / 200_000; round++) {
+                for (int i = 0; i < 500; i++) {
+                    sink += i;
+                }
+                garbage = new byte[2000];
             }
-            garbage = new byte[2000];
         } while (carrierNs() < endNs);
     }
 
