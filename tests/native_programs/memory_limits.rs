@@ -81,10 +81,17 @@ fn mlockall_does_under_record_what_it_does_alone() {
 }
 
 #[test]
+fn a_small_host_can_lock_its_memory_after_the_start_under_the_usual_limit() {
+    let (host, limit) = (Host::new("locking.c"), LOCK_LIMIT_KIB.to_string());
+    let run = host.run(Front::Embedded, "--unregistered --discover", &limit);
+    assert_eq!(run.truth("errno"), 0.0, "{}", run.outcome.stdout);
+}
+
+#[test]
 fn threads_of_a_locked_host_are_sampled_and_lock_no_more() {
     let arguments = format!("{LOCK_LIMIT_KIB} threads");
     let alone = plain("locking.c").run(Front::Embedded, "", &arguments).truth("grown");
-    let host = Host::new("locking.c");
+    let host = Host::new("locking.c -DLOCKS_FIRST");
     for front in FRONTS {
         // Registering would have the test's own wrapper free memory, and so make arenas.
         let options = if front == Front::Record { DEFAULT } else { "--unregistered --discover" };

@@ -6,6 +6,10 @@ enum { THREADS = 4, STACK_BYTES = 64 << 10 };
 
 BURNER(locked_work)
 
+#ifdef LOCKS_FIRST
+const bool starts_late = true;
+#endif
+
 static pthread_barrier_t barrier;
 static char untouched[64 << 10] __attribute__((aligned(64 << 10)));
 
@@ -38,6 +42,9 @@ int main(int argc, char **argv) {
     }
     truth("errno", 0);
     CHECK(is_locked(untouched) && is_resident(untouched) == !ASKED("on-fault") && is_locked(fenced(PAGE)));
+#ifdef LOCKS_FIRST
+    profiler_start();
+#endif
     long locked = own_status("VmLck:");
     truth("locked", locked);
     if (!ASKED("threads")) return 0;
