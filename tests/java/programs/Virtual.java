@@ -65,9 +65,10 @@ public class Virtual {
         }
     }
 
+    /** More turns and not longer ones: on a shared core, the handler that read its clock more often would miss more ticks. */
     static void heavy(int turns, long ns) throws InterruptedException {
-        for (int turn = 0; turn < turns; turn++) {
-            descend(29, turn, 3 * ns, 1, 2, 3, 4, 5, 6);
+        for (int turn = 0; turn < 3 * turns; turn++) {
+            descend(29, turn, ns, 1, 2, 3, 4, 5, 6);
         }
     }
 
@@ -159,8 +160,9 @@ public class Virtual {
         try (ProfilingSession session =
                 arguments.length > 1 ? SamplingProfiler.builder().precise(true).rateHz(1000).file(file).start() : null) {
             switch (arguments[0]) {
-                case "shares" -> serve(20, 4, 20_000_000);
-                case "brief" -> serve(200, 300, 1000);
+                // Long enough for 3,000 samples where they come only at the kernel's tick, as under qemu.
+                case "shares" -> serve(80, 4, 20_000_000);
+                case "brief" -> serve(200, 150, 1000);
                 case "overflow" -> {
                     fillRoom();
                     handOver();
