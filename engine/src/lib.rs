@@ -2,6 +2,7 @@
 //! signal handler. Programs use the crate `stackbeat`; this one's API changes in any release.
 
 mod art;
+pub mod attach;
 mod budget;
 mod buffers;
 mod callbacks;

@@ -3,11 +3,12 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use stackbeat_engine::{Config, DEFAULT_FILE, Unwind, Wall};
 
-use super::destination::Destination;
+use super::destination::{Destination, time};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ClockChoice {
@@ -103,6 +104,12 @@ pub struct Args {
     /// Also record each program's arguments, which can hold secrets
     #[arg(long)]
     arguments: bool,
+    /// End the recording after this time, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub(super) duration: Option<Duration>,
+    /// Go on until the last descendant has ended, as a daemon needs
+    #[arg(long)]
+    pub(super) follow: bool,
     /// Print no summary
     #[arg(short, long)]
     pub(super) quiet: bool,
@@ -115,7 +122,7 @@ pub struct Args {
 
 impl Args {
     pub(super) fn config(&self) -> Config {
-        let &Self { rate, copy_bytes, precise, arguments, .. } = self;
+        let &Self { rate, copy_bytes, precise, arguments, duration, .. } = self;
         let (cpu_clock, wall_clock) = self.clock.into();
         Config {
             rate,
@@ -126,6 +133,7 @@ impl Args {
             unwind: self.unwind.into(),
             copy_bytes,
             arguments,
+            duration,
             ..Config::for_record()
         }
     }

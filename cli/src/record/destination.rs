@@ -33,7 +33,7 @@ fn size(text: &str) -> Result<u64, String> {
     quantity::size(text).ok_or_else(|| format!("give {}", quantity::SIZE_SYNTAX))
 }
 
-fn time(text: &str) -> Result<Duration, String> {
+pub fn time(text: &str) -> Result<Duration, String> {
     quantity::time(text).ok_or_else(|| format!("give {}", quantity::TIME_SYNTAX))
 }
 
