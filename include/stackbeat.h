@@ -317,6 +317,10 @@ stackbeat_status stackbeat_start(const struct stackbeat_config *config);
 // fails, which means that a trace could not be written in full.
 stackbeat_status stackbeat_stop(void);
 
+// Lets `stackbeat record -p` profile this process, if its own user or root runs that. It starts a
+// thread that sleeps until then. Call it from the main thread. It fails on Android.
+stackbeat_status stackbeat_standby(void);
+
 // Does the logger's work until profiling stops. Needs lend_logger_thread.
 stackbeat_status stackbeat_run_logger(void);
 

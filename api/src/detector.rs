@@ -10,6 +10,7 @@ use stackbeat_sampler::{
 };
 
 use crate::brief_threads::claims::TidClaim;
+use crate::own_thread::{self, standby_tid};
 use crate::task_list::{ListFingerprint, TaskList};
 use crate::whitelist::Whitelist;
 use crate::work::watchdog_tid;
@@ -64,6 +65,8 @@ pub struct Detector {
     fingerprint: Option<ListFingerprint>,
     /// Our own thread, which blocks every signal.
     pub logger: Option<Tid>,
+    /// Another of ours, if that has started the profile, until it has ended.
+    starter: Option<Tid>,
 }
 
 fn has_ended(tid: Tid) -> bool {
@@ -76,8 +79,13 @@ impl Detector {
         spare_stack::prepare();
         let tid = sys::thread_id();
         self.whitelist = Whitelist::new(config.wall_all_threads);
-        self.whitelist.set(tid, true);
-        self.add(sampler, tid, Start::Running).map_err(no_timer)?;
+        self.starter = own_thread::has_small_stack().then_some(tid);
+        if self.starter.is_some() {
+            self.whitelist.set(Tid(sys::process_id()), true);
+        } else {
+            self.whitelist.set(tid, true);
+            self.add(sampler, tid, Start::Running).map_err(no_timer)?;
+        }
         match TaskList::open() {
             Ok(tasks) => self.tasks = Some(tasks),
             Err(cause) => note_no_list(sampler, &cause),
@@ -110,15 +118,8 @@ impl Detector {
         self.is_stopped
     }
 
-    /// The kernel counts a thread for a moment after it is joined, which would make `unshare` fail.
-    pub fn wait_for_logger_to_end(&self) {
-        // Bounded, since a debugger can hold on to an ended thread.
-        for _ in 0..1000 {
-            if self.logger.is_none_or(|tid| sys::signal_thread(tid, 0).is_err()) {
-                return;
-            }
-            sys::sleep(Nanos::from_micros(20));
-        }
+    pub fn thread_count(&self) -> usize {
+        self.known.len()
     }
 
     pub fn close_task_list(&mut self) {
@@ -183,23 +184,25 @@ impl Detector {
             self.remove(sampler, tid);
         }
         self.whitelist.forget_where(|tid| !listed.contains_key(&tid) && has_ended(tid));
+        self.starter.take_if(|&mut tid| has_ended(tid));
+        let ours = [self.logger, self.starter, watchdog_tid(), standby_tid()];
         for (&tid, &inode) in &listed {
             if self.known.get(&tid).is_some_and(|known| known.inode.is_some_and(|old| old != inode))
             {
                 self.forget(sampler, tid);
             }
-            if ![self.logger, watchdog_tid()].contains(&Some(tid)) {
+            if !ours.contains(&Some(tid)) {
                 self.ensure(sampler, tid, start);
                 self.known.entry(tid).and_modify(|known| known.inode = Some(inode));
             }
         }
     }
 
-    /// Whether only the ended main thread and the calling one are left, besides a watchdog.
+    /// Whether only the ended main thread and the calling one are left, besides others of ours.
     fn has_host_ended(&mut self) -> bool {
-        let least = if watchdog_tid().is_some() { 3 } else { 2 };
+        let least = || 2 + [watchdog_tid(), standby_tid()].iter().flatten().count();
         let Some(tasks) = &mut self.tasks else { return false };
-        tasks.has_main_thread_ended() && tasks.count() == Some(least)
+        tasks.has_main_thread_ended() && tasks.count() == Some(least())
     }
 
     fn has_memory(&mut self) -> bool {

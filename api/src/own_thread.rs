@@ -18,12 +18,15 @@ use std::sync::{Arc, Mutex};
 use stackbeat_engine::{OwnedMapping, PerProcess, lock};
 use stackbeat_sampler::{Nanos, SignalSet, Tid, sys};
 
-const SMALL_STACK_BYTES: usize = 256 << 10;
+pub(crate) const SMALL_STACK_BYTES: usize = 256 << 10;
 const USUAL_STACK_BYTES: usize = 8 << 20;
 /// libc takes the host's thread-local storage out of a stack, which doubles until enough is left.
 const MOST_DOUBLINGS: u32 = 12;
 /// What a thread answers in place of its tid if too little of its stack was left.
 const CRAMPED: u32 = u32::MAX;
+
+/// The tid of the thread that waits for `record -p`, or 0.
+pub(crate) static STANDBY: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     static HAS_SMALL_STACK: Cell<bool> = const { Cell::new(false) };
@@ -60,30 +63,45 @@ extern "C" fn run(address: *mut c_void) -> *mut c_void {
     std::ptr::null_mut()
 }
 
-/// Starts a thread on that stack, and waits for its answer.
-fn create(handover: &Handover, stack: OwnedMapping) -> io::Result<OwnThread> {
-    // The thread inherits the mask, and so never takes a signal that is meant for the host.
+/// Starts a thread that never takes a signal which is meant for the host.
+///
+/// # Safety
+/// The attributes must be sound once `configure` has set them, and `routine` take that argument.
+pub(crate) unsafe fn create_silent(
+    configure: impl FnOnce(&mut libc::pthread_attr_t),
+    routine: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> io::Result<libc::pthread_t> {
     // libc's own signals stay open, or `setuid` and Android's stack dumps would wait for ever.
     // bionic keeps its first one, which is for timers, blocked everywhere.
     let reserved = if cfg!(target_os = "android") { 33 } else { 32 }..libc::SIGRTMIN();
     let mask = reserved.fold(SignalSet::ASYNCHRONOUS, SignalSet::without).apply(libc::SIG_BLOCK);
-    let (mut handle, argument) = (0, std::ptr::from_ref(handover).cast_mut().cast());
-    // SAFETY: the stack stays until the thread is joined, and `run` takes any argument.
+    let mut handle = 0;
+    // SAFETY: the caller vouches for the attributes and the routine.
     let error = unsafe {
         let mut attributes = std::mem::zeroed();
         libc::pthread_attr_init(&mut attributes);
-        libc::pthread_attr_setstack(&mut attributes, stack.address() as *mut c_void, stack.bytes());
+        configure(&mut attributes);
         // Before 2.30, glibc reads the cycle counter in each new thread.
         let error = sys::clock::with_counter_on(|| {
-            libc::pthread_create(&mut handle, &attributes, run, argument)
+            libc::pthread_create(&mut handle, &attributes, routine, argument)
         });
         libc::pthread_attr_destroy(&mut attributes);
         error
     };
     mask.apply(libc::SIG_SETMASK);
-    if error != 0 {
-        return Err(io::Error::from_raw_os_error(error));
-    }
+    if error == 0 { Ok(handle) } else { Err(io::Error::from_raw_os_error(error)) }
+}
+
+/// Starts a thread on that stack, and waits for its answer.
+fn create(handover: &Handover, stack: OwnedMapping) -> io::Result<OwnThread> {
+    // SAFETY: the stack stays until the thread is joined, and `run` takes any argument.
+    let handle = unsafe {
+        let configure = |attributes: &mut libc::pthread_attr_t| {
+            libc::pthread_attr_setstack(attributes, stack.address() as *mut c_void, stack.bytes());
+        };
+        create_silent(configure, run, std::ptr::from_ref(handover).cast_mut().cast())
+    }?;
     let stack = ManuallyDrop::new(stack);
     while handover.tid.load(SeqCst) == 0 {
         sys::futex_wait(&handover.tid, 0, Nanos::from_secs(1));
@@ -151,7 +169,29 @@ impl OwnThread {
     }
 }
 
-/// Whether the calling thread is from [`OwnThread::spawn`].
+/// For a thread of ours that was started in another way.
+pub(crate) fn adopt_small_stack() {
+    let _ = rustix::thread::set_name(c"stackbeat");
+    HAS_SMALL_STACK.set(true);
+}
+
+pub(crate) fn standby_tid() -> Option<Tid> {
+    // A forked child has the number, but not the thread.
+    Some(Tid(STANDBY.load(SeqCst))).filter(|&tid| tid.0 != 0 && sys::signal_thread(tid, 0).is_ok())
+}
+
+/// The kernel counts a thread for a moment after it has ended, which would make `unshare` fail.
+pub(crate) fn wait_until_gone(tid: Tid) {
+    // Bounded, since a debugger can hold on to an ended thread.
+    for _ in 0..1000 {
+        if sys::signal_thread(tid, 0).is_err() {
+            return;
+        }
+        sys::sleep(Nanos::from_micros(20));
+    }
+}
+
+/// Whether the calling thread is ours, and runs none of the host's code.
 pub(crate) fn has_small_stack() -> bool {
     HAS_SMALL_STACK.get()
 }

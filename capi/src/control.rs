@@ -28,6 +28,13 @@ pub extern "C" fn stackbeat_stop() -> stackbeat_status {
     guarded(|| Ok(SharedProfiler::stop()?))
 }
 
+/// Lets `stackbeat record -p` profile this process, if its own user or root runs that. It starts a
+/// thread that sleeps until then. Call it from the main thread. It fails on Android.
+#[unsafe(no_mangle)]
+pub extern "C" fn stackbeat_standby() -> stackbeat_status {
+    guarded(|| Ok(profiler::standby()?))
+}
+
 /// Does the logger's work until profiling stops. Needs lend_logger_thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn stackbeat_run_logger() -> stackbeat_status {

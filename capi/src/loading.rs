@@ -1,4 +1,5 @@
 //! What the library sets up as it is loaded, so that no later call needs the host's `malloc`.
+//! It starts nothing, unless `STACKBEAT_OPTIONS` is set.
 
 use stackbeat_engine::headroom;
 
@@ -17,6 +18,7 @@ extern "C" fn on_load() {
     heap::watch_forks();
     #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
     ask_for_static_thread_locals();
+    profiler::bindings::start_from_environment();
 }
 
 /// In a library from `dlopen`, glibc allocates each thread's thread-locals at their first use, and

@@ -18,6 +18,8 @@ pub const SOCKET_FOLDERS: [&str; 3] = ["/tmp", "/dev/shm", "."];
 
 pub const ACCEPTED: u8 = b'+';
 pub const REFUSED: u8 = b'-';
+/// A process gives up on a recorder that is this far behind. No batch is larger.
+pub const MAX_UNSENT_BYTES: usize = 16 << 20;
 
 /// A random number that names the recorder's socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

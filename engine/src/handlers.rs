@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::fmt;
 
 use stackbeat_launch::{self as launch, FAULT_SIGNALS, Sigaction, fork};
-use stackbeat_sampler::chain::{Handler, previous, sigchain};
+use stackbeat_sampler::chain::{Action, Handler, previous, sigchain};
 use stackbeat_sampler::signal::fault::on_fault;
 use stackbeat_sampler::signal::on_signal;
 use stackbeat_sampler::{Channel, Sampler, Settings, SignalSet};
@@ -25,14 +25,17 @@ pub fn prepare() {
 }
 
 /// Returns the sampler that the handlers will serve once it is activated.
-pub fn install(channel: Channel) -> Result<Sampler, Error> {
+pub fn install(channel: Channel, leaves_faults_alone: bool) -> Result<Sampler, Error> {
     stay_loaded();
     fork::watch();
     app_sandbox::watch_forks();
     let sampler = launch::sampler(channel);
+    let install = match leaves_faults_alone {
+        true => launch::install_sampling_handler,
+        false => launch::install_handlers,
+    };
     // SAFETY: `on_signal` is the handler asked for.
-    let installed =
-        unsafe { launch::install_handlers(SIGACTION, sampler.settings().signal, on_signal) };
+    let installed = unsafe { install(SIGACTION, sampler.settings().signal, on_signal) };
     installed.map_err(io_error).map_err(cannot("install a signal handler"))?;
     Ok(sampler)
 }
@@ -72,11 +75,27 @@ pub fn inspect(settings: &Settings) -> Result<Option<&'static str>, SignalTakenO
 /// kernel would merge its signals with ours.
 pub fn default_signal() -> c_int {
     use libc::{SIGPROF, SIGURG};
-    let is_handled = SIGACTION.get(SIGURG).is_ok_and(|action| {
-        let is_ours = action.handler == on_signal as Handler as usize;
-        if is_ours { previous(SIGURG).get() } else { action }.is_function()
-    });
+    let is_handled = hosts_action(SIGURG).is_some_and(|action| action.is_function());
     let blocked = SignalSet::EMPTY.apply(libc::SIG_BLOCK);
-    let is_awaited = blocked.has(SIGURG) && !blocked.has(SIGPROF);
-    if is_handled || is_awaited { SIGPROF } else { SIGURG }
+    if is_handled || is_awaited(SIGURG, blocked) { SIGPROF } else { SIGURG }
+}
+
+/// For a program that knows nothing of us, and so may well reset SIGPROF, as before an `exec`.
+/// `blocked` is its main thread's mask.
+pub fn least_used_signal(blocked: SignalSet) -> c_int {
+    let is_unused = |&signal: &c_int| {
+        hosts_action(signal).is_some_and(|action| action.handler == libc::SIG_DFL)
+            && !is_awaited(signal, blocked)
+    };
+    [libc::SIGURG, libc::SIGWINCH].into_iter().find(is_unused).unwrap_or(libc::SIGPROF)
+}
+
+fn hosts_action(signal: c_int) -> Option<Action> {
+    let action = SIGACTION.get(signal).ok()?;
+    let is_ours = action.handler == on_signal as Handler as usize;
+    Some(if is_ours { previous(signal).get() } else { action })
+}
+
+fn is_awaited(signal: c_int, blocked: SignalSet) -> bool {
+    blocked.has(signal) && !blocked.has(libc::SIGPROF)
 }

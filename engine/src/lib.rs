@@ -16,6 +16,7 @@ mod error;
 mod generated_code;
 mod guests;
 pub mod handlers;
+mod keeper;
 pub mod label_table;
 mod logger;
 mod method_text;
@@ -30,8 +31,8 @@ pub use art::{can_pause_threads_safely, has_art};
 pub use budget::Budget;
 pub use buffers::trace_folder::TraceFolder;
 pub use buffers::{
-    Buffer, BufferId, Destination, FileBuffer, MultiBufferLogger, Ring, RingBuffer, RotatingFiles,
-    Rotation, Sink, disk, replacing, set_crashing,
+    Buffer, BufferId, Connection, Destination, FileBuffer, MultiBufferLogger, Ring, RingBuffer,
+    RotatingFiles, Rotation, Sink, StreamBuffer, disk, replacing, set_crashing,
 };
 pub use callbacks::{Callbacks, check_outside_callback};
 pub use config::tracers::{HOTSPOT, PORTABLE_JAVA, Tracers};
@@ -41,11 +42,13 @@ pub use entries::{DrainedSample, EntryWriter, ThreadNames, TraceState, thread_of
 pub use error::{Error, cannot, check_limit, check_time};
 pub use generated_code::{CodeMap, CodeNames, Place, Symbol};
 pub use guests::{JoinRequest, SealedFile};
+pub use keeper::{Ending, Keeper};
 pub use logger::{Admit, DRAIN_INTERVAL_NS, Logger, Pass, SharedLogger, Subject};
 pub use os::atomic_ref::AtomicRef;
 pub use os::hooks::{NoThreadKey, ThreadExitHook, at_fork, stay_loaded};
 pub use os::kept_file::KeptFile;
 pub use os::mapping::OwnedMapping;
+pub use os::open_files::close_inherited_files;
 pub use os::per_process::PerProcess;
 pub use os::{headroom, io_error, kernel_copy, lock, signals};
 pub use remote::snapshot::{Snapshot, SnapshotFrame};

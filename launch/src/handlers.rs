@@ -42,8 +42,19 @@ pub unsafe fn install_handlers(
             }
         }
     }
+    // SAFETY: the caller vouches for `handler`.
+    unsafe { install_sampling_handler(sigaction, signal, handler) }
+}
+
+/// # Safety
+/// `handler` must be `on_signal`, or do its work.
+pub unsafe fn install_sampling_handler(
+    sigaction: Sigaction,
+    signal: c_int,
+    handler: Handler,
+) -> Result<(), Errno> {
     let host = sigaction.get(signal)?;
-    // SAFETY: likewise, and the caller vouches for `handler`.
+    // SAFETY: the action was installed, and the caller vouches that `handler` passes signals on to it.
     unsafe {
         if host.handler != handler as usize {
             previous(signal).set(host);

@@ -8,6 +8,7 @@ pub mod hotspot;
 mod process;
 #[cfg(all(target_env = "gnu", target_pointer_width = "64"))]
 pub mod reach;
+pub mod seccomp;
 mod sigaction;
 mod sigchain;
 mod trampoline;
@@ -15,7 +16,7 @@ mod vdso;
 
 pub use handlers::{
     FAULT_SIGNALS, fault_action, guard_alternate_stacks, guarding_its_stack, install_handlers,
-    sampling_action,
+    install_sampling_handler, sampling_action,
 };
 pub use process::{learn_process, sampler, symbol};
 pub use sigaction::Sigaction;

@@ -10,7 +10,6 @@
 //! each call straight on.
 
 pub(super) mod claims;
-mod imports;
 mod shortfall;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -22,9 +21,9 @@ use stackbeat_engine::{NoThreadKey, ThreadExitHook, stay_loaded};
 use stackbeat_launch as launch;
 use stackbeat_sampler::{InFlight, Sampler, Settings, Start, sys, threads};
 
+use crate::imports::LoadedLibrary;
+pub use crate::imports::Refusal;
 use claims::TidClaim;
-use imports::LoadedLibrary;
-pub use imports::Refusal;
 
 type Create = unsafe extern "C" fn(*mut pthread_t, *const pthread_attr_t, usize, usize) -> c_int;
 

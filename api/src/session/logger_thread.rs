@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, MutexGuard};
 
 use stackbeat_engine::disk::complain;
-use stackbeat_engine::{Error, cannot, handlers, headroom, lock};
+use stackbeat_engine::{Ending, Error, cannot, handlers, headroom, lock};
 use stackbeat_sampler::{Nanos, Tid, now_ns, threads};
 
 use super::schedule::Schedule;
@@ -18,6 +18,22 @@ impl Session {
         let thread = OwnThread::spawn(move || session.run_logger())
             .map_err(cannot("start the logger thread"))?;
         Ok(lock(&self.thread).insert(thread).tid)
+    }
+
+    /// Ends the logger's thread, while sampling goes on. Returns whether there was one.
+    pub fn pause_logger(&self) -> bool {
+        self.is_pausing.store(true, SeqCst);
+        let had_thread = self.join_logger();
+        self.is_pausing.store(false, SeqCst);
+        had_thread
+    }
+
+    pub fn resume_logger(self: &Arc<Self>) -> Result<(), Error> {
+        // The new thread must not take itself for one of the host's.
+        let _logger = self.logger.lock();
+        let tid = self.spawn_logger()?;
+        lock(&self.detector).logger = Some(tid);
+        Ok(())
     }
 
     /// Returns when the profiler stops or expires, or the host has no other thread left.
@@ -34,18 +50,31 @@ impl Session {
         schedule: &mut Schedule,
         found: bool,
     ) -> Option<Nanos> {
-        let left_ns = self.end_ns.map_or(Nanos::MAX, |end_ns| end_ns - now_ns());
-        if left_ns.is_zero() {
-            self.expire(logger);
+        if self.is_pausing.load(SeqCst) {
             return None;
         }
-        if logger.output.have_all_failed() {
+        let left_ns = self.end_ns.map_or(Nanos::MAX, |end_ns| end_ns - now_ns());
+        let (keeper, have_failed) = (lock(&self.keeper).clone(), logger.output.have_all_failed());
+        if left_ns.is_zero()
+            || self.is_ending.load(SeqCst)
+            || keeper.as_ref().is_some_and(|it| have_failed || it.wants_end())
+        {
+            self.expire(logger, Ending::Expired);
+            return None;
+        }
+        if have_failed {
             self.end_sampling(&mut logger, "sampling stopped, as no buffer can be written");
         }
         if schedule.begins_detection(found) {
             match handlers::inspect(self.sampler.settings()) {
                 Ok(warning) => warning.into_iter().for_each(|it| self.note(&mut logger, it)),
-                Err(taken_over) => self.end_sampling(&mut logger, &taken_over.to_string()),
+                Err(taken_over) => {
+                    self.end_sampling(&mut logger, &taken_over.to_string());
+                    if keeper.is_some() {
+                        self.expire(logger, Ending::SignalLost);
+                        return None;
+                    }
+                }
             }
             if !lock(&self.detector).poll(&self.sampler) || self.has_lost_sight(&mut logger) {
                 // The process ends with its last thread, which this must not put off. The host's
@@ -53,9 +82,13 @@ impl Session {
                 if !self.gives_way() {
                     self.deactivate();
                     let _ = self.close_buffers(logger);
+                    self.callbacks.run();
+                    self.dismiss_keeper(Ending::Stopped);
                 }
                 return None;
             }
+            let count = lock(&self.detector).thread_count();
+            keeper.inspect(|keeper| keeper.see_threads(count));
         }
         let timeout_ns = schedule.sleep_ns(found, logger.output.outlive_a_kill()).min(left_ns);
         drop(logger);
@@ -69,13 +102,19 @@ impl Session {
     }
 
     /// Completes the buffers while the host runs on.
-    fn expire(self: &Arc<Self>, logger: MutexGuard<Logger>) {
+    fn expire(self: &Arc<Self>, logger: MutexGuard<Logger>, ending: Ending) {
         self.deactivate();
-        // Closing may run the host's callbacks.
-        if !self.gives_way() {
-            self.close_buffers(logger).unwrap_or_else(|error| complain(&error.to_string()));
+        let was_told = logger.output.have_all_failed();
+        if let Some(error) = self.close_buffers(logger).err().filter(|_| !was_told) {
+            complain(&error.to_string());
+        }
+        // A successor comes here again, and finds only the host's callbacks left to run.
+        self.is_ending.store(true, SeqCst);
+        if self.callbacks.is_empty() || !self.gives_way() {
+            self.callbacks.run();
             lock(&self.detector).close_task_list();
             self.has_expired.store(true, SeqCst);
+            self.dismiss_keeper(ending);
         }
     }
 

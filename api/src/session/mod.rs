@@ -10,15 +10,16 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use stackbeat_engine::{
-    Budget, Buffer, BufferId, Callbacks, Config, EntryWriter, Error, FileBuffer, Pass, PerProcess,
-    RingBuffer, SharedLogger, cannot, handlers, headroom, io_error, lock,
+    Budget, Buffer, BufferId, Callbacks, Config, Ending, EntryWriter, Error, FileBuffer, Keeper,
+    Pass, PerProcess, RingBuffer, SharedLogger, StreamBuffer, attach, cannot, handlers, headroom,
+    io_error, lock,
 };
 use stackbeat_format::Loss;
 use stackbeat_sampler::{Channel, Nanos, ProcessIdentity, Sampler, now_ns, sys};
 
 use crate::detector::Detector;
 use crate::labels::count_earlier_losses;
-use crate::own_thread::OwnThread;
+use crate::own_thread::{self, OwnThread};
 use crate::task_list::TaskList;
 pub use own_process::Logger;
 use own_process::OwnProcess;
@@ -57,8 +58,14 @@ pub struct Session {
     detect_interval_ns: Nanos,
     /// When its duration is over, if it has one.
     end_ns: Option<Nanos>,
-    /// The logger has completed the buffers at that time, and left the rest to [`stop`](Self::stop).
+    /// The logger has begun to end the profile by itself.
+    is_ending: AtomicBool,
+    /// It has completed the buffers, and left the rest to [`stop`](Self::stop).
     has_expired: AtomicBool,
+    /// It is taken as the buffers are completed.
+    keeper: Mutex<Option<Arc<dyn Keeper>>>,
+    /// The logger's thread is to end, and another will take over.
+    is_pausing: AtomicBool,
     /// With no `/proc`, the host counts as ended once its main thread and all that registered have.
     ends_with_known_threads: bool,
     pub has_logger_loop: AtomicBool,
@@ -86,9 +93,14 @@ impl Session {
             config.rings.iter().map(|it| RingBuffer::attach(it, geometry.depth).map(Buffer::Ring));
         let callbacks = Callbacks::default();
         let destination = config.destination.iter().map(|it| it.open(geometry.depth, &callbacks));
-        let buffers = files.chain(rings).chain(destination).collect::<Result<_, _>>()?;
+        let stream =
+            config.connection.iter().map(|it| StreamBuffer::new(it.clone(), &[attach::ACCEPTED]));
+        let buffers =
+            files.chain(rings).chain(destination).chain(stream.map(Buffer::Stream).map(Ok));
+        let buffers = buffers.collect::<Result<_, _>>()?;
         let channel = Channel::create(geometry, settings, None).map_err(io_error);
-        let sampler = handlers::install(channel.map_err(cannot("allocate slots"))?)?;
+        let channel = channel.map_err(cannot("allocate slots"))?;
+        let sampler = handlers::install(channel, config.leaves_faults_alone)?;
         let session = Arc::new(Self {
             logger: SharedLogger::new(own_process::new_logger(&sampler.channel, budget)),
             sampler,
@@ -97,7 +109,10 @@ impl Session {
             callbacks,
             detect_interval_ns: config.detect_interval.into(),
             end_ns: config.duration.map(|duration| now_ns() + duration.into()),
+            is_ending: AtomicBool::new(false),
             has_expired: AtomicBool::new(false),
+            keeper: Mutex::default(),
+            is_pausing: AtomicBool::new(false),
             ends_with_known_threads: !config.lend_logger_thread
                 && sys::thread_id().0 == sys::process_id()
                 && TaskList::open().is_err(),
@@ -126,6 +141,7 @@ impl Session {
             detector.start(sampler, config)
         })??;
         buffers.into_iter().for_each(|buffer| _ = self.introduce(&mut logger, buffer));
+        *lock(&self.keeper) = config.keeper.clone().inspect(|keeper| keeper.begin());
         logger.output.flush();
         Ok(())
     }
@@ -189,12 +205,23 @@ impl Session {
         lock(&self.detector).stop(&self.sampler)
     }
 
+    /// It may leave callbacks to run.
     fn close_buffers(&self, mut logger: MutexGuard<Logger>) -> Result<(), Error> {
         self.catch_up(&mut logger);
-        let closed = logger.output.close(now_ns());
-        drop(logger);
-        self.callbacks.run();
-        closed
+        logger.output.close(now_ns())
+    }
+
+    fn dismiss_keeper(&self, ending: Ending) {
+        let keeper = lock(&self.keeper).take();
+        keeper.inspect(|keeper| keeper.end(ending));
+    }
+
+    /// Waits for the logger's thread to end. Returns false if it had none, or is the calling one.
+    fn join_logger(&self) -> bool {
+        self.channel().wake_logger();
+        let Some(thread) = lock(&self.thread).take() else { return false };
+        let tid = thread.tid;
+        thread.join().then(|| own_thread::wait_until_gone(tid)).is_some()
     }
 
     pub fn stop(&self) -> Result<(), Error> {
@@ -203,13 +230,11 @@ impl Session {
             return Err(Error::NotRunning);
         }
         self.deactivate();
-        self.channel().wake_logger();
         // Exit handlers run on the last thread, which may be the logger's.
-        let thread = lock(&self.thread).take();
-        if thread.is_some_and(OwnThread::join) {
-            lock(&self.detector).wait_for_logger_to_end();
-        }
+        self.join_logger();
         let closed = self.close_buffers(self.logger.lock());
+        self.callbacks.run();
+        self.dismiss_keeper(Ending::Stopped);
         lock(&self.detector).close_task_list();
         lock(&self.lease).take();
         closed

@@ -22,6 +22,8 @@ pub struct Destination {
     pub max_age: Option<Duration>,
     /// A service is restarted with the same options after a crash, which would erase its ring.
     pub saves_interrupted_ring: bool,
+    /// The rotation is an ancestor's, which this process adds its files to.
+    pub joins_rotation: bool,
 }
 
 impl Destination {
@@ -58,6 +60,7 @@ impl Destination {
 
     fn rotation(&self) -> Rotation {
         let mut rotation = Rotation::new(&self.file);
+        rotation.is_joined = self.joins_rotation;
         rotation = self.rotate.into_iter().fold(rotation, Rotation::period);
         rotation = self.max_size.into_iter().fold(rotation, Rotation::max_bytes);
         self.max_age.into_iter().fold(rotation, Rotation::max_age)

@@ -14,6 +14,7 @@ mod ring_memory;
 #[warn(missing_docs)]
 mod rotation;
 mod segments;
+mod stream;
 pub mod trace_folder;
 
 use std::path::Path;
@@ -27,6 +28,7 @@ pub use destination::Destination;
 pub use file::FileBuffer;
 pub use ring::{Ring, RingBuffer};
 pub use rotation::{RotatingFiles, Rotation};
+pub use stream::{Connection, StreamBuffer};
 
 /// Takes the entries of a trace.
 pub trait Sink {
@@ -60,6 +62,7 @@ pub enum Buffer {
     File(FileBuffer),
     Ring(RingBuffer),
     Rotating(RotatingFiles),
+    Stream(StreamBuffer),
 }
 
 impl Sink for Buffer {
@@ -68,6 +71,7 @@ impl Sink for Buffer {
             Self::File(file) => file.write(entry),
             Self::Ring(ring) => ring.write(entry),
             Self::Rotating(files) => files.write(entry),
+            Self::Stream(stream) => stream.write(entry),
         }
     }
 }
@@ -78,6 +82,7 @@ impl Buffer {
             Self::File(mut file) => file.close(time_ns),
             Self::Ring(ring) => ring.close(time_ns),
             Self::Rotating(files) => files.close(time_ns),
+            Self::Stream(stream) => stream.close(time_ns),
         }
     }
 
@@ -87,6 +92,10 @@ impl Buffer {
             Self::File(file) => file.flush(),
             Self::Ring(ring) => ring.flush(),
             Self::Rotating(files) => files.flush(),
+            Self::Stream(stream) => {
+                stream.flush();
+                None
+            }
         }
     }
 
@@ -96,6 +105,7 @@ impl Buffer {
             Self::File(file) => file.has_failed(),
             Self::Ring(ring) => ring.has_failed,
             Self::Rotating(_) => false,
+            Self::Stream(stream) => stream.has_failed,
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct Rotation {
     max_bytes: u64,
     max_age: Duration,
     on_ready: Option<OnReady>,
+    /// Another process began the series, and may have thousands of brief children that join it.
+    pub(super) is_joined: bool,
 }
 
 impl fmt::Debug for Rotation {
@@ -47,7 +49,14 @@ impl Rotation {
     /// The folder is made if it is missing. Files that rotation did not write are left alone.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         let (period, max_age) = (Duration::from_secs(60), Duration::from_secs(7 * 86_400));
-        Self { folder: folder.into(), period, max_bytes: 64 << 20, max_age, on_ready: None }
+        Self {
+            folder: folder.into(),
+            period,
+            max_bytes: 64 << 20,
+            max_age,
+            on_ready: None,
+            is_joined: false,
+        }
     }
 
     /// How much time a file covers, from 100 ms. The default is a minute. An idle program's file
@@ -88,6 +97,7 @@ pub struct RotatingFiles {
     period_ns: Nanos,
     file_bytes: u64,
     on_ready: Option<OnReady>,
+    is_joined: bool,
     callbacks: Callbacks,
     preamble: Preamble,
     /// The file that is being written; `None` after a failure to make one.
@@ -112,13 +122,14 @@ impl RotatingFiles {
         if others.contains(&folder.path.as_path()) {
             return Err(Error::Output { path: folder.path, source: super::disk::busy() });
         }
-        let recovered = folder.recover();
+        let recovered = if options.is_joined { Vec::new() } else { folder.recover() };
         let files = Self {
             draft: Some(FileBuffer::open(&folder.new_draft())?),
             folder,
             period_ns,
             file_bytes: options.max_bytes / FILES,
             on_ready: options.on_ready.clone(),
+            is_joined: options.is_joined,
             callbacks,
             preamble: Preamble::default(),
             opened_ns: now_ns(),
@@ -129,7 +140,9 @@ impl RotatingFiles {
             prune_every_ns: (max_age_ns / FILES).min(Nanos::from_secs(60)),
             pruned_ns: now_ns(),
         };
-        files.folder.prune(files.file_bytes, None);
+        if !files.is_joined {
+            files.folder.prune(files.file_bytes, None);
+        }
         recovered.into_iter().filter(|path| path.exists()).for_each(|path| files.announce(path));
         Ok(files)
     }
@@ -209,6 +222,9 @@ impl RotatingFiles {
     }
 
     pub(super) fn close(mut self, time_ns: Nanos) -> Result<(), Error> {
+        if let Some(empty) = self.draft.take_if(|_| self.is_joined && !self.has_content) {
+            let _ = empty.current_path().map(std::fs::remove_file);
+        }
         self.finish_file(time_ns);
         self.failure.map_or(Ok(()), Err)
     }

@@ -15,7 +15,7 @@ use Setter::{Switch, Value};
 
 /// A path need not be UTF-8, so this option has no setter.
 const FILE: &str = "file";
-const OPTIONS: [(&str, Setter); 8] = [
+const OPTIONS: [(&str, Setter); 9] = [
     ("ring", Value(|it, text| size(text).map(|bytes| destination(it).ring = Some(bytes)))),
     ("keep", Value(|it, text| time(text).map(|time| destination(it).keep = Some(time)))),
     ("in_memory", Switch(|it, on| destination(it).in_memory = on)),
@@ -24,6 +24,7 @@ const OPTIONS: [(&str, Setter); 8] = [
     ("max_age", Value(|it, text| time(text).map(|time| destination(it).max_age = Some(time)))),
     ("duration", Value(|it, text| time(text).map(|time| it.duration = Some(time)))),
     ("tracers", Value(|it, text| tracers(text).map(|set| it.tracers = set))),
+    ("standby", Switch(|it, on| it.standby = on)),
 ];
 
 impl Config {
@@ -37,6 +38,11 @@ impl Config {
             Self { wall_all_threads: true, tracers: Tracers::NATIVE | HOTSPOT, ..Self::default() };
         for option in list.split(|&byte| byte == b',').filter(|option| !option.is_empty()) {
             config.apply(option)?;
+        }
+        if config.standby && (config.destination.is_some() || config.duration.is_some()) {
+            return Err(
+                "standby takes no file, ring, rotation or duration; `record -p` has those".into()
+            );
         }
         match destination(&mut config).conflict() {
             Some(conflict) => Err(conflict.into()),
@@ -149,6 +155,7 @@ mod tests {
             ("duration=30", "duration must be a number with ms, s, m, h or d, not \"30\""),
             ("duration=0s", "duration=0s: the ms that profiling lasts must be from 1 to "),
             ("rotate=1s,ring=1M", "ring and rotate exclude each other"),
+            ("standby,file=a", "standby takes no file"),
             ("keep=1s", "keep needs ring"),
             ("in_memory", "in_memory needs ring"),
             ("max_size=1M", "max_size needs rotate"),

@@ -11,6 +11,7 @@ pub mod tracers;
 use std::ffi::c_int;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use libc::{SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH};
@@ -20,9 +21,10 @@ use stackbeat_sampler::{
 };
 
 use crate::Error;
-use crate::buffers::{Destination, Ring};
+use crate::buffers::{Connection, Destination, Ring};
 use crate::error::check_time;
 use crate::handlers::default_signal;
+use crate::keeper::Keeper;
 use crate::task::app_sandbox::runs_art;
 use tracers::Tracers;
 
@@ -105,6 +107,13 @@ pub struct Config {
     pub destination: Option<Destination>,
     /// After this long the logger ends sampling, and completes every buffer.
     pub duration: Option<Duration>,
+    /// A recorder that has called, and gets the trace.
+    pub connection: Option<Arc<Connection>>,
+    pub keeper: Option<Arc<dyn Keeper>>,
+    /// Take no samples, and only wait for `record -p`.
+    pub standby: bool,
+    /// The program has yet to install its crash handlers, and must find the default actions.
+    pub leaves_faults_alone: bool,
     /// Whether this process records others, and does not sample itself.
     pub is_recorder: bool,
 }
@@ -136,6 +145,10 @@ impl Default for Config {
             rings: Vec::new(),
             destination: None,
             duration: None,
+            connection: None,
+            keeper: None,
+            standby: false,
+            leaves_faults_alone: false,
             is_recorder: false,
         }
     }

@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use stackbeat_sampler::{Descriptor, Nanos, now_ns, sys};
 
 use crate::os::io_error;
+use crate::os::open_files::Listing;
 
 /// Low numbers are the host's: it may count on getting them, and they are what it reuses first.
 const PREFERRED_NUMBER: c_int = 900;
@@ -32,6 +33,7 @@ pub struct KeptFile {
     identity: FileId,
     /// When to move to the preferred number; `None` once that has been tried.
     move_ns: Option<Nanos>,
+    listing: Listing,
 }
 
 /// A file's device and inode.
@@ -114,7 +116,8 @@ impl KeptFile {
         std::mem::forget(descriptor);
         let flags = flags & !(libc::O_CREAT | libc::O_EXCL);
         let move_ns = (number < PREFERRED_NUMBER).then(|| now_ns() + MOVE_AFTER_NS);
-        Ok(Self { absolute_path, flags, number, identity, move_ns })
+        let listing = Listing::new(number, [identity.0, identity.1]);
+        Ok(Self { absolute_path, flags, number, identity, move_ns, listing })
     }
 
     pub(crate) fn identity(&self) -> FileId {
@@ -132,9 +135,13 @@ impl KeptFile {
             && identity(high.0).is_ok_and(|now| now == self.identity)
         {
             self.close();
-            self.number = high.0;
-            std::mem::forget(high);
+            self.keep(high);
         }
+    }
+
+    fn keep(&mut self, descriptor: Descriptor) {
+        self.number = ManuallyDrop::new(descriptor).0;
+        self.listing.renumber(self.number);
     }
 
     fn close(&mut self) {
@@ -156,8 +163,7 @@ impl KeptFile {
                     "the program closed it, and another file has its name",
                 ));
             }
-            self.number = reopened.0;
-            std::mem::forget(reopened);
+            self.keep(reopened);
         }
         Ok(self.number)
     }

@@ -6,6 +6,7 @@ pub mod hooks;
 pub mod kept_file;
 pub mod kernel_copy;
 pub mod mapping;
+pub mod open_files;
 pub mod per_process;
 pub mod signals;
 

@@ -27,6 +27,14 @@ pub struct SignalInfo {
 
 const _: () = assert!(size_of::<SignalInfo>() >= size_of::<libc::siginfo_t>());
 
+impl SignalInfo {
+    /// The value of a queued signal, which lies where a child's status does.
+    pub fn value(&self) -> u64 {
+        let high = if cfg!(target_pointer_width = "64") { self.rest[0] as u32 } else { 0 };
+        u64::from(high) << 32 | u64::from(self.status as u32)
+    }
+}
+
 /// The next of these blocked signals; `None` if the time is up or the wait is interrupted, as by a
 /// stop. It asks libc, so that under `record` the preload library can keep its own signals.
 pub fn take_signal(set: SignalSet, timeout_ns: Nanos) -> Option<SignalInfo> {

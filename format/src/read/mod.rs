@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::{error, fmt};
 
 use crate::VERSION;
-use crate::wire::{FILE_HEADER_BYTES, FILE_MAGIC};
+use crate::wire::{FILE_HEADER_BYTES, FILE_MAGIC, FieldReader, tag};
 pub use trace::{
     CallEdge, CpuTime, CycleCounter, Damage, Event, Frame, Interval, Node, NodeIndex, Sample,
     Stack, Trace,
@@ -62,6 +62,19 @@ impl Trace {
         let trace = records::load(input)?;
         if trace.whole_bytes == 0 { Err(Error::NothingReadable) } else { Ok(trace) }
     }
+}
+
+/// Whether a trace has a sample, a marker or a call. It costs far less code than loading one.
+pub fn has_events(mut input: impl Read) -> Result<bool, Error> {
+    check_header(&mut input)?;
+    let mut found = false;
+    chunks::scan(input, |payload| {
+        let mut records = FieldReader(payload);
+        while let (Ok(tag), Ok(_)) = (records.number(), records.bytes()) {
+            found |= [tag::SAMPLE, tag::MARKER, tag::CALLS].contains(&tag);
+        }
+    })?;
+    Ok(found)
 }
 
 fn check_header(input: impl Read) -> Result<(), Error> {

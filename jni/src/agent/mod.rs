@@ -14,7 +14,8 @@ use std::sync::OnceLock;
 
 use jni_sys::{JNI_EEXIST, JNI_EINVAL, JNI_ERR, JNI_OK, jint};
 use stackbeat::Error;
-use stackbeat::bindings::{Config, SharedProfiler};
+use stackbeat::bindings::{Config, SharedProfiler, answer, standby_with};
+use stackbeat_engine::attach::{AGENT_COMMAND, Call};
 use stackbeat_engine::disk::complain;
 use stackbeat_launch::hotspot::AttachTime;
 
@@ -66,7 +67,9 @@ static AT_VM_INIT: OnceLock<Config> = OnceLock::new();
 /// The profiler starts only now, when the JVM has installed its own signal handlers.
 extern "C" fn on_vm_init() {
     let _ = catch_unwind(|| {
-        if let Some(Err(cause)) = AT_VM_INIT.get().cloned().map(profile::start) {
+        if let Some(Err(cause)) =
+            AT_VM_INIT.get().filter(|it| !it.standby).cloned().map(profile::start)
+        {
             complain(&format!("{cause}; the program runs unprofiled"));
         }
     });
@@ -87,6 +90,7 @@ fn enter(vm: &'static Vm, body: impl FnOnce() -> Result<(), Refusal>) -> jint {
 extern "C" fn Agent_OnLoad(vm: &'static Vm, options: AgentOptions, _: *mut c_void) -> jint {
     enter(vm, || {
         let config = parse(options.bytes(), "")?;
+        config.standby.then(|| standby_with(options.bytes())).transpose()?;
         AT_VM_INIT.set(config).map_err(|_| Refusal::new(JNI_EEXIST, "the agent is given twice"))?;
         profiling::attach_hotspot_tracer(AttachTime::Early);
         if !profiling::watch_events(vm, Some(on_vm_init)) {
@@ -96,7 +100,7 @@ extern "C" fn Agent_OnLoad(vm: &'static Vm, options: AgentOptions, _: *mut c_voi
     })
 }
 
-/// Takes options, or one of the commands `stop` and `dump=PATH`.
+/// Takes options, one of the commands `stop` and `dump=PATH`, or a call from `stackbeat record -p`.
 #[unsafe(no_mangle)]
 extern "C" fn Agent_OnAttach(vm: &'static Vm, options: AgentOptions, unused: *mut c_void) -> jint {
     // It is decided once, as another class loader may come to use this copy while that one profiles.
@@ -112,11 +116,17 @@ extern "C" fn Agent_OnAttach(vm: &'static Vm, options: AgentOptions, unused: *mu
         b"dump" | b"dump=" => {
             Err(Refusal::new(JNI_EINVAL, format!("dump needs a path{QUOTING_HINT}")))
         }
-        text => match text.strip_prefix(b"dump=") {
-            Some(path) => dump(OsStr::from_bytes(path).as_ref()),
-            None => attach(text),
+        text => match (text.strip_prefix(b"dump="), call_in(text)) {
+            (Some(path), _) => dump(OsStr::from_bytes(path).as_ref()),
+            (_, Some(call)) => Ok(answer(call, b"", profile::start_for_recorder)?),
+            _ => attach(text),
         },
     })
+}
+
+fn call_in(command: &[u8]) -> Option<Call> {
+    let number = str::from_utf8(command).ok()?.strip_prefix(AGENT_COMMAND)?;
+    number.parse().ok().map(Call).filter(|_| !cfg!(target_os = "android"))
 }
 
 /// `hint` follows a message about the syntax.
@@ -146,6 +156,10 @@ fn dump(path: &Path) -> Result<(), Refusal> {
 fn attach(options: &[u8]) -> Result<(), Refusal> {
     let hint = if options.contains(&b'=') { "" } else { QUOTING_HINT };
     let config = parse(options, hint)?;
+    if config.standby {
+        // A JVM that has let this in lets `record -p` in too.
+        return Ok(());
+    }
     let has_all_threads = config.wall_all_threads;
     profile::start(config)?;
     if !has_all_threads {

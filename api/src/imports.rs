@@ -4,6 +4,8 @@
 //! makes read-only. A slot is known by the address that it holds. So no symbol is read, and a slot
 //! that other code has redirected is left as it is. So are pointers to the function, which their
 //! library may compare, or use to find libc.
+//!
+//! glibc fills a slot only at its first call, so there a slot is known by its relocation's symbol.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt;
@@ -18,6 +20,13 @@ use stackbeat_sampler::unwind::loader;
 
 const DT_PLTRELSZ: usize = 2;
 const DT_PLTGOT: usize = 3;
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
+const DT_RELA: usize = 7;
+const DT_RELASZ: usize = 8;
+const DT_JMPREL: usize = 23;
+/// The kinds of relocation that fill a slot: `GLOB_DAT` and `JUMP_SLOT`.
+const SLOT_KINDS: [u64; 2] = if cfg!(target_arch = "x86_64") { [6, 7] } else { [1025, 1026] };
 const PT_GNU_RELRO: u32 = 0x6474_e552;
 const READ_AND_WRITE: u32 = 6;
 const WORD_BYTES: usize = size_of::<usize>();
@@ -145,10 +154,46 @@ impl LoadedLibrary<'_> {
         Some(entries.take_while(|&(tag, _)| tag != 0).find(|&(tag, _)| tag == wanted)?.1)
     }
 
-    fn slots(&self) -> Option<&[AtomicUsize]> {
-        let table = self.dynamic_value(DT_PLTGOT)?;
+    fn dynamic_address(&self, wanted: usize) -> Option<usize> {
+        let value = self.dynamic_value(wanted)?;
         // glibc adds the bias in place, and bionic does not.
-        let table = if self.holds(table) { table } else { table.wrapping_add(self.bias) };
+        Some(if self.holds(value) { value } else { value.wrapping_add(self.bias) })
+    }
+
+    /// The most room that its thread-local storage can take.
+    pub(crate) fn thread_local_bytes(&self) -> usize {
+        self.segments(libc::PT_TLS).map(|(it, range)| range.len() + it.p_align as usize).sum()
+    }
+
+    /// Sends each imported function for which `choose` gives an address to that. Only for 64 bits.
+    pub(crate) fn redirect_named(&self, choose: impl Fn(&CStr) -> Option<usize>) -> Option<()> {
+        let symbols = self.dynamic_address(DT_SYMTAB).filter(|_| WORD_BYTES == 8)?;
+        let names = self.dynamic_address(DT_STRTAB)?;
+        let tables = [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)].map(|(table, bytes)| {
+            let start = self.dynamic_address(table)?;
+            self.words(start..start.checked_add(self.dynamic_value(bytes)?)?)
+        });
+        for [offset, info, _] in tables.into_iter().flatten().flat_map(|it| it.as_chunks().0) {
+            let (info, slot) =
+                (info.load(Relaxed) as u64, self.bias.wrapping_add(offset.load(Relaxed)));
+            if !SLOT_KINDS.contains(&(info & u64::from(u32::MAX))) {
+                continue;
+            }
+            // SAFETY: the loader has followed, or will follow, this relocation to the same symbol.
+            let (symbol, name) = unsafe {
+                let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
+                (symbol, CStr::from_ptr((names + symbol.st_name as usize) as *const c_char))
+            };
+            if let Some(new) = choose(name).filter(|_| symbol.st_shndx == 0) {
+                let slot = &self.words(slot..slot + WORD_BYTES)?[0];
+                let _ = self.overwrite(slot, slot.load(Relaxed), new);
+            }
+        }
+        Some(())
+    }
+
+    fn slots(&self) -> Option<&[AtomicUsize]> {
+        let table = self.dynamic_address(DT_PLTGOT)?;
         let count = RESERVED_SLOTS + self.dynamic_value(DT_PLTRELSZ)? / RELOCATION_BYTES;
         let end = table.checked_add(count * WORD_BYTES)?;
         self.segments(libc::PT_LOAD)
@@ -165,6 +210,10 @@ impl LoadedLibrary<'_> {
         let Some(slot) = holding(old) else {
             return holding(new).map(drop).ok_or(Refusal::NoImport);
         };
+        self.overwrite(slot, old, new)
+    }
+
+    fn overwrite(&self, slot: &AtomicUsize, old: usize, new: usize) -> Result<(), Refusal> {
         // In Android's 16 KB compatibility mode, the table is in one mapping with the code.
         if self.segments(libc::PT_LOAD).any(|(it, _)| (it.p_align as usize) < page_bytes()) {
             return Err(Refusal::Protected);

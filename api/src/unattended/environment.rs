@@ -1,0 +1,196 @@
+//! Starts what `STACKBEAT_OPTIONS` asks for, as the library is loaded and in each forked child.
+
+use std::panic::catch_unwind;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+
+use stackbeat_engine::disk::complain;
+use stackbeat_engine::replacing::check_unused;
+use stackbeat_engine::{
+    Config, Destination, at_fork, close_inherited_files, headroom, label_table,
+};
+use stackbeat_sampler::{Nanos, SignalSet, now_ns, sys};
+
+use super::keeper::{self, Sequel};
+use super::variable::{self, Origin, Variable};
+use super::{errand, file_names, host_calls, standby};
+use crate::own_thread::STANDBY;
+use crate::shared_profiler::SharedProfiler;
+use crate::this_thread;
+
+/// A start takes about a millisecond, and the host waits so that it finds its descriptors settled.
+const PATIENCE_AT_LOAD_NS: Nanos = Nanos::from_secs(2);
+/// In a child, the start may itself be waiting for a later fork handler to unlock the allocator.
+const PATIENCE_IN_CHILD_NS: Nanos = Nanos::from_millis(100);
+/// A program that takes every signal away again and again is left alone after this many new starts.
+const MOST_RESTARTS: u32 = 4;
+
+struct Plan {
+    options: Vec<u8>,
+    config: Config,
+    origin: Origin,
+}
+
+static PLAN: OnceLock<Plan> = OnceLock::new();
+static RESTARTS: AtomicU32 = AtomicU32::new(0);
+
+/// Call once, as the library is loaded. It does nothing unless the variable is set.
+pub fn start_from_environment() {
+    if cfg!(target_os = "android") || !variable::is_set() || !headroom::has(0) {
+        return;
+    }
+    keeping_errno(|| {
+        if let Err(message) = plan() {
+            complain(&format!("STACKBEAT_OPTIONS: {message}; the program runs unprofiled"));
+            // Its children would each say the same.
+            variable::clear();
+        }
+    });
+}
+
+fn keeping_errno(work: fn()) {
+    // SAFETY: errno is this thread's own.
+    unsafe {
+        let errno = *sys::errno_location();
+        let _ = catch_unwind(work);
+        *sys::errno_location() = errno;
+    }
+}
+
+fn plan() -> Result<(), String> {
+    if has_started_copy() {
+        return Ok(());
+    }
+    let variable = Variable::read();
+    let config = Config { leaves_faults_alone: true, ..Config::parse(&variable.options)? };
+    config.destination.as_ref().map(|it| file_names::expand(&it.file)).transpose()?;
+    Config { tracers: config.ready_tracers, ..config.clone() }
+        .check()
+        .map_err(|it| it.to_string())?;
+    let is_first = variable.origin.is_none();
+    let origin = variable.origin.clone().unwrap_or_else(Origin::here);
+    if is_first && !config.standby {
+        variable.pass_on(&origin);
+    }
+    let plan = PLAN.get_or_init(|| Plan { options: variable.options, config, origin });
+    if plan.time_left().is_some_and(|time| time.is_zero()) {
+        return Ok(());
+    }
+    standby::prepare();
+    host_calls::redirect();
+    // A child runs its fork handlers in the order in which they were registered, and ours must be last.
+    stackbeat_launch::fork::watch();
+    this_thread::watch_forks();
+    drop(label_table::table());
+    start(PATIENCE_AT_LOAD_NS, is_first);
+    // By now the host's allocator has been used, and has registered its own.
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    at_fork(&IS_WATCHING, [None, None, Some(in_child)]);
+    Ok(())
+}
+
+/// Whether another copy of the library has followed the variable, as when the jar unpacks its own.
+fn has_started_copy() -> bool {
+    let mut threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    threads.any(|thread| {
+        let is_main = thread.file_name() == *sys::process_id().to_string();
+        !is_main
+            && std::fs::read(thread.path().join("comm"))
+                .is_ok_and(|it| it.starts_with(b"stackbeat"))
+    })
+}
+
+extern "C" fn in_child() {
+    keeping_errno(|| {
+        keeper::forget_parent();
+        STANDBY.store(0, SeqCst);
+        RESTARTS.store(0, SeqCst);
+        if host_calls::begin_in_child() {
+            close_inherited_files();
+            start(PATIENCE_IN_CHILD_NS, false);
+        }
+    });
+}
+
+/// Call on the main thread.
+fn start(patience_ns: Nanos, is_first: bool) {
+    let has_time = |plan: &&Plan| plan.time_left().is_none_or(|time| !time.is_zero());
+    let Some(plan) = PLAN.get().filter(has_time).filter(|_| headroom::has(0)) else { return };
+    let blocked = SignalSet::EMPTY.apply(libc::SIG_BLOCK);
+    if plan.config.standby {
+        standby::watch_calling_thread();
+    }
+    let ran = errand::run(patience_ns, move || plan.start(Some(blocked), is_first));
+    ran.unwrap_or_else(|cause| give_up(&format!("cannot start a thread: {cause}")));
+}
+
+/// Programs set their signals up after we have started, and many reset them all.
+fn start_with_another_signal() {
+    if RESTARTS.fetch_add(1, SeqCst) < MOST_RESTARTS {
+        PLAN.get().inspect(|plan| plan.start(None, false));
+    }
+}
+
+fn give_up(cause: &str) {
+    complain(&format!("{cause}; process {} runs unprofiled", sys::process_id()));
+}
+
+impl Plan {
+    /// A duration counts from the first process's start.
+    fn time_left(&self) -> Option<Duration> {
+        let passed = Duration::from(now_ns() - self.origin.start_ns);
+        let left = self.config.duration?.saturating_sub(passed);
+        Some(if left.as_millis() == 0 { Duration::ZERO } else { left })
+    }
+
+    fn start(&self, blocked: Option<SignalSet>, is_first: bool) {
+        let started = match &self.config.destination {
+            Some(wanted) if !self.config.standby => self.start_profile(wanted, blocked, is_first),
+            _ => standby::begin(&self.options).map_err(|error| error.to_string()),
+        };
+        started.unwrap_or_else(|cause| give_up(&cause));
+    }
+
+    fn start_profile(
+        &self,
+        wanted: &Destination,
+        blocked: Option<SignalSet>,
+        is_first: bool,
+    ) -> Result<(), String> {
+        let (destination, tidy) = self.own_destination(wanted, is_first)?;
+        let duration = self.time_left().map(|time| time.max(Duration::from_millis(1)));
+        let config = Config { destination: Some(destination), duration, ..self.config.clone() };
+        let start_again =
+            Some(start_with_another_signal as fn()).filter(|_| config.signal.is_none());
+        let start = |config| SharedProfiler::start(&config).map(drop);
+        keeper::keep(config, blocked, Sequel { tidy, start_again }, start)
+            .map_err(|it| it.to_string())
+    }
+
+    /// Also returns what is to be done with the file at the end.
+    fn own_destination(
+        &self,
+        wanted: &Destination,
+        is_first: bool,
+    ) -> Result<(Destination, Option<keeper::Tidy>), String> {
+        let name = file_names::expand(&wanted.file)?;
+        let is_descendant = sys::process_id() != self.origin.pid;
+        let mut own = Destination { file: self.origin.folder.join(name.path), ..wanted.clone() };
+        if own.rotate.is_some() || file_names::is_shared(&own.file) {
+            own.joins_rotation = is_descendant;
+            return Ok((own, None));
+        }
+        if !name.has_pid && (is_descendant || check_unused(&own.file).is_err()) {
+            own.file = file_names::with_pid(&own.file);
+        }
+        // A new run replaces the last one's trace, unless a pattern was to keep them apart.
+        if !is_first || (name.has_pid && own.ring.is_none()) {
+            file_names::make_room(&own);
+        }
+        let finished = own.clone();
+        let tidy: keeper::Tidy = Box::new(move || file_names::tidy(&finished));
+        Ok((own, is_descendant.then_some(tidy)))
+    }
+}
