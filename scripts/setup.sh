@@ -4,6 +4,7 @@
 #
 #   build, java    what `make` and `make java` need
 #   tests          what `make test` needs
+#     servers      of that, PostgreSQL, nginx and Redis, which are unpacked and not installed
 #   all            what `make test-all` needs: that, scripts/setup-art.sh, and these four
 #     node         Node.js, a browser, and the readers of our exports that run on those
 #     cross        compilers, Rust's libraries and emulators for Android and Arm
@@ -88,6 +89,29 @@ END
     rm -r Cargo.* vendor
 }
 
+# Installing a server would start it, and enable it for every boot. So these are only unpacked.
+unpack_servers() {
+    local release packages package libraries
+    apt-cache show postgresql &>/dev/null || fail "apt has no lists of packages. Run apt-get update as root, and then try again."
+    release=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p')
+    packages=(nginx redis-server redis-tools "postgresql-$release" "postgresql-client-$release")
+    apt-get -qq -o APT::Sandbox::User=root download "${packages[@]}"
+    for package in *.deb; do dpkg-deb --extract "$package" .; done
+    rm ./*.deb
+    mapfile -t libraries < <(apt-cache depends "${packages[@]}" | sed -n 's/.*Depends: \(lib.*\)/\1/p' | sort -u)
+    part_debian "${libraries[@]}" tzdata
+    mkdir bin
+    ln -sr usr/sbin/nginx usr/lib/postgresql/*/bin/* bin
+    # Redis goes by the name that it is started under.
+    ln -s ../usr/bin/redis-{server,cli,benchmark} bin
+}
+
+# They go to the cache folder, since tests run them as an ordinary user.
+part_servers() {
+    part_debian ab:apache2-utils libsystemd0 setpriv:util-linux ps:procps
+    once "$cache/servers" unpack_servers
+}
+
 part_tests() {
     part_build
     # Compilers, the programs that are profiled, other people's tools that ours are compared with, and
@@ -97,6 +121,7 @@ part_tests() {
         xz-utils zip:zip zsh zstd binutils callgrind_annotate:valgrind llvm-addr2line:llvm \
         android-libart dexdump libsmali-java zipalign
     part_debian libtomcat9-java
+    part_servers
     install_from_pip
     once "$tools/lua-src" fetch_lua
     # Debian has one JDK, and each of these lays out its frames or threads in its own way.

@@ -1,0 +1,3 @@
+//! Programs that start as services do: as daemons, as another user, or under a supervisor.
+
+mod site;
