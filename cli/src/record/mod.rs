@@ -3,6 +3,7 @@
 //! Each process samples into a channel of its own, which this process drains. Only it holds the file.
 
 mod args;
+mod call;
 mod child;
 mod cpu_time;
 mod delivery;
