@@ -26,6 +26,8 @@ const PATIENCE_AT_LOAD_NS: Nanos = Nanos::from_secs(2);
 const PATIENCE_IN_CHILD_NS: Nanos = Nanos::from_millis(100);
 /// A program that takes every signal away again and again is left alone after this many new starts.
 const MOST_RESTARTS: u32 = 4;
+const RESTARTED: &str = "the program took the sampling signal for itself, so this trace begins only \
+                         after that was noticed";
 
 struct Plan {
     options: Vec<u8>,
@@ -34,6 +36,8 @@ struct Plan {
 }
 
 static PLAN: OnceLock<Plan> = OnceLock::new();
+/// A failure is told once, and not again by each descendant.
+static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
 static RESTARTS: AtomicU32 = AtomicU32::new(0);
 
 /// Call once, as the library is loaded. It does nothing unless the variable is set.
@@ -107,7 +111,7 @@ extern "C" fn in_child() {
         keeper::forget_parent();
         STANDBY.store(0, SeqCst);
         RESTARTS.store(0, SeqCst);
-        if host_calls::begin_in_child() {
+        if host_calls::begin_in_child() && !HAS_GIVEN_UP.load(SeqCst) {
             close_inherited_files();
             start(PATIENCE_IN_CHILD_NS, false);
         }
@@ -124,17 +128,22 @@ fn start(patience_ns: Nanos, is_first: bool) {
     }
     let ran = errand::run(patience_ns, move || plan.start(Some(blocked), is_first));
     ran.unwrap_or_else(|cause| give_up(&format!("cannot start a thread: {cause}")));
+    if HAS_GIVEN_UP.load(SeqCst) {
+        variable::clear();
+    }
 }
 
 /// Programs set their signals up after we have started, and many reset them all.
 fn start_with_another_signal() {
     if RESTARTS.fetch_add(1, SeqCst) < MOST_RESTARTS {
         PLAN.get().inspect(|plan| plan.start(None, false));
+        let _ = SharedProfiler::with(|profiler| profiler.note(RESTARTED));
     }
 }
 
 fn give_up(cause: &str) {
-    complain(&format!("{cause}; process {} runs unprofiled", sys::process_id()));
+    HAS_GIVEN_UP.store(true, SeqCst);
+    complain(&format!("{cause}; process {} and its children run unprofiled", sys::process_id()));
 }
 
 impl Plan {
@@ -188,6 +197,10 @@ impl Plan {
         // A new run replaces the last one's trace, unless a pattern was to keep them apart.
         if !is_first || (name.has_pid && own.ring.is_none()) {
             file_names::make_room(&own);
+            // It is another user's, if this process has changed its user since it wrote that.
+            if !is_first && own.file.exists() {
+                own.file = file_names::with_pid(&own.file);
+            }
         }
         let finished = own.clone();
         let tidy: keeper::Tidy = Box::new(move || file_names::tidy(&finished));

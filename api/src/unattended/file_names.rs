@@ -10,12 +10,14 @@ use std::path::{Path, PathBuf};
 use stackbeat_engine::replacing::{check_unused, names_descriptor};
 use stackbeat_engine::{Destination, Ring};
 use stackbeat_format::read::has_events;
-use stackbeat_sampler::sys;
+use stackbeat_sampler::{Nanos, sys};
 
 use crate::program_name;
 
 /// A trace that is this long counts as having samples.
 const SEARCHED_BYTES: u64 = 256 << 10;
+/// With this much CPU time and no sample, a trace stays to say why.
+const NOTABLE_CPU_NS: Nanos = Nanos::from_millis(50);
 
 /// A path in which `%p`, `%e`, `%t` and `%%` have been replaced.
 pub struct Expanded {
@@ -72,17 +74,22 @@ pub fn with_pid(path: &Path) -> PathBuf {
 pub fn make_room(destination: &Destination) {
     let names = (1..).map(|number| with_word(&destination.file, &format!("earlier-{number}")));
     let mut free_names = names.filter(|name| name.symlink_metadata().is_err());
-    put_away(destination, || free_names.next().unwrap_or_default());
+    put_away(destination, false, || free_names.next().unwrap_or_default());
 }
 
 /// Removes a finished file that has nothing in it. A ring that has becomes an ordinary trace, as a
 /// server may start workers by the thousand, and each ring takes its whole size.
 pub fn tidy(destination: &Destination) {
-    put_away(destination, || destination.file.clone());
+    let cpu_ns = sys::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or_default();
+    put_away(destination, cpu_ns >= NOTABLE_CPU_NS, || destination.file.clone());
 }
 
 /// A file that is in use, or not ours, stays as it is.
-fn put_away(destination: &Destination, new_path: impl FnOnce() -> PathBuf) -> Option<()> {
+fn put_away(
+    destination: &Destination,
+    keeps_empty: bool,
+    new_path: impl FnOnce() -> PathBuf,
+) -> Option<()> {
     let path = &destination.file;
     path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
     check_unused(path).ok()?;
@@ -90,7 +97,9 @@ fn put_away(destination: &Destination, new_path: impl FnOnce() -> PathBuf) -> Op
     fs::File::open(path).ok()?.take(SEARCHED_BYTES).read_to_end(&mut start).ok()?;
     let is_worth_keeping = |trace: &[u8]| {
         let start = &trace[..trace.len().min(SEARCHED_BYTES as usize)];
-        has_events(start).ok().map(|found| found || start.len() as u64 == SEARCHED_BYTES)
+        has_events(start)
+            .ok()
+            .map(|found| found || keeps_empty || start.len() as u64 == SEARCHED_BYTES)
     };
     match is_worth_keeping(&start) {
         Some(true) => fs::rename(path, new_path()).ok(),
