@@ -75,7 +75,8 @@ fn default_word<W: ValueEnum + Copy + Into<T>, T: PartialEq>(field: fn(Config) -
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stackbeat record -- python3 busy.py
-  stackbeat record -o build.sbt --rate 100 -- make -j8")]
+  stackbeat record -o build.sbt --rate 100 -- make -j8
+  stackbeat record -p 4321 --duration 30s")]
 pub struct Args {
     /// The trace to write
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
@@ -113,8 +114,11 @@ pub struct Args {
     /// Print no summary
     #[arg(short, long)]
     pub(super) quiet: bool,
+    /// Record this running process, and no command
+    #[arg(short, long, conflicts_with_all = ["command", "instrument"])]
+    pub(super) pid: Option<u32>,
     /// The command to run, and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required_unless_present = "pid", trailing_var_arg = true, value_name = "COMMAND")]
     pub(super) command: Vec<OsString>,
     #[command(flatten)]
     pub(super) destination: Destination,
@@ -136,5 +140,21 @@ impl Args {
             duration,
             ..Config::for_record()
         }
+    }
+
+    /// The same as a list, for the library in a running process.
+    pub(super) fn options_for_process(&self, duration: Option<Duration>) -> String {
+        fn word(choice: impl ValueEnum) -> String {
+            choice.to_possible_value().expect("no choice is hidden").get_name().into()
+        }
+        let &Self { rate, copy_bytes, precise, arguments, .. } = self;
+        let (clock, wall, unwind) = (word(self.clock), word(self.wall), word(self.unwind));
+        let mut list = format!(
+            "rate={rate},clock={clock},wall={wall},unwind={unwind},copy_bytes={copy_bytes},\
+             precise={precise},arguments={arguments}"
+        );
+        list.extend(duration.map(|time| format!(",duration={}ms", time.as_millis().max(1))));
+        list.extend(self.destination.budget.map(|percent| format!(",budget_percent={percent}")));
+        list
     }
 }

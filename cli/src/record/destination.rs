@@ -26,7 +26,7 @@ pub struct Destination {
     max_age: Option<Duration>,
     /// Lower the rate while profiling costs more than this percentage of one CPU
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-    budget: Option<f64>,
+    pub budget: Option<f64>,
 }
 
 fn size(text: &str) -> Result<u64, String> {

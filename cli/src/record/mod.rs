@@ -3,6 +3,7 @@
 //! Each process samples into a channel of its own, which this process drains. Only it holds the file.
 
 mod args;
+mod attach;
 mod call;
 mod child;
 mod cpu_time;
@@ -38,6 +39,9 @@ use delivery::Delivery;
 
 /// Runs the command, and returns its exit status or dies of its signal.
 pub fn run(args: Args) -> Result<ExitCode> {
+    if let Some(pid) = args.pid {
+        return attach::run(&args, pid).map(|()| ExitCode::SUCCESS);
+    }
     let (mut settings, geometry) = args.config().check()?;
     if args.instrument {
         settings.set(Settings::CALLS, true);
