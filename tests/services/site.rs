@@ -38,7 +38,8 @@ pub fn free_port() -> u16 {
 /// The programs of PostgreSQL, nginx and Redis, where `scripts/setup.sh` unpacks them.
 fn servers() -> PathBuf {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
-    let users_cache = || variable("XDG_CACHE_HOME").or(variable("HOME").map(|it| it.join(".cache")));
+    let users_cache =
+        || variable("XDG_CACHE_HOME").or(variable("HOME").map(|it| it.join(".cache")));
     let cache = if is_root() { "/var/cache".into() } else { users_cache().expect("HOME is set") };
     let folder = cache.join("stackbeat/servers/bin");
     assert!(folder.exists(), "{folder:?} is missing: `scripts/setup.sh servers` makes it");

@@ -1,0 +1,146 @@
+/* A program that knows nothing of Stackbeat, and does what services do. Its argument names the case. */
+#include "host.h"
+#include <dirent.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+BURNER(in_parent)
+BURNER(by_exit)
+BURNER(by_quick_exit)
+BURNER(in_grandchild)
+BURNER(afterwards)
+
+static void run_child(double (*work)(double), double amount, void (*leave)(int)) {
+    pid_t child = fork();
+    if (!child) work(amount), leave(0);
+    CHECK(!reap(child));
+}
+
+static int count_entries(const char *path) {
+    DIR *folder = opendir(path);
+    int count = 0;
+    CHECK(folder);
+    while (readdir(folder)) count++;
+    closedir(folder);
+    return count - 2;
+}
+
+static void workers(void) {
+    in_parent(0.1);
+    run_child(by_exit, 0.1, exit);
+    /* Less time than the logger takes to come round. */
+    run_child(by_quick_exit, 0.03, _exit);
+    CHECK(!chdir("/"));
+    int descriptors = count_entries("/proc/self/fd");
+    pid_t child = fork();
+    if (!child) {
+        /* It has its own files in place of its parent's. The logger may have one more open just now. */
+        CHECK(count_entries("/proc/self/fd") <= descriptors + 1);
+        run_child(in_grandchild, 0.1, exit);
+        exit(0);
+    }
+    CHECK(!reap(child));
+}
+
+static void daemon_start(void) {
+    if (fork()) _exit(0);
+    CHECK(setsid() > 0 && !chdir("/"));
+    for (int number = 3; number < 1024; number++) close(number);
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
+    afterwards(0.8);
+}
+
+static volatile sig_atomic_t urgent_signals;
+static void count_urgent(UNUSED int signal, siginfo_t *info, UNUSED void *context) {
+    urgent_signals += info->si_code == SI_TKILL;
+}
+
+static NOINLINE double after_reset(double amount) {
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
+    return burn(amount);
+}
+
+static void own_signal(void) {
+    handle(SIGURG, count_urgent, 0);
+    afterwards(0.8);
+    raise(SIGURG);
+    CHECK(urgent_signals == 1);
+    /* SIGPROF would kill this one. */
+    run_child(after_reset, 0.05, _exit);
+}
+
+static void *outlive_main(UNUSED void *argument) { return afterwards(0.2), NULL; }
+
+static NOINLINE void use_much_stack(void) {
+    volatile char room[1 << 20];
+    for (size_t at = 0; at < sizeof room; at += 1024) room[at] = 1;
+    dprintf(1, "exit handler\n");
+}
+
+static void main_leaves(void) {
+    atexit(use_much_stack);
+    spawn(outlive_main, NULL);
+    pthread_exit(NULL);
+}
+
+static void sandbox(void) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigreturn, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_timer_create, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+    };
+    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+    in_parent(0.1);
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter));
+    /* A thread outside the filter would be a way out of it. */
+    CHECK(count_entries("/proc/self/task") == 1);
+    afterwards(0.1);
+    run_child(by_exit, 0.05, exit);
+    CHECK(!system("exit 0"));
+}
+
+static void namespace(void) {
+    in_parent(0.1);
+    CHECK(!unshare(CLONE_NEWUSER));
+    afterwards(0.3);
+}
+
+static void *end_at_once(void *argument) { return argument; }
+
+static void *churn(UNUSED void *argument) {
+    for (;;) free(strdup("text")), join(spawn(end_at_once, NULL));
+    return NULL;
+}
+
+static void fork_storm(void) {
+    spawn(churn, NULL);
+    for (int round = 0; round < 200; round++) {
+        pid_t child = fork();
+        if (!child && round % 2) execl("/bin/true", "true", NULL);
+        if (!child) _exit(0);
+        CHECK(!reap(child));
+    }
+}
+
+/* Runtimes install a crash handler only in place of the default, or pass crashes to what they found. */
+static void crash_handlers(void) {
+    struct sigaction found;
+    CHECK(!sigaction(SIGSEGV, NULL, &found) && found.sa_handler == SIG_DFL);
+    CHECK(errno == 0 && dlerror() == NULL);
+}
+
+int main(UNUSED int argc, char **argv) {
+#define CASE(name) if (!strcmp(argv[1], #name)) return name(), 0
+    CASE(workers);
+    CASE(daemon_start);
+    CASE(own_signal);
+    CASE(main_leaves);
+    CASE(sandbox);
+    CASE(namespace);
+    CASE(fork_storm);
+    CASE(crash_handlers);
+    return 2;
+}
