@@ -401,8 +401,9 @@ stackbeat_status stackbeat_set_label(const char *key, const char *value);
 // Removes one label of the calling thread, if it has it. The key may be null.
 stackbeat_status stackbeat_remove_label(const char *key);
 
-// Marks this moment on the calling thread. It does nothing while profiling is off. A name is cut at
-// 256 bytes, and a marker with a null or empty one is dropped. Both count as "dropped_markers".
+// Marks this moment on the calling thread. It does nothing unless a profiler runs, or the program
+// runs under `stackbeat record`. A name is cut at 256 bytes, and a marker with a null or empty one is
+// dropped. Both count as "dropped_markers".
 stackbeat_status stackbeat_mark(const char *name);
 
 // The start of a span: the nanoseconds on CLOCK_MONOTONIC.

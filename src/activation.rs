@@ -49,6 +49,7 @@ impl Sampler {
 
     fn post_addresses(&self) {
         if self.is_read_by_recorder() && !self.is_abandoned() {
+            crate::labels::linked::announce(&self.channel);
             let [table, count] = loader::program_headers();
             let (channel, stack) = (self.channel.address() as u64, loader::first_stack_pointer());
             self.post(Notice::Addresses, &[channel, stack, table, count], b"");

@@ -33,6 +33,7 @@ pub use channel::doorbell::Doorbell;
 pub use channel::head::{ChannelHead, LONGEST_INTERVAL_NS};
 pub use channel::invitation::{Address, Greeting, Invitation, Token};
 pub use channel::layout::PREFIX_WORDS;
+pub use channel::markers::{MAX_MARKER_NAME_BYTES, MAX_WAITING_MARKERS, MarkerCell};
 pub use channel::payload::{Header, Notice, Payload, Purpose, StateCode, ThreadProgress};
 pub use channel::settings::{MAX_COPY_BYTES, MAX_DEPTH, MAX_RATE_HZ, MAX_SLOTS, Mode, Settings};
 pub use channel::watch::{Watch, Watches};

@@ -2,30 +2,9 @@
 
 use std::marker::PhantomData;
 
-use stackbeat_engine::AtomicRef;
-use stackbeat_sampler::calls::recorder_link::RecorderLink;
 use stackbeat_sampler::calls::{self, named};
 
-static RECORDER: AtomicRef<RecorderLink> = AtomicRef::new(None);
-
-/// Looks for the recorder as the program is loaded, since the first timed call may be in a signal handler.
-#[cfg(target_env = "gnu")]
-#[used]
-#[unsafe(link_section = ".init_array")]
-static FIND_RECORDER: extern "C" fn() = {
-    extern "C" fn find() {
-        let link = stackbeat_launch::symbol(calls::recorder_link::SYMBOL);
-        // SAFETY: the address is null, or that of a static in a library that is never unloaded.
-        RECORDER.set(unsafe { link.cast::<RecorderLink>().as_ref() });
-    }
-    find
-};
-
-/// `None` unless the process runs under `stackbeat record`.
-#[inline]
-pub(super) fn recorder() -> Option<&'static RecorderLink> {
-    RECORDER.get()
-}
+use crate::recorder::recorder;
 
 /// Counts and times one call of a function that has no machine code of its own, such as a script's.
 ///

@@ -7,13 +7,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use stackbeat_engine::label_table::{LabelTable, Pairs, table};
 use stackbeat_engine::{Error, headroom};
 use stackbeat_format::Loss;
+use stackbeat_sampler::labels::{MAX_KEY_BYTES, MAX_LABELS, MAX_VALUE_BYTES};
 use stackbeat_sampler::{Channel, Sampler};
 
-use crate::this_thread;
-
-const MAX_LABELS: usize = 16;
-const MAX_KEY_BYTES: usize = 64;
-const MAX_VALUE_BYTES: usize = 256;
+use crate::{recorder, this_thread};
 
 /// Labels that were cut or dropped while no profiler ran. The next one's samples may lack them.
 static EARLIER_LOSSES: AtomicU64 = AtomicU64::new(0);
@@ -46,6 +43,12 @@ fn put(pairs: &mut Pairs, key: &[u8], value: &[u8]) -> bool {
     is_whole
 }
 
+/// As [`LabelTable::intern`], and a recorder hears of a new set before any thread can have it.
+fn intern(table: &mut LabelTable, pairs: Pairs) -> Option<u64> {
+    // SAFETY: the only table is behind its lock, which the borrow shows to be held.
+    table.intern(pairs, |set| unsafe { recorder::define_set(set) })
+}
+
 impl Labels {
     /// Makes a set, and never fails. Of two values for one key, the later holds.
     pub fn new<K: AsRef<[u8]>, V: AsRef<[u8]>>(
@@ -67,7 +70,7 @@ impl Labels {
 
     fn holding(pairs: Pairs) -> Option<Self> {
         let mut table = table();
-        let id = table.intern(pairs)?;
+        let id = intern(&mut table, pairs)?;
         table.hold(id);
         Some(Self(id))
     }
@@ -127,6 +130,14 @@ impl Labels {
 
 /// Counts labels that were cut or dropped.
 pub fn count_dropped_labels(count: u64) {
+    if count != 0 {
+        recorder::count_dropped_labels(count);
+        count_for_own_profiler(count);
+    }
+}
+
+/// The same for labels that a recorder may still see.
+pub(crate) fn count_for_own_profiler(count: u64) {
     if count != 0 {
         match Sampler::enter() {
             Some(sampler) => sampler.channel.losses().add(Loss::DroppedLabels, count),
@@ -192,7 +203,7 @@ fn changed(table: &mut LabelTable, old_id: u64, key: &[u8], value: Option<&[u8]>
     if let Some(value) = value {
         let mut pairs = table.pairs(old_id);
         let is_whole = put(&mut pairs, key, value);
-        if let Some(id) = table.intern(pairs) {
+        if let Some(id) = intern(table, pairs) {
             return (id, (!is_whole).into());
         }
         // The key's old value must still go, or this request's time would be charged to the last.
@@ -201,5 +212,5 @@ fn changed(table: &mut LabelTable, old_id: u64, key: &[u8], value: Option<&[u8]>
     let mut others = table.pairs(old_id);
     others.retain(|(other, _)| other != cut(key, MAX_KEY_BYTES));
     let count = others.len() as u64;
-    table.intern(others).map_or((0, lost + count), |id| (id, lost))
+    intern(table, others).map_or((0, lost + count), |id| (id, lost))
 }

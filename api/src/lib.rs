@@ -27,6 +27,7 @@ mod on_demand;
 mod own_thread;
 mod profiler;
 mod program_name;
+mod recorder;
 mod session;
 mod shared_profiler;
 mod task_list;

@@ -7,10 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use stackbeat_engine::{PerProcess, Sink, ThreadNames, headroom};
 use stackbeat_format::write::Entry;
 use stackbeat_format::{Loss, Marker, Process, Thread};
-use stackbeat_sampler::{Channel, Sampler, Tid, threads};
+use stackbeat_sampler::{Channel, MAX_WAITING_MARKERS, Sampler, Tid, threads};
 
-/// Further markers are counted as dropped.
-const MAX_WAITING: usize = 4096;
 /// So many can be logged in the memory that is usual for a step.
 const BATCH: usize = 256;
 
@@ -23,7 +21,7 @@ pub fn post(tid: Tid, thread_name: &[u8], marker: Marker) {
     let Some(sampler) = Sampler::enter() else { return };
     let index = threads::with_tid(tid).next();
     let mut waiting = WAITING.lock();
-    let has_room = waiting.len() < MAX_WAITING && waiting.try_reserve(1).is_ok();
+    let has_room = waiting.len() < MAX_WAITING_MARKERS && waiting.try_reserve(1).is_ok();
     let Some(index) = index.filter(|_| has_room) else {
         sampler.channel.losses().count(Loss::DroppedMarkers);
         return;
@@ -31,7 +29,7 @@ pub fn post(tid: Tid, thread_name: &[u8], marker: Marker) {
     let thread = Thread::new(index.thread().id().0, sampler.process().0.into(), tid.0, thread_name);
     waiting.push((thread, marker));
     MAY_BE_WAITING.store(true, SeqCst);
-    if waiting.len() == MAX_WAITING / 4 {
+    if waiting.len() == MAX_WAITING_MARKERS / 4 {
         sampler.channel.wake_logger();
     }
 }

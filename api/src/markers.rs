@@ -3,15 +3,17 @@
 use stackbeat_engine::{Error, headroom};
 use stackbeat_format::{Loss, Marker};
 use stackbeat_sampler::unwind::hotspot::threads::{LONGEST_NAME, own_name};
-use stackbeat_sampler::{Nanos, Sampler, now_ns, sys, threads};
+use stackbeat_sampler::{
+    MAX_MARKER_NAME_BYTES as MAX_NAME_BYTES, Nanos, Sampler, now_ns, sys, threads,
+};
 
 use crate::labels::cut;
 use crate::marker_queue::post;
+use crate::recorder;
 use crate::session::register_thread;
 
-const MAX_NAME_BYTES: usize = 256;
-
-/// Marks this moment on the calling thread. It never fails, and does nothing while no profiler runs.
+/// Marks this moment on the calling thread. It never fails, and does nothing unless a profiler runs,
+/// or the program runs under `stackbeat record`.
 ///
 /// A name is cut at 256 bytes, between characters, and a marker with none is dropped. Both count as
 /// [`Loss::DroppedMarkers`], as does a marker that finds no memory.
@@ -49,6 +51,16 @@ impl Drop for Span {
 
 /// An instant, or with a start a span that ends now.
 pub fn mark_since(name: &[u8], start_ns: Option<Nanos>) {
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+        recorder::count_dropped_marker();
+    }
+    if !name.is_empty() {
+        recorder::mark(cut(name, MAX_NAME_BYTES), start_ns);
+    }
+    mark_for_own_profiler(name, start_ns);
+}
+
+fn mark_for_own_profiler(name: &[u8], start_ns: Option<Nanos>) {
     let Some(sampler) = Sampler::enter() else { return };
     let name = if headroom::has_a_little() { name } else { &[] };
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) {

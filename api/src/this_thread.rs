@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_engine::{ThreadExitHook, at_fork, headroom};
 use stackbeat_sampler::labels::{self, ThreadAnnotations};
-use stackbeat_sampler::sys;
+use stackbeat_sampler::{Tid, sys};
 
-use crate::work;
+use crate::{recorder, work};
 
 // Neither has a destructor, since registering one takes the loader's lock.
 thread_local! {
@@ -39,14 +39,17 @@ fn claim() -> Option<&'static ThreadAnnotations> {
     EXIT_HOOK.prepare().ok()?;
     watch_forks();
     EXIT_HOOK.arm(1).ok()?;
-    ENTRY.set(labels::claim(sys::thread_id()));
-    existing()
+    let tid = sys::thread_id();
+    ENTRY.set(labels::claim(tid));
+    // Preparing the hook has made the library stay loaded.
+    existing().inspect(|own| recorder::bind_thread(tid, Some(&own.labels)))
 }
 
 extern "C" fn at_exit(_: *mut c_void) {
     IS_ENDING.set(true);
     if let Some(own) = ENTRY.take() {
         work::end(own);
+        recorder::bind_thread(sys::thread_id(), None);
         labels::release(|entry| ptr::eq(entry, own));
     }
 }
@@ -59,9 +62,13 @@ pub(crate) fn watch_forks() {
 /// The thread that forked keeps its labels, under its new tid.
 extern "C" fn in_child() {
     let is_own = |entry: &ThreadAnnotations| existing().is_some_and(|own| ptr::eq(entry, own));
+    let parents_tids = labels::entries().map(|(owner, _)| owner.load(Relaxed));
+    parents_tids.filter(|&tid| tid != 0).for_each(|tid| recorder::bind_thread(Tid(tid), None));
     labels::release(|entry| !is_own(entry));
-    if let Some((owner, _)) = labels::entries().find(|(_, entry)| is_own(entry)) {
-        owner.store(sys::thread_id().0, Relaxed);
+    if let Some((owner, own)) = labels::entries().find(|(_, entry)| is_own(entry)) {
+        let tid = sys::thread_id();
+        owner.store(tid.0, Relaxed);
+        recorder::bind_thread(tid, Some(&own.labels));
     }
     work::WATCHDOG.store(0, Relaxed);
 }

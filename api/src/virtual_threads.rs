@@ -3,9 +3,10 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use stackbeat_sampler::labels::virtual_threads::{claim, find};
+use stackbeat_sampler::labels::VIRTUAL_THREADS;
 
-use crate::labels::{Labels, count_dropped_labels};
+use crate::labels::{Labels, count_dropped_labels, count_for_own_profiler};
+use crate::recorder;
 
 /// Only that thread may use this, or once it has ended, any one other.
 #[derive(Clone, Copy)]
@@ -14,17 +15,23 @@ pub struct VirtualThread(pub u64);
 impl VirtualThread {
     /// As [`Labels::current`] gives them for a platform thread.
     pub fn labels(self) -> Labels {
-        Labels::holding_again(find(self.0).map_or(0, |entry| entry.labels.load(Relaxed)))
+        Labels::holding_again(
+            VIRTUAL_THREADS.find(self.0).map_or(0, |entry| entry.labels.load(Relaxed)),
+        )
     }
 
     /// Returns whether the thread has just been given an entry, which [`forget`](Self::forget) frees.
     pub fn apply(self, labels: Labels) -> bool {
-        let existing = find(self.0);
-        let Some(entry) = existing.or_else(|| (!labels.is_empty()).then(|| claim(self.0))?) else {
+        let existing = VIRTUAL_THREADS.find(self.0);
+        let Some(entry) =
+            existing.or_else(|| (!labels.is_empty()).then(|| VIRTUAL_THREADS.claim(self.0))?)
+        else {
             count_dropped_labels(labels.count());
             return false;
         };
-        drop(Labels::from_number(entry.labels.swap(labels.into_number(), Release)));
+        let id = labels.into_number();
+        recorder::label_virtual_thread(self.0, id);
+        drop(Labels::from_number(entry.labels.swap(id, Release)));
         existing.is_none()
     }
 
@@ -33,9 +40,14 @@ impl VirtualThread {
         self.apply(self.labels().changed(key, value))
     }
 
+    /// Counts labels that this process's own profiler cannot see. A recorder keeps its own count.
+    pub fn count_unseen_labels(count: u64) {
+        count_for_own_profiler(count);
+    }
+
     /// Frees the entry and the labels of a thread that has ended.
     pub fn forget(self) {
         self.apply(Labels::default());
-        find(self.0).inspect(|entry| entry.free());
+        VIRTUAL_THREADS.find(self.0).inspect(|entry| entry.free());
     }
 }

@@ -107,8 +107,9 @@ pub unsafe extern "C" fn stackbeat_remove_label(key: *const c_char) -> stackbeat
     guarded(|| Ok(profiler::remove_label(unsafe { text_from(key) })?))
 }
 
-/// Marks this moment on the calling thread. It does nothing while profiling is off. A name is cut at
-/// 256 bytes, and a marker with a null or empty one is dropped. Both count as "dropped_markers".
+/// Marks this moment on the calling thread. It does nothing unless a profiler runs, or the program
+/// runs under `stackbeat record`. A name is cut at 256 bytes, and a marker with a null or empty one is
+/// dropped. Both count as "dropped_markers".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stackbeat_mark(name: *const c_char) -> stackbeat_status {
     // SAFETY: the pointer is null or terminated.

@@ -19,6 +19,7 @@ mod exec_listing;
 mod generated_code;
 mod handover;
 mod hooks;
+mod labels;
 mod libraries;
 mod locks;
 mod masks;

@@ -108,8 +108,8 @@ impl LabelTable {
     }
 
     /// The set's id, which is 0 for the empty one. Hold or apply it before unlocking the table.
-    /// `None` if every place is in use, or the table cannot grow.
-    pub fn intern(&mut self, pairs: Pairs) -> Option<u64> {
+    /// `None` if every place is in use, or the table cannot grow. `on_new` is shown a set that is added.
+    pub fn intern(&mut self, pairs: Pairs, on_new: fn(&LabelSet)) -> Option<u64> {
         if pairs.is_empty() {
             return Some(0);
         }
@@ -124,6 +124,7 @@ impl LabelTable {
         let place = self.free_place()?;
         let id = (LAST_SERIAL.fetch_add(1, Relaxed) + 1) * MAX_LABEL_SETS as u64 + place as u64;
         let set = LabelSet::new(id, pairs);
+        on_new(&set);
         SAMPLED_AT[place].store(DRAINS.load(Relaxed).wrapping_sub(DRAINS_IN_FLIGHT), Relaxed);
         self.places[place] = Some(StoredSet { set: Arc::new(set), hash, holds: 0 });
         self.ids_by_hash.insert(hash, id);

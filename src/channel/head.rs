@@ -5,6 +5,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use stackbeat_format::Loss;
 
+use super::markers::MarkerCounts;
 use super::settings::MAX_SLOTS;
 use crate::arch::guarded_load;
 use crate::units::{AtomicNanos, Nanos};
@@ -29,6 +30,8 @@ pub struct ChannelHead {
     pub losses: Losses,
     /// Set once the recorder has opened the process's memory.
     pub readable: Mark,
+    pub markers: MarkerCounts,
+    pub label_tables: LabelTables,
     pub last_guard: Mark,
     pub copy_hints: CopyHints,
     pub states: [AtomicU64; MAX_SLOTS],
@@ -55,6 +58,26 @@ impl Mark {
     #[inline]
     pub fn is_set(&self) -> bool {
         self.0.load(Relaxed) == Self::SET
+    }
+}
+
+/// Where a recorded process keeps its labels, for the recorder to read those of blocked threads.
+#[repr(C)]
+pub struct LabelTables {
+    pub address: AtomicU64,
+    /// Set once the process has made any.
+    pub in_use: Mark,
+}
+
+impl LabelTables {
+    pub(crate) fn announce(&self, address: u64, is_in_use: bool) {
+        // Each new set comes here, and a store would take the cache line from other threads.
+        if !self.in_use.is_set() {
+            self.address.store(address, Relaxed);
+            if is_in_use {
+                self.in_use.set();
+            }
+        }
     }
 }
 

@@ -2,11 +2,12 @@
 //!
 //! ```text
 //! private: Head | slots | watches, in quiet mode
-//! shared:  Head | slots | watches | rooms for copies | the catalog's mirror
+//! shared:  Head | slots | watches | rooms for copies | the catalog's mirror | markers
 //! ```
 
 use super::catalog::Mirror;
 use super::head::ChannelHead;
+use super::markers::{MAX_WAITING_MARKERS, MarkerCell};
 use super::payload::{Header, JumpBuffer};
 use super::settings::{MAX_COPY_BYTES, MAX_DEPTH, MAX_SLOTS, MAX_THREADS};
 use super::watch::Watches;
@@ -90,9 +91,17 @@ impl Geometry {
         self.copy_offset(self.slots)
     }
 
+    pub fn marker_states_offset(&self) -> usize {
+        self.mirror_offset() + size_of::<Mirror>()
+    }
+
+    pub fn marker_offset(&self, index: usize) -> usize {
+        self.marker_states_offset() + 8 * MAX_WAITING_MARKERS + index * size_of::<MarkerCell>()
+    }
+
     /// The size of a channel that a process shares with the recorder.
     pub fn shared_bytes(&self) -> usize {
-        self.mirror_offset() + size_of::<Mirror>()
+        self.marker_offset(MAX_WAITING_MARKERS)
     }
 
     pub(crate) fn is_within_limits(&self) -> bool {

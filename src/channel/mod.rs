@@ -9,6 +9,7 @@ pub mod doorbell;
 pub mod head;
 pub mod invitation;
 pub mod layout;
+pub mod markers;
 mod memory;
 pub mod payload;
 pub mod pool;
@@ -27,7 +28,7 @@ use crate::unwind::CopyHints;
 use crate::unwind::frame_word::JavaFrame;
 use catalog::{Catalog, EntryTexts};
 use doorbell::Doorbell;
-use head::{ChannelHead, LONGEST_INTERVAL_NS, Losses, SamplingCost, UnwindUrgency};
+use head::{ChannelHead, LONGEST_INTERVAL_NS, LabelTables, Losses, SamplingCost, UnwindUrgency};
 pub use layout::Geometry;
 use payload::{Header, Notice};
 use pool::Pool;
@@ -171,6 +172,11 @@ impl Channel {
     #[inline]
     pub fn urgency(&self) -> &UnwindUrgency {
         &self.head().urgency
+    }
+
+    #[inline]
+    pub(crate) fn label_tables(&self) -> &LabelTables {
+        &self.head().label_tables
     }
 
     /// Returns false if no slot is free. Text that does not fit is cut off.

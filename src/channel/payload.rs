@@ -16,7 +16,7 @@ pub struct Header {
     pub time_ns: Nanos,
     pub weight_ns: Nanos,
     pub thread: ThreadId,
-    /// The id of the thread's label set, or 0.
+    /// Embedded, the id of the thread's label set, or 0.
     pub labels: u64,
     pub thread_name: [u8; 16],
     /// Only in a sample that waits for the portable tracer.
@@ -40,8 +40,12 @@ pub struct Header {
     pub purpose: u8,
     /// Not 0 if the signal was held back during `fork`, and came as our fork handler let it in.
     pub is_after_fork: u8,
-    /// How much at the end of the filled text is the thread's name in a JVM.
+    /// How much at the end of the filled text, before any labels, is the thread's name in a JVM.
     pub java_name_length: u8,
+    /// Not 0 if the text of labels in the sample's slots is whole.
+    pub has_whole_labels: u8,
+    /// Under `record`, how much at the end of the filled text is of the thread's labels.
+    pub label_length: u16,
 }
 
 /// How far a thread had got at a sample. Java frames that another thread adds later belong to the

@@ -3,16 +3,23 @@
 //! It is apart from the table of sampled threads, so labels hold before a profiler starts and
 //! before it has found their thread. The engine's label table knows what the numbers mean.
 
-pub mod virtual_threads;
+pub mod linked;
+pub mod recorder_link;
+mod thread_map;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use crate::threads::{GrowingTable, MAX_THREADS};
 use crate::units::{AtomicNanos, Nanos, Tid};
+use thread_map::ThreadMap;
 
 /// The most label sets that can be in use at once. A set's id modulo this is its place in the table.
 pub const MAX_LABEL_SETS: usize = 8192;
+/// The most labels in one set.
+pub const MAX_LABELS: usize = 16;
+pub const MAX_KEY_BYTES: usize = 64;
+pub const MAX_VALUE_BYTES: usize = 256;
 
 /// What a thread says of itself. Each has a cache line, so that threads do not slow each other.
 #[repr(C, align(64))]
@@ -33,6 +40,11 @@ static ANNOTATIONS: GrowingTable<ThreadAnnotations> = unsafe { core::mem::zeroed
 static TIDS: [AtomicU32; MAX_THREADS] = [const { AtomicU32::new(0) }; MAX_THREADS];
 /// No entry from here on has been used.
 static END: AtomicUsize = AtomicUsize::new(0);
+
+/// The id of the label set of each Java virtual thread that has had one, by `Thread.threadId`, which is
+/// positive and never used again. Nothing happens as a virtual thread moves between carriers: a
+/// sample asks the JVM which one is mounted, and looks it up here.
+pub static VIRTUAL_THREADS: ThreadMap = ThreadMap::new();
 
 /// Counts the logger's passes over the slots.
 pub static DRAINS: AtomicU32 = AtomicU32::new(0);
@@ -55,7 +67,7 @@ pub fn for_sample(tid: Tid) -> u64 {
 
 /// The same for the virtual thread with that id; `None` if it has no labels.
 pub fn for_virtual_thread(thread_id: u64) -> Option<u64> {
-    Some(sampled(virtual_threads::find(thread_id)?.labels.load(Relaxed))).filter(|&id| id != 0)
+    Some(sampled(VIRTUAL_THREADS.find(thread_id)?.labels.load(Relaxed))).filter(|&id| id != 0)
 }
 
 #[inline]

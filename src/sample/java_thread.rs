@@ -1,7 +1,8 @@
 //! What a sample takes from the JVM's record of its thread.
 
 use crate::channel::payload::Header;
-use crate::labels::{self, virtual_threads};
+use crate::labels::{self, VIRTUAL_THREADS};
+use crate::units::ProcessId;
 use crate::unwind::OwnMemory;
 use crate::unwind::hotspot::Heap;
 use crate::unwind::hotspot::layout::Layout;
@@ -12,11 +13,20 @@ use crate::unwind::hotspot::threads::{JavaThread, LONGEST_NAME};
 pub fn find(layout: &Layout, header: &mut Header) -> Option<JavaThread> {
     let heap = &mut Heap { layout, process: header.process, memory: &mut OwnMemory::default() };
     let thread = JavaThread::current(heap)?;
-    if virtual_threads::is_in_use() {
+    if VIRTUAL_THREADS.is_in_use() {
         let own = thread.mounted_id(heap).and_then(labels::for_virtual_thread);
         header.labels = own.unwrap_or(header.labels);
     }
     Some(thread)
+}
+
+/// The id of the virtual thread that the calling thread carries.
+pub fn mounted_id(thread: JavaThread, process: ProcessId) -> Option<u64> {
+    thread.mounted_id(&mut Heap {
+        layout: Layout::get()?,
+        process,
+        memory: &mut OwnMemory::default(),
+    })
 }
 
 /// Adds the thread's Java name to the end of a slot's text.

@@ -1,6 +1,7 @@
 //! Takes one sample: runs each enabled tracer into a slot, and hands the slots to the logger.
 
 mod java_thread;
+mod linked_labels;
 mod native;
 pub mod stack_copy;
 mod stacked_handlers;
@@ -147,6 +148,9 @@ fn trace<'a>(
             let stack = &sample.thread.stack;
             stack_copy::take(channel, (&claim, payload.header), sample.context, stack);
             *is_urgent = !channel.is_readable();
+        }
+        if labels::linked::is_in_use() {
+            linked_labels::add(channel, payload.header, payload.text, java);
         }
         Some(outcome)
     } else {

@@ -6,7 +6,7 @@ use stackbeat_engine::{CodeNames, Error, Place, Symbol};
 use stackbeat_format::Process;
 use stackbeat_sampler::{Nanos, now_ns};
 
-use crate::calls::recorder;
+use crate::recorder::recorder;
 use own::OwnMap;
 
 /// The embedded logger's view of this process's map, which changes without notices.

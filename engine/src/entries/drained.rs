@@ -1,6 +1,6 @@
 //! A sample that has been copied out of its slots.
 
-use stackbeat_format::{Clock, Outcome, PORTABLE_JAVA_TRACER, ThreadState};
+use stackbeat_format::{Clock, NATIVE_TRACER, Outcome, PORTABLE_JAVA_TRACER, ThreadState};
 use stackbeat_sampler::catalog::hash_bytes;
 use stackbeat_sampler::sample::{DEFERRALS, announce};
 use stackbeat_sampler::{
@@ -17,6 +17,8 @@ pub(crate) struct SlotCopy {
     pub text: Vec<u8>,
     /// The thread's name in a JVM; empty if it is not known.
     pub java_name: Vec<u8>,
+    /// Under `record`, the text of the thread's labels.
+    pub labels: Vec<u8>,
     /// The copy of a stack, until it is unwound into `words`.
     pub copy: Vec<u64>,
 }
@@ -24,9 +26,15 @@ pub(crate) struct SlotCopy {
 impl SlotCopy {
     /// `None` if the header claims more than the text holds.
     pub fn new(header: Header, words: Vec<u64>, mut text: Vec<u8>, copy: Vec<u64>) -> Option<Self> {
+        let labels = text.split_off(text.len().checked_sub(header.label_length.into())?);
         let java_name = text.split_off(text.len().checked_sub(header.java_name_length.into())?);
-        let header = Header { text_length: text.len() as u32, java_name_length: 0, ..header };
-        Some(Self { header, words, text, java_name, copy })
+        let header = Header {
+            text_length: text.len() as u32,
+            java_name_length: 0,
+            label_length: 0,
+            ..header
+        };
+        Some(Self { header, words, text, java_name, labels, copy })
     }
 
     pub fn notice_kind(&self) -> Result<Notice, Damaged> {
@@ -43,6 +51,13 @@ impl DrainedSample {
     /// Time that has no stack.
     pub fn empty(header: Header) -> Self {
         Self(vec![(SlotCopy { header, ..SlotCopy::default() }, Outcome::Empty)])
+    }
+
+    /// The same time and labels, with no stack.
+    pub(super) fn without_stack(self) -> Self {
+        let header = Header { tracer: NATIVE_TRACER, ..self.header() };
+        let labels = self.0.into_iter().next().map(|(slot, _)| slot.labels).unwrap_or_default();
+        Self(vec![(SlotCopy { header, labels, ..SlotCopy::default() }, Outcome::Empty)])
     }
 
     pub fn header(&self) -> Header {

@@ -5,13 +5,14 @@
 mod definitions;
 mod drained;
 mod notices;
+mod recorded_labels;
 mod thread_names;
 mod unwinding;
 
 use std::collections::HashMap;
 
 use stackbeat_format::write::{Entry, Frame, SampleDetails, Stack};
-use stackbeat_format::{Clock, Loss, Mapping, NATIVE_TRACER, Note, Process, Thread, ThreadState};
+use stackbeat_format::{Clock, Loss, Mapping, Note, Process, Thread, ThreadState};
 use stackbeat_sampler::{Channel, Header, ProcessId, Purpose, Settings, ensure};
 
 use crate::buffers::Sink;
@@ -23,6 +24,7 @@ pub(crate) use definitions::Definitions;
 pub use drained::DrainedSample;
 pub(crate) use drained::SlotCopy;
 pub(crate) use notices::MAX_NOTES;
+use recorded_labels::RecordedLabels;
 pub use thread_names::ThreadNames;
 
 /// No sound process writes such a thing into its channel.
@@ -70,6 +72,7 @@ pub struct TraceState {
     pub(crate) definitions: Definitions,
     pub(crate) processes: Processes,
     pub thread_names: ThreadNames,
+    recorded_labels: RecordedLabels,
     notes: Vec<Note>,
     /// How much of each loss counter has been written.
     logged_losses: [u64; Loss::ALL.len()],
@@ -85,6 +88,7 @@ impl TraceState {
             definitions,
             processes,
             thread_names,
+            recorded_labels: RecordedLabels::default(),
             notes,
             logged_losses: [0; _],
             samples: 0,
@@ -138,7 +142,7 @@ impl EntryWriter<'_> {
                 continue;
             }
             if is_for(Purpose::Plain) && is_unseen(&header) {
-                self.log(&DrainedSample::empty(Header { tracer: NATIVE_TRACER, ..header }));
+                self.log(&sample.without_stack());
                 continue;
             }
             if !is_for(Purpose::Watched) || settings.has(Settings::CPU) {
@@ -176,8 +180,16 @@ impl EntryWriter<'_> {
     }
 
     fn write_sample(&mut self, DrainedSample(slots): &DrainedSample) -> Result<(), Damaged> {
-        let TraceState { definitions, processes, thread_names, awaited, samples, .. } = self.state;
-        let SlotCopy { header, java_name, .. } = &slots.first().ok_or(Damaged)?.0;
+        let TraceState {
+            definitions,
+            processes,
+            thread_names,
+            recorded_labels,
+            awaited,
+            samples,
+            ..
+        } = self.state;
+        let SlotCopy { header, java_name, labels, .. } = &slots.first().ok_or(Damaged)?.0;
         let clock = Clock::from_code(header.clock.into()).ok_or(Damaged)?;
         let process = &processes.known(header.process)?.process;
         definitions.limit_names();
@@ -202,8 +214,9 @@ impl EntryWriter<'_> {
         }
         let (thread, stacks) = (&thread, &Vec::from_iter(stacks));
         let (time_ns, weight_ns) = (header.time_ns.0, header.weight_ns.0);
-        let labels = labels_of_sample(self.channel, header.labels);
-        let details = SampleDetails::new(labels.as_deref(), header.state.get());
+        let own_labels = labels_of_sample(self.channel, header.labels);
+        let labels = own_labels.as_deref().or_else(|| recorded_labels.set_of(self.channel, labels));
+        let details = SampleDetails::new(labels, header.state.get());
         if header.purpose == Purpose::Answer as u8 {
             awaited.answers.push(ThreadStack::of(thread, time_ns, details.state, stacks));
         }

@@ -4,6 +4,7 @@ use std::iter::zip;
 
 use stackbeat_format::{Loss, NATIVE_TRACER, Outcome};
 use stackbeat_sampler::calls::generated_address;
+use stackbeat_sampler::labels::linked::{Lost, SampledThread};
 use stackbeat_sampler::unwind::CodeKey;
 use stackbeat_sampler::unwind::cfi::Registers;
 use stackbeat_sampler::unwind::frame_word::{FunctionStart, NativeFrame};
@@ -155,6 +156,23 @@ impl EntryWriter<'_> {
         known.unwinder.open(self.channel, &known.process).is_none() && known.unwinder.is_refused
     }
 
+    /// The text of the labels that a recorded thread has now. `mounted` is its virtual thread.
+    fn recorded_labels_of(&mut self, header: &Header, mounted: Option<u64>) -> Vec<u8> {
+        let known = self.state.processes.0.get_mut(&header.process);
+        let thread = SampledThread { tid: header.tid, mounted };
+        let text = known.map(|it| it.unwinder.read_labels(self.channel, &it.process, thread));
+        text.unwrap_or(Ok(Vec::new())).unwrap_or_else(|Lost| {
+            self.channel.losses().count(Loss::DroppedLabels);
+            Vec::new()
+        })
+    }
+
+    /// The sample of time that has no stack, from outside its thread.
+    pub(crate) fn stackless(&mut self, header: Header) -> DrainedSample {
+        let labels = self.recorded_labels_of(&header, None);
+        DrainedSample(vec![(SlotCopy { header, labels, ..SlotCopy::default() }, Outcome::Empty)])
+    }
+
     /// The sample of a thread that stands still with these registers.
     pub(crate) fn walk_blocked(
         &mut self,
@@ -167,8 +185,14 @@ impl EntryWriter<'_> {
             self.with_unwinder(header.process, |it| it.walk_blocked(channel, &image, &header))?;
         let mounted = java.mounted.filter(|_| channel.settings().mode() == Mode::Embedded);
         header.labels = mounted.and_then(labels::for_virtual_thread).unwrap_or(header.labels);
-        let slot =
-            SlotCopy { header, words: stack.words, java_name: java.name, ..SlotCopy::default() };
+        let labels = self.recorded_labels_of(&header, java.mounted);
+        let slot = SlotCopy {
+            header,
+            words: stack.words,
+            java_name: java.name,
+            labels,
+            ..SlotCopy::default()
+        };
         let sample = DrainedSample(vec![(slot, stack.outcome)]);
         self.learn_name(&sample);
         Some(sample)

@@ -26,6 +26,8 @@ pub struct Guest {
     /// What it said that it had published at the last survey, and how much has been found.
     pub(super) published: u64,
     pub(super) received: u64,
+    /// Its count of changes to its markers, at the last look at those.
+    pub(super) marker_changes: u64,
     /// It needs a survey, even if that count has not changed.
     pub(super) is_due: bool,
     /// The samples of that survey, until they are taken.
@@ -71,6 +73,7 @@ impl Guest {
             has_told_of_damage: false,
             published: 0,
             received: 0,
+            marker_changes: 0,
             is_due: false,
             ready: Vec::new(),
             losses: [0; Loss::ALL.len()],
@@ -91,7 +94,10 @@ impl Guest {
     }
 
     pub fn has_news(&self) -> bool {
-        self.is_due || self.memory.head().published.load(Acquire) != self.published
+        let head = self.memory.head();
+        self.is_due
+            || head.published.load(Acquire) != self.published
+            || head.markers.changes.load(Acquire) != self.marker_changes
     }
 
     /// Even a sound process has other times, if it is in a time namespace.

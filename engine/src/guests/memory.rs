@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_sampler::calls::area::Area;
 use stackbeat_sampler::threads::MAX_THREADS;
-use stackbeat_sampler::{ChannelHead, Descriptor, Geometry, Watches, sys};
+use stackbeat_sampler::{ChannelHead, Descriptor, Geometry, MAX_WAITING_MARKERS, Watches, sys};
 
 use crate::os::io_error;
 use crate::os::mapping::OwnedMapping;
@@ -53,6 +53,13 @@ impl GuestMemory {
         assert!(self.mapping.bytes() >= geometry.shared_bytes());
         // SAFETY: likewise.
         unsafe { Watches::at(self.mapping.address() + geometry.watches_offset(), MAX_THREADS) }
+    }
+
+    pub fn marker_states(&self, geometry: &Geometry) -> &[AtomicU64] {
+        assert!(self.mapping.bytes() >= geometry.shared_bytes());
+        let start = self.mapping.address() + geometry.marker_states_offset();
+        // SAFETY: likewise.
+        unsafe { std::slice::from_raw_parts(start as _, MAX_WAITING_MARKERS) }
     }
 
     pub fn area(&self) -> &Area {

@@ -2,11 +2,12 @@
 //!
 //! A guest can write anything to its channel at any moment, by mistake or on purpose. So all is
 //! copied out through atomics and then checked, and whose it is comes from the channel that it was
-//! in. Nothing goes back but that a slot is free, the interval, two flags, and where
+//! in. Nothing goes back but that a slot or cell is free, the interval, two flags, and where
 //! a copy of a stack is of no use. The rest of the
 //! engine sees only what has passed, and the recorder's own channel.
 
 mod guest;
+mod markers;
 mod memory;
 mod names;
 mod slots;
@@ -106,10 +107,11 @@ impl Guests {
         self.present.values_mut().for_each(|guest| guest.is_due |= is_chosen(guest.id));
     }
 
-    /// Returns whether any slot was full.
+    /// Returns whether any slot, or cell of a marker, was full.
     pub fn drain(&mut self, out: &mut EntryWriter) -> bool {
-        let (channel, mut notices) = (out.channel, Vec::new());
+        let (channel, mut notices, mut has_markers) = (out.channel, Vec::new(), false);
         for guest in self.present.values_mut().filter(|it| it.has_news()) {
+            has_markers |= guest.log_markers(out);
             guest.survey(channel, &mut notices);
         }
         let found = !notices.is_empty() || self.present.values().any(|it| !it.ready.is_empty());
@@ -132,12 +134,15 @@ impl Guests {
         for guest in self.present.values_mut() {
             let unwinder = out.state.processes.known(guest.id).map(|known| &mut known.unwinder);
             guest.exchange(channel, unwinder.as_ref().is_ok_and(|it| it.is_open()));
-            let hints = &guest.memory.head().copy_hints;
-            unwinder.into_iter().for_each(|unwinder| unwinder.pass_on_hints(hints));
+            if let (Ok(unwinder), head) = (unwinder, guest.memory.head()) {
+                unwinder.pass_on_hints(&head.copy_hints);
+                unwinder.label_tables = head.label_tables.address.load(Relaxed);
+                unwinder.has_labels = head.label_tables.in_use.is_set();
+            }
             guest.report_damage().into_iter().for_each(|note| out.note(note));
         }
         self.hear_of_failures(out);
-        found
+        found || has_markers
     }
 
     fn hear_of_failures(&mut self, out: &mut EntryWriter) {
@@ -163,6 +168,7 @@ impl Guests {
         for guest in ids.iter().filter_map(|id| self.present.remove(id)) {
             guest.close();
             out.channel.losses().add(Loss::DroppedEvents, guest.unfinished_slots());
+            out.channel.losses().add(Loss::DroppedMarkers, guest.unfinished_markers(out.channel));
             self.departed.push_back((guest.own_id(), guest.id));
             out.state.processes.forget(guest.id);
         }

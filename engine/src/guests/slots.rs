@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Acquire;
 
 use stackbeat_format::{Clock, NATIVE_TRACER};
+use stackbeat_sampler::labels::linked::{MAX_LIBRARIES, text};
 use stackbeat_sampler::unwind::frame_word::FunctionStart;
 use stackbeat_sampler::{
     Channel, Header, LONGEST_INTERVAL_NS, Notice, PREFIX_WORDS, Purpose, SlotState, Slots,
@@ -88,7 +89,7 @@ impl Guest {
         )
     }
 
-    /// A deep stack's copy goes on in further slots.
+    /// A deep stack's copy, and a long text of labels, go on in further slots.
     fn take_sample(&self, channel: &Channel, index: usize) -> Result<SlotCopy, Damaged> {
         let mut first = self.take(channel, index)?;
         let mut next = first.header.next;
@@ -97,7 +98,10 @@ impl Guest {
             let Some(SlotState::Held(_)) = self.slots(channel).state(index) else { break };
             let more = self.take(channel, index)?;
             first.copy.extend(more.copy);
-            if first.copy.len() > PREFIX_WORDS + self.geometry.copy_bytes / 8 {
+            first.labels.extend(more.labels);
+            if first.copy.len() > PREFIX_WORDS + self.geometry.copy_bytes / 8
+                || first.labels.len() > MAX_LIBRARIES * text::MAX_BYTES
+            {
                 break;
             }
             next = more.header.next;
@@ -126,6 +130,9 @@ impl Guest {
             let mut start = FunctionStart::from_bytes(*bytes);
             start.word = self.our_frame(channel, start.word)?;
             *bytes = start.to_bytes();
+        }
+        if sample.header.has_whole_labels == 0 {
+            sample.labels.clear();
         }
         let header = Header {
             time_ns: self.plausible_time(sample.header.time_ns),

@@ -5,10 +5,10 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::process::{Command, Stdio};
 
 use stackbeat_format::write::Entry;
-use stackbeat_format::{Loss, Process};
+use stackbeat_format::{LabelSet, Loss, Marker, NATIVE_TRACER, Outcome, Process};
 use stackbeat_sampler::{
-    Channel, Descriptor, Geometry, Greeting, Header, Nanos, Notice, ProcessId, Settings, SlotOwner,
-    Tid, sys,
+    Channel, Descriptor, Geometry, Greeting, Header, MarkerCell, Nanos, Notice, ProcessId,
+    Settings, SlotOwner, ThreadId, Tid, now_ns, sys,
 };
 
 use super::{Guests, JoinRequest, SealedFile};
@@ -24,6 +24,9 @@ const GEOMETRY: Geometry =
 struct Seen {
     processes: Vec<(u64, u32)>,
     mappings: Vec<(u64, Vec<u8>)>,
+    /// The process of each marker, and the labels of each sample.
+    markers: Vec<(u64, Marker)>,
+    labels: Vec<Option<LabelSet>>,
 }
 
 impl Sink for Seen {
@@ -33,6 +36,10 @@ impl Sink for Seen {
             Entry::Mapping(process, module, _) => {
                 self.mappings.push((process.id, module.path.clone()))
             }
+            Entry::Marker { process, marker, .. } => {
+                self.markers.push((process.id, (*marker).clone()))
+            }
+            Entry::Sample { details, .. } => self.labels.push(details.labels.cloned()),
             _ => {}
         }
     }
@@ -118,6 +125,60 @@ fn a_guest_cannot_name_a_pid_or_speak_for_another() {
     }
     recorder.drain();
     assert_eq!(recorder.seen.mappings, [(1, b"/other".into()), (2, b"/lib".into())]);
+}
+
+#[test]
+fn a_marker_is_bounded_and_belongs_to_its_channel() {
+    let mut recorder = Recorder::new();
+    let (began_ns, _other, guest) =
+        (recorder.guests.began_ns, recorder.admit(100), recorder.admit(200));
+    let endless = MarkerCell {
+        start_ns: Nanos::ZERO,
+        end_ns: Nanos::MAX,
+        thread: ThreadId(1),
+        tid: Tid(100),
+        name_length: 2,
+        is_span: 7,
+        name: [b'n'; _],
+        thread_name: [b't'; _],
+    };
+    for name_length in [0, 2, 257, u16::MAX] {
+        guest.post_marker(&MarkerCell { name_length, ..endless });
+    }
+    recorder.drain();
+    let [(2, marker)] = &recorder.seen.markers[..] else { panic!("{:?}", recorder.seen.markers) };
+    assert!(marker.name == b"nn" && marker.start_ns == began_ns.0 && marker.end_ns <= now_ns().0);
+    assert_eq!(recorder.channel.losses().get(Loss::DroppedMarkers), 3);
+}
+
+#[test]
+fn labels_are_checked_and_a_guest_chooses_no_id() {
+    let mut recorder = Recorder::new();
+    let guest = recorder.admit(100);
+    let (sound, cut, keyless) =
+        (b"\x01\x01\0kv\0\0\0", b"\x01\xff\0kv\0\0\0", b"\0\x01\0v\0\0\0\0");
+    for (text, label_length) in [(sound, 8), (cut, 8), (keyless, 8), (sound, 9)] {
+        let (claim, payload) = guest.pool().claim(SlotOwner::new(guest.process(), Tid(1))).unwrap();
+        payload.text[..8].copy_from_slice(text);
+        *payload.header = Header {
+            process: guest.process(),
+            thread: ThreadId(1),
+            tracer: NATIVE_TRACER,
+            labels: 77,
+            has_whole_labels: 1,
+            text_length: 8,
+            label_length,
+            ..Header::default()
+        };
+        claim.publish(Outcome::Empty);
+        guest.wake_logger_if_needed();
+    }
+    recorder.drain();
+    let set = LabelSet::new(1, vec![(b"k".into(), b"v".into())]);
+    assert_eq!(recorder.seen.labels, [Some(set), None, None]);
+    let lost =
+        [Loss::DroppedLabels, Loss::DroppedEvents].map(|it| recorder.channel.losses().get(it));
+    assert_eq!(lost, [2, 1]);
 }
 
 #[test]

@@ -24,7 +24,7 @@ impl Task {
             _ => {
                 out.channel.losses().count(Loss::HiddenWaits);
                 out.note(HIDDEN_NOTE);
-                return Some(DrainedSample::empty(header));
+                return Some(out.stackless(header));
             }
         };
         let walked = out.walk_blocked(header, registers)?;

@@ -187,8 +187,8 @@ impl WatchedThread {
     }
 
     /// A stop is no fault of the code that it happens to hit, so it has no stack.
-    fn become_stopped(&mut self, round: &Round) {
-        let sample = DrainedSample::empty(self.header_at(round.now_ns, ThreadState::Stopped));
+    fn become_stopped(&mut self, round: &mut Round) {
+        let sample = round.out.stackless(self.header_at(round.now_ns, ThreadState::Stopped));
         if let Some(wait) = &mut self.wait {
             wait.sample = Some(sample);
         }
@@ -367,7 +367,8 @@ impl WatchedThread {
     fn log_without_stack(&self, round: &mut Round, state: ThreadState, weight_ns: Nanos) {
         if weight_ns > Nanos::ZERO {
             let header = Header { weight_ns, ..self.header_at(round.now_ns, state) };
-            round.out.log(&DrainedSample::empty(header));
+            let sample = round.out.stackless(header);
+            round.out.log(&sample);
         }
     }
 

@@ -1,9 +1,10 @@
 //! Opens one process for unwinding, once that is needed and possible.
 
 use stackbeat_format::{Loss, Process};
+use stackbeat_sampler::labels::linked::{self, Lost, SampledThread};
 use stackbeat_sampler::unwind::hotspot::layout::Layout;
 use stackbeat_sampler::unwind::isa::Isa;
-use stackbeat_sampler::unwind::{CodeKey, CopyHints, loader};
+use stackbeat_sampler::unwind::{CodeKey, CopyHints, Memory, loader};
 use stackbeat_sampler::{Channel, Mode, ProcessId};
 
 use super::RemoteUnwinder;
@@ -24,6 +25,9 @@ pub struct ProcessUnwinder {
     pub addresses: Option<ProcessAddresses>,
     pub channel_inode: u64,
     pub jvm: Option<Box<Layout>>,
+    /// Where a recorded process says that its labels are, or 0; and whether it has made any.
+    pub label_tables: u64,
+    pub has_labels: bool,
     unwinder: Option<Box<RemoteUnwinder>>,
     /// Its memory is closed to us.
     pub is_refused: bool,
@@ -62,6 +66,33 @@ impl ProcessUnwinder {
             unwinder.jvm = if is_ours { Layout::get() } else { self.jvm.as_deref() }.copied();
         }
         Some(unwinder)
+    }
+
+    /// The text of the labels of a thread in a recorded process.
+    pub fn read_labels(
+        &mut self,
+        channel: &Channel,
+        process: &Process,
+        thread: SampledThread,
+    ) -> Result<Vec<u8>, Lost> {
+        let (tables, mut text) = (self.label_tables & !7, Vec::new());
+        // Knowing that an app never records keeps this out of its library.
+        if tables == 0 || cfg!(target_os = "android") {
+            return Ok(text);
+        }
+        // `has_labels` is as old as the last drain, so a process that is open is read anyway.
+        if !self.has_labels && !self.is_open() {
+            return Ok(text);
+        }
+        let Some(RemoteUnwinder { tracee, .. }) = self.open(channel, process) else {
+            return if self.has_labels && self.is_refused { Err(Lost) } else { Ok(text) };
+        };
+        tracee.forget_copies();
+        linked::read_text(tracee, tables, thread, |word| {
+            text.extend(word);
+            true
+        })?;
+        Ok(text)
     }
 
     fn open_other(&mut self, process: &Process) -> Option<RemoteUnwinder> {

@@ -53,7 +53,7 @@ natives! {
             return false;
         };
         if loses_virtual_labels() {
-            count_dropped_labels(labels.count());
+            VirtualThread::count_unseen_labels(labels.count());
         }
         thread.apply(Labels::clone(&labels))
     }
@@ -70,7 +70,7 @@ natives! {
         let Some(thread) = virtual_thread(virtual_id) else {
             return stackbeat::set_label(key, value).map(|()| false);
         };
-        count_dropped_labels(loses_virtual_labels().into());
+        VirtualThread::count_unseen_labels(loses_virtual_labels().into());
         Ok(thread.change(&key, Some(&value)))
     }
 

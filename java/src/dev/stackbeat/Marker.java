@@ -1,8 +1,8 @@
 package dev.stackbeat;
 
 /**
- * Named instants and spans on a thread's timeline. An instance is a span. Markers do nothing while
- * profiling is off.
+ * Named instants and spans on a thread's timeline. An instance is a span. Markers do nothing unless
+ * a profiler runs, or the program runs under {@code stackbeat record}.
  *
  * <p>No call throws. A name is cut at 256 bytes of UTF-8, and a marker with a null or empty one is
  * dropped. Both count as {@code dropped_markers}. A NUL becomes U+FFFD.
