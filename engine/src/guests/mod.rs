@@ -54,12 +54,15 @@ pub(crate) struct Guests {
     /// No process is older.
     began_ns: Nanos,
     failures: u32,
+    /// Set as the first guest is admitted. The embedded library admits none, so the linker leaves
+    /// all that reads a channel out of it.
+    drain_present: Option<fn(&mut Self, &mut EntryWriter) -> bool>,
 }
 
 impl Default for Guests {
     fn default() -> Self {
         let (present, departed, last_id, failures) = Default::default();
-        Self { present, departed, last_id, began_ns: now_ns(), failures }
+        Self { present, departed, last_id, began_ns: now_ns(), failures, drain_present: None }
     }
 }
 
@@ -93,6 +96,7 @@ impl Guests {
             known.unwinder.channel_inode = guest.memory.inode;
         }
         self.present.insert(id, guest);
+        self.drain_present = Some(Self::drain_channels);
         Ok((id, area))
     }
 
@@ -109,6 +113,12 @@ impl Guests {
 
     /// Returns whether any slot, or cell of a marker, was full.
     pub fn drain(&mut self, out: &mut EntryWriter) -> bool {
+        let found = self.drain_present.is_some_and(|drain| drain(self, out));
+        self.hear_of_failures(out);
+        found
+    }
+
+    fn drain_channels(&mut self, out: &mut EntryWriter) -> bool {
         let (channel, mut notices, mut has_markers) = (out.channel, Vec::new(), false);
         for guest in self.present.values_mut().filter(|it| it.has_news()) {
             has_markers |= guest.log_markers(out);
@@ -141,7 +151,6 @@ impl Guests {
             }
             guest.report_damage().into_iter().for_each(|note| out.note(note));
         }
-        self.hear_of_failures(out);
         found || has_markers
     }
 
