@@ -12,7 +12,7 @@ use support::{
 };
 
 /// As `key=value,key=value`.
-fn labels_of(trace: &Trace, sample: &Sample) -> String {
+pub fn labels_of(trace: &Trace, sample: &Sample) -> String {
     let pairs = sample.labels.iter().flat_map(|id| &trace.label_sets[&id.get()].pairs);
     let pairs = Vec::from_iter(pairs.map(|(key, value)| [&key[..], value].join(&b'=')));
     String::from_utf8(pairs.join(&b',')).unwrap()

@@ -7,6 +7,7 @@ mod hang_contents;
 mod hangs;
 mod labels;
 mod memory;
+mod recorded;
 mod ring;
 mod rotation;
 

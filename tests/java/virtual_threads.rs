@@ -41,11 +41,16 @@ fn two_handlers_at_one_to_three_come_out_so_by_stack_and_by_label() {
         };
         let by_stack = ["Virtual.request;Virtual.light;", "Virtual.request;Virtual.heavy;"];
         folder.run(&format!("{} {heap} {PROGRAM} shares", jvm.recorded()));
-        check("recorded, by stack", &folder.folded("stackbeat.sbt"), by_stack);
+        let (folded, by_label) = (
+            folder.folded("--by-label handler stackbeat.sbt"),
+            ["handler=light;", "handler=heavy;"],
+        );
+        check("recorded, by stack", &folded, by_stack);
+        check("recorded, by label", &folded, by_label);
         folder.run(&format!("{} {heap} {PROGRAM} shares api", jvm.java));
         let folded = folder.folded("--by-label handler stackbeat.sbt");
         check("by stack", &folded, by_stack);
-        check("by label", &folded, ["handler=light;", "handler=heavy;"]);
+        check("by label", &folded, by_label);
     }
 }
 
