@@ -57,10 +57,12 @@ unsafe extern "C" fn define_set(
         .iter()
         .map(|[key, value]| unsafe { [key.get(), value.get()] });
     // Another release's library may have wider limits.
-    let (mut room, fitting) = ([[&b""[..]; 2]; MAX_LABELS], given.filter(|&it| linked::text::fits(it)));
+    let (mut room, fitting) =
+        ([[&b""[..]; 2]; MAX_LABELS], given.filter(|&it| linked::text::fits(it)));
     let kept = room.iter_mut().zip(fitting).map(|(to, from)| *to = from).count();
     // SAFETY: the caller makes one such call at a time.
-    let is_stored = unsafe { linked::define_set(library, id, room.get(..kept).unwrap_or_default()) };
+    let is_stored =
+        unsafe { linked::define_set(library, id, room.get(..kept).unwrap_or_default()) };
     heard_channel().into_iter().for_each(linked::announce);
     if let lost @ 1.. = if is_stored { count - kept } else { count } {
         count_dropped(lost as u64, 0);
