@@ -156,6 +156,17 @@ fn the_usual_options_hold_and_labels_and_markers_come_along() {
     assert_at_least(site.folder.run("ls folder").stdout.lines().count(), 2);
 }
 
+support::isolated! {
+    fn a_rust_program_allows_it_by_a_call() {
+        stackbeat::standby().unwrap();
+        let (folder, pid) = (support::Folder::new(), std::process::id());
+        folder.run(&format!("stackbeat record -p {pid} --duration 200ms --clock wall"));
+        assert_has_stack(&folder.folded("stackbeat.sbt"), "Folder::attempt");
+        // Its own profile can follow at once.
+        stackbeat::Profiler::builder().start().unwrap().stop().unwrap();
+    }
+}
+
 #[test]
 fn a_second_recorder_is_refused_and_a_killed_one_leaves_the_target_alone() {
     let site = allowing();
