@@ -8,6 +8,8 @@ use super::process::Process;
 
 /// A JVM answers nothing during a pause of its collector, and those can be long.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+/// A step that is given up can leave a file behind, and nearly every step takes less than this.
+const BEFORE_GIVING_UP: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 /// Repeats `look` until it finds something. `None` if the time is up.
@@ -25,7 +27,8 @@ pub fn wait_for<T>(
             return Ok(found);
         }
         ensure!(!process.has_ended(), "{process} has ended");
-        ensure!(!is_asked_to_stop(), "interrupted while calling {process}");
+        let gives_up = waited > BEFORE_GIVING_UP && is_asked_to_stop();
+        ensure!(!gives_up, "interrupted while calling {process}");
         std::thread::sleep((waited / 8).clamp(Duration::from_millis(1), LONGEST_PAUSE));
     }
 }

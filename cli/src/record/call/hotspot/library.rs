@@ -86,7 +86,8 @@ impl Library {
             }
         }
         Err(Obstacle(format!(
-            "it has no folder to load the library from ({}). Give it one of those",
+            "it has no folder to load the library from ({}). Mount one of those with exec, or \
+             protect a shared one with `chmod +t`",
             causes.join("; ")
         )))
     }
