@@ -25,8 +25,8 @@ use crate::text::printable_path;
 
 /// How long a JVM that has just been started gets to set up its signals or its socket.
 const START_UP: Duration = Duration::from_secs(10);
-/// How long a listener that another tool has just started gets to make its socket.
-const LISTENER_START_UP: Duration = Duration::from_millis(300);
+/// How long a listener that has only just been started gets to make its socket.
+const LISTENER_START_UP: Duration = Duration::from_secs(1);
 
 pub struct Listener<'a> {
     process: &'a Process,
