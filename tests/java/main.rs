@@ -3,6 +3,7 @@
 mod agent;
 mod api;
 mod async_get_call_trace;
+mod attach;
 mod benchmark_harness;
 mod jvms;
 mod names;
