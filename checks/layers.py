@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Each may depend on those before it. The sampler's manifest is in the root.
-CRATES = ["format", ".", "launch", "engine", "api", "jni", "capi", "cli"]
+CRATES = ["format", ".", "launch", "engine", "api", "jni", "capi", "cli/library-bytes", "cli"]
 SAMPLER_LAYERS = ["sys arch", "unwind", "slots channel", "threads", "timers", "signal"]
 
 COMMENT_OR_LITERAL = re.compile(

@@ -44,7 +44,7 @@ fn a_jvm_in_a_container_is_reached_from_outside_and_from_inside() {
     run(
         r#"start "${ordinary[@]}" unshare --map-root-user --pid --mount-proc --net --fork bash -ec '
             mount -t tmpfs none /var; mkdir /var/{app,scratch}; ln -s /var/scratch /var/tmp
-            cp Unaware.class bin/* /var/app; cd /var/app
+            cp Unaware.class bin/stackbeat /var/app; cd /var/app
             mount -t tmpfs -o noexec none /tmp
             exec java Unaware work'
         record_work "${ordinary[@]}"; record_briefly
@@ -170,8 +170,8 @@ fn a_process_on_standby_is_reached_though_its_user_cannot_look_into_it() {
     let script = format!(
         r#"{LOOKALIKE}
         # A program that its user cannot read is not dumpable.
-        chmod 111 lookalike
-        start "${{ordinary[@]}}" env LD_PRELOAD=$PWD/bin/libstackbeat.so STACKBEAT_OPTIONS=standby ./lookalike idle
+        chmod 111 lookalike; install $LIB/libstackbeat.so .
+        start "${{ordinary[@]}}" env LD_PRELOAD=$PWD/libstackbeat.so STACKBEAT_OPTIONS=standby ./lookalike idle
         if "${{ordinary[@]}}" cat /proc/$pid/maps; then fail 'it is dumpable'; fi
         record_briefly "${{ordinary[@]}}"; finish"#
     );

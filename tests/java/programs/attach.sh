@@ -8,8 +8,8 @@ ordinary=()
 export JAVA_TOOL_OPTIONS='-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Xmx32m'
 export CLASSPATH=.
 
-# An ordinary user may not be able to reach the build.
-install -D -m 755 -t bin "$LIB"/{stackbeat,libstackbeat.so}
+# An ordinary user may not be able to reach the build. The command needs no other file.
+install -D -m 755 -t bin "$LIB/stackbeat"
 chmod 1777 .
 chmod -R a+rX .
 # Put before the command, this finds no tool of a JDK.

@@ -53,12 +53,11 @@ impl Target {
     /// Returns once the process has connected. It gives up if a signal to stop is pending.
     pub fn call(&self) -> Result<UnixStream> {
         let process = &self.process;
-        let library = self.jvm.as_ref().map(|_| hotspot::library_beside_command()).transpose()?;
         let network = process.network_namespace();
         let connection = process.user.act(self.pid, network.as_ref(), || {
             let meeting = Meeting::open(process)?;
-            if let (Some(jvm), Some(library)) = (&self.jvm, &library) {
-                match jvm.call(process, &meeting, library) {
+            if let Some(jvm) = &self.jvm {
+                match jvm.call(process, &meeting) {
                     Err(cause) if cause.is::<Obstacle>() && standby::is_offered(process) => {}
                     outcome => return outcome.map_err(|cause| with_remedy(process, cause)),
                 }

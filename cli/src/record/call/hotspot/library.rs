@@ -9,7 +9,6 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
 use itertools::Itertools;
 use rustix::fs::StatVfsMountFlags;
 use stackbeat_engine::Maps;
@@ -19,6 +18,7 @@ use super::libjvm::{mapped_files, maps_file_starting};
 use super::obstacle::Obstacle;
 use crate::record::call::folder::{FileSystem, Found};
 
+static BYTES: &[u8] = stackbeat_library_bytes::include_library!();
 /// The jar, and other copies, find the library by this name.
 const NAME: &str = "libstackbeat.so";
 const FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "."];
@@ -31,11 +31,6 @@ pub struct Library {
     pub path: PathBuf,
     /// A folder of ours. It is removed through its parent, which is therefore dropped after it.
     folder: Option<(TempDir, Found)>,
-}
-
-pub fn library_beside_command() -> Result<Vec<u8>> {
-    let path = std::env::current_exe()?.with_file_name(NAME);
-    fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Those that are safe to name.
@@ -77,10 +72,10 @@ impl Library {
     }
 
     /// Writes a new copy into the first folder that will do.
-    pub fn unpack(files: &FileSystem, bytes: &[u8]) -> Result<Self, Obstacle> {
+    pub fn unpack(files: &FileSystem) -> Result<Self, Obstacle> {
         let mut causes = Vec::new();
         for folder in FOLDERS {
-            match files.find(folder).and_then(|parent| Self::unpack_in(parent, bytes)) {
+            match files.find(folder).and_then(Self::unpack_in) {
                 Ok(library) => return Ok(library),
                 Err(cause) => causes.push(format!("{folder}: {cause}")),
             }
@@ -92,7 +87,7 @@ impl Library {
         )))
     }
 
-    fn unpack_in(parent: Found, bytes: &[u8]) -> io::Result<Self> {
+    fn unpack_in(parent: Found) -> io::Result<Self> {
         if rustix::fs::statvfs(parent.handle())?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
             return Err(io::Error::other("mounted noexec"));
         }
@@ -106,7 +101,7 @@ impl Library {
         }
         let mut options = File::options();
         options.write(true).create_new(true).mode(0o500);
-        options.open(folder.path().join(NAME))?.write_all(bytes)?;
+        options.open(folder.path().join(NAME))?.write_all(BYTES)?;
         Ok(Self { path, folder: Some((folder, parent)) })
     }
 

@@ -24,7 +24,6 @@ use super::process::Process;
 use super::waiting::{PATIENCE, wait_for};
 use libjvm::Libjvm;
 use library::Library;
-pub use library::library_beside_command;
 use listener::Listener;
 pub use obstacle::Obstacle;
 use reply::{Refusal, Reply};
@@ -49,7 +48,7 @@ impl Jvm {
         Ok(Some(Self { libjvm, leaves_signals_alone: flags.reduces_signal_usage }))
     }
 
-    pub fn call(&self, process: &Process, meeting: &Meeting, bytes: &[u8]) -> Result<UnixStream> {
+    pub fn call(&self, process: &Process, meeting: &Meeting) -> Result<UnixStream> {
         let _turn = wait_for_turn(process)?;
         let (files, maps) = (files_of(process)?, process.maps()?);
         let listener = Listener::new(process, &files, &self.libjvm, self.leaves_signals_alone)?;
@@ -61,7 +60,7 @@ impl Jvm {
             }
         }
         library::check_libc(&maps)?;
-        let copy = Library::unpack(&files, bytes)?;
+        let copy = Library::unpack(&files)?;
         Ok(load(process, meeting, listener.connect()?, copy)?.map_err(Refusal::into_obstacle)?)
     }
 }
