@@ -165,31 +165,36 @@ impl LoadedLibrary<'_> {
         self.segments(libc::PT_TLS).map(|(it, range)| range.len() + it.p_align as usize).sum()
     }
 
-    /// Sends each imported function for which `choose` gives an address to that. Only for 64 bits.
-    pub(crate) fn redirect_named(&self, choose: impl Fn(&CStr) -> Option<usize>) -> Option<()> {
+    /// The name of each function that it imports, and the address of its slot. Only for 64 bits.
+    pub(crate) fn imports(&self) -> Option<impl Iterator<Item = (&CStr, usize)>> {
         let symbols = self.dynamic_address(DT_SYMTAB).filter(|_| WORD_BYTES == 8)?;
         let names = self.dynamic_address(DT_STRTAB)?;
         let tables = [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)].map(|(table, bytes)| {
             let start = self.dynamic_address(table)?;
             self.words(start..start.checked_add(self.dynamic_value(bytes)?)?)
         });
-        for [offset, info, _] in tables.into_iter().flatten().flat_map(|it| it.as_chunks().0) {
-            let (info, slot) =
-                (info.load(Relaxed) as u64, self.bias.wrapping_add(offset.load(Relaxed)));
-            if !SLOT_KINDS.contains(&(info & u64::from(u32::MAX))) {
-                continue;
-            }
+        let relocations = tables.into_iter().flatten().flat_map(|it| it.as_chunks().0);
+        Some(relocations.filter_map(move |[offset, info, _]| {
+            let fills_slot = |info: &u64| SLOT_KINDS.contains(&(info & u64::from(u32::MAX)));
+            let info = Some(info.load(Relaxed) as u64).filter(fills_slot)?;
             // SAFETY: the loader has followed, or will follow, this relocation to the same symbol.
             let (symbol, name) = unsafe {
                 let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
                 (symbol, CStr::from_ptr((names + symbol.st_name as usize) as *const c_char))
             };
-            if let Some(new) = choose(name).filter(|_| symbol.st_shndx == 0) {
-                let slot = &self.words(slot..slot + WORD_BYTES)?[0];
+            (symbol.st_shndx == 0).then(|| (name, self.bias.wrapping_add(offset.load(Relaxed))))
+        }))
+    }
+
+    /// Sends each imported function for which `choose` gives an address to that.
+    pub(crate) fn redirect_named(&self, choose: impl Fn(&CStr) -> Option<usize>) {
+        for (name, address) in self.imports().into_iter().flatten() {
+            if let Some(new) = choose(name)
+                && let Some([slot]) = self.words(address..address + WORD_BYTES)
+            {
                 let _ = self.overwrite(slot, slot.load(Relaxed), new);
             }
         }
-        Some(())
     }
 
     fn slots(&self) -> Option<&[AtomicUsize]> {

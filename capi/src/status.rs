@@ -79,32 +79,13 @@ impl From<Error> for Failure {
     }
 }
 
-/// Returns the previous state.
-fn set_cancel_state(state: c_int) -> c_int {
-    // bionic cannot cancel a thread, and has no such function.
-    if cfg!(target_os = "android") {
-        return state;
-    }
-    // Declared inside the function, where the header's generator does not look.
-    unsafe extern "C" {
-        fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
-    }
-    let mut old = state;
-    // SAFETY: it writes one integer.
-    unsafe { pthread_setcancelstate(state, &mut old) };
-    old
-}
-
 /// Runs the body of an exported function. No panic leaves it.
 pub fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> stackbeat_status {
-    const DISABLE: c_int = 1;
-    // The unwinding of `pthread_cancel` would abort the process on reaching Rust's frames.
-    let cancel_state = set_cancel_state(DISABLE);
     let panicked = |_| Err(Failure(STACKBEAT_ERROR_INTERNAL, "Stackbeat panicked".into()));
-    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked);
-    let status = outcome.map_or_else(Failure::report, |()| STACKBEAT_OK);
-    set_cancel_state(cancel_state);
-    status
+    stackbeat_engine::without_cancellation(|| {
+        let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked);
+        outcome.map_or_else(Failure::report, |()| STACKBEAT_OK)
+    })
 }
 
 /// Why the calling thread's last failed call failed. Never null; valid until its next failure.

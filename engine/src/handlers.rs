@@ -80,14 +80,19 @@ pub fn default_signal() -> c_int {
     if is_handled || is_awaited(SIGURG, blocked) { SIGPROF } else { SIGURG }
 }
 
-/// For a program that knows nothing of us, and so may well reset SIGPROF, as before an `exec`.
+/// For a program that knows nothing of us. It may reset any handler, so the signal must do nothing by
+/// default. If it handles both such signals we share SIGWINCH, as Go cannot afford to lose a SIGURG.
 /// `blocked` is its main thread's mask.
 pub fn least_used_signal(blocked: SignalSet) -> c_int {
-    let is_unused = |&signal: &c_int| {
+    let is_unused = |signal| {
         hosts_action(signal).is_some_and(|action| action.handler == libc::SIG_DFL)
             && !is_awaited(signal, blocked)
     };
-    [libc::SIGURG, libc::SIGWINCH].into_iter().find(is_unused).unwrap_or(libc::SIGPROF)
+    if is_unused(libc::SIGURG) || is_awaited(libc::SIGWINCH, blocked) {
+        libc::SIGURG
+    } else {
+        libc::SIGWINCH
+    }
 }
 
 fn hosts_action(signal: c_int) -> Option<Action> {

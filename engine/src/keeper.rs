@@ -23,6 +23,9 @@ pub trait Keeper: Debug + Send + Sync {
     /// The logger tells how many threads it knows, after each look at them.
     fn see_threads(&self, count: usize);
 
+    /// What the trace should say, if the logger ends it now.
+    fn last_note(&self) -> Option<&'static str>;
+
     /// The buffers are complete. A profile that was not stopped has yet to be freed.
     fn end(&self, ending: Ending);
 }

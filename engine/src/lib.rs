@@ -45,6 +45,7 @@ pub use guests::{JoinRequest, SealedFile};
 pub use keeper::{Ending, Keeper};
 pub use logger::{Admit, DRAIN_INTERVAL_NS, Logger, Pass, SharedLogger, Subject};
 pub use os::atomic_ref::AtomicRef;
+pub use os::cancellation::without_cancellation;
 pub use os::hooks::{NoThreadKey, ThreadExitHook, at_fork, stay_loaded};
 pub use os::kept_file::KeptFile;
 pub use os::mapping::OwnedMapping;

@@ -133,6 +133,27 @@ fn follow_takes_in_a_servers_workers_and_without_it_they_are_named() {
 }
 
 #[test]
+fn the_time_of_descendants_that_are_too_brief_to_follow_is_shown_as_missed() {
+    let site = Site::new();
+    let script = r#"
+        preloaded standby bash -c 'echo $$ >pid; while :; do (for i in {1..3000}; do :; done); done' &
+        wait_until test -s pid
+        pid=$(cat pid)
+        reaped_ticks() { cut -d' ' -f16 /proc/$pid/stat; }
+        has_reaped() { (($(reaped_ticks) > $1)); }
+        for how in --follow ""; do
+            stackbeat record -q -p $pid $how -o "brief$how.sbt" &
+            wait_until stackbeat info "brief$how.sbt"
+            wait_until has_reaped $(($(reaped_ticks) + 40))
+            kill $!; wait $!
+        done"#;
+    let said = run(&site, User::Ordinary, script).stderr;
+    assert_holds(&said, "of CPU time that is not recorded; for brief ones");
+    assert_holds(&said, "of CPU time that is not recorded; add --follow");
+    assert_at_least(site.folder.trace("brief--follow.sbt").process_cpu_ns(), 200_000_000);
+}
+
+#[test]
 fn the_usual_options_hold_and_labels_and_markers_come_along() {
     let site = allowing();
     let script = "start_allowing

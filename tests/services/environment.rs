@@ -92,8 +92,9 @@ fn each_forked_worker_has_a_complete_trace_of_its_own_however_it_exits() {
     ] {
         let site = unaware(&format!("{options},rate=1000"), "workers");
         assert_eq!(work_by_file(&site, pattern), WORK, "{options}");
-        // Only the first process's ring keeps its size.
-        assert!(site.folder.run(&format!("find {pattern} -size +1M")).stdout.lines().count() <= 1);
+        // Only the first process's ring takes its whole size.
+        let mebibytes = site.folder.run(&format!("du -cm {pattern} | tail -1 | cut -f1")).stdout;
+        assert!(mebibytes.trim().parse::<u32>().unwrap() < 20, "{options}: {mebibytes}");
     }
 }
 
@@ -102,7 +103,6 @@ fn a_wrapper_hands_the_name_to_its_program_and_only_a_new_run_replaces_a_trace()
     let site = site_with("unaware", "");
     let wrapper = r#"preloaded file=app.sbt,rate=1000 bash -c '
         until read -r _ _ _ _ _ _ _ _ _ _ _ _ _ ticks _ </proc/$$/stat; ((ticks > 30)); do :; done
-        until (($(stat -c %s app.sbt) > 1000)); do :; done
         exec ./unaware workers'"#;
     run_silently(&site, wrapper);
     assert_eq!(work_by_file(&site, "app.sbt"), ["in_parent"]);
@@ -125,7 +125,7 @@ fn a_duration_ends_the_profile_of_the_whole_tree_and_leaves_nothing_running() {
 
 #[test]
 fn sampling_goes_on_after_a_program_resets_or_takes_the_signal() {
-    for case in ["daemon_start", "own_signal"] {
+    for case in ["daemon_start", "own_signal", "every_signal"] {
         let site = unaware("file=app.sbt", case);
         assert_at_least(weight_of(&site.folder.folded("app*.sbt"), "afterwards"), 400e3);
         assert_holds(
@@ -139,13 +139,18 @@ fn sampling_goes_on_after_a_program_resets_or_takes_the_signal() {
 fn a_process_ends_with_the_last_thread_of_its_own() {
     for options in ["file=app.sbt", "standby"] {
         assert_eq!(unaware(options, "main_leaves").folder.read("printed"), b"exit handler\n");
+        let script = format!("preloaded {options} ./unaware bare_exit || echo $?");
+        assert_eq!(run_silently(&site_with("unaware", ""), &script), "7\n", "{options}");
     }
 }
 
 #[test]
 fn a_program_can_confine_itself() {
-    for case in ["sandbox", "namespace"] {
+    for case in ["sandbox", "namespace", "giving_up", "cancelled"] {
         unaware("standby", case);
+    }
+    for case in ["giving_up", "cancelled"] {
+        unaware("file=app.sbt", case);
     }
     let confined = unaware("file=app.sbt", "sandbox");
     assert_eq!(work_by_file(&confined, "*.sbt"), ["in_parent"]);
@@ -182,6 +187,55 @@ fn no_fork_hangs_or_leaves_files_by_the_hundred() {
         "preloaded standby ./locked_allocator; preloaded file=app.sbt ./locked_allocator",
     );
     assert_has_stack(&site.folder.folded("app*.sbt"), "in_worker");
+}
+
+#[test]
+fn an_exec_completes_the_trace_and_after_one_that_fails_sampling_goes_on() {
+    for (options, pattern) in [("file=app.sbt", "app*.sbt"), ("file=folder,rotate=1m", "folder/*")]
+    {
+        let site = unaware(&format!("{options},rate=1000"), "brief_execs");
+        assert_eq!(work_by_file(&site, pattern), ["by_exit"; 8], "{options}");
+        assert_at_least(weight_of(&site.folder.folded(pattern), "afterwards"), 200e3);
+        let report = site.folder.run(&format!("stackbeat report {pattern}")).stdout;
+        assert_holds(&report, "failed to run another");
+    }
+}
+
+#[test]
+fn nothing_is_written_to_a_file_of_the_programs_or_through_a_planted_link() {
+    let site = site_with("unaware", "");
+    let script = r#"
+        mkdir traces
+        preloaded file=traces/app.sbt ./unaware reused_descriptor 2>errors
+        preloaded file=app.sbt bash -c 'for n in 56 57 200 900; do eval "exec $n>$n"; echo $n >&$n; done'
+        cat database 56 57 200 900
+        for pid in {1..200}; do ln -s victim "link.$pid.sbt"; done
+        preloaded file=link.sbt,rate=1000 ./unaware workers
+        test ! -e victim"#;
+    assert_eq!(run_silently(&site, script), "56\n57\n200\n900\n");
+    assert_eq!(work_by_file(&site, "link.*.*.sbt"), WORK[1..]);
+}
+
+#[test]
+fn a_program_that_cannot_take_a_thread_is_left_alone() {
+    let site = site_with("unaware", "-fsanitize=thread");
+    site.folder.write(
+        "own_malloc.c",
+        "static char heap[1 << 20] __attribute__((aligned(16))), *next = heap;
+        void *malloc(unsigned long bytes) { return (next += (bytes + 15) & -16) - ((bytes + 15) & -16); }
+        void free(void *block) { (void)block; }
+        int main(void) {}",
+    );
+    site.folder.run("cc own_malloc.c -o own_malloc");
+    // The sanitizer cannot place its shadow memory among all of the kernel's random addresses.
+    for (command, cause) in
+        [("./unaware workers", "a sanitizer"), ("./own_malloc", "a malloc of its own")]
+    {
+        let script = format!(
+            "setarch -R env LD_PRELOAD=$LIB/libstackbeat.so STACKBEAT_OPTIONS=standby {command}"
+        );
+        assert_holds(&site.run(User::Ordinary, &script).stderr, cause);
+    }
 }
 
 #[test]

@@ -102,8 +102,10 @@ impl Session {
     }
 
     /// Completes the buffers while the host runs on.
-    fn expire(self: &Arc<Self>, logger: MutexGuard<Logger>, ending: Ending) {
+    fn expire(self: &Arc<Self>, mut logger: MutexGuard<Logger>, ending: Ending) {
         self.deactivate();
+        let last_note = lock(&self.keeper).as_ref().and_then(|keeper| keeper.last_note());
+        last_note.inspect(|note| self.note(&mut logger, note));
         let was_told = logger.output.have_all_failed();
         if let Some(error) = self.close_buffers(logger).err().filter(|_| !was_told) {
             complain(&error.to_string());

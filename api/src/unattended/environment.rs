@@ -6,16 +6,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use stackbeat_engine::disk::complain;
-use stackbeat_engine::replacing::check_unused;
+use stackbeat_engine::disk::{complain, pin_standard_error};
 use stackbeat_engine::{
-    Config, Destination, at_fork, close_inherited_files, headroom, label_table,
+    Config, Destination, Ending, KeptFile, at_fork, close_inherited_files, headroom, label_table,
+    without_cancellation,
 };
 use stackbeat_sampler::{Nanos, SignalSet, now_ns, sys};
 
 use super::keeper::{self, Sequel};
 use super::variable::{self, Origin, Variable};
-use super::{errand, file_names, host_calls, standby};
+use super::{errand, file_names, fitness, stand_ins, standby};
 use crate::own_thread::STANDBY;
 use crate::shared_profiler::SharedProfiler;
 use crate::this_thread;
@@ -26,8 +26,6 @@ const PATIENCE_AT_LOAD_NS: Nanos = Nanos::from_secs(2);
 const PATIENCE_IN_CHILD_NS: Nanos = Nanos::from_millis(100);
 /// A program that takes every signal away again and again is left alone after this many new starts.
 const MOST_RESTARTS: u32 = 4;
-const RESTARTED: &str = "the program took the sampling signal for itself, so this trace begins only \
-                         after that was noticed";
 
 struct Plan {
     options: Vec<u8>,
@@ -58,13 +56,13 @@ fn keeping_errno(work: fn()) {
     // SAFETY: errno is this thread's own.
     unsafe {
         let errno = *sys::errno_location();
-        let _ = catch_unwind(work);
+        let _ = without_cancellation(|| catch_unwind(work));
         *sys::errno_location() = errno;
     }
 }
 
 fn plan() -> Result<(), String> {
-    if has_started_copy() {
+    if fitness::has_started_copy() {
         return Ok(());
     }
     let variable = Variable::read();
@@ -79,11 +77,17 @@ fn plan() -> Result<(), String> {
         variable.pass_on(&origin);
     }
     let plan = PLAN.get_or_init(|| Plan { options: variable.options, config, origin });
-    if plan.time_left().is_some_and(|time| time.is_zero()) {
+    if !plan.has_time() {
         return Ok(());
     }
+    if let Err(obstacle) = fitness::check() {
+        complain(&format!("STACKBEAT_OPTIONS: {obstacle}; it runs unprofiled"));
+        return Ok(());
+    }
+    pin_standard_error();
+    KeptFile::use_rare_numbers(!plan.config.standby);
     standby::prepare();
-    host_calls::redirect();
+    stand_ins::redirect();
     // A child runs its fork handlers in the order in which they were registered, and ours must be last.
     stackbeat_launch::fork::watch();
     this_thread::watch_forks();
@@ -95,23 +99,12 @@ fn plan() -> Result<(), String> {
     Ok(())
 }
 
-/// Whether another copy of the library has followed the variable, as when the jar unpacks its own.
-fn has_started_copy() -> bool {
-    let mut threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    threads.any(|thread| {
-        let is_main = thread.file_name() == *sys::process_id().to_string();
-        !is_main
-            && std::fs::read(thread.path().join("comm"))
-                .is_ok_and(|it| it.starts_with(b"stackbeat"))
-    })
-}
-
 extern "C" fn in_child() {
     keeping_errno(|| {
         keeper::forget_parent();
         STANDBY.store(0, SeqCst);
         RESTARTS.store(0, SeqCst);
-        if host_calls::begin_in_child() && !HAS_GIVEN_UP.load(SeqCst) {
+        if stand_ins::begin_in_child() && !HAS_GIVEN_UP.load(SeqCst) {
             close_inherited_files();
             start(PATIENCE_IN_CHILD_NS, false);
         }
@@ -120,8 +113,7 @@ extern "C" fn in_child() {
 
 /// Call on the main thread.
 fn start(patience_ns: Nanos, is_first: bool) {
-    let has_time = |plan: &&Plan| plan.time_left().is_none_or(|time| !time.is_zero());
-    let Some(plan) = PLAN.get().filter(has_time).filter(|_| headroom::has(0)) else { return };
+    let Some(plan) = PLAN.get().filter(|plan| plan.has_time() && headroom::has(0)) else { return };
     let blocked = SignalSet::EMPTY.apply(libc::SIG_BLOCK);
     if plan.config.standby {
         standby::watch_calling_thread();
@@ -134,11 +126,18 @@ fn start(patience_ns: Nanos, is_first: bool) {
 }
 
 /// Programs set their signals up after we have started, and many reset them all.
-fn start_with_another_signal() {
-    if RESTARTS.fetch_add(1, SeqCst) < MOST_RESTARTS {
-        PLAN.get().inspect(|plan| plan.start(None, false));
-        let _ = SharedProfiler::with(|profiler| profiler.note(RESTARTED));
-    }
+fn start_again(ending: Ending) {
+    let Some(plan) = PLAN.get().filter(|plan| plan.has_time()) else { return };
+    let may_change_signal =
+        || plan.config.signal.is_none() && RESTARTS.fetch_add(1, SeqCst) < MOST_RESTARTS;
+    let reason = match ending {
+        Ending::SignalLost if !may_change_signal() => return,
+        Ending::SignalLost => "the program took the sampling signal for itself",
+        _ => "the program failed to run another",
+    };
+    plan.start(None, false);
+    let note = format!("{reason}, so this trace begins only after that was noticed");
+    let _ = SharedProfiler::with(|profiler| profiler.note(&note));
 }
 
 fn give_up(cause: &str) {
@@ -152,6 +151,10 @@ impl Plan {
         let passed = Duration::from(now_ns() - self.origin.start_ns);
         let left = self.config.duration?.saturating_sub(passed);
         Some(if left.as_millis() == 0 { Duration::ZERO } else { left })
+    }
+
+    fn has_time(&self) -> bool {
+        self.time_left().is_none_or(|time| !time.is_zero())
     }
 
     fn start(&self, blocked: Option<SignalSet>, is_first: bool) {
@@ -168,42 +171,15 @@ impl Plan {
         blocked: Option<SignalSet>,
         is_first: bool,
     ) -> Result<(), String> {
-        let (destination, tidy) = self.own_destination(wanted, is_first)?;
+        let destination = file_names::own_destination(wanted, &self.origin, is_first)?;
+        let is_descendant = sys::process_id() != self.origin.pid;
+        let sequel = Sequel {
+            descendants_file: is_descendant.then(|| destination.file.clone()),
+            start_again: Some(start_again),
+        };
         let duration = self.time_left().map(|time| time.max(Duration::from_millis(1)));
         let config = Config { destination: Some(destination), duration, ..self.config.clone() };
-        let start_again =
-            Some(start_with_another_signal as fn()).filter(|_| config.signal.is_none());
         let start = |config| SharedProfiler::start(&config).map(drop);
-        keeper::keep(config, blocked, Sequel { tidy, start_again }, start)
-            .map_err(|it| it.to_string())
-    }
-
-    /// Also returns what is to be done with the file at the end.
-    fn own_destination(
-        &self,
-        wanted: &Destination,
-        is_first: bool,
-    ) -> Result<(Destination, Option<keeper::Tidy>), String> {
-        let name = file_names::expand(&wanted.file)?;
-        let is_descendant = sys::process_id() != self.origin.pid;
-        let mut own = Destination { file: self.origin.folder.join(name.path), ..wanted.clone() };
-        if own.rotate.is_some() || file_names::is_shared(&own.file) {
-            own.joins_rotation = is_descendant;
-            return Ok((own, None));
-        }
-        if !name.has_pid && (is_descendant || check_unused(&own.file).is_err()) {
-            own.file = file_names::with_pid(&own.file);
-        }
-        // A new run replaces the last one's trace, unless a pattern was to keep them apart.
-        if !is_first || (name.has_pid && own.ring.is_none()) {
-            file_names::make_room(&own);
-            // It is another user's, if this process has changed its user since it wrote that.
-            if !is_first && own.file.exists() {
-                own.file = file_names::with_pid(&own.file);
-            }
-        }
-        let finished = own.clone();
-        let tidy: keeper::Tidy = Box::new(move || file_names::tidy(&finished));
-        Ok((own, is_descendant.then_some(tidy)))
+        keeper::keep(config, blocked, sequel, start).map_err(|error| error.to_string())
     }
 }

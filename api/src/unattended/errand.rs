@@ -50,7 +50,10 @@ pub fn run(patience_ns: Nanos, work: impl FnOnce() + Send + 'static) -> io::Resu
     while let left_ns @ Nanos(1..) = deadline_ns - now_ns() {
         match finished_tid.load(SeqCst) {
             0 => sys::futex_wait(&finished_tid, 0, left_ns),
-            tid => return Ok(own_thread::wait_until_gone(Tid(tid))),
+            tid => {
+                own_thread::wait_until_gone(Tid(tid));
+                break;
+            }
         }
     }
     Ok(())

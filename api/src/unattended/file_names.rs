@@ -1,23 +1,24 @@
-//! Gives each process of a tree a file of its own, and keeps those files few and small.
+//! Gives each process of a tree a file of its own, and keeps those files few.
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use stackbeat_engine::Destination;
 use stackbeat_engine::replacing::{check_unused, names_descriptor};
-use stackbeat_engine::{Destination, Ring};
 use stackbeat_format::read::has_events;
+use stackbeat_format::ring::{self, Header};
 use stackbeat_sampler::{Nanos, sys};
 
+use super::variable::Origin;
 use crate::program_name;
 
-/// A trace that is this long counts as having samples.
+/// A trace that is longer counts as having samples.
 const SEARCHED_BYTES: u64 = 256 << 10;
-/// With this much CPU time and no sample, a trace stays to say why.
-const NOTABLE_CPU_NS: Nanos = Nanos::from_millis(50);
+const BRIEF_CPU_NS: Nanos = Nanos::from_millis(50);
 
 /// A path in which `%p`, `%e`, `%t` and `%%` have been replaced.
 pub struct Expanded {
@@ -54,9 +55,39 @@ pub fn expand(pattern: &Path) -> Result<Expanded, String> {
     Ok(Expanded { path, has_pid })
 }
 
-/// Whether it is a device such as `/dev/null`, which any number of processes can write to.
-pub fn is_shared(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.file_type().is_char_device())
+/// `is_first` is false for a descendant, and for the first process's later programs.
+pub fn own_destination(
+    wanted: &Destination,
+    origin: &Origin,
+    is_first: bool,
+) -> Result<Destination, String> {
+    let name = expand(&wanted.file)?;
+    let is_descendant = sys::process_id() != origin.pid;
+    let mut own = Destination { file: origin.folder.join(name.path), ..wanted.clone() };
+    // Any number of processes can write to a device such as `/dev/null`.
+    if own.rotate.is_some() || own.file.metadata().is_ok_and(|it| it.file_type().is_char_device()) {
+        own.joins_rotation = is_descendant;
+        return Ok(own);
+    }
+    let needs_pid = !name.has_pid && (is_descendant || check_unused(&own.file).is_err());
+    if needs_pid {
+        own.file = with_pid(&own.file);
+    }
+    // A new run replaces the last one's trace, unless a pattern was to keep them apart. It saves a
+    // ring that a crash has left.
+    if !is_first || needs_pid || (name.has_pid && own.ring.is_none()) {
+        make_room(&own.file);
+        // It is another user's, if this process has changed its user since it wrote that. And the
+        // user may have made the first file a link.
+        let is_link = !is_descendant && !needs_pid && !name.has_pid && own.file.is_symlink();
+        if own.file.symlink_metadata().is_ok() && !is_link {
+            own.file = with_pid(&own.file);
+            make_room(&own.file);
+        }
+        own.must_be_new = !is_link;
+        own.is_sparse = is_descendant;
+    }
+    Ok(own)
 }
 
 /// From `app.sbt` to `app.WORD.sbt`.
@@ -66,54 +97,46 @@ fn with_word(path: &Path, word: &str) -> PathBuf {
     path.with_extension(ending)
 }
 
-pub fn with_pid(path: &Path) -> PathBuf {
+fn with_pid(path: &Path) -> PathBuf {
     with_word(path, &sys::process_id().to_string())
 }
 
 /// Moves aside what an earlier program of this process has recorded, if it has recorded anything.
-pub fn make_room(destination: &Destination) {
-    let names = (1..).map(|number| with_word(&destination.file, &format!("earlier-{number}")));
-    let mut free_names = names.filter(|name| name.symlink_metadata().is_err());
-    put_away(destination, false, || free_names.next().unwrap_or_default());
-}
-
-/// Removes a finished file that has nothing in it. A ring that has becomes an ordinary trace, as a
-/// server may start workers by the thousand, and each ring takes its whole size.
-pub fn tidy(destination: &Destination) {
-    let cpu_ns = sys::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or_default();
-    put_away(destination, cpu_ns >= NOTABLE_CPU_NS, || destination.file.clone());
-}
-
-/// A file that is in use, or not ours, stays as it is.
-fn put_away(
-    destination: &Destination,
-    keeps_empty: bool,
-    new_path: impl FnOnce() -> PathBuf,
-) -> Option<()> {
-    let path = &destination.file;
-    path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
-    check_unused(path).ok()?;
-    let mut start = Vec::new();
-    fs::File::open(path).ok()?.take(SEARCHED_BYTES).read_to_end(&mut start).ok()?;
-    let is_worth_keeping = |trace: &[u8]| {
-        let start = &trace[..trace.len().min(SEARCHED_BYTES as usize)];
-        has_events(start)
-            .ok()
-            .map(|found| found || keeps_empty || start.len() as u64 == SEARCHED_BYTES)
+fn make_room(path: &Path) {
+    let mut names = (1..).map(|number| with_word(path, &format!("earlier-{number}")));
+    let _ = match is_empty(path) {
+        Some(true) => fs::remove_file(path),
+        Some(false) => {
+            fs::rename(path, names.find(|it| it.symlink_metadata().is_err()).unwrap_or_default())
+        }
+        None => Ok(()),
     };
-    match is_worth_keeping(&start) {
-        Some(true) => fs::rename(path, new_path()).ok(),
-        Some(false) => fs::remove_file(path).ok(),
-        None => {
-            let ring = Ring::in_file(path, destination.ring?.try_into().ok()?).ok()?;
-            if !is_worth_keeping(&ring.to_bytes().ok()?)? {
-                return fs::remove_file(path).ok();
-            }
-            let draft = with_word(path, "part");
-            ring.save(&draft).ok()?;
-            let new_path = new_path();
-            fs::rename(draft, &new_path).ok()?;
-            (new_path != *path).then(|| fs::remove_file(path).ok())?
+}
+
+/// Whether a trace with no sample would be worth nothing. With more CPU time, it stays to say why.
+pub fn is_brief_process() -> bool {
+    sys::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).is_ok_and(|used_ns| used_ns < BRIEF_CPU_NS)
+}
+
+/// A server may start workers by the thousand.
+pub fn remove_if_empty(path: &Path) {
+    if is_brief_process() && is_empty(path) == Some(true) {
+        let _ = fs::remove_file(path);
+    }
+}
+
+/// `None` for a file that is in use, or neither a trace nor a ring.
+fn is_empty(path: &Path) -> Option<bool> {
+    let bytes = path.symlink_metadata().ok().filter(fs::Metadata::is_file)?.len();
+    check_unused(path).ok()?;
+    let file = fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    match Header::read(&file) {
+        Ok(Header { head, tail, .. }) if tail - head > SEARCHED_BYTES => Some(false),
+        Ok(_) => has_events(&ring::read(&file).ok()?[..]).ok().map(|found| !found),
+        Err(_) => {
+            (&file).rewind().ok()?;
+            let found = has_events(file.take(SEARCHED_BYTES)).ok()?;
+            Some(!found && bytes <= SEARCHED_BYTES)
         }
     }
 }

@@ -2,41 +2,45 @@
 
 use std::ffi::c_int;
 use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex};
 
-use stackbeat_engine::{Config, Connection, Ending, Error, HOTSPOT, Keeper, handlers, lock};
+use stackbeat_engine::{Config, Connection, Ending, Error, HOTSPOT, Keeper, handlers};
 use stackbeat_sampler::{Nanos, Sampler, SignalSet, now_ns, sys};
 
-use super::errand;
 use super::jvm::JvmFinder;
+use super::{errand, file_names};
 use crate::shared_profiler::SharedProfiler;
 
 /// A signal handler may exit while its thread is in our code, and an end waits for every such thread.
 const PATIENCE_NS: Nanos = Nanos::from_secs(5);
 const PAUSE_NS: Nanos = Nanos::from_millis(10);
+/// An `exec` that has not ended our threads after this long has failed.
+const EXEC_NS: Nanos = Nanos::from_millis(200);
+const BRIEF_NOTE: &str = "brief processes that got no sample have left no trace, so the sampled time, \
+                          which stands for them too, can exceed the kernel's figure";
 
 /// The process whose unattended profile has open buffers, or 0.
 static OPEN_IN: AtomicU32 = AtomicU32::new(0);
-/// The process that will have no further profile, or 0.
+/// The process that is about to exit or to run another program, or 0.
 static FINISHED_IN: AtomicU32 = AtomicU32::new(0);
-
-pub type Tidy = Box<dyn FnOnce() + Send>;
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 /// What the starter of a profile wants done at its end.
 #[derive(Default)]
 pub struct Sequel {
-    /// It runs once the buffers are complete, and before an exit goes on.
-    pub tidy: Option<Tidy>,
-    /// It runs once a profile that has lost its signal is freed.
-    pub start_again: Option<fn()>,
+    /// It is removed if it is empty.
+    pub descendants_file: Option<PathBuf>,
+    /// It runs once a profile is freed that has lost its signal, or was ended for an `exec` that failed.
+    pub start_again: Option<fn(Ending)>,
 }
 
 struct ProfileKeeper {
     /// The recorder takes its end to mean that all has been freed.
     connection: Option<Arc<Connection>>,
-    sequel: Mutex<Sequel>,
+    sequel: Sequel,
     jvm: JvmFinder,
 }
 
@@ -59,20 +63,32 @@ impl Keeper for ProfileKeeper {
         self.jvm.see_threads(count);
     }
 
+    fn last_note(&self) -> Option<&'static str> {
+        (self.sequel.descendants_file.is_some() && file_names::is_brief_process())
+            .then_some(BRIEF_NOTE)
+    }
+
     fn end(&self, ending: Ending) {
-        let Sequel { tidy, start_again } = std::mem::take(&mut *lock(&self.sequel));
-        tidy.into_iter().for_each(|tidy| tidy());
+        self.sequel.descendants_file.as_deref().map(file_names::remove_if_empty);
+        let is_for_exec = is_finished();
         OPEN_IN.store(0, SeqCst);
         sys::futex_wake(&OPEN_IN);
-        if ending != Ending::Stopped && !is_finished() {
-            let connection = self.connection.clone();
-            // The logger cannot free its own stack. With no thread to be had, the next start does.
-            let _ = errand::send(move || {
-                SharedProfiler::free_if_expired();
-                drop(connection);
-                start_again.filter(|_| ending == Ending::SignalLost).inspect(|start| start());
-            });
+        if ending == Ending::Stopped || IS_EXITING.load(SeqCst) {
+            return;
         }
+        let connection = self.connection.clone();
+        let start_again =
+            self.sequel.start_again.filter(|_| is_for_exec || ending == Ending::SignalLost);
+        // The logger cannot free its own stack. With no thread to be had, the next start does.
+        let _ = errand::send(move || {
+            if is_for_exec {
+                sys::sleep(EXEC_NS);
+                FINISHED_IN.store(0, SeqCst);
+            }
+            SharedProfiler::free_if_expired();
+            drop(connection);
+            start_again.filter(|_| !IS_EXITING.load(SeqCst)).inspect(|start| start(ending));
+        });
     }
 }
 
@@ -83,7 +99,7 @@ pub fn prepare() {
     errand::prepare();
     if !IS_DONE.swap(true, SeqCst) {
         // SAFETY: the handler is a safe function, in a library that stays loaded.
-        unsafe { libc::atexit(finish) };
+        unsafe { libc::atexit(finish_for_exit) };
     }
 }
 
@@ -97,7 +113,7 @@ pub fn keep(
     config.signal = config.signal.or_else(|| Some(choose_signal(blocked)));
     // Until a JVM turns up, that tracer finds no frame of its own.
     config.ready_tracers = config.ready_tracers | HOTSPOT;
-    let (connection, sequel) = (config.connection.clone(), Mutex::new(sequel));
+    let connection = config.connection.clone();
     config.keeper = Some(Arc::new(ProfileKeeper { connection, sequel, jvm: JvmFinder::default() }));
     start(config)
 }
@@ -121,9 +137,16 @@ fn is_finished() -> bool {
     FINISHED_IN.load(SeqCst) == sys::process_id()
 }
 
+/// Not for the child of a `vfork`.
+pub extern "C" fn finish_for_exit() {
+    IS_EXITING.store(true, SeqCst);
+    finish();
+}
+
 /// Has the logger complete the profile, and waits for that. A signal handler may call it, and so may
-/// the child of a `vfork`, which has none.
-pub extern "C" fn finish() {
+/// the child of a `vfork`, which has none. If the process is still here a moment later, the profile
+/// starts again.
+pub fn finish() {
     let (pid, deadline_ns) = (sys::process_id(), now_ns() + PATIENCE_NS);
     if OPEN_IN.load(SeqCst) == pid {
         FINISHED_IN.store(pid, SeqCst);
@@ -138,4 +161,5 @@ pub extern "C" fn finish() {
 pub fn forget_parent() {
     OPEN_IN.store(0, SeqCst);
     FINISHED_IN.store(0, SeqCst);
+    IS_EXITING.store(false, SeqCst);
 }

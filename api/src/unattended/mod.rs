@@ -4,16 +4,16 @@
 //! The program knows nothing of them. So it may fork, exit, change its signals or confine itself at
 //! any moment, and each of those must work as it would without us.
 
-mod answer;
 mod environment;
 mod errand;
 mod file_names;
-mod host_calls;
+mod fitness;
 mod jvm;
 mod keeper;
+mod recorder_call;
+mod stand_ins;
 mod standby;
 mod variable;
 
-pub use answer::answer;
 pub use environment::start_from_environment;
-pub use standby::{standby, standby_with};
+pub use standby::{answer, standby, standby_with};

@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use stackbeat_engine::attach::{CALL_SIGNAL, Call, STANDBY_THREAD};
 use stackbeat_engine::signals::take_signal;
-use stackbeat_engine::{Error, PerProcess, ThreadExitHook, cannot, headroom};
+use stackbeat_engine::{Config, Error, PerProcess, ThreadExitHook, cannot, headroom};
 use stackbeat_sampler::{Nanos, SignalSet, sys};
 
-use super::{answer::answer, jvm, keeper};
+use super::{jvm, keeper, recorder_call};
 use crate::own_thread::{self, OwnThread, STANDBY};
 use crate::shared_profiler::SharedProfiler;
 use crate::task_list::TaskList;
@@ -65,6 +65,11 @@ pub fn watch_calling_thread() {
 }
 
 extern "C" fn on_thread_exit(_: *mut c_void) {
+    outlive_calling_thread();
+}
+
+/// From now on, any thread of the host's may be its last.
+pub fn outlive_calling_thread() {
     ORPHANED_IN.store(sys::process_id(), SeqCst);
     own_thread::standby_tid().map(|tid| sys::signal_thread(tid, CALL_SIGNAL));
 }
@@ -80,6 +85,13 @@ pub fn begin(defaults: &[u8]) -> Result<(), Error> {
         STANDBY.store(state.thread.insert(thread).tid.0, SeqCst);
     }
     Ok(())
+}
+
+/// Takes a call that has come by another way, with any defaults that standby has. `start` begins the
+/// profile. The recorder hears of any refusal, so an error means that it was not reached.
+pub fn answer(call: Call, start: impl FnOnce(Config) -> Result<(), Error>) -> Result<(), Error> {
+    let defaults = STATE.lock().defaults.clone();
+    recorder_call::answer(call, &defaults, start)
 }
 
 /// Ends the thread, and returns what [`begin`] needs to start it again.
@@ -113,7 +125,7 @@ fn wait_for_calls(defaults: &[u8]) {
         let signal = take_signal(SignalSet::of(CALL_SIGNAL), timeout_ns);
         if let Some(signal) = signal.filter(|it| it.code == libc::SI_QUEUE) {
             // A recorder that was not reached says so itself.
-            let _ = answer(Call(signal.value()), defaults, |config| {
+            let _ = recorder_call::answer(Call(signal.value()), defaults, |config| {
                 // A JVM may not tolerate a fault handler, which the start has to know.
                 jvm::attach();
                 SharedProfiler::start(&config).map(drop)

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::ring_file::Opening;
 use super::{Buffer, FileBuffer, Ring, RingBuffer, RotatingFiles, Rotation, disk, ring};
 use crate::Error;
 use crate::callbacks::Callbacks;
@@ -24,6 +25,10 @@ pub struct Destination {
     pub saves_interrupted_ring: bool,
     /// The rotation is an ancestor's, which this process adds its files to.
     pub joins_rotation: bool,
+    /// We have made up the name, so a file or a link that has it is somebody's trap.
+    pub must_be_new: bool,
+    /// A ring takes room on the disk only as it fills, as each of many processes has one.
+    pub is_sparse: bool,
 }
 
 impl Destination {
@@ -54,7 +59,9 @@ impl Destination {
             (None, Some(_)) => {
                 RotatingFiles::open(&self.rotation(), callbacks.clone(), &[]).map(Buffer::Rotating)
             }
-            (None, None) => FileBuffer::open(&self.file).map(Buffer::File),
+            (None, None) => {
+                FileBuffer::open_or_create(&self.file, self.must_be_new).map(Buffer::File)
+            }
         }
     }
 
@@ -68,9 +75,13 @@ impl Destination {
 
     fn open_ring(&self, bytes: u64, depth: usize) -> Result<RingBuffer, Error> {
         let bytes = bytes.try_into().unwrap_or(usize::MAX);
-        let saved_at = self.in_memory.then(|| writable_later(&self.file)).transpose()?;
-        let ring =
-            if self.in_memory { Ring::new(bytes) } else { Ring::in_file(&self.file, bytes) }?;
+        let saved_at =
+            self.in_memory.then(|| writable_later(&self.file, self.must_be_new)).transpose()?;
+        let opening = Opening { must_be_new: self.must_be_new, is_sparse: self.is_sparse };
+        let ring = match self.in_memory {
+            true => Ring::new(bytes),
+            false => Ring::open_file(&self.file, bytes, opening),
+        }?;
         self.keep.map(|time| ring.keep_last(time)).transpose()?;
         if self.saves_interrupted_ring
             && ring.was_interrupted()
@@ -79,17 +90,17 @@ impl Destination {
             disk::complain(&format!("the ring of the interrupted run before is erased: {cause}"));
         }
         let mut buffer = RingBuffer::attach(&ring, depth)?;
-        buffer.saved_at = saved_at;
+        (buffer.saved_at, buffer.saves_to_new_file) = (saved_at, self.must_be_new);
         Ok(buffer)
     }
 }
 
 /// Refuses now a path that would fail at the end. The result is absolute, as the host may change
 /// directory.
-fn writable_later(path: &Path) -> Result<PathBuf, Error> {
+fn writable_later(path: &Path, must_be_new: bool) -> Result<PathBuf, Error> {
     // Opening and closing a pipe would end its reader's input. A file is left as it was.
     if !path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
-        FileBuffer::open(path)?;
+        FileBuffer::open_or_create(path, must_be_new)?;
     }
     std::path::absolute(path).map_err(|source| Error::Output { path: path.into(), source })
 }

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
 
 use rustix::fs::FallocateFlags;
 use stackbeat_sampler::sys::{self, widths};
@@ -112,12 +113,26 @@ pub(super) fn reserve(file: &File, bytes: usize) -> io::Result<()> {
     }
 }
 
+static PINNED_STANDARD_ERROR: OnceLock<Option<(u64, u64)>> = OnceLock::new();
+
+fn standard_error() -> Option<(u64, u64)> {
+    sys::status(libc::STDERR_FILENO, c"").ok().map(|file| (file.st_dev, file.st_ino))
+}
+
+/// From now on we complain only to the present standard error. A program that knows nothing of us
+/// may close that, and get its number for a database.
+pub fn pin_standard_error() {
+    PINNED_STANDARD_ERROR.get_or_init(standard_error);
+}
+
 /// Tells the user of a failure that no call of the host's is there to return.
 pub fn complain(failure: &str) {
     // An app's standard error goes nowhere, but that of a program in a shell does.
     #[cfg(target_os = "android")]
     log_warning(failure);
-    let _ = write_all(&io::stderr(), format!("stackbeat: {failure}\n").as_bytes());
+    if PINNED_STANDARD_ERROR.get().is_none_or(|&pinned| pinned == standard_error()) {
+        let _ = write_all(&io::stderr(), format!("stackbeat: {failure}\n").as_bytes());
+    }
 }
 
 #[cfg(target_os = "android")]

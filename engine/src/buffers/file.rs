@@ -95,11 +95,16 @@ impl LockedFile {
 
 impl FileBuffer {
     pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::open_or_create(path, false)
+    }
+
+    pub(super) fn open_or_create(path: &Path, must_be_new: bool) -> Result<Self, Error> {
         let refuse = |source| Error::Output { path: path.into(), source };
         check_replaceable(path).map_err(refuse)?;
         let existing = fs::metadata(path).ok();
         let is_regular = existing.as_ref().is_none_or(fs::Metadata::is_file);
-        let opened = private().read(is_regular).append(true).create(true).open(path);
+        let opened =
+            private().read(is_regular).append(true).create(true).create_new(must_be_new).open(path);
         let mut file = opened.and_then(|file| LockedFile::keep(file, path)).map_err(refuse)?;
         let before = match existing {
             _ if file.bytes > 0 => EarlierFile::Trace,

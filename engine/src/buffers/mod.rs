@@ -82,7 +82,10 @@ impl Buffer {
             Self::File(mut file) => file.close(time_ns),
             Self::Ring(ring) => ring.close(time_ns),
             Self::Rotating(files) => files.close(time_ns),
-            Self::Stream(stream) => stream.close(time_ns),
+            Self::Stream(stream) => {
+                stream.close(time_ns);
+                Ok(())
+            }
         }
     }
 

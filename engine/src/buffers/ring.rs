@@ -10,10 +10,11 @@ use stackbeat_format::write::{Encoder, Entry, file_header};
 use stackbeat_launch::fork;
 use stackbeat_sampler::{Nanos, ProcessIdentity, now_ns};
 
-use super::replacing::replace_trace;
+use super::replacing::{private, replace_trace};
+use super::ring_file::Opening;
 use super::ring_memory::RingMemory;
 use super::segments::Segments;
-use super::{Sink, crash};
+use super::{Sink, crash, disk};
 use crate::Error;
 use crate::error::{cannot, check_limit, check_time};
 use crate::os::lock;
@@ -67,9 +68,12 @@ impl Ring {
     /// [`was_interrupted`](Self::was_interrupted). A file of another kind, one whose header is
     /// damaged, and one that a live process holds are refused and left as they are.
     pub fn in_file(path: impl AsRef<Path>, bytes: usize) -> Result<Self, Error> {
+        Self::open_file(path.as_ref(), bytes, Opening::default())
+    }
+
+    pub(super) fn open_file(path: &Path, bytes: usize, opening: Opening) -> Result<Self, Error> {
         check_size(bytes as u64)?;
-        let path = path.as_ref();
-        let memory = RingMemory::in_file(path, bytes)
+        let memory = RingMemory::in_file(path, bytes, opening)
             .map_err(|source| Error::RingFile { path: path.into(), source })?;
         Ok(Self::around(memory, Some(path.into())))
     }
@@ -152,6 +156,7 @@ pub struct RingBuffer {
     pub(super) ring: Ring,
     /// Where closing saves the ring.
     pub(super) saved_at: Option<PathBuf>,
+    pub(super) saves_to_new_file: bool,
     pub(super) is_in_file: bool,
     pub(super) has_failed: bool,
     /// A value that is dropped when the ring is detached.
@@ -173,6 +178,7 @@ impl RingBuffer {
         Ok(Self {
             ring: ring.clone(),
             saved_at: None,
+            saves_to_new_file: false,
             is_in_file,
             has_failed: false,
             companion: None,
@@ -193,7 +199,17 @@ impl RingBuffer {
 
     pub(super) fn close(self, time_ns: Nanos) -> Result<(), Error> {
         let finished = self.finish(time_ns);
-        finished.and(self.saved_at.as_ref().map_or(Ok(()), |path| self.ring.save(path)))
+        finished.and(self.saved_at.as_ref().map_or(Ok(()), |path| self.save(path)))
+    }
+
+    fn save(&self, path: &Path) -> Result<(), Error> {
+        if !self.saves_to_new_file {
+            return self.ring.save(path);
+        }
+        let bytes = self.ring.to_bytes()?;
+        let saved =
+            private().create_new(true).open(path).and_then(|it| disk::write_all(&it, &bytes));
+        saved.map_err(|source| Error::Output { path: path.into(), source })
     }
 
     fn finish(&self, time_ns: Nanos) -> Result<(), Error> {

@@ -14,6 +14,13 @@ use super::replacing::{check_unused, private};
 use crate::os::kept_file::{FileId, KeptFile};
 use crate::os::mapping::OwnedMapping;
 
+/// The fields are those of a [`Destination`](super::Destination).
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Opening {
+    pub must_be_new: bool,
+    pub is_sparse: bool,
+}
+
 pub(crate) struct RingFile {
     kept: KeptFile,
     /// Keeps the locked opening alive, with no descriptor that a child would inherit or the host
@@ -48,13 +55,15 @@ fn check_size_limit(bytes: usize) -> io::Result<()> {
 impl RingFile {
     /// Returns its header too. An earlier trace, and the size that goes with it, stay until
     /// [`erase`](Self::erase).
-    pub(crate) fn open(path: &Path, bytes: usize) -> io::Result<(Self, Header)> {
+    pub(crate) fn open(path: &Path, bytes: usize, opening: Opening) -> io::Result<(Self, Header)> {
         if fs::metadata(path).is_ok_and(|file| !file.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
         }
         check_unused(path)?;
         check_size_limit(bytes)?;
-        let (_lock, mut kept) = lock_and_keep(private().read(true).create(true).open(path)?, path)?;
+        let opened =
+            private().read(true).create(true).create_new(opening.must_be_new).open(path)?;
+        let (_lock, mut kept) = lock_and_keep(opened, path)?;
         let file = kept.file()?;
         let found_size = file.metadata()?.len();
         if found_size == 0 {
@@ -62,7 +71,8 @@ impl RingFile {
         }
         let header = Header::read(&*file)?;
         // If there is no room, that is learnt while the old contents are still there.
-        let reserved = reserve(&file, bytes);
+        let reserved =
+            if opening.is_sparse && found_size == 0 { Ok(()) } else { reserve(&file, bytes) };
         let is_blank = found_size == 0 && reserved.is_ok();
         let size = if is_blank { bytes as u64 } else { found_size };
         if file.metadata()?.len() != size {

@@ -6,7 +6,7 @@ use std::path::Path;
 use stackbeat_format::ring::{self, HEADER_BYTES, Header, WORDS_OFFSET};
 use stackbeat_sampler::Nanos;
 
-use super::ring_file::RingFile;
+use super::ring_file::{Opening, RingFile};
 use crate::os::mapping::OwnedMapping;
 
 pub(crate) struct RingMemory {
@@ -43,8 +43,8 @@ impl RingMemory {
     }
 
     /// Keeps what the file holds.
-    pub fn in_file(path: &Path, bytes: usize) -> io::Result<Self> {
-        let (file, header) = RingFile::open(path, bytes)?;
+    pub fn in_file(path: &Path, bytes: usize, opening: Opening) -> io::Result<Self> {
+        let (file, header) = RingFile::open(path, bytes, opening)?;
         Ok(Self::around(Backing::File(file), header, bytes))
     }
 

@@ -124,7 +124,7 @@ impl RotatingFiles {
         }
         let recovered = if options.is_joined { Vec::new() } else { folder.recover() };
         let files = Self {
-            draft: Some(FileBuffer::open(&folder.new_draft())?),
+            draft: Some(FileBuffer::open_or_create(&folder.new_draft(), true)?),
             folder,
             period_ns,
             file_bytes: options.max_bytes / FILES,
@@ -203,7 +203,7 @@ impl RotatingFiles {
 
     fn begin_file(&mut self, time_ns: Nanos) {
         (self.opened_ns, self.has_content, self.has_flushed) = (time_ns, false, false);
-        let mut file = match FileBuffer::open(&self.folder.new_draft()) {
+        let mut file = match FileBuffer::open_or_create(&self.folder.new_draft(), true) {
             Ok(file) => file,
             Err(failure) => {
                 self.failure.get_or_insert(failure);

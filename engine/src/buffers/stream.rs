@@ -13,9 +13,7 @@ use stackbeat_format::write::{Encoder, Entry, file_header};
 use stackbeat_sampler::{Descriptor, Nanos, now_ns, sys};
 
 use super::Sink;
-use crate::Error;
 use crate::attach::MAX_UNSENT_BYTES;
-use crate::error::cannot;
 use crate::os::kept_file::KeptFile;
 use crate::os::lock;
 
@@ -103,18 +101,14 @@ impl StreamBuffer {
         Ok(())
     }
 
-    pub(super) fn close(mut self, time_ns: Nanos) -> Result<(), Error> {
+    pub(super) fn close(mut self, time_ns: Nanos) {
         self.write(&Entry::End { time_ns: time_ns.0 });
         let deadline_ns = now_ns() + PATIENCE_NS;
         self.flush();
-        while !self.has_failed && !self.unsent.is_empty() {
-            if now_ns() >= deadline_ns {
-                return Err(cannot("send the end of the trace")(io::ErrorKind::TimedOut.into()));
-            }
+        while !self.has_failed && !self.unsent.is_empty() && now_ns() < deadline_ns {
             sys::sleep(PAUSE_NS);
             self.flush();
         }
-        Ok(())
     }
 }
 

@@ -10,8 +10,8 @@ use std::os::fd::{FromRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use stackbeat_sampler::{Descriptor, Nanos, now_ns, sys};
 
@@ -22,9 +22,13 @@ use crate::os::open_files::Listing;
 const PREFERRED_NUMBER: c_int = 900;
 /// Within the kernel's first table of 64. Growing that blocks a process with threads for 10 ms.
 const FIRST_NUMBER: c_int = 56;
+/// A script may redirect to a round number, and bash keeps a descriptor that it finds there.
+const RARE_NUMBER: c_int = 911;
 const MOVE_AFTER_NS: Nanos = Nanos::from_millis(20);
 const SWEEP_NS: Nanos = Nanos::from_millis(25);
 const BETWEEN_WAITS_NS: Nanos = Nanos::from_secs(1);
+
+static USES_RARE_NUMBERS: AtomicBool = AtomicBool::new(false);
 
 pub struct KeptFile {
     absolute_path: CString,
@@ -66,7 +70,8 @@ fn open_from(least: c_int, path: &CString, flags: c_int) -> io::Result<Descripto
 }
 
 fn raise(low: Descriptor, least: c_int) -> Descriptor {
-    [least, 3].into_iter().find_map(|least| duplicate(low.0, least)).unwrap_or(low)
+    let rare = USES_RARE_NUMBERS.load(Relaxed).then_some(RARE_NUMBER);
+    rare.into_iter().chain([least, 3]).find_map(|least| duplicate(low.0, least)).unwrap_or(low)
 }
 
 /// A host that has just taken one descriptor may be going through them all. Opening a file then
@@ -84,6 +89,13 @@ fn let_sweep_finish() {
 }
 
 impl KeptFile {
+    /// For a program that knows nothing of us, and may be a shell. With `makes_room`, the kernel's
+    /// table grows now, which is quick while the process has one thread.
+    pub fn use_rare_numbers(makes_room: bool) {
+        USES_RARE_NUMBERS.store(true, Relaxed);
+        let _ = makes_room.then(|| open_from(RARE_NUMBER, &c"/".into(), libc::O_PATH));
+    }
+
     pub(crate) fn open(path: &Path, flags: c_int) -> io::Result<Self> {
         Self::open_from(PREFERRED_NUMBER, path, flags)
     }

@@ -1,6 +1,7 @@
 //! Memory, files, locks and signals, used in ways that cannot harm the host.
 
 pub mod atomic_ref;
+pub mod cancellation;
 pub mod headroom;
 pub mod hooks;
 pub mod kept_file;

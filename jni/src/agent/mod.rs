@@ -118,7 +118,7 @@ extern "C" fn Agent_OnAttach(vm: &'static Vm, options: AgentOptions, unused: *mu
         }
         text => match (text.strip_prefix(b"dump="), call_in(text)) {
             (Some(path), _) => dump(OsStr::from_bytes(path).as_ref()),
-            (_, Some(call)) => Ok(answer(call, b"", profile::start_for_recorder)?),
+            (_, Some(call)) => Ok(answer(call, profile::start_for_recorder)?),
             _ => attach(text),
         },
     })

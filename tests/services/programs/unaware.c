@@ -1,6 +1,7 @@
 /* A program that knows nothing of Stackbeat, and does what services do. Its argument names the case. */
 #include "host.h"
 #include <dirent.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -132,6 +133,57 @@ static void crash_handlers(void) {
     CHECK(errno == 0 && dlerror() == NULL);
 }
 
+static void every_signal(void) {
+    for (int number = 1; number < NSIG; number++)
+        if (number == SIGURG || number == SIGWINCH || number == SIGPROF) handle(number, count_urgent, 0);
+    afterwards(0.8);
+    after_reset(0.3);
+}
+
+static void brief_execs(void) {
+    for (int round = 0; round < 8; round++) {
+        pid_t child = fork();
+        if (!child) by_exit(0.03), execle("/bin/sh", "sh", "-c", "exit $(($1 + $7))", "0", "1", "", "", "", "", "", "2", NULL, NULL);
+        CHECK(reap(child) == 3 << 8);
+    }
+    CHECK(execv("/missing", (char *[]){"missing", NULL}) && errno == ENOENT);
+    afterwards(0.8);
+}
+
+static void reused_descriptor(void) {
+    CHECK(!close(2) && open("database", O_WRONLY | O_CREAT, 0600) == 2 && !rename("traces", "gone"));
+    run_child(by_exit, 0.01, exit);
+}
+
+/* Every thread shows the main one's line. */
+static void check_threads_agree(const char *entry) {
+    char line[200];
+    snprintf(line, sizeof line, "test $(for task in /proc/%d/task/*; do %s; done | sort -u | wc -l) = 1", getpid(), entry);
+    CHECK(count_entries("/proc/self/task") == 2 && !system(line));
+}
+
+static void giving_up(void) {
+    CHECK(!unsetenv("LD_PRELOAD") && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    check_threads_agree("grep NoNewPrivs $task/status");
+    CHECK(!unshare(CLONE_NEWUSER) && !unshare(CLONE_NEWNET | CLONE_FS) && !chdir("/"));
+    char ours[PATH_MAX], path[PATH_MAX];
+    DIR *tasks = opendir("/proc/self/task");
+    for (struct dirent *task; (task = readdir(tasks));) {
+        snprintf(path, sizeof path, "/proc/self/task/%s/cwd", task->d_name);
+        CHECK(task->d_name[0] == '.' || readlink(path, ours, sizeof ours) == 1);
+    }
+    int ends[2];
+    CHECK(!pipe2(ends, O_NONBLOCK) && !syscall(436, ends[1], ends[1], 2));
+    CHECK(read(ends[0], path, 1) == 0);
+}
+
+static void cancelled(void) {
+    CHECK(!pthread_cancel(pthread_self()) && !unshare(CLONE_FS));
+    _exit(0);
+}
+
+static void bare_exit(void) { syscall(SYS_exit, 7); }
+
 int main(UNUSED int argc, char **argv) {
 #define CASE(name) if (!strcmp(argv[1], #name)) return name(), 0
     CASE(workers);
@@ -142,5 +194,11 @@ int main(UNUSED int argc, char **argv) {
     CASE(namespace);
     CASE(fork_storm);
     CASE(crash_handlers);
+    CASE(every_signal);
+    CASE(brief_execs);
+    CASE(reused_descriptor);
+    CASE(giving_up);
+    CASE(cancelled);
+    CASE(bare_exit);
     return 2;
 }

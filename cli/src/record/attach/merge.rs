@@ -26,6 +26,8 @@ pub struct MergedTrace {
     cut_count: u64,
     samples: u64,
     cpu_ns: u64,
+    /// The part of that which is not the first process's.
+    pub descendants_cpu_ns: u64,
     lost: BTreeMap<Loss, u64>,
     notes: Vec<String>,
     /// The processes' clock, at its latest, and ours then. A time namespace can set them apart.
@@ -46,6 +48,7 @@ impl MergedTrace {
             cut_count,
             samples,
             cpu_ns,
+            descendants_cpu_ns: 0,
             lost,
             notes,
             latest_ns,
@@ -76,6 +79,10 @@ impl MergedTrace {
         }
         self.samples += batch.samples.len() as u64;
         self.cpu_ns = self.cpu_ns.saturating_add(batch.process_cpu_ns());
+        if number > 0 {
+            self.descendants_cpu_ns =
+                self.descendants_cpu_ns.saturating_add(batch.process_cpu_ns());
+        }
         for (&kind, &count) in &batch.lost {
             let total = self.lost.entry(kind).or_default();
             *total = total.saturating_add(count);
@@ -97,6 +104,12 @@ impl MergedTrace {
     /// A descendant has ended without a last batch.
     pub fn count_cut(&mut self) {
         self.cut_count += 1;
+    }
+
+    /// Reports show it as unsampled.
+    pub fn add_missed_cpu(&mut self, cpu_ns: u64) {
+        self.cpu_ns = self.cpu_ns.saturating_add(cpu_ns);
+        self.output.write(&Entry::CpuTime { time_ns: self.latest_ns.0.0, process: None, cpu_ns });
     }
 
     /// Tells the user now, and every reader of the trace.

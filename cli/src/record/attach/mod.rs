@@ -13,8 +13,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use stackbeat_engine::signals::take_signal;
-use stackbeat_sampler::{Nanos, SignalSet};
+use stackbeat_sampler::SignalSet;
 
 use super::call::Target;
 use super::{Args, held_file};
@@ -31,6 +30,7 @@ const ROUND: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(5);
 /// A process that ends this close to the recording's end has not ended early.
 const ON_TIME: Duration = Duration::from_millis(5);
+const NOTABLE_CPU_NS: u64 = 50_000_000;
 const QUEUED_BATCHES: usize = 16;
 /// Further descendants that cannot be recorded are only counted.
 const MOST_NAMED: usize = 3;
@@ -41,7 +41,8 @@ struct Recording<'a> {
     trace: MergedTrace,
     /// `None` while a process is being called.
     streams: BTreeMap<u32, Option<Stream>>,
-    events: (SyncSender<(u32, Event)>, Receiver<(u32, Event)>),
+    sender: SyncSender<(u32, Event)>,
+    events: Receiver<(u32, Event)>,
     descendants: Descendants,
     unreached: usize,
     start: Instant,
@@ -57,12 +58,14 @@ pub fn run(args: &Args, pid: u32) -> Result<()> {
     STOP_SIGNALS.apply(libc::SIG_BLOCK);
     let start = Instant::now();
     let stream = Stream::open(&target, &args.options_for_process(args.duration))?;
+    let (sender, events) = sync_channel(QUEUED_BATCHES);
     let mut recording = Recording {
         args,
         pid,
         trace: MergedTrace::new(file),
         streams: BTreeMap::new(),
-        events: sync_channel(QUEUED_BATCHES),
+        sender,
+        events,
         descendants: Descendants::of(pid),
         unreached: 0,
         start,
@@ -76,7 +79,7 @@ pub fn run(args: &Args, pid: u32) -> Result<()> {
 impl Recording<'_> {
     fn begin(&mut self, stream: Stream) -> Result<()> {
         let pid = self.pid;
-        stream.read_in_background(pid, self.events.0.clone())?;
+        stream.read_in_background(pid, self.sender.clone())?;
         self.streams.insert(pid, Some(stream));
         if !self.args.quiet {
             let length = self.args.duration.map(|time| duration(time.as_nanos() as u64));
@@ -106,17 +109,26 @@ impl Recording<'_> {
                 next_round = Instant::now() + ROUND;
                 self.take_round();
             }
-            if let Ok((pid, event)) = self.events.1.recv_timeout(ROUND) {
+            if let Ok((pid, event)) = self.events.recv_timeout(ROUND) {
                 self.handle(pid, event);
             }
         }
         // After a stop of our own, the rest has come long ago and only needs to be read.
         while !self.streams.is_empty()
             && self.end.is_some_and(|end| end.elapsed() >= GRACE)
-            && let Ok((pid, event)) = self.events.1.recv_timeout(10 * ROUND)
+            && let Ok((pid, event)) = self.events.recv_timeout(10 * ROUND)
         {
             self.streams.values().flatten().for_each(Stream::take_no_more);
             self.handle(pid, event);
+        }
+        // A call that is under way has files to remove, and gives up once a signal is pending.
+        let _ = nix::sys::signal::kill(nix::unistd::getpid(), nix::sys::signal::SIGTERM);
+        while self.streams.values().any(Option::is_none)
+            && let Ok((pid, event)) = self.events.recv_timeout(GRACE)
+        {
+            if matches!(event, Event::Called(_)) {
+                self.streams.remove(&pid);
+            }
         }
         for pid in self.streams.keys() {
             self.trace.warn(&format!(
@@ -126,7 +138,8 @@ impl Recording<'_> {
     }
 
     fn take_round(&mut self) {
-        let is_asked_to_stop = take_signal(STOP_SIGNALS, Nanos::ZERO).is_some();
+        // The signal stays pending, so that calls which are under way see it too.
+        let is_asked_to_stop = SignalSet::pending().0 & STOP_SIGNALS.0 != 0;
         if !self.is_over(Duration::ZERO) && (is_asked_to_stop || self.trace.has_failed()) {
             self.end = Some(Instant::now());
         }
@@ -147,7 +160,7 @@ impl Recording<'_> {
 
     fn call_descendant(&mut self, pid: u32) {
         let options = self.args.options_for_process(self.end.map(|end| end - Instant::now()));
-        let events = self.events.0.clone();
+        let events = self.sender.clone();
         let call = move || {
             let stream = Target::find(pid).and_then(|target| Stream::open(&target, &options));
             let _ = events.send((pid, Event::Called(stream)));
@@ -161,7 +174,7 @@ impl Recording<'_> {
     fn handle(&mut self, pid: u32, event: Event) {
         match event {
             Event::Called(stream) => {
-                let events = self.events.0.clone();
+                let events = self.sender.clone();
                 match stream.and_then(|it| it.read_in_background(pid, events).map(|()| it)) {
                     Ok(stream) => _ = self.streams.insert(pid, Some(stream)),
                     Err(cause) => self.count_unreached(pid, &cause),
@@ -178,6 +191,10 @@ impl Recording<'_> {
 
     fn count_unreached(&mut self, pid: u32, cause: &anyhow::Error) {
         self.streams.remove(&pid);
+        // One that has just ended, or that was being called at the end, shows in the missed CPU time.
+        if self.is_over(Duration::ZERO) || !descendants::is_alive(pid) {
+            return;
+        }
         self.unreached += 1;
         if self.unreached <= MOST_NAMED {
             self.trace.warn(&format!("a descendant is not recorded: {cause:#}"));
@@ -198,7 +215,7 @@ impl Recording<'_> {
         let what = match (has_ended, is_whole) {
             (true, _) if pid != self.pid => return self.trace.count_cut(),
             (true, _) => "ended",
-            (false, true) => "stopped its profile",
+            (false, true) => "stopped its profile or ran another program",
             (false, false) => "ran another program, closed our socket or found us too slow",
         };
         let after = duration(self.start.elapsed().as_nanos() as u64);
@@ -212,6 +229,28 @@ impl Recording<'_> {
         if !self.trace.has_begun() {
             bail!("process {} sent nothing, so no trace is written", self.pid);
         }
+        self.tell_of_missed_descendants();
         self.trace.finish(self.args)
+    }
+
+    fn tell_of_missed_descendants(&mut self) {
+        // If we have been held up, they have run on since the end.
+        if self.end.is_some_and(|end| end.elapsed() >= GRACE) {
+            return;
+        }
+        let used_ns = self.descendants.cpu_time().as_nanos() as u64;
+        let missed_ns = used_ns.saturating_sub(self.trace.descendants_cpu_ns);
+        if missed_ns < NOTABLE_CPU_NS.max(used_ns / 10) {
+            return;
+        }
+        let remedy = if self.args.follow {
+            self.trace.add_missed_cpu(missed_ns);
+            "for brief ones, start the process with STACKBEAT_OPTIONS=file=... or under `record`"
+        } else {
+            "add --follow"
+        };
+        let missed = duration(missed_ns);
+        self.trace
+            .warn(&format!("descendants used {missed} of CPU time that is not recorded; {remedy}"));
     }
 }

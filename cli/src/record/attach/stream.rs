@@ -9,11 +9,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use stackbeat_engine::attach::{ACCEPTED, MAX_UNSENT_BYTES, REFUSED};
 use stackbeat_format::read::Trace;
+use stackbeat_sampler::{MAX_DEPTH, MAX_SLOTS};
 
 use crate::record::call::Target;
 use crate::text::printable;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// As many as the most slots hold at the greatest depth.
+const MAX_BATCH_FRAMES: u64 = (MAX_SLOTS * MAX_DEPTH) as u64;
 const MAX_REFUSAL_BYTES: u64 = 4096;
 
 pub enum Event {
@@ -87,5 +90,15 @@ fn read_batch(socket: &mut UnixStream) -> Option<Trace> {
     let mut length = [0; size_of::<u32>()];
     socket.read_exact(&mut length).ok()?;
     let length = Some(u32::from_le_bytes(length)).filter(|&it| it as usize <= MAX_UNSENT_BYTES)?;
-    Trace::read(socket.take(length.into())).ok()
+    Trace::read(socket.take(length.into())).ok().filter(|it| count_frames(it) <= MAX_BATCH_FRAMES)
+}
+
+/// Samples share their stacks, so a small batch could stand for any amount of work.
+fn count_frames(batch: &Trace) -> u64 {
+    let mut depths = Vec::<u64>::with_capacity(batch.nodes.len());
+    for node in &batch.nodes {
+        depths.push(1 + node.parent.map_or(0, |parent| depths[parent as usize]));
+    }
+    let stacks = batch.samples.iter().flat_map(|sample| batch.stacks(sample));
+    stacks.filter_map(|stack| Some(depths[stack.leaf? as usize])).sum()
 }
