@@ -41,7 +41,6 @@ fn claim() -> Option<&'static ThreadAnnotations> {
     EXIT_HOOK.arm(1).ok()?;
     let tid = sys::thread_id();
     ENTRY.set(labels::claim(tid));
-    // Preparing the hook has made the library stay loaded.
     existing().inspect(|own| recorder::bind_thread(tid, Some(&own.labels)))
 }
 

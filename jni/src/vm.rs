@@ -32,8 +32,6 @@ static VM: OnceLock<&Vm> = OnceLock::new();
 impl Vm {
     /// Call first from each function that the JVM looks up in this library.
     pub fn remember(&'static self) {
-        // The JVM unloads a library whose start fails, but keeps its callbacks.
-        stackbeat_engine::stay_loaded();
         VM.get_or_init(|| self);
     }
 

@@ -6,25 +6,35 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::per_process::PerProcess;
 
-/// Our handlers stay installed, so whatever library holds this code must survive `dlclose`.
-/// The first call takes the loader's lock, so make it with no lock of ours held.
-pub fn stay_loaded() {
-    static IS_DONE: AtomicBool = AtomicBool::new(false);
-    if IS_DONE.load(SeqCst) {
+/// Our handlers and hooks stay installed, and a recorder reads our labels, so whatever library holds
+/// this code must survive `dlclose`. The first call takes the loader's lock, so make it with no lock
+/// of ours held.
+pub extern "C" fn stay_loaded() {
+    /// First use may be too late: in a destructor, `dlclose` has already chosen what to unload.
+    #[used]
+    #[unsafe(link_section = ".init_array.00097")]
+    static ON_LOAD: extern "C" fn() = stay_loaded;
+    // It is set first, since the loader calls the host's `malloc`, which may call us.
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    if HAS_BEGUN.swap(true, SeqCst) {
         return;
     }
+    let code = stay_loaded as *const c_void;
     // SAFETY: `dladdr` fills the structure, with a terminated name if it succeeds. The library is
-    // loaded already, so no code runs. In the main program the call may fail, which is harmless.
+    // loaded already, so no code runs.
     unsafe {
         let mut library: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(code, &mut library) == 0 {
+            return;
+        }
+        // The main program stays anyway, and the loader would search for a file of its name.
+        let program_headers = libc::getauxval(libc::AT_PHDR) as usize;
+        let is_program = (library.dli_fbase as usize..code as usize).contains(&program_headers);
         let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-        if libc::dladdr(stay_loaded as *const _, &mut library) != 0
-            && libc::dlopen(library.dli_fname, flags).is_null()
-        {
+        if !is_program && libc::dlopen(library.dli_fname, flags).is_null() {
             libc::dlerror();
         }
     }
-    IS_DONE.store(true, SeqCst);
 }
 
 /// The process has no pthread key left, or no memory for a key's value.

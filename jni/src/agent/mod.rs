@@ -107,8 +107,6 @@ extern "C" fn Agent_OnAttach(vm: &'static Vm, options: AgentOptions, unused: *mu
     static EARLIER_COPY: OnceLock<Option<EntryPoint>> = OnceLock::new();
     let find = || Vm::get().is_none().then(first_copy::attach_entry_point).flatten();
     if let Ok(Some(earlier)) = catch_unwind(|| *EARLIER_COPY.get_or_init(find)) {
-        // A refusal would have the JVM unload this copy, which never frees what it took as it was loaded.
-        stackbeat_engine::stay_loaded();
         return earlier(vm, options, unused);
     }
     enter(vm, || match options.bytes() {
