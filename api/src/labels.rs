@@ -1,6 +1,7 @@
 //! Key-value labels, which a thread sets and its samples carry. They are made from the data of the
 //! host's requests, so no call fails: what passes a limit is cut or dropped, and counted.
 
+use std::sync::MutexGuard;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -43,6 +44,12 @@ fn put(pairs: &mut Pairs, key: &[u8], value: &[u8]) -> bool {
     is_whole
 }
 
+/// Locks the table, once it is known whether a recorder must hear of new sets.
+fn table_for_new_sets() -> MutexGuard<'static, LabelTable> {
+    recorder::find();
+    table()
+}
+
 /// As [`LabelTable::intern`], and a recorder hears of a new set before any thread can have it.
 fn intern(table: &mut LabelTable, pairs: Pairs) -> Option<u64> {
     // SAFETY: the only table is behind its lock, which the borrow shows to be held.
@@ -69,7 +76,7 @@ impl Labels {
     }
 
     fn holding(pairs: Pairs) -> Option<Self> {
-        let mut table = table();
+        let mut table = table_for_new_sets();
         let id = intern(&mut table, pairs)?;
         table.hold(id);
         Some(Self(id))
@@ -77,7 +84,7 @@ impl Labels {
 
     /// These labels with one set, or with no value removed.
     pub(crate) fn changed(&self, key: &[u8], value: Option<&[u8]>) -> Self {
-        let mut table = table();
+        let mut table = table_for_new_sets();
         let (id, lost) = changed(&mut table, self.0, key, value);
         table.hold(id);
         drop(table);
@@ -186,7 +193,7 @@ fn change(key: &[u8], value: Option<&[u8]>) -> u64 {
     if old_id == 0 && !headroom::has_a_little() {
         return value.is_some().into();
     }
-    let table = &mut table();
+    let table = &mut table_for_new_sets();
     let (id, lost) = changed(table, old_id, key, value);
     thread.labels.store(id, Release);
     lost

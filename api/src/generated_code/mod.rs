@@ -6,7 +6,7 @@ use stackbeat_engine::{CodeNames, Error, Place, Symbol};
 use stackbeat_format::Process;
 use stackbeat_sampler::{Nanos, now_ns};
 
-use crate::recorder::recorder;
+use crate::recorder::{self, recorder};
 use own::OwnMap;
 
 /// The embedded logger's view of this process's map, which changes without notices.
@@ -54,6 +54,7 @@ fn remove(map: &mut OwnMap, symbol: &Symbol) {
 /// Call it before the code runs, whether or not a profiler runs yet. It also reaches
 /// `stackbeat record`. The name is copied, and cut at 1,024 bytes. An empty range is an error.
 pub fn add_symbol(start: usize, length: usize, name: &[u8]) -> Result<(), Error> {
+    recorder::find();
     let (end, mut map) = (end_of(start, length)?, OwnMap::lock()?);
     add(&mut map, Symbol::new(start as u64, end, name, now_ns()));
     Ok(())

@@ -137,6 +137,7 @@ static void flood(int signal) {
 
 int main(int argc, char **argv) {
     if (ASKED("steps")) steps(ASKED("own"));
+    if (ASKED("early")) early("is-early");
     if (ASKED("waits")) join(spawn(wait_twice, NULL));
     if (ASKED("largest")) use_largest_set();
     if (ASKED("copies")) use_two_copies();
