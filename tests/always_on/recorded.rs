@@ -1,7 +1,7 @@
 //! The labels and markers of a program that links the library reach the trace of `record`.
 
 use stackbeat::{Labels, Loss, Span, ThreadState, mark};
-use stackbeat_format::read::Trace;
+use stackbeat_format::read::{Sample, Trace};
 use support::{Folder, assert_at_most, assert_holds, spin_until};
 
 use crate::labels::{labels_of, sequence};
@@ -107,6 +107,37 @@ fn c_is_heard_through_a_library_that_is_loaded_later() {
 }
 
 #[test]
+fn a_library_is_heard_before_the_constructors_of_the_program_that_holds_the_copy() {
+    let folder = Folder::built_by(&format!(
+        "cc -shared -fPIC $TESTS/always_on/programs/calls_first.c -o first.so
+         cc {SOURCE} -rdynamic -Wl,--no-as-needed $PWD/first.so $LIB/libstackbeat.a -o static"
+    ));
+    for (call, labels, markers) in [
+        ("set_label", "first=set,step=is-early", 0),
+        ("labels_new", "first=made,step=is-early", 0),
+        ("mark", "step=is-early", 1),
+    ] {
+        folder.run(&format!("rm -f *.sbt; FIRST={call} stackbeat record -- ./static early"));
+        let trace = folder.trace("stackbeat.sbt");
+        assert!(sequence(&trace).contains(&labels.into()), "{call}: {:?}", sequence(&trace));
+        assert_eq!(trace.markers.len(), markers, "{call}");
+    }
+}
+
+#[test]
+fn a_host_survives_closing_a_plugin_that_first_labels_in_its_destructor() {
+    let folder = Folder::built_by(
+        "cd $TESTS/always_on/programs
+         cc -shared -fPIC tidy_plugin.c -lstackbeat -o $OLDPWD/shared.so
+         cc -shared -fPIC tidy_plugin.c $LIB/libstackbeat.a -o $OLDPWD/static.so
+         cc closes_plugin.c -o $OLDPWD/host",
+    );
+    for front in ["", "stackbeat record --rate 1000 --"] {
+        folder.run(&format!("{front} ./host ./shared.so unloads; {front} ./host ./static.so"));
+    }
+}
+
+#[test]
 fn a_program_with_its_own_profiler_has_them_in_both_traces() {
     let folder = with_program("recorded");
     check_steps(&folder, "", "recorded", "own");
@@ -124,7 +155,33 @@ fn a_blocked_thread_has_its_labels_in_quiet_mode() {
          stackbeat record --clock wall -- ./recorded waits"
     ));
     assert_has_steps(&folder, "--state blocked stackbeat.sbt", &["first_wait", "second_wait"]);
-    assert_eq!(folder.trace("stackbeat.sbt").lost.get(&Loss::DroppedLabels), None);
+    // Only a wait that began or ended under the logger's eyes may lose them.
+    let trace = folder.trace("stackbeat.sbt");
+    let dropped = trace.lost.get(&Loss::DroppedLabels).copied().unwrap_or(0);
+    let is_bare_wait =
+        |it: &&Sample| matches!(it.state, ThreadState::Blocked { .. }) && it.labels.is_none();
+    assert_at_most(dropped as f64, trace.samples.iter().filter(is_bare_wait).count() as f64);
+}
+
+#[test]
+fn a_wait_never_has_the_labels_of_the_work_after_it() {
+    for command in
+        ["stackbeat record --clock wall --rate 1000 -- ./brief_waits", "./brief_waits own"]
+    {
+        let folder = with_program("brief_waits");
+        folder.run(&format!(
+            "{SEEN}; (seen step=waiting --state blocked --by-label step; sleep 1; echo) | {command}"
+        ));
+        let trace = folder.trace("stackbeat.sbt");
+        let in_poll = ThreadState::Blocked { system_call: Some(libc::SYS_ppoll as u32) };
+        let waits = trace.samples.iter().filter(|it| it.state == in_poll);
+        let waits = Vec::from_iter(waits.map(|it| labels_of(&trace, it)));
+        let count = |labels| waits.iter().filter(|&it| it == labels).count() as u64;
+        assert!(count("step=waiting") > 0, "{command}: {waits:?}");
+        assert_eq!(count("step=working"), 0, "{command}: of {} waits", waits.len());
+        let dropped = trace.lost.get(&Loss::DroppedLabels);
+        assert!(count("") == 0 || dropped.is_some(), "{command}: {} are uncounted", count(""));
+    }
 }
 
 #[test]

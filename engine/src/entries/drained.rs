@@ -64,6 +64,16 @@ impl DrainedSample {
         self.0.first().map(|(slot, _)| slot.header).unwrap_or_default()
     }
 
+    pub(crate) fn has_labels(&self) -> bool {
+        self.0.iter().any(|(slot, _)| slot.header.labels != 0 || !slot.labels.is_empty())
+    }
+
+    pub(crate) fn drop_labels(&mut self) {
+        for (slot, _) in &mut self.0 {
+            (slot.header.labels, slot.labels) = (0, Vec::new());
+        }
+    }
+
     pub fn fingerprint(&self) -> u64 {
         let words = self.0.iter().flat_map(|(slot, _)| &slot.words);
         words.fold(1, |hash, word| hash_bytes(hash, &word.to_le_bytes()))

@@ -6,6 +6,7 @@ use stackbeat_sampler::{
 };
 
 use super::backlog::{Backlog, Stackless};
+use super::blocked::Sighting;
 use super::ledger::{KernelTimes, LookResult, TICK_NS, TimeLedger};
 use super::namespaces::{Namespaces, is_proc_ours};
 use super::stops::Stops;
@@ -188,10 +189,19 @@ impl WatchedThread {
 
     /// A stop is no fault of the code that it happens to hit, so it has no stack.
     fn become_stopped(&mut self, round: &mut Round) {
-        let sample = round.out.stackless(self.header_at(round.now_ns, ThreadState::Stopped));
-        if let Some(wait) = &mut self.wait {
-            wait.sample = Some(sample);
-        }
+        let Some(wait) = self.wait.take() else { return };
+        let header = self.header_at(round.now_ns, ThreadState::Stopped);
+        let sample = self.stackless_wait(round, header, (wait.progress, wait.place));
+        self.wait = Some(Wait { sample: Some(sample), ..wait });
+    }
+
+    fn stackless_wait(
+        &mut self,
+        round: &mut Round,
+        header: Header,
+        seen: Sighting,
+    ) -> DrainedSample {
+        self.task.confirm_labels(round.out.stackless(header), seen, round.out)
     }
 
     /// For a thread that has run since the last look, or that was not in a wait then.
@@ -358,7 +368,8 @@ impl WatchedThread {
         // A wait is read once, so one that could get no Java frames now is left to the next round.
         let read = || self.task.read_wait((progress, activity), header, round.out);
         let Some(walked) = has_room.then(read).flatten() else {
-            return self.log_without_stack(round, state, weight_ns);
+            let sample = self.stackless_wait(round, header, (progress, place));
+            return round.out.log(&sample);
         };
         wait.sample = round.out.submit(walked, Purpose::Wait);
         self.wait = Some(wait);
@@ -384,9 +395,16 @@ impl WatchedThread {
                 sample.repeat(round.now_ns, weight_ns, self.header.thread_name);
                 round.out.log(sample);
             }
-        } else if gives_up {
+        } else if gives_up && self.pending_ns > Nanos::ZERO {
             let weight_ns = std::mem::take(&mut self.pending_ns);
-            self.log_without_stack(round, ThreadState::Blocked { system_call: None }, weight_ns);
+            let state = ThreadState::Blocked { system_call: None };
+            let header = Header { weight_ns, ..self.header_at(round.now_ns, state) };
+            let sample = match &self.wait {
+                Some(wait) => self.stackless_wait(round, header, (wait.progress, wait.place)),
+                // The thread was never seen in this wait, so its labels there are unknown.
+                None => DrainedSample::empty(Header { labels: 0, ..header }),
+            };
+            round.out.log(&sample);
         }
     }
 

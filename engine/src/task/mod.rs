@@ -116,6 +116,8 @@ pub struct Task {
     kept: [Option<KeptFile>; 2],
     /// Fingerprints of the last stacks during whose walk the thread stood still.
     pub(crate) confirmed_stacks: [u64; 8],
+    /// Whether any of its waits has been read with labels.
+    pub(crate) has_shown_labels: bool,
 }
 
 fn hexadecimal(field: &str) -> Option<u64> {
@@ -217,11 +219,15 @@ impl Task {
         )
     }
 
-    /// Whether it has not run since it showed that progress, and then that activity.
-    pub fn has_stood_still(&mut self, progress: Option<TaskProgress>, activity: &Activity) -> bool {
+    /// Whether it has not run since it showed that progress, and then that place.
+    pub fn has_stood_still(
+        &mut self,
+        progress: Option<TaskProgress>,
+        place: Option<(u64, u64)>,
+    ) -> bool {
         match progress {
             Some(_) => self.progress() == progress,
-            None => self.activity().place() == activity.place(),
+            None => self.activity().place() == place,
         }
     }
 
