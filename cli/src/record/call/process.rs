@@ -6,9 +6,9 @@ use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal};
+use rustix::process::Pid;
 use stackbeat_engine::Maps;
 
 use super::credentials::User;
@@ -101,17 +101,23 @@ impl Process {
     }
 
     /// The oldest first.
-    fn threads(&self) -> impl Iterator<Item = u32> {
+    pub fn threads(&self) -> impl Iterator<Item = u32> {
         let entries = fs::read_dir(path_of(&self.folder).join("task")).into_iter().flatten();
         entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
     }
 
-    pub fn thread_folder(&self, tid: u32) -> PathBuf {
+    fn thread_folder(&self, tid: u32) -> PathBuf {
         path_of(&self.folder).join(format!("task/{tid}"))
     }
 
     pub fn thread_status(&self, tid: u32) -> io::Result<Status> {
         Status::read(&self.thread_folder(tid))
+    }
+
+    /// Whether it sleeps in `sigwait`. `None` while it runs, and where we may not see that.
+    pub fn waits_for_signal(&self, tid: u32) -> Option<bool> {
+        let function = fs::read_to_string(self.thread_folder(tid).join("wchan")).ok()?;
+        (!matches!(function.trim(), "" | "0")).then(|| function.contains("sigtimedwait"))
     }
 
     /// The kernel keeps only the first 15 bytes of a name.
@@ -168,16 +174,6 @@ impl Process {
                 _ => false,
             }
         })
-    }
-
-    pub fn signal(&self, signal: Signal) -> Result<()> {
-        let sent = match rustix::process::pidfd_send_signal(&self.folder, signal) {
-            // Linux before 5.1 lacks the call, and some sandboxes refuse it.
-            Err(Errno::NOSYS | Errno::PERM) if !self.has_ended() => as_pid(self.pid)
-                .map_or(Err(Errno::SRCH), |it| rustix::process::kill_process(it, signal)),
-            sent => sent,
-        };
-        sent.with_context(|| format!("cannot signal {self}"))
     }
 
     /// Once the process has ended, that is the true cause of whatever failed.

@@ -1,7 +1,6 @@
 //! Calls the library's standby thread, by a signal that would be fatal if any other thread got it.
 
 use std::ffi::c_int;
-use std::fs;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -38,11 +37,6 @@ enum Readiness {
 
 /// `None` for a thread that only has the name.
 fn readiness(process: &Process, tid: u32) -> Option<Readiness> {
-    // It is 0 while the thread runs, and where we may not see it.
-    let waits_elsewhere = || {
-        let function = fs::read_to_string(process.thread_folder(tid).join("wchan"));
-        function.is_ok_and(|it| !matches!(it.trim(), "" | "0") && !it.contains("sigtimedwait"))
-    };
     let status = process.thread_status(tid).ok()?;
     let blocks = |signal| status.has_signal("SigBlk", signal);
     if !ALWAYS_BLOCKED.into_iter().all(blocks) {
@@ -51,7 +45,7 @@ fn readiness(process: &Process, tid: u32) -> Option<Readiness> {
     // For the length of a `sigtimedwait`, the kernel shows the awaited signal as unblocked.
     if blocks(CALL_SIGNAL) {
         Some(Readiness::Busy)
-    } else if !waits_elsewhere() {
+    } else if process.waits_for_signal(tid) != Some(false) {
         Some(Readiness::Waiting)
     } else {
         // Another recorder's call may have woken it between the two looks.

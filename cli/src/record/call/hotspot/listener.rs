@@ -13,10 +13,10 @@ use anyhow::{Result, bail};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::process::Signal;
 
 use super::libjvm::Libjvm;
 use super::obstacle::Obstacle;
+use super::sigquit::{Receiver, Sigquit};
 use crate::record::call::folder::{FileSystem, Found};
 use crate::record::call::meeting::peer_of;
 use crate::record::call::process::Process;
@@ -32,7 +32,7 @@ pub struct Listener<'a> {
     process: &'a Process,
     files: &'a FileSystem<'a>,
     libjvm: &'a Libjvm,
-    leaves_signals_alone: bool,
+    sigquit: Sigquit,
     /// HotSpot uses `/tmp`, whatever `java.io.tmpdir` says.
     folder: Found,
     socket_name: String,
@@ -43,36 +43,39 @@ impl<'a> Listener<'a> {
         process: &'a Process,
         files: &'a FileSystem<'a>,
         libjvm: &'a Libjvm,
-        leaves_signals_alone: bool,
+        sigquit: Sigquit,
     ) -> Result<Self, Obstacle> {
         let folder = files.find("/tmp").map_err(lacks_tmp)?;
         let socket_name = format!(".java_pid{}", process.inner_pid);
-        Ok(Self { process, files, libjvm, leaves_signals_alone, folder, socket_name })
+        Ok(Self { process, files, libjvm, sigquit, folder, socket_name })
     }
 
     /// The stream does not block.
     pub fn connect(&self) -> Result<UnixStream> {
+        // With `-Xrs`, a JVM starts its listener unasked.
+        let may_get_ready = matches!(self.sigquit, Sigquit::Allowed | Sigquit::LeftAlone);
+        let is_settled = || !may_get_ready || self.receiver().is_some() || self.has_started();
         let listens_or_can_start = || match self.try_connect()? {
-            None => Ok((self.takes_sigquit() || self.has_started()).then_some(None)),
+            None => Ok(is_settled().then_some(None)),
             socket => Ok(Some(socket)),
         };
         if let Some(socket) = wait_for(self.process, START_UP, listens_or_can_start)?.flatten() {
             return Ok(socket);
         }
-        if self.has_started() {
+        if self.has_started() && self.sigquit != Sigquit::Needless {
             if let Some(socket) = wait_for(self.process, LISTENER_START_UP, || self.try_connect())?
             {
                 return Ok(socket);
             }
-            if !self.takes_sigquit() || !self.libjvm.restarts_listener() {
+            if self.receiver().is_none() || !self.libjvm.restarts_listener() {
                 bail!(Obstacle(format!(
-                    "its attach socket /tmp/{} has been removed, and this JVM cannot make another. \
-                     Restart it, and keep whatever cleans /tmp away from that file",
+                    "its attach socket /tmp/{} has been removed, and this JVM cannot be asked for \
+                     another. Restart it, and keep whatever cleans /tmp away from that file",
                     self.socket_name
                 )));
             }
         }
-        self.start()
+        self.start(self.receiver().ok_or_else(|| self.cannot_ask())?)
     }
 
     /// `None` if there is no socket.
@@ -110,13 +113,25 @@ impl<'a> Listener<'a> {
         }
     }
 
-    /// A JVM that is starting may catch the signal already, and drop it. With `-Xrs`, a handler is
-    /// the program's own.
-    fn takes_sigquit(&self) -> bool {
-        let has_dispatcher = || !self.process.threads_named(b"Signal Dispatcher").is_empty();
-        !self.leaves_signals_alone
-            && (self.libjvm.is_before_jdk_9 || has_dispatcher())
-            && self.process.status().is_ok_and(|it| it.has_signal("SigCgt", libc::SIGQUIT))
+    fn receiver(&self) -> Option<Receiver> {
+        self.sigquit.receiver(self.process, self.libjvm)
+    }
+
+    fn cannot_ask(&self) -> Obstacle {
+        Obstacle(match self.sigquit {
+            Sigquit::Embedded => format!(
+                "it has no attach socket, and the SIGQUIT that asks for one could end it, since it \
+                 is not the Java launcher. Give its JVM -XX:+StartAttachListener, or, if you know \
+                 that the program leaves SIGQUIT to the JVM, run `jcmd {} VM.version` once",
+                self.process.pid
+            ),
+            Sigquit::Needless => "its JVM has no attach socket; try again".into(),
+            Sigquit::Allowed | Sigquit::LeftAlone => {
+                "its JVM has no attach socket, and does not handle the SIGQUIT that asks for one. \
+                 If it is still starting, try again; otherwise start it without -Xrs"
+                    .into()
+            }
+        })
     }
 
     fn has_started(&self) -> bool {
@@ -130,7 +145,7 @@ impl<'a> Listener<'a> {
             || self.libjvm.is_before_jdk_9 && is_listed()
     }
 
-    fn start(&self) -> Result<UnixStream> {
+    fn start(&self, receiver: Receiver) -> Result<UnixStream> {
         let name = format!(".attach_pid{}", self.process.inner_pid);
         let path = self.folder.handle().join(&name);
         let created = File::options().write(true).create_new(true).mode(0o600).open(&path);
@@ -139,7 +154,7 @@ impl<'a> Listener<'a> {
             created => created.map(|_| true).map_err(lacks_tmp)?,
         };
         let remove_trigger = || is_ours.then(|| fs::remove_file(&path));
-        if let Err(cause) = self.check_trigger(&name).and_then(|()| self.send_sigquit()) {
+        if let Err(cause) = self.check_trigger(&name).and_then(|()| receiver.send(self.process)) {
             remove_trigger();
             return Err(cause);
         }
@@ -170,17 +185,6 @@ impl<'a> Listener<'a> {
                 bail!(Obstacle(format!("its /tmp/{name} is unusable ({cause}); remove that file")))
             }
         }
-    }
-
-    fn send_sigquit(&self) -> Result<()> {
-        if !self.takes_sigquit() {
-            bail!(Obstacle(
-                "its JVM has no attach socket, and does not handle the SIGQUIT that asks for one. \
-                 If it is still starting, try again; otherwise start it without -Xrs"
-                    .into()
-            ));
-        }
-        self.process.signal(Signal::QUIT)
     }
 }
 

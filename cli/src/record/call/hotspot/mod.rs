@@ -6,6 +6,7 @@ mod library;
 mod listener;
 mod obstacle;
 mod reply;
+mod sigquit;
 
 use std::fs::File;
 use std::io::Write;
@@ -27,11 +28,11 @@ use library::Library;
 use listener::Listener;
 pub use obstacle::Obstacle;
 use reply::{Refusal, Reply};
+use sigquit::Sigquit;
 
 pub struct Jvm {
     libjvm: Libjvm,
-    /// `-Xrs`, as far as is known.
-    leaves_signals_alone: bool,
+    sigquit: Sigquit,
 }
 
 impl Jvm {
@@ -45,13 +46,13 @@ impl Jvm {
                 "its JVM runs with -XX:+DisableAttachMechanism; start it without that".into()
             ));
         }
-        Ok(Some(Self { libjvm, leaves_signals_alone: flags.reduces_signal_usage }))
+        Ok(Some(Self { libjvm, sigquit: Sigquit::judge(process, maps, &flags) }))
     }
 
     pub fn call(&self, process: &Process, meeting: &Meeting) -> Result<UnixStream> {
         let _turn = wait_for_turn(process)?;
         let (files, maps) = (files_of(process)?, process.maps()?);
-        let listener = Listener::new(process, &files, &self.libjvm, self.leaves_signals_alone)?;
+        let listener = Listener::new(process, &files, &self.libjvm, self.sigquit)?;
         for loaded in library::loaded_copies(&files, &maps) {
             match load(process, meeting, listener.connect()?, loaded)? {
                 // The loader knows this copy by another name.
