@@ -3,19 +3,17 @@
 //! A library stays loaded for good, so one that the JVM has is named again. The loader knows it by
 //! its path even after the file has been deleted.
 
-use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rustix::fs::StatVfsMountFlags;
+use rustix::rand::{GetRandomFlags, getrandom};
 use stackbeat_engine::Maps;
-use tempfile::TempDir;
 
 use super::libjvm::{mapped_files, maps_file_starting};
 use super::obstacle::Obstacle;
+use super::private_folder::PrivateFolder;
 use crate::record::call::folder::{FileSystem, Found};
 
 static BYTES: &[u8] = stackbeat_library_bytes::include_library!();
@@ -29,8 +27,7 @@ const MOST_COPIES: usize = 16;
 pub struct Library {
     /// As the JVM sees it.
     pub path: PathBuf,
-    /// A folder of ours. It is removed through its parent, which is therefore dropped after it.
-    folder: Option<(TempDir, Found)>,
+    folder: Option<PrivateFolder>,
 }
 
 /// Those that are safe to name.
@@ -60,7 +57,7 @@ impl Library {
         let folder = match exactly(folder_path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => {
                 let parent = exactly(folder_path.parent()?).ok()??;
-                Some((private_folder(&parent, folder_path.file_name()?, 0).ok()?, parent))
+                Some(PrivateFolder::create(files, parent, folder_path.file_name()?).ok()?)
             }
             folder => {
                 let folder = folder.ok()??;
@@ -75,7 +72,7 @@ impl Library {
     pub fn unpack(files: &FileSystem) -> Result<Self, Obstacle> {
         let mut causes = Vec::new();
         for folder in FOLDERS {
-            match files.find(folder).and_then(Self::unpack_in) {
+            match files.find(folder).and_then(|parent| Self::unpack_in(files, parent)) {
                 Ok(library) => return Ok(library),
                 Err(cause) => causes.push(format!("{folder}: {cause}")),
             }
@@ -87,35 +84,27 @@ impl Library {
         )))
     }
 
-    fn unpack_in(parent: Found) -> io::Result<Self> {
+    fn unpack_in(files: &FileSystem, parent: Found) -> io::Result<Self> {
         if rustix::fs::statvfs(parent.handle())?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
             return Err(io::Error::other("mounted noexec"));
         }
         if !parent.is_protected {
             return Err(io::Error::other("other users can replace its files"));
         }
-        let folder = private_folder(&parent, "stackbeat-".as_ref(), 12)?;
-        let path = parent.path.join(folder.path().file_name().unwrap_or_default()).join(NAME);
+        let mut random = [0; 8];
+        getrandom(&mut random, GetRandomFlags::empty())?;
+        let name = format!("stackbeat-{:016x}", u64::from_ne_bytes(random));
+        let mut folder = PrivateFolder::create(files, parent, name.as_ref())?;
+        let path = folder.path().join(NAME);
         if path.as_os_str().len() > LONGEST_PATH {
             return Err(ErrorKind::InvalidFilename.into());
         }
-        let mut options = File::options();
-        options.write(true).create_new(true).mode(0o500);
-        options.open(folder.path().join(NAME))?.write_all(BYTES)?;
-        Ok(Self { path, folder: Some((folder, parent)) })
+        folder.write(NAME, BYTES)?;
+        Ok(Self { path, folder: Some(folder) })
     }
 
     /// For a JVM that may yet act on the command. The empty folder stays, to keep the path ours.
-    pub fn abandon(self) {
-        if let Some((folder, _parent)) = self.folder {
-            let _ = fs::remove_file(folder.keep().join(NAME));
-        }
+    pub fn abandon(self) -> Option<PathBuf> {
+        self.folder.map(PrivateFolder::keep_empty)
     }
-}
-
-/// It fails if the name is taken. The error is the system's own, without our path to the parent.
-fn private_folder(parent: &Found, name: &OsStr, random_letters: usize) -> io::Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(name).rand_bytes(random_letters).permissions(Permissions::from_mode(0o700));
-    builder.tempdir_in(parent.handle()).map_err(|cause| cause.kind().into())
 }

@@ -5,6 +5,7 @@ mod libjvm;
 mod library;
 mod listener;
 mod obstacle;
+mod private_folder;
 mod reply;
 mod sigquit;
 
