@@ -153,6 +153,13 @@ impl Process {
         self.thread_status(self.living_thread()?)
     }
 
+    /// In clock ticks since the boot.
+    pub fn start_time(&self) -> Option<u64> {
+        let line = fs::read(path_of(&self.folder).join("stat")).ok()?;
+        let after_name = line.rsplit(|&byte| byte == b')').next()?;
+        str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
+    }
+
     pub fn maps(&self) -> io::Result<Maps> {
         Ok(Maps::parse(&self.read("maps")?))
     }

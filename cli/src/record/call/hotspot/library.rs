@@ -19,7 +19,7 @@ use crate::record::call::folder::{FileSystem, Found};
 static BYTES: &[u8] = stackbeat_library_bytes::include_library!();
 /// The jar, and other copies, find the library by this name.
 const NAME: &str = "libstackbeat.so";
-const FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "."];
+pub const FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "."];
 /// HotSpot drops a command with a longer argument.
 const LONGEST_PATH: usize = 1024;
 const MOST_COPIES: usize = 16;
@@ -69,10 +69,10 @@ impl Library {
     }
 
     /// Writes a new copy into the first folder that will do.
-    pub fn unpack(files: &FileSystem) -> Result<Self, Obstacle> {
+    pub fn unpack(files: &FileSystem, prefix: &str) -> Result<Self, Obstacle> {
         let mut causes = Vec::new();
         for folder in FOLDERS {
-            match files.find(folder).and_then(|parent| Self::unpack_in(files, parent)) {
+            match files.find(folder).and_then(|parent| Self::unpack_in(files, parent, prefix)) {
                 Ok(library) => return Ok(library),
                 Err(cause) => causes.push(format!("{folder}: {cause}")),
             }
@@ -84,7 +84,7 @@ impl Library {
         )))
     }
 
-    fn unpack_in(files: &FileSystem, parent: Found) -> io::Result<Self> {
+    fn unpack_in(files: &FileSystem, parent: Found, prefix: &str) -> io::Result<Self> {
         if rustix::fs::statvfs(parent.handle())?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
             return Err(io::Error::other("mounted noexec"));
         }
@@ -93,7 +93,7 @@ impl Library {
         }
         let mut random = [0; 8];
         getrandom(&mut random, GetRandomFlags::empty())?;
-        let name = format!("stackbeat-{:016x}", u64::from_ne_bytes(random));
+        let name = format!("{prefix}{:016x}", u64::from_ne_bytes(random));
         let mut folder = PrivateFolder::create(files, parent, name.as_ref())?;
         let path = folder.path().join(NAME);
         if path.as_os_str().len() > LONGEST_PATH {

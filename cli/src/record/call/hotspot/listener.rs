@@ -14,6 +14,7 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
+use super::leftovers;
 use super::libjvm::Libjvm;
 use super::obstacle::Obstacle;
 use super::sigquit::{Receiver, Sigquit};
@@ -36,6 +37,7 @@ pub struct Listener<'a> {
     /// HotSpot uses `/tmp`, whatever `java.io.tmpdir` says.
     folder: Found,
     socket_name: String,
+    trigger_name: String,
 }
 
 impl<'a> Listener<'a> {
@@ -47,11 +49,17 @@ impl<'a> Listener<'a> {
     ) -> Result<Self, Obstacle> {
         let folder = files.find("/tmp").map_err(lacks_tmp)?;
         let socket_name = format!(".java_pid{}", process.inner_pid);
-        Ok(Self { process, files, libjvm, sigquit, folder, socket_name })
+        let trigger_name = format!(".attach_pid{}", process.inner_pid);
+        Ok(Self { process, files, libjvm, sigquit, folder, socket_name, trigger_name })
     }
 
     /// The stream does not block.
     pub fn connect(&self) -> Result<UnixStream> {
+        // A JVM that listens has no more use for a trigger, even for one of an earlier call.
+        self.find_or_start().inspect(|_| self.remove_trigger())
+    }
+
+    fn find_or_start(&self) -> Result<UnixStream> {
         // With `-Xrs`, a JVM starts its listener unasked.
         let may_get_ready = matches!(self.sigquit, Sigquit::Allowed | Sigquit::LeftAlone);
         let is_settled = || !may_get_ready || self.receiver().is_some() || self.has_started();
@@ -146,29 +154,47 @@ impl<'a> Listener<'a> {
     }
 
     fn start(&self, receiver: Receiver) -> Result<UnixStream> {
-        let name = format!(".attach_pid{}", self.process.inner_pid);
-        let path = self.folder.handle().join(&name);
+        let name = &self.trigger_name;
+        let path = self.folder.handle().join(name);
         let created = File::options().write(true).create_new(true).mode(0o600).open(&path);
         let is_ours = match created {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => false,
             created => created.map(|_| true).map_err(lacks_tmp)?,
         };
-        let remove_trigger = || is_ours.then(|| fs::remove_file(&path));
-        if let Err(cause) = self.check_trigger(&name).and_then(|()| receiver.send(self.process)) {
-            remove_trigger();
+        // An earlier signal may be about to take effect, and a second would print a thread dump.
+        if !is_ours
+            && let Some(socket) = wait_for(self.process, LISTENER_START_UP, || self.try_connect())?
+        {
+            return Ok(socket);
+        }
+        if let Err(cause) = self.check_trigger(name).and_then(|()| receiver.send(self.process)) {
+            if is_ours {
+                self.remove_trigger();
+            }
             return Err(cause);
         }
-        let socket = wait_for(self.process, PATIENCE, || self.try_connect());
-        // A JVM that has yet to act on the signal would print a thread dump if the file were gone.
-        if matches!(socket, Ok(Some(_))) || self.process.has_ended() || self.has_started() {
-            remove_trigger();
-        }
-        match socket? {
-            Some(socket) => Ok(socket),
-            None => bail!(Obstacle(format!(
+        let cause = match wait_for(self.process, PATIENCE, || self.try_connect()) {
+            Ok(Some(socket)) => return Ok(socket),
+            Ok(None) => Obstacle(format!(
                 "its JVM did not start to listen within {PATIENCE:?}. It may be in a long pause, \
                  or have -XX:+DisableAttachMechanism"
-            ))),
+            ))
+            .into(),
+            Err(cause) => cause,
+        };
+        if self.process.has_ended() || self.has_started() {
+            self.remove_trigger();
+            return Err(cause);
+        }
+        // A JVM that has yet to act on the signal would print a thread dump if the file were gone.
+        Err(leftovers::mention(cause, &self.folder.path.join(name)))
+    }
+
+    /// Only an empty file, as every tool makes it.
+    fn remove_trigger(&self) {
+        let trigger = self.files.find_in(&self.folder, &self.trigger_name);
+        if trigger.is_ok_and(|it| it.kind() == FileType::RegularFile && it.status.st_size == 0) {
+            let _ = fs::remove_file(self.folder.handle().join(&self.trigger_name));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Calls a HotSpot JVM through its own attach mechanism, which loads the library as an agent.
 
 mod flags;
+mod leftovers;
 mod libjvm;
 mod library;
 mod listener;
@@ -24,6 +25,7 @@ use super::folder::FileSystem;
 use super::meeting::Meeting;
 use super::process::Process;
 use super::waiting::{PATIENCE, wait_for};
+use leftovers::EarlierFolders;
 use libjvm::Libjvm;
 use library::Library;
 use listener::Listener;
@@ -55,15 +57,16 @@ impl Jvm {
         let (files, maps) = (files_of(process)?, process.maps()?);
         let listener = Listener::new(process, &files, &self.libjvm, self.sigquit)?;
         for loaded in library::loaded_copies(&files, &maps) {
-            match load(process, meeting, listener.connect()?, loaded)? {
+            match load(process, &files, meeting, listener.connect()?, loaded)? {
                 // The loader knows this copy by another name.
                 Err(Refusal::NotLoaded(_)) => {}
                 outcome => return Ok(outcome.map_err(Refusal::into_obstacle)?),
             }
         }
         library::check_libc(&maps)?;
-        let copy = Library::unpack(&files)?;
-        Ok(load(process, meeting, listener.connect()?, copy)?.map_err(Refusal::into_obstacle)?)
+        let copy = Library::unpack(&files, &leftovers::folder_prefix(process))?;
+        let outcome = load(process, &files, meeting, listener.connect()?, copy)?;
+        Ok(outcome.map_err(Refusal::into_obstacle)?)
     }
 }
 
@@ -85,10 +88,12 @@ fn wait_for_turn(process: &Process) -> Result<File> {
 /// Has the JVM load the library, and waits until that connects or the JVM says why not.
 fn load(
     process: &Process,
+    files: &FileSystem,
     meeting: &Meeting,
     mut socket: UnixStream,
     library: Library,
 ) -> Result<Result<UnixStream, Refusal>> {
+    let earlier_folders = EarlierFolders::find(process, files);
     let options = format!("{AGENT_COMMAND}{}", meeting.call.0);
     // The protocol's version, the command, and its three arguments. `true` marks a whole path.
     let words =
@@ -103,13 +108,23 @@ fn load(
         Ok(meeting.accept()?.map(Ok).or(refusal.map(Err)))
     });
     reply.discard_rest();
-    if !matches!(outcome, Ok(Some(_))) && !process.has_ended() {
-        library.abandon();
+    let outcome = outcome.and_then(|answer| {
+        answer.with_context(|| {
+            format!(
+                "{process} did not load the library within {PATIENCE:?}. Its JVM may be in a long \
+                 pause, or busy with another tool's command; try again"
+            )
+        })
+    });
+    match outcome {
+        Err(cause) if !process.has_ended() => Err(match library.abandon() {
+            Some(folder) => leftovers::mention(cause, &folder),
+            None => cause,
+        }),
+        Ok(Err(Refusal::HungUp)) => outcome,
+        _ => {
+            earlier_folders.remove();
+            outcome
+        }
     }
-    outcome?.with_context(|| {
-        format!(
-            "{process} did not load the library within {PATIENCE:?}. Its JVM may be in a long \
-             pause, or busy with another tool's command; try again"
-        )
-    })
 }
