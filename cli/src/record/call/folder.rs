@@ -6,7 +6,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,7 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 use super::process::{Process, path_of};
+use super::volume;
 
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
@@ -107,8 +108,17 @@ impl<'a> FileSystem<'a> {
         let is_sticky = found.kind() == FileType::Directory && found.mode().contains(Mode::SVTX);
         found.is_protected = in_protected
             && self.trusted_uids.contains(&status.st_uid)
-            && (is_sticky || !found.is_shared());
+            && (is_sticky || !found.is_shared() || self.is_private_volume(&found));
         Ok(found)
+    }
+
+    fn is_private_volume(&self, found: &Found) -> bool {
+        let facts = format!("/proc/self/fdinfo/{}", found.descriptor.as_raw_fd());
+        let facts = fs::read_to_string(facts).unwrap_or_default();
+        let mount_id = facts.lines().find_map(|line| line.strip_prefix("mnt_id:"));
+        mount_id.is_some_and(|id| {
+            volume::is_private(self.process, id.trim(), &found.path, &self.trusted_uids)
+        })
     }
 
     /// The start of a regular file.

@@ -10,6 +10,7 @@ mod hotspot;
 mod meeting;
 mod process;
 mod standby;
+mod volume;
 mod waiting;
 
 use std::os::unix::net::UnixStream;
