@@ -6,6 +6,7 @@ use crate::jvms;
 
 const ODD_AGENT: &str =
     "mkdir odd; jni_library $TESTS/java/programs/odd_agent.c -o odd/libstackbeat.so";
+const QUIT_AGENT: &str = "jni_library $TESTS/java/programs/quit_agent.c -pthread -o quit.so";
 const LOOKALIKE: &str = "cc $TESTS/java/programs/lookalike.c -o lookalike";
 
 #[track_caller]
@@ -66,6 +67,96 @@ fn a_deleted_librarys_path_is_not_named_once_others_can_write_to_it() {
         status=0; record_briefly && record_briefly || status=$?
         rm -r "$taken"
         ((status == 0 && $(copies | wc -l) == 2)); finish"#);
+}
+
+#[test]
+fn a_program_that_embeds_a_jvm_is_reached_only_without_a_sigquit() {
+    let script = r#"jdk=$(dirname "$(dirname "$(readlink -f "$(command -v javac)")")")
+        cc -I$jdk/include -I$jdk/include/linux $TESTS/java/programs/embedder.c -ldl -o embedder
+        new=$jdk/lib/server/libjvm.so
+        old=$(find -L $TOOLS/jdk8/ -path '*/amd64/server/libjvm.so' -o -path '*/aarch64/server/libjvm.so' | sed -n 1p)
+        for way in "./embedder $new handler" "./embedder $new sigwait" "./embedder $old handler" \
+            "./embedder $old no-vm" "LD_PRELOAD=$jdk/lib/libjli.so ./embedder $new handler"; do
+            start $way; refused -XX:+StartAttachListener
+            [[ ! -e /tmp/.attach_pid$pid ]]; finish
+        done
+        start _JAVA_OPTIONS=-XX:+StartAttachListener ./embedder $new handler
+        wait_until test -S /tmp/.java_pid$pid; record_briefly; finish
+        start LD_PRELOAD=$LIB/libstackbeat.so STACKBEAT_OPTIONS=standby ./embedder $new handler
+        record_briefly; finish"#;
+    run_in(&Folder::new(), script);
+}
+
+#[test]
+fn a_library_that_waits_for_sigquit_or_handles_it_on_standby_gets_none() {
+    run(&format!(
+        "{QUIT_AGENT}
+        for java in $TOOLS/jdk8/bin/java java; do
+            start env --block-signal=QUIT $java -agentpath:$PWD/quit.so=sigwait Unaware idle
+            record_briefly; finish
+        done
+        start LD_PRELOAD=$LIB/libstackbeat.so STACKBEAT_OPTIONS=standby \
+            java -agentpath:$PWD/quit.so=handler Unaware work
+        record_work; finish"
+    ));
+}
+
+#[test]
+fn what_a_stalled_jvm_is_left_with_is_named_and_removed_by_the_next_call() {
+    run(&format!(
+        r#"{QUIT_AGENT}
+        start java -agentpath:$PWD/quit.so=swallow Unaware idle
+        interrupt_after grep swallowed log
+        grep -F "/tmp/.attach_pid$pid stays" message; [[ -e /tmp/.attach_pid$pid ]]
+        record_briefly; has_one_copy_and_no_files
+
+        stall_listener; folder=$(dirname "$(copies)")
+        interrupt_after test -d $folder
+        grep -F "$folder stays" message; [[ -d $folder ]]
+        resume_listener; record_briefly; has_one_copy_and_no_files; finish"#
+    ));
+}
+
+#[test]
+fn a_link_in_the_place_of_the_librarys_folder_is_not_followed() {
+    run(r#"mkdir elsewhere; touch elsewhere/libstackbeat.so
+        start java Unaware idle; stall_listener
+        swap() {
+            folder=$(echo /tmp/stackbeat-$pid-*)
+            [[ -s $folder/libstackbeat.so ]] && mv $folder $folder.moved && ln -s $PWD/elsewhere $folder
+        }
+        interrupt_after swap
+        rm $folder; rmdir $folder.moved
+        [[ -e elsewhere/libstackbeat.so ]] || fail 'the file behind the link is gone'
+        resume_listener; finish"#);
+}
+
+/// As in a pod, `/tmp` has mode 0777 and no other folder will do. Only root can add a second user.
+#[test]
+fn a_volume_that_anyone_may_write_to_is_used_unless_another_user_can_reach_it() {
+    run(r#"unshare=(unshare --mount); ((EUID == 0)) || unshare+=(--map-root-user)
+        mkdir -p pods/volume; chmod 700 pods; chmod 777 pods/volume
+        start "${unshare[@]}" bash -ec '
+            mount -t tmpfs -o mode=755,noexec none /var; cp Unaware.class /var
+            mount -t tmpfs -o noexec none /dev/shm
+            mount --bind pods/volume /tmp; cd /var
+            exec java Unaware idle'
+        if ((EUID == 0)); then
+            # beside PREFIX... starts another user's process.
+            beside() {
+                "$@" "${ordinary[@]}" sleep 180 >/dev/null 2>&1 & other=$!
+                wait_until grep -x sleep /proc/$other/comm
+            }
+            for way in "nsenter --target $pid --mount" "nsenter --target $pid --mount unshare --mount"; do
+                beside $way; refused '/tmp: other users can replace its files'
+                kill $other; wait $other || true
+            done
+            # A user of the host is kept out only by the folder above the volume.
+            beside env; chmod 755 pods; refused '/tmp: other users can replace its files'
+            chmod 700 pods; record_briefly; kill $other
+        fi
+        record_briefly; record_briefly
+        [[ $(copies) == /tmp/* ]]; has_one_copy_and_no_files; finish"#);
 }
 
 #[test]

@@ -77,3 +77,25 @@ has_one_copy_and_no_files() {
         [[ ! -e /proc/$pid/root$file ]] || fail "$file is left"
     done
 }
+
+# interrupt_after COMMAND... calls the target until that succeeds. The recorder's error goes to `message`.
+interrupt_after() {
+    env --default-signal "${recorder[@]}" record -p "$pid" 2>message &
+    local job=$!
+    wait_until "$@"
+    kill -INT "$job"
+    wait "$job" || true
+    grep 'interrupted while calling' message
+}
+
+# The JVM takes one command at a time, so a client that sends none stalls it until `resume_listener`.
+stall_listener() {
+    "$(dirname "$(readlink -f "$(command -v javac)")")/jcmd" "$pid" VM.version
+    /usr/bin/python3 -uc 'import socket, sys, time
+client = socket.socket(socket.AF_UNIX); client.connect(sys.argv[1])
+print("stalled"); time.sleep(180)' "/tmp/.java_pid$pid" >stall 2>&1 &
+    staller=$!
+    wait_until grep stalled stall
+}
+
+resume_listener() { kill "$staller" && { wait "$staller" || true; }; }
