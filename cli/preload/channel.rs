@@ -20,6 +20,8 @@ use crate::handover::{Connection, MemoryFile};
 const ARRIVALS_FOR_EACH_RING: u32 = 16;
 /// How long a process waits for the recorder, in steps of a millisecond.
 const PATIENCE_MS: u32 = 500;
+/// Without the files a whole service may go unsampled, so this wait is longer.
+const BORROWING_PATIENCE_NS: Nanos = Nanos::from_secs(3);
 
 /// What lies at the channel's address.
 mod backing {
@@ -70,13 +72,9 @@ pub struct Membership {
 impl Membership {
     /// `command` describes the program, in as much detail as the settings ask for.
     pub fn open(
-        invitation: &CStr,
+        (invitation, doorbell): (Invitation, &'static Doorbell),
         command: impl Fn(&Settings) -> [u8; 512],
     ) -> Result<Self, Errno> {
-        let open = |path, flags| Descriptor::open(libc::AT_FDCWD, path, flags);
-        let invitation = Invitation::read(&open(invitation, libc::O_RDONLY)?)?;
-        let path = CStr::from_bytes_until_nul(&invitation.doorbell).unwrap_or_default();
-        let doorbell = Doorbell::map(&open(path, libc::O_RDWR)?)?;
         let page = sys::map(1, None)?;
         BACKING.store(page as *mut AtomicU8, Release);
         let clears_backing = advise(page, 1, libc::MADV_WIPEONFORK);
@@ -85,6 +83,10 @@ impl Membership {
 
     pub fn command(&self) -> &[u8] {
         self.command.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    pub fn doorbell(&self) -> &'static Doorbell {
+        self.doorbell
     }
 
     fn bytes(&self) -> usize {
@@ -188,8 +190,8 @@ impl Membership {
         let parent_pid = unsafe { libc::getppid() } as u64;
         let (token, command) = (self.invitation.token, self.command);
         let start_ns = sys::clock::now_ns();
-        let greeting = Greeting { token, start_ns, parent_pid, is_library: 0, command };
-        connection.send(&greeting, &slots.file, area.map(|area| &area.file))?;
+        let greeting = Greeting { token, start_ns, parent_pid, purpose: Greeting::JOIN, command };
+        connection.send(&greeting, Some(&slots.file), area.map(|area| &area.file))?;
         self.count_arrival();
         // The recorder gives an empty file its size.
         let are_whole = || slots.is_whole() && area.is_none_or(MemoryFile::is_whole);
@@ -202,19 +204,40 @@ impl Membership {
     pub fn offer_library(&self, path: &CStr, file: &Descriptor) -> Result<(), Errno> {
         let (token, mut command) = (self.invitation.token, [0; 512]);
         Text::new(&mut command).push(path.to_bytes());
-        let greeting =
-            Greeting { token, start_ns: Nanos::ZERO, parent_pid: 0, is_library: 1, command };
+        let greeting = Greeting {
+            token,
+            start_ns: Nanos::ZERO,
+            parent_pid: 0,
+            purpose: Greeting::OFFER_LIBRARY,
+            command,
+        };
         if self.doorbell.is_unanswered.load(Relaxed) != 0 {
             return Err(Errno(libc::EAGAIN));
         }
         let connection = Connection::open(&self.invitation)?;
-        connection.send(&greeting, file, None)?;
+        connection.send(&greeting, Some(file), None)?;
         self.count_arrival();
         self.doorbell.ring();
-        if !connection.is_closed_within(Nanos::from_millis(PATIENCE_MS.into())) {
+        if !connection.is_answered_within(Nanos::from_millis(PATIENCE_MS.into())) {
             self.doorbell.is_unanswered.store(1, Relaxed);
         }
         Ok(())
+    }
+
+    /// Asks the recorder for the library, the invitation and the doorbell.
+    pub fn borrow_files(&self) -> Result<[Descriptor; 3], Errno> {
+        let (token, purpose, command) = (self.invitation.token, Greeting::BORROW, [0; 512]);
+        let greeting = Greeting { token, start_ns: Nanos::ZERO, parent_pid: 0, purpose, command };
+        let connection = self.patiently(|| Connection::open_by_name(&self.invitation))?;
+        connection.send(&greeting, None, None)?;
+        self.count_arrival();
+        self.doorbell.ring();
+        if self.doorbell.is_unanswered.load(Relaxed) == 0
+            && !connection.is_answered_within(BORROWING_PATIENCE_NS)
+        {
+            self.doorbell.is_unanswered.store(1, Relaxed);
+        }
+        connection.receive()
     }
 
     fn count_arrival(&self) {

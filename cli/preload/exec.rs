@@ -4,9 +4,11 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 
 use libc::pid_t;
 use stackbeat_launch::reach::{self, Arguments};
-use stackbeat_sampler::sys;
+use stackbeat_sampler::{Errno, sys};
 
 use crate::environment::{self, List, strings};
+use crate::passage::Passage;
+use crate::spawn_actions::{self, FileActions};
 use crate::{actions, real, recording, threads};
 
 #[derive(Clone, Copy)]
@@ -17,36 +19,65 @@ enum Lookup {
 
 const HERE: Lookup = Lookup::From(libc::AT_FDCWD);
 
-/// Calls `run` with the environment that the new program is to have.
+/// Calls `run` with the environment and the file actions that the new program is to have. `spawning`
+/// holds the host's own actions, which may be null, and is `None` for an `exec`.
 unsafe fn follow(
     lookup: Lookup,
     program: *const c_char,
     [arguments, given]: [List; 2],
-    mut run: impl FnMut(List) -> c_int,
+    spawning: Option<FileActions>,
+    run: impl Fn(List, FileActions) -> c_int,
 ) -> c_int {
-    let mut run = |list| actions::while_really_ignoring(|| run(list));
+    let run = |list, file_actions| actions::while_really_ignoring(|| run(list, file_actions));
+    let hosts_actions = spawning.unwrap_or(core::ptr::null());
+    let run_unsampled = || run(given, hosts_actions);
     let Some(recording) = recording::attended().filter(|_| !program.is_null()) else {
-        return run(given);
+        return run_unsampled();
     };
     // SAFETY: the host passes a terminated name, and two lists.
     let (program, arguments, mut variables) =
         unsafe { (CStr::from_ptr(program), strings(arguments), strings(given)) };
     // This is how `ldd` has the loader list a program's libraries, of which ours is none.
     if variables.any(|variable| variable.to_bytes().starts_with(b"LD_TRACE_LOADED_OBJECTS=")) {
-        return run(given);
+        return run_unsampled();
     }
-    let obstacle = match inspect(lookup, program, &mut arguments.skip(1))
-        .or_else(|| recording.obstacle())
-    {
-        Some(obstacle) => obstacle,
-        // SAFETY: the host passes a list.
-        None => match unsafe { environment::with_library(given, recording.library, &mut run) } {
-            Some(result) => return result,
-            None => "has over 8,000 environment variables",
-        },
+    let run_sampled = |mut passage: Passage| {
+        let run_with = |library: &CStr, file_actions| {
+            // SAFETY: the host passes a list.
+            unsafe {
+                environment::with_library(given, library, &mut |list| run(list, file_actions))
+            }
+            .ok_or("has over 8,000 environment variables")
+        };
+        let result = match (passage.loan(), spawning) {
+            // SAFETY: the host passes its actions, or null.
+            (Some(loan), Some(_)) => unsafe {
+                spawn_actions::with_loan(hosts_actions, loan, &|all| run_with(loan.path(), all))?
+            },
+            _ => run_with(passage.open_to_children(), hosts_actions),
+        }?;
+        // An `exec` returns only if it has failed.
+        if result == 0 {
+            passage.leave_to_program();
+        }
+        Ok(result)
     };
-    recording.note_unreached(program.to_bytes(), obstacle);
-    run(given)
+    let passage = match inspect(lookup, program, &mut arguments.skip(1)) {
+        Some(obstacle) => Err(obstacle),
+        // Some runtimes try each folder of the search path in turn.
+        None if is_missing(program) => return run_unsampled(),
+        None => Passage::find(recording),
+    };
+    passage.and_then(run_sampled).unwrap_or_else(|obstacle| {
+        recording.note_unreached(program.to_bytes(), obstacle);
+        run_unsampled()
+    })
+}
+
+/// A relative path may still be right, after the change of folder that a file action makes.
+fn is_missing(program: &CStr) -> bool {
+    program.to_bytes().starts_with(b"/")
+        && sys::status(libc::AT_FDCWD, program).err() == Some(Errno(libc::ENOENT))
 }
 
 #[inline(never)]
@@ -73,7 +104,9 @@ unsafe fn replace(
     run: impl Fn(List) -> c_int,
 ) -> c_int {
     // SAFETY: the arguments are the host's.
-    unsafe { follow(lookup, program, lists, |list| threads::with_nothing_pending(|| run(list))) }
+    unsafe {
+        follow(lookup, program, lists, None, |list, _| threads::with_nothing_pending(|| run(list)))
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -153,7 +186,7 @@ pub unsafe extern "C" fn posix_spawn(
 ) -> c_int {
     // SAFETY: the arguments are the host's.
     unsafe {
-        follow(HERE, path, [arguments, given], |list| {
+        follow(HERE, path, [arguments, given], Some(actions), |list, actions| {
             real::posix_spawn(pid, path, actions, attributes, arguments, list)
         })
     }
@@ -170,7 +203,7 @@ pub unsafe extern "C" fn posix_spawnp(
 ) -> c_int {
     // SAFETY: the arguments are the host's.
     unsafe {
-        follow(Lookup::InPath, file, [arguments, given], |list| {
+        follow(Lookup::InPath, file, [arguments, given], Some(actions), |list, actions| {
             real::posix_spawnp(pid, file, actions, attributes, arguments, list)
         })
     }

@@ -1,4 +1,5 @@
-//! Sends the recorder the files that this process samples into, and the libraries that it loads.
+//! Sends the recorder the files that this process samples into, and the libraries that it loads. The
+//! files that it borrows come back the same way.
 //!
 //! They go over a socket, so that the kernel and not the process says whose they are.
 
@@ -42,15 +43,29 @@ impl MemoryFile {
 impl Connection {
     /// It fails with `EAGAIN` while the recorder has too many callers.
     pub fn open(invitation: &Invitation) -> Result<Self, Errno> {
+        let [path, name] = &invitation.sockets;
+        Self::open_by(invitation, |socket| {
+            socket.connect(path).or_else(|cause| match cause {
+                Errno(libc::EAGAIN) => Err(cause),
+                _ => socket.connect(name),
+            })
+        })
+    }
+
+    /// By the only address that a program of another user can reach.
+    pub fn open_by_name(invitation: &Invitation) -> Result<Self, Errno> {
+        Self::open_by(invitation, |socket| socket.connect(&invitation.sockets[1]))
+    }
+
+    fn open_by(
+        invitation: &Invitation,
+        connect: impl Fn(&Self) -> Result<usize, Errno>,
+    ) -> Result<Self, Errno> {
         let kind = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
         // SAFETY: it takes no pointer.
         let socket = unsafe { sys::call(libc::SYS_socket, [libc::AF_UNIX as usize, kind as _]) }?;
         let connection = Self(Descriptor(socket as c_int));
-        let [path, name] = &invitation.sockets;
-        connection.connect(path).or_else(|cause| match cause {
-            Errno(libc::EAGAIN) => Err(cause),
-            _ => connection.connect(name),
-        })?;
+        connect(&connection)?;
         // Once the recorder has ended, anybody can take its addresses.
         connection.is_to_recorder(invitation).then_some(connection).ok_or(Errno(libc::ECONNREFUSED))
     }
@@ -83,8 +98,8 @@ impl Connection {
         u64::from(peer.uid) == invitation.recorder_uid || is_renumbered
     }
 
-    /// Whether the recorder closes its end in that time.
-    pub fn is_closed_within(&self, time_ns: Nanos) -> bool {
+    /// Whether the recorder replies or closes its end in that time.
+    pub fn is_answered_within(&self, time_ns: Nanos) -> bool {
         let mut socket = libc::pollfd { fd: self.0.0, events: libc::POLLIN, revents: 0 };
         let mut left = sys::timespec(time_ns);
         let arguments = [&raw mut socket as usize, 1, &raw mut left as usize, 0, 0];
@@ -100,16 +115,16 @@ impl Connection {
     pub fn send(
         &self,
         greeting: &Greeting,
-        first: &Descriptor,
+        first: Option<&Descriptor>,
         second: Option<&Descriptor>,
     ) -> Result<(), Errno> {
         #[repr(C)]
         struct Rights(libc::cmsghdr, [c_int; 2]);
-        let count = 1 + usize::from(second.is_some());
+        let count = first.iter().chain(&second).count();
         let cmsg_len = size_of::<libc::cmsghdr>() + count * size_of::<c_int>();
         let mut rights = Rights(
             libc::cmsghdr { cmsg_len, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS },
-            [first.0, second.map_or(0, |it| it.0)],
+            [first, second].map(|file| file.map_or(0, |it| it.0)),
         );
         let iov_base = core::ptr::from_ref(greeting).cast_mut().cast();
         let mut text = libc::iovec { iov_base, iov_len: size_of::<Greeting>() };
@@ -122,5 +137,29 @@ impl Connection {
             sys::call(libc::SYS_sendmsg, [self.0.0 as usize, &raw const message as usize, flags])?;
         }
         Ok(())
+    }
+
+    /// The three files of the recorder's reply.
+    pub fn receive(&self) -> Result<[Descriptor; 3], Errno> {
+        #[repr(C)]
+        struct Rights(libc::cmsghdr, [c_int; 3]);
+        let header = libc::cmsghdr { cmsg_len: 0, cmsg_level: 0, cmsg_type: 0 };
+        let (mut rights, mut byte) = (Rights(header, [-1; 3]), 0_u8);
+        let mut text = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+        // SAFETY: zeros are a message, and the kernel writes only within what it points to.
+        let length = unsafe {
+            let mut message: libc::msghdr = core::mem::zeroed();
+            (message.msg_iov, message.msg_iovlen) = (&raw mut text, 1);
+            message.msg_control = (&raw mut rights).cast();
+            message.msg_controllen = size_of::<libc::cmsghdr>() + size_of_val(&rights.1);
+            let flags = libc::MSG_CMSG_CLOEXEC as usize;
+            sys::call(libc::SYS_recvmsg, [self.0.0 as usize, &raw mut message as usize, flags])?
+        };
+        if length == 0 {
+            return Err(Errno(libc::ECONNREFUSED));
+        }
+        // The kernel drops the files for which this process has no descriptor.
+        let files = rights.1.map(Descriptor);
+        files.iter().all(|file| file.0 >= 0).then_some(files).ok_or(Errno(libc::EMFILE))
     }
 }

@@ -11,6 +11,7 @@ use stackbeat_sampler::{Errno, Settings, Text, decimal, sys};
 
 use crate::channel::Membership;
 use crate::environment::{self, List, strings};
+use crate::origin::Origin;
 use crate::recording::{self, COUNTS_CALLS, PID, Recording};
 use crate::{actions, generated_code, real, thread_state, threads};
 
@@ -71,12 +72,12 @@ unsafe fn join(arguments: List) -> Result<(), Errno> {
     let library = own_path().ok_or(Errno(libc::ENOENT))?;
     // With no memory for a copy of the environment, the library stays in it.
     let _ = environment::hide(library);
-    let access = recording::access_to(library)?;
+    let (origin, files) = Origin::open(library)?;
     // SAFETY: the caller passes a list.
-    let membership = unsafe { open_membership(library, arguments) }?;
+    let membership = Membership::open(files, |settings| unsafe { command(arguments, settings) })?;
     let sampler = launch::sampler(membership.join()?);
     // SAFETY: a program joins once.
-    let recording = unsafe { Recording { sampler, membership, library, access }.keep() };
+    let recording = unsafe { Recording { sampler, membership, origin }.keep() };
 
     PID.store(sys::process_id(), Relaxed);
     recording.sampler.shares_pids.store(pid_for_recorder() == PID.load(Relaxed), Relaxed);
@@ -137,19 +138,7 @@ fn own_path() -> Option<&'static CStr> {
     }
 }
 
-unsafe fn open_membership(library: &CStr, arguments: List) -> Result<Membership, Errno> {
-    let library = library.to_bytes();
-    let slash = library.iter().rposition(|&byte| byte == b'/');
-    let parts = slash.and_then(|at| library.split_at_checked(at + 1));
-    let (folder, number) = parts.ok_or(Errno(libc::ENOENT))?;
-    let mut path = [0; 64];
-    let mut path = Text::new(&mut path);
-    path.push(folder).push_number::<10>(decimal(number).wrapping_add(1));
-    // SAFETY: the caller passes a list.
-    Membership::open(path.as_c_str(), |settings| unsafe { command(arguments, settings) })
-}
-
-/// This library came through `/proc`, so that is the recorder's.
+/// Only a program that has the recorder's `/proc` is given this library.
 fn pid_for_recorder() -> u32 {
     let mut target = [0; 16];
     let length = sys::read_link(libc::AT_FDCWD, c"/proc/self", &mut target).unwrap_or(0);

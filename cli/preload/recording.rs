@@ -1,6 +1,5 @@
 //! Whether this process is being recorded, which each interposed function asks first.
 
-use core::ffi::CStr;
 use core::mem::MaybeUninit;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -9,15 +8,13 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use stackbeat_sampler::{Errno, Sampler, Text, sys};
 
 use crate::channel::{self, Membership};
+use crate::origin::Origin;
 
 /// What is learnt as the program starts. It never changes afterwards.
 pub struct Recording {
     pub sampler: Sampler,
     pub membership: Membership,
-    /// `/proc/RECORDER/fd/N`. The invitation is descriptor N + 1.
-    pub library: &'static CStr,
-    /// The library's device and inode, and the user and group that could open it.
-    pub access: [u64; 4],
+    pub origin: Origin,
 }
 
 /// Null unless the recording is on.
@@ -57,12 +54,6 @@ pub fn turn_off() {
     STARTED.store(ptr::null_mut(), Release);
 }
 
-pub fn access_to(library: &CStr) -> Result<[u64; 4], Errno> {
-    let file = sys::status(libc::AT_FDCWD, library)?;
-    // SAFETY: they have no preconditions.
-    Ok(unsafe { [file.st_dev, file.st_ino, libc::geteuid().into(), libc::getegid().into()] })
-}
-
 impl Recording {
     /// # Safety
     /// Call only once.
@@ -77,12 +68,6 @@ impl Recording {
         STARTED.store(ptr::from_ref(self).cast_mut(), Release);
     }
 
-    /// Why no new program could load this library. If one tried, its loader would complain.
-    pub fn obstacle(&self) -> Option<&'static str> {
-        let can_load = access_to(self.library) == Ok(self.access) && !loses_capabilities_at_exec();
-        (!can_load).then_some("runs as another user or in a sandbox")
-    }
-
     #[inline(never)]
     pub fn note_unreached(&self, program: &[u8], obstacle: &str) {
         if !channel::is_shared() {
@@ -93,26 +78,5 @@ impl Recording {
         let name = if program.is_empty() { b"a program" } else { program };
         message.push(b"not sampled: ").push(name).push(b" ").push(obstacle.as_bytes());
         self.sampler.note(message.as_bytes(), None);
-    }
-}
-
-/// Root keeps only its bounding set, and with less than the recorder has cannot open its files.
-fn loses_capabilities_at_exec() -> bool {
-    const TRACE_ANY_PROCESS: usize = 19;
-    const VERSION_3: u32 = 0x2008_0522;
-    let mut header = [VERSION_3, 0];
-    // Effective, permitted and inheritable, for each half of the set.
-    let mut sets = [[0_u32; 3]; 2];
-    // SAFETY: `capget` writes two halves, and the other calls take no pointer.
-    unsafe {
-        let is_dropped = |capability| {
-            sys::call(libc::SYS_prctl, [libc::PR_CAPBSET_READ as usize, capability]) == Ok(0)
-        };
-        if libc::geteuid() != 0 || !is_dropped(TRACE_ANY_PROCESS) {
-            return false;
-        }
-        let _ = sys::call(libc::SYS_capget, [&raw mut header as usize, &raw mut sets as usize]);
-        let permitted = u64::from(sets[1][1]) << 32 | u64::from(sets[0][1]);
-        (0..64).any(|capability| permitted >> capability & 1 == 1 && is_dropped(capability))
     }
 }

@@ -6,6 +6,7 @@ use core::ffi::{CStr, c_char, c_int};
 use stackbeat_launch::reach;
 use stackbeat_sampler::{Text, sys};
 
+use crate::passage::Passage;
 use crate::{actions, real, recording};
 
 /// The kernel's limit on one argument.
@@ -18,22 +19,29 @@ unsafe fn follow<R>(command: *const c_char, run: impl FnOnce(*const c_char) -> R
         recording.note_unreached(b"/bin/sh", obstacle);
         command
     };
-    let obstacle = reach::obstacle(libc::AT_FDCWD, c"/bin/sh", &mut core::iter::empty())
-        .or_else(|| recording.obstacle());
-    if let Some(obstacle) = obstacle {
-        return run(unreached(obstacle));
-    }
+    let obstacle = reach::obstacle(libc::AT_FDCWD, c"/bin/sh", &mut core::iter::empty());
+    let mut passage = match obstacle.map_or_else(|| Passage::find(recording), Err) {
+        Ok(passage) => passage,
+        Err(obstacle) => return run(unreached(obstacle)),
+    };
     let Ok(memory) = sys::map(LONGEST_COMMAND, None) else {
+        drop(passage);
         return run(unreached("was started with no memory left"));
     };
     // SAFETY: the memory is new.
     let buffer = unsafe { core::slice::from_raw_parts_mut(memory as *mut u8, LONGEST_COMMAND) };
     let mut text = Text::new(buffer);
+    let library = passage.open_to_children().to_bytes();
     // SAFETY: the host passes a terminated command.
-    wrap(unsafe { CStr::from_ptr(command) }.to_bytes(), recording.library.to_bytes(), &mut text);
-    let fits = text.as_bytes().len() < LONGEST_COMMAND - 1;
-    let wrapped = if fits { text.as_c_str().as_ptr() } else { unreached("has too long a command") };
-    let result = run(wrapped);
+    wrap(unsafe { CStr::from_ptr(command) }.to_bytes(), library, &mut text);
+    let result = if text.as_bytes().len() < LONGEST_COMMAND - 1 {
+        let result = run(text.as_c_str().as_ptr());
+        passage.leave_to_program();
+        result
+    } else {
+        drop(passage);
+        run(unreached("has too long a command"))
+    };
     // SAFETY: the shell has its own copy.
     unsafe { sys::unmap(memory, LONGEST_COMMAND) };
     result

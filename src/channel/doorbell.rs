@@ -23,12 +23,40 @@ pub struct Doorbell {
     /// is out of reach.
     pub failures: AtomicU32,
     pub last_failure: AtomicU32,
+    pub last_failed_pid: AtomicU32,
+    /// How many programs are about to open the library in the recorder's `/proc`, and `NO_MORE_LOADS`.
+    loads: AtomicU32,
 }
+
+/// The recorder is about to end.
+const NO_MORE_LOADS: u32 = 1 << 31;
 
 impl Doorbell {
     pub fn count_failure(&self, cause: Errno) {
         self.last_failure.store(cause.0 as u32, SeqCst);
+        self.last_failed_pid.store(sys::process_id(), SeqCst);
         self.failures.fetch_add(1, SeqCst);
+        self.ring();
+    }
+
+    /// Asks the recorder to stay until [`end_load`](Self::end_load). Returns false if it is too late.
+    pub fn begin_load(&self) -> bool {
+        self.loads.fetch_add(1, SeqCst) & NO_MORE_LOADS == 0 || {
+            self.end_load();
+            false
+        }
+    }
+
+    pub fn end_load(&self) {
+        // A program can have the path from elsewhere, as from a shell that has saved its environment.
+        if self.loads.load(SeqCst) & !NO_MORE_LOADS != 0 {
+            self.loads.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Returns how many loads have yet to end.
+    pub fn forbid_loads(&self) -> u32 {
+        self.loads.fetch_or(NO_MORE_LOADS, SeqCst) & !NO_MORE_LOADS
     }
 
     pub fn ring(&self) {

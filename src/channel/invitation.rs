@@ -28,6 +28,10 @@ pub struct Invitation {
 }
 
 impl Invitation {
+    /// Where a program finds the files that were borrowed for it. The loader knows a library by its
+    /// path, so this is spelt as no host spells that of a descriptor of its own.
+    pub const BORROWED_FOLDER: &[u8] = b"/proc/self/./fd/";
+
     pub fn new(geometry: Geometry, settings: Settings) -> Self {
         let (token, recorder_uid, nowhere) = ([0; 16], 0, [0; size_of::<Address>()]);
         let (doorbell, sockets) = (nowhere, [nowhere; 2]);
@@ -56,13 +60,19 @@ pub struct Greeting {
     pub token: Token,
     pub start_ns: Nanos,
     pub parent_pid: u64,
-    /// Not 0 if it comes with a library in place of those, and `command` is the library's path.
-    pub is_library: u64,
+    /// One of the constants below.
+    pub purpose: u64,
     /// Padded with zeros.
     pub command: [u8; 512],
 }
 
 impl Greeting {
+    pub const JOIN: u64 = 0;
+    /// It comes with a library in place of a channel, and `command` is the library's path.
+    pub const OFFER_LIBRARY: u64 = 1;
+    /// It comes with no file, and asks for the preload library, the invitation and the doorbell.
+    pub const BORROW: u64 = 2;
+
     pub fn from_bytes(bytes: &[u8; size_of::<Self>()]) -> Self {
         // SAFETY: it is numbers, so any bytes are one.
         unsafe { bytes.as_ptr().cast::<Self>().read_unaligned() }

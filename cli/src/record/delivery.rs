@@ -1,13 +1,16 @@
 //! Hands the preload library and an invitation to the command's processes.
 //!
 //! Both are anonymous files that they open through this process's `/proc` entry. So nothing is
-//! written to a disk that may be read-only or `noexec`, and they inherit no descriptor.
+//! written to a disk that may be read-only or `noexec`, and they inherit no descriptor. A process that has
+//! lost the right to do so, as by a change of user, borrows them at the door for its next program.
 
 use std::ffi::{CStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, SealFlags};
@@ -24,14 +27,14 @@ static LIBRARY: &[u8] = include_bytes!(env!("STACKBEAT_PRELOAD_LIBRARY"));
 const FIXED_SIZE: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
 /// Otherwise one process could put its own code into the next.
 const READ_ONLY: SealFlags = FIXED_SIZE.union(SealFlags::WRITE);
+const LOADING_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Delivery {
     /// The recorder's own, which no other process maps.
     pub channel: Arc<Channel>,
     pub library_path: String,
-    /// The library, and at the next number the invitation.
-    _files: [OwnedFd; 2],
-    _doorbell: Descriptor,
+    /// The library, at the next number the invitation, and the doorbell.
+    files: Arc<[OwnedFd; 3]>,
 }
 
 /// An anonymous file with these contents, that cannot change in the ways `seals` name.
@@ -76,6 +79,15 @@ fn side_by_side(first: &File, second: &File) -> io::Result<[OwnedFd; 2]> {
     }
 }
 
+/// Waits for the programs that are about to open the library by its path, whose loaders would complain
+/// if the recorder had ended. One that was killed on its way never reports, so the wait has a limit.
+pub fn withdraw_library(doorbell: &Doorbell) {
+    let deadline = Instant::now() + LOADING_PATIENCE;
+    while doorbell.forbid_loads() > 0 && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 impl Delivery {
     pub fn new(settings: Settings, geometry: Geometry) -> Result<(Self, Door)> {
         // Processes under a lower limit have us enlarge their files.
@@ -90,29 +102,30 @@ impl Delivery {
         let pid = std::fs::read_link("/proc/self").context("recording needs /proc")?;
         let descriptors = format!("/proc/{}/fd", pid.display());
         let mut invitation = Invitation::new(geometry, settings);
-        let door = Door::open(&mut invitation, &descriptors)
+        let mut door = Door::open(&mut invitation, &descriptors)
             .context("cannot open a Unix socket for the command's processes")?;
         let delivery =
             Self::share(invitation, &descriptors).context("cannot set up shared memory")?;
         File::open(&delivery.library_path)
             .with_context(|| format!("recording needs access to {}", delivery.library_path))?;
+        door.lend(Arc::clone(&delivery.files));
         Ok((delivery, door))
     }
 
     fn share(mut invitation: Invitation, descriptors: &str) -> io::Result<Self> {
         let doorbell = sealed_file(c"stackbeat-doorbell", FIXED_SIZE, &[0; size_of::<Doorbell>()])?;
-        let doorbell = Descriptor(doorbell.into_raw_fd());
-        invitation.doorbell = address_of(&format!("{descriptors}/{}", doorbell.0))?;
+        invitation.doorbell = address_of(&format!("{descriptors}/{}", doorbell.as_raw_fd()))?;
         let Invitation { geometry, settings, .. } = invitation;
-        let channel =
-            Channel::create(geometry, settings, Some(Doorbell::map(&doorbell).map_err(io_error)?))
-                .map_err(io_error)?;
-        let files = side_by_side(
+        let mapped = Doorbell::map(&ManuallyDrop::new(Descriptor(doorbell.as_raw_fd())));
+        let channel = Channel::create(geometry, settings, Some(mapped.map_err(io_error)?))
+            .map_err(io_error)?;
+        let [library, invitation] = side_by_side(
             &sealed_file(c"stackbeat", READ_ONLY, LIBRARY)?,
             &sealed_file(c"stackbeat-invitation", READ_ONLY, invitation.as_bytes())?,
         )?;
-        let library_path = format!("{descriptors}/{}", files[0].as_raw_fd());
-        Ok(Self { channel: Arc::new(channel), library_path, _files: files, _doorbell: doorbell })
+        let library_path = format!("{descriptors}/{}", library.as_raw_fd());
+        let files = Arc::new([library, invitation, doorbell.into()]);
+        Ok(Self { channel: Arc::new(channel), library_path, files })
     }
 
     /// Changes our own environment, because `Command::env` would reorder the child's.
@@ -121,6 +134,7 @@ impl Delivery {
         if let Some(users) = std::env::var_os("LD_PRELOAD") {
             preloads.extend([":".into(), users]);
         }
+        self.channel.doorbell().begin_load();
         // SAFETY: no other thread has been started.
         unsafe { std::env::set_var("LD_PRELOAD", preloads) };
     }

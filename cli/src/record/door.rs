@@ -1,21 +1,21 @@
-//! Where the command's processes hand in their channels.
+//! Where the command's processes hand in their channels, and borrow the library.
 //!
 //! The kernel says which process is calling. All else that a caller sends is checked, here or in
 //! the engine's `guests`.
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use nix::sys::socket::{getsockopt, sockopt};
 use rustix::fs::{Mode, OFlags, SealFlags};
 use rustix::io::Errno;
 use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketAddrUnix,
-    SocketFlags, SocketType,
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 use stackbeat_engine::{JoinRequest, SealedFile};
 use stackbeat_sampler::calls::area::Area;
@@ -41,6 +41,8 @@ pub struct OfferedLibrary {
 pub struct Door {
     /// Until the recorder takes them.
     pub libraries: Vec<OfferedLibrary>,
+    /// The library, the invitation and the doorbell.
+    lendable: Option<Arc<[OwnedFd; 3]>>,
     listeners: Vec<OwnedFd>,
     /// Keeps the first address alive. Its name is gone from the file system.
     _socket_file: Option<OwnedFd>,
@@ -93,6 +95,7 @@ impl Door {
         }
         Ok(Self {
             libraries: Vec::new(),
+            lendable: None,
             listeners,
             _socket_file: socket_file,
             silent: VecDeque::new(),
@@ -100,6 +103,21 @@ impl Door {
             token: invitation.token,
             sizes: [invitation.geometry.shared_bytes(), Area::BYTES],
         })
+    }
+
+    /// From now on, a caller that shows the token can have these files.
+    pub fn lend(&mut self, files: Arc<[OwnedFd; 3]>) {
+        self.lendable = Some(files);
+    }
+
+    /// A caller that gets nothing says so itself, with the name of its program.
+    fn send_lendable(&self, caller: &OwnedFd) {
+        let Some(files) = self.lendable.as_deref() else { return };
+        let files = files.each_ref().map(AsFd::as_fd);
+        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut rights = SendAncillaryBuffer::new(&mut room);
+        rights.push(SendAncillaryMessage::ScmRights(&files));
+        let _ = net::sendmsg(caller, &[IoSlice::new(&[0])], &mut rights, SendFlags::NOSIGNAL);
     }
 
     /// Calls `admit` for each process that has come, or with the reason why it cannot be taken.
@@ -155,7 +173,7 @@ impl Door {
         self.listeners.iter().for_each(|it| _ = net::shutdown(it, net::Shutdown::Read));
     }
 
-    /// `None` for a stranger, a process that gave up, or one that only brings a library.
+    /// `None` for a stranger, a process that gave up, or one that only brings or borrows a library.
     fn hear(&mut self, pid: u32, caller: &OwnedFd) -> io::Result<Option<JoinRequest>> {
         let mut text = [0; size_of::<Greeting>()];
         let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
@@ -170,7 +188,11 @@ impl Door {
             RecvAncillaryMessage::ScmRights(files) => files.collect(),
             _ => Vec::new(),
         });
-        if greeting.is_library != 0 {
+        if greeting.purpose == Greeting::BORROW {
+            self.send_lendable(caller);
+            return Ok(None);
+        }
+        if greeting.purpose == Greeting::OFFER_LIBRARY {
             let path = greeting.command.split(|&byte| byte == 0).next().unwrap_or_default();
             // A flood of them must not take the descriptors that processes need to join.
             let file =

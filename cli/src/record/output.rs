@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use stackbeat_engine::{Buffer, Sink};
 use stackbeat_format::write::Entry;
 use stackbeat_format::{Clock, Module, SourceFrame};
-use stackbeat_sampler::Nanos;
+use stackbeat_sampler::{Invitation, Nanos};
 
 use super::stored_names::StoredNames;
 
@@ -51,7 +51,9 @@ impl<'a> RecordingOutput<'a> {
 
     /// The preload library is in no file that a reader could find, and any other may vanish.
     fn name_if_need_be(&mut self, pid: u32, module: &Module, address: u64) {
-        if ![self.library_path.as_bytes(), b"/memfd:stackbeat"].contains(&module.path.as_slice()) {
+        let is_ours = [self.library_path.as_bytes(), b"/memfd:stackbeat"].contains(&&*module.path)
+            || module.path.starts_with(Invitation::BORROWED_FOLDER);
+        if !is_ours {
             self.names.want(pid, module, address);
         } else if self.named_addresses.insert((module.id, address)) {
             let name = SourceFrame::new(b"[stackbeat]", b"", 0);
