@@ -91,12 +91,22 @@ fn a_child_out_of_reach_is_named_and_its_time_is_unsampled() {
 }
 
 #[test]
-fn a_child_that_gives_up_privileges_is_named_and_its_loader_stays_silent() {
+fn a_child_that_gives_up_privileges_is_followed_or_named_and_its_loader_stays_silent() {
     let host = Host::empty();
-    for sandbox in ["setpriv --bounding-set=-all", "unshare -r"] {
+    let run_in = |sandbox| {
         let line = format!("unshare -r PROFILED {sandbox} echo confined 2>&1");
-        let run = host.shell(Front::Record, DEFAULT, &line).ends_with(0);
-        assert_eq!(run.notes("not sampled: echo").outcome.stdout, "confined\n");
+        host.shell(Front::Record, DEFAULT, &line).ends_with(0)
+    };
+    for sandbox in ["setpriv --bounding-set=-all", "setpriv --securebits=+noroot", "unshare -r"] {
+        let run = run_in(sandbox);
+        assert_eq!(run.outcome.stdout, "confined\n");
+        assert!(run.trace().processes.values().any(|it| it.command == b"echo"), "{}", run.title);
+    }
+    for sandbox in ["unshare -rn", "unshare -rpf --mount-proc"] {
+        let run = run_in(sandbox);
+        let lines = run.notes("not sampled: echo").outcome.stdout.lines();
+        let others = lines.filter(|line| !line.starts_with("stackbeat: warning: not sampled"));
+        assert_eq!(Vec::from_iter(others), ["confined"]);
     }
 }
 
@@ -105,7 +115,8 @@ fn a_child_that_outlives_the_command_runs_on() {
     let host = Host::new("malloc_threads.c");
     let line = "PROFILED sh -c '(./host 0.5; /bin/echo survived) & sleep 0.1' 2>&1 | cat";
     let run = host.shell(Front::Record, STORM, line).ends_with(0);
-    let lines = Vec::from_iter(run.outcome.stdout.lines());
+    let lines = run.outcome.stdout.lines().filter(|line| !line.contains("still running"));
+    let lines = Vec::from_iter(lines);
     assert!(
         lines.len() == 2 && lines[0].starts_with("ok steps") && lines[1] == "survived",
         "{lines:?}"

@@ -76,7 +76,8 @@ fn default_word<W: ValueEnum + Copy + Into<T>, T: PartialEq>(field: fn(Config) -
 #[command(after_help = "Examples:
   stackbeat record -- python3 busy.py
   stackbeat record -o build.sbt --rate 100 -- make -j8
-  stackbeat record -p 4321 --duration 30s")]
+  stackbeat record -p 4321 --duration 30s
+  stackbeat record --follow --duration 5m -- pg_ctl start")]
 pub struct Args {
     /// The trace to write
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]

@@ -8,18 +8,24 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
 
 use libc::{SIGCHLD, SIGINT, SIGPIPE};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 use rustix::io::fcntl_getfd;
 use rustix::stdio::{stderr, stdin, stdout};
 use stackbeat_engine::signals::take_signal;
-use stackbeat_sampler::{Descriptor, Nanos, SignalSet};
+use stackbeat_sampler::{Descriptor, Nanos, SignalSet, sys};
 
+use super::audience::SignalSorter;
+use super::descendants::{SharedDescendants, ended_child};
+use super::follow::Follower;
 use super::group_probe::GroupSignalProbe;
+use super::notify::NotifyRelay;
+use super::pid_variables::{PidVariables, names_recorder};
 use super::relay::Relay;
 use super::signals::{self, Disposition};
+use super::stand_in::StandIn;
+use crate::output::tell;
 
 /// Rust's runtime ignores the first, and we cannot wait while the second is ignored.
 const RESET: [c_int; 2] = [SIGPIPE, SIGCHLD];
@@ -53,40 +59,68 @@ fn restore_inheritance(mask: SignalSet) {
 }
 
 pub struct Child {
-    process: std::process::Child,
-    /// Set when the relay is done with the pid, which can then be given up.
+    pub descendants: SharedDescendants,
+    /// The thread that stands in for the command, and then for what is followed.
+    stand_in: JoinHandle<()>,
     has_ended: Arc<AtomicBool>,
+    follows_all: Arc<AtomicBool>,
+    /// Whether the service would be stopped if the recorder left it.
+    is_supervised: bool,
 }
 
 pub struct Ending {
     status: ExitStatus,
-    /// The command's own, and that of all descendants that were waited for.
-    pub cpu_ns: Nanos,
 }
 
 impl Child {
-    /// Calls `wake` when the command ends. After an error the command has not run. No other thread
-    /// may exist yet, since it would take the command's signals.
-    pub fn spawn(command: &[OsString], wake: impl Fn() + Send + 'static) -> io::Result<Self> {
+    /// Calls `wake` when the command ends, or with `follow` when all its descendants have. After an
+    /// error the command has not run. No other thread may exist yet, since it would take the
+    /// command's signals.
+    pub fn spawn(
+        command: &[OsString],
+        follow: bool,
+        wake: impl Fn() + Send + 'static,
+    ) -> io::Result<Self> {
         let mask = signals::block_all()?;
-        let mut process = Command::new(&command[0]);
         signals::set_disposition(SIGCHLD, Disposition::Default);
+        let descendants = SharedDescendants::begin_adopting();
+        let was_started_by_systemd = names_recorder("SYSTEMD_EXEC_PID") == Some(true);
+        // SAFETY: there is no other thread yet.
+        let (notify, pid_variables) = unsafe { (NotifyRelay::open(), PidVariables::prepare()) };
+        let notify = notify
+            .inspect_err(|cause| tell(&format!("warning: cannot relay NOTIFY_SOCKET: {cause}")))
+            .unwrap_or_default()
+            .map(Arc::new);
+        let is_supervised = was_started_by_systemd || notify.is_some() || std::process::id() == 1;
+
+        let mut process = Command::new(&command[0]);
         let restore = move || {
+            // SAFETY: this runs between fork and exec.
+            unsafe { pid_variables.claim() };
             restore_inheritance(mask);
             Ok(())
         };
         // SAFETY: the closure is async-signal-safe.
         unsafe { process.args(&command[1..]).pre_exec(restore) };
-        let (hand_over, handed_over) = mpsc::channel::<Relay>();
-        let has_ended = Arc::new(AtomicBool::new(false));
-        let shared = Arc::clone(&has_ended);
-        std::thread::Builder::new().spawn(move || {
-            if let Ok(relay) = handed_over.recv() {
-                relay.run_until_end();
-                shared.store(true, Release);
+
+        // The threads come first, so that a failure to start one leaves no command behind.
+        let (has_ended, follows_all) = (Arc::new(false.into()), Arc::new(follow.into()));
+        let (hand_over, handed_over) = mpsc::channel();
+        let flags: [Arc<AtomicBool>; 2] = [Arc::clone(&has_ended), Arc::clone(&follows_all)];
+        let stand_in = thread::Builder::new().spawn(move || {
+            let [has_ended, follows_all] = flags;
+            if let Ok((stand_in, pid, early)) = handed_over.recv() {
+                stand_in_until_end(stand_in, pid, early, &follows_all);
+                has_ended.store(true, Release);
                 wake();
             }
         })?;
+        // The command's first message must wait until its pid is known.
+        let mut locked = descendants.lock();
+        if let Some(notify) = notify.clone() {
+            let descendants = descendants.clone();
+            thread::Builder::new().spawn(move || notify.run(&descendants))?;
+        }
 
         let mut probe = GroupSignalProbe::start(false);
         let early = SignalSet::pending();
@@ -98,27 +132,47 @@ impl Child {
             }
             started => started,
         };
-        let process = started?;
-        let _ = hand_over.send(Relay::new(process.id() as libc::pid_t, probe, early));
-        Ok(Self { process, has_ended })
+        let pid = started?.id() as libc::pid_t;
+        locked.set_command(pid);
+        drop(locked);
+        let sorter = SignalSorter::new(probe);
+        let _ = hand_over.send((StandIn::new(descendants.clone(), sorter, notify), pid, early));
+        Ok(Self { descendants, stand_in, has_ended, follows_all, is_supervised })
     }
 
-    /// `None` while the command runs.
-    pub fn try_wait(&mut self) -> io::Result<Option<Ending>> {
-        if !self.has_ended.load(Acquire) {
-            return Ok(None);
+    /// Whether there is nothing more to wait for.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.load(Acquire)
+    }
+
+    /// Call once the recording is over. It waits for daemons only if they would be stopped without us.
+    pub fn wait(self) -> Option<Ending> {
+        if !self.is_supervised && self.follows_all.swap(false, Release) && !self.has_ended() {
+            // This wakes the stand-in, which passes on no signal of our own.
+            let _ = sys::signal_process(std::process::id(), SIGCHLD);
         }
-        // The relay has ended, so this is the only child that is reaped between the two readings.
-        let before_ns = reaped_cpu_ns()?;
-        let status = self.process.wait()?;
-        Ok(Some(Ending { status, cpu_ns: reaped_cpu_ns()? - before_ns }))
+        self.stand_in.join().ok()?;
+        self.descendants.lock().status().map(|status| Ending { status })
     }
 }
 
-/// The CPU time of all the children that have been reaped, with their descendants'.
-fn reaped_cpu_ns() -> io::Result<Nanos> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    Ok(Nanos::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64))
+fn stand_in_until_end(
+    mut stand_in: StandIn,
+    command: libc::pid_t,
+    early: SignalSet,
+    follows_all: &AtomicBool,
+) {
+    if follows_all.load(Acquire) {
+        // A daemon leaves our group before the command ends.
+        stand_in.probe_outside_too();
+    }
+    let requests_to_end = Relay::new(&mut stand_in, command, early).run_until_end();
+    let _ = Follower::new(&mut stand_in, follows_all).run_until_end(requests_to_end);
+    stand_in.end_probes();
+    // An orphan that has ended is not left running.
+    while let Some(child) = ended_child() {
+        stand_in.reap(child);
+    }
 }
 
 impl Ending {

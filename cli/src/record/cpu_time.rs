@@ -18,7 +18,7 @@ pub struct CpuTimes {
     pub total_ns: Nanos,
 }
 
-fn read(pid: u32) -> Option<Nanos> {
+pub fn process_cpu_ns(pid: u32) -> Option<Nanos> {
     const SCHEDULER_TIME: libc::clockid_t = 2;
     sys::read_clock(!(pid as libc::clockid_t) << 3 | SCHEDULER_TIME).ok()
 }
@@ -37,7 +37,7 @@ impl CpuTimes {
     /// processes that are gone.
     pub fn poll(&mut self, mut grew: impl FnMut(ProcessId, Nanos)) -> Vec<ProcessId> {
         self.by_pid.retain(|&pid, watched| {
-            let Some(clock_ns) = read(pid) else {
+            let Some(clock_ns) = process_cpu_ns(pid) else {
                 self.gone.push(watched.process);
                 return false;
             };
@@ -50,23 +50,5 @@ impl CpuTimes {
             true
         });
         std::mem::take(&mut self.gone)
-    }
-
-    /// How many processes have not ended.
-    pub fn still_running(&self) -> usize {
-        let is_zombie = |pid: &u32| {
-            let Some(folder) = super::stop::folder_of(*pid as libc::pid_t) else { return false };
-            let status = std::fs::read(folder.join("stat")).unwrap_or_default();
-            let after_name = status.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-            after_name.is_empty() || after_name.starts_with(b" Z")
-        };
-        self.by_pid.keys().filter(|pid| !is_zombie(pid)).count()
-    }
-
-    /// The time that polling missed: the last moments of each process, and those we did not reach.
-    /// `waited_ns` is the kernel's sum over the processes that were waited for.
-    pub fn missed_ns(&self, waited_ns: Nanos) -> Nanos {
-        let unwaited_ns: Nanos = self.by_pid.values().map(|watched| watched.clock_ns).sum();
-        (waited_ns + unwaited_ns) - self.total_ns
     }
 }

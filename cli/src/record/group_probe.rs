@@ -46,6 +46,10 @@ impl GroupSignalProbe {
         std::mem::replace(self, Self::start(self.has_own_group)).pending()
     }
 
+    pub fn pid(&self) -> Option<libc::pid_t> {
+        self.process.as_ref().map(|cat| cat.id() as libc::pid_t)
+    }
+
     pub fn has_news(&mut self) -> bool {
         self.pending().is_some_and(|set| set != SignalSet::EMPTY)
     }

@@ -4,28 +4,36 @@
 
 mod args;
 mod attach;
+mod audience;
 mod call;
 mod child;
 mod cpu_time;
 mod delivery;
+mod descendants;
 mod destination;
 mod door;
+mod follow;
 mod generated_code;
 mod group_probe;
 mod held_file;
+mod notify;
 mod output;
 mod perf_map;
+mod pid_variables;
+mod process_table;
 mod recorder;
 mod relay;
 mod signals;
+mod stand_in;
 mod stop;
 mod stored_names;
+mod unreached;
 
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use stackbeat_launch::reach;
 use stackbeat_sampler::Settings;
@@ -61,14 +69,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     match obstacle {
         Some(obstacle) => tell(&format!(
             "{name} {obstacle}, so preloading cannot reach it. It runs unprofiled, and no trace is \
-             written; link the Stackbeat library into it instead"
+             written; {}",
+            unreached::remedy(obstacle)
         )),
         None => delivery.preload_in_children(),
     }
 
     let logger = recorder::begin(&args, &delivery, door, file);
     let channel = delivery.channel.clone();
-    let child = match Child::spawn(&args.command, move || channel.wake_logger()) {
+    let child = match Child::spawn(&args.command, args.follow, move || channel.wake_logger()) {
         Ok(child) => child,
         Err(cause) => {
             tell(&format!("cannot run {name}: {cause}"));
@@ -77,9 +86,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return Ok(ExitCode::from(status));
         }
     };
-    let (ending, has_trace) = recorder::record(&args, logger, child)?;
+    let has_trace = recorder::record(&args, logger, &child);
     if !has_trace && obstacle.is_none() {
-        tell(&format!("{name} ended before sampling could start, so no trace is written"));
+        let cause = if child.has_ended() { &name } else { "the time" };
+        tell(&format!("{cause} ended before sampling could start, so no trace is written"));
     }
-    Ok(ending.pass_on())
+    Ok(child.wait().context("cannot wait for the command")?.pass_on())
 }

@@ -1,8 +1,8 @@
-//! Runs the logger over the command's processes while the command lasts, and sums the recording up.
+//! Runs the logger over the command's processes until they or the time end, and sums the recording up.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use anyhow::{Context, Result};
+use itertools::Itertools;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use stackbeat_engine::{
     Admit, Buffer, DRAIN_INTERVAL_NS, EntryWriter, JoinRequest, Logger, Pass, SharedLogger, Sink,
@@ -13,16 +13,18 @@ use stackbeat_format::write::Entry;
 use stackbeat_sampler::{Channel, Nanos, ProcessId, Settings, now_ns};
 
 use super::Args;
-use super::child::{Child, Ending};
+use super::child::Child;
 use super::cpu_time::CpuTimes;
-use super::delivery::Delivery;
+use super::delivery::{self, Delivery};
+use super::descendants::Descendants;
 use super::door::Door;
 use super::generated_code::GeneratedCode;
 use super::held_file;
 use super::output::RecordingOutput;
 use super::stop::folder_of;
+use super::unreached::UnreachedWarnings;
 use crate::output::{tell, warn};
-use crate::text::{counted, duration, printable, printable_path};
+use crate::text::{counted, duration, printable_path};
 
 const NO_CALLS: &str = "--instrument saw no calls: build the program with \
     -finstrument-functions, and without __cyg_profile_func_enter hooks of its own";
@@ -31,6 +33,8 @@ const NO_CALLS: &str = "--instrument saw no calls: build the program with \
 const COPY_INTERVAL_NS: Nanos = Nanos::from_millis(10);
 /// With nothing to log, the first sample or the command's end wakes us.
 const IDLE_INTERVAL_NS: Nanos = Nanos::from_secs(1);
+/// How many of the processes that are left running are named.
+const MOST_NAMED: usize = 4;
 
 pub struct CommandProcesses<'a> {
     channel: &'a Channel,
@@ -38,6 +42,7 @@ pub struct CommandProcesses<'a> {
     /// The doorbell's count when the door was last answered.
     arrivals: u32,
     cpu_times: CpuTimes,
+    unreached: UnreachedWarnings,
 }
 
 impl<'a> Subject for CommandProcesses<'a> {
@@ -65,7 +70,8 @@ impl<'a> Subject for CommandProcesses<'a> {
         })
     }
 
-    fn end_pass(&mut self, _: &TraceState, output: &mut RecordingOutput, _: bool) {
+    fn end_pass(&mut self, state: &TraceState, output: &mut RecordingOutput, _: bool) {
+        self.unreached.tell_of_new(state.notes(), self.channel.doorbell());
         self.door.libraries.drain(..).for_each(|library| output.names.take_library(library));
         output.names.tend(&mut output.file);
         if output.has_begun
@@ -93,7 +99,8 @@ pub fn begin<'a>(
 ) -> Logger<CommandProcesses<'a>> {
     let (channel, settings) = (&*delivery.channel, delivery.channel.settings());
     held_file::learn_mounts();
-    let processes = CommandProcesses { channel, door, arrivals: 0, cpu_times: CpuTimes::default() };
+    let (arrivals, cpu_times, unreached) = Default::default();
+    let processes = CommandProcesses { channel, door, arrivals, cpu_times, unreached };
     let output = RecordingOutput::new(file, &delivery.library_path, settings.has(Settings::CALLS));
     let names = Box::new(GeneratedCode::new(delivery.channel.clone()));
     let mut logger = Logger::new(processes, output, names);
@@ -102,57 +109,74 @@ pub fn begin<'a>(
     logger
 }
 
-/// Records until the command ends. Also returns whether any process joined, and so a trace was written.
-pub fn record(
-    args: &Args,
-    logger: Logger<CommandProcesses>,
-    mut child: Child,
-) -> Result<(Ending, bool)> {
+/// Records until the command, what is followed or the time ends. Returns whether any process joined,
+/// and so a trace was written.
+pub fn record(args: &Args, logger: Logger<CommandProcesses>, child: &Child) -> bool {
     // Each process that is read from outside takes some. The command has started with its own limit.
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let (channel, settings) = (logger.subject.channel, logger.subject.channel.settings());
-    let (logger, mut ending) = (SharedLogger::new(logger), None);
+    let end_ns = args.duration.map(|time| now_ns() + Nanos(time.as_nanos() as u64));
+    let logger = SharedLogger::new(logger);
     logger.run(channel, |mut logger, found| {
         if logger.output.has_begun && logger.output.file.has_failed() && !channel.is_closed() {
             close(&mut logger);
         }
-        ending = child.try_wait().transpose();
-        ending.is_none().then(|| match found || settings.has(Settings::QUIET) {
+        let interval_ns = match found || settings.has(Settings::QUIET) {
             false => IDLE_INTERVAL_NS,
             true if settings.copies() => COPY_INTERVAL_NS,
             true => DRAIN_INTERVAL_NS,
-        })
+        };
+        let sleep_ns = end_ns.map_or(interval_ns, |end_ns| interval_ns.min(end_ns - now_ns()));
+        (!child.has_ended() && sleep_ns > Nanos::ZERO).then_some(sleep_ns)
     });
-    let ending = ending.expect("only the command's end stops the loop");
-    let ending = ending.context("cannot wait for the command")?;
-    let has_trace = finish(logger.into_inner(), &ending, args);
-    Ok((ending, has_trace))
+    finish(logger.into_inner(), child, args)
+}
+
+/// Names the processes that have not ended; `None` if there are none.
+fn still_running(descendants: &Descendants) -> Option<String> {
+    let eldest = descendants.eldest();
+    let names = eldest.iter().take(MOST_NAMED).join(", ");
+    match eldest.len() {
+        0 => descendants.surely_remain().then(|| "processes that /proc does not show".into()),
+        1..=MOST_NAMED => Some(names),
+        count => Some(format!("{names} and {} more", count - MOST_NAMED)),
+    }
 }
 
 /// Closes the trace and prints the summary. Returns false if there is no trace.
-fn finish(mut logger: Logger<CommandProcesses>, ending: &Ending, args: &Args) -> bool {
+fn finish(mut logger: Logger<CommandProcesses>, child: &Child, args: &Args) -> bool {
     let channel = logger.subject.channel;
+    let is_cut_short = args.follow || !child.has_ended();
     // Once the door is closed, a process that cannot join is no news.
     logger.drain(channel, Pass::Usual);
     close(&mut logger);
+    let (kernel_ns, left) = {
+        let descendants = child.descendants.lock();
+        (descendants.cpu_ns(), still_running(&descendants))
+    };
     logger.drain_dismissed(channel);
-    let notes =
-        |state: &TraceState| Vec::from_iter(state.notes().iter().map(|note| printable(&note.text)));
+    if left.is_some() {
+        delivery::withdraw_library(channel.doorbell());
+    }
+    let mut notes = logger.subject.unreached.untold(logger.state.notes());
+    // These show even with `--quiet`, since the trace lacks what the user is likely to be after.
+    let mut urgent = Vec::new();
+    if let Some(left) = left.as_ref().filter(|_| !is_cut_short) {
+        urgent.push(format!(
+            "the recording ended with the command, but these are still running: {left}; \
+             to record them too, use --follow"
+        ));
+    }
     if !logger.output.has_begun {
-        warn(&notes(&logger.state));
+        warn(&[notes, urgent].concat());
         return false;
     }
-    if let running @ 1.. = logger.subject.cpu_times.still_running() {
-        let note =
-            format!("the recording ended with the command; processes still running: {running}");
-        logger.writer(channel).note(note);
-    }
-    if logger.output.misses_calls {
-        logger.writer(channel).note(NO_CALLS);
-    }
+    urgent.extend(logger.output.misses_calls.then(|| NO_CALLS.into()));
+    urgent.iter().for_each(|note| logger.writer(channel).note(note.as_str()));
     let Logger { subject: CommandProcesses { cpu_times, .. }, mut output, state, .. } = logger;
-    let missed_ns = cpu_times.missed_ns(ending.cpu_ns);
+    // Polling has missed the last moments of each process, and those that we did not reach.
+    let missed_ns = kernel_ns - cpu_times.total_ns;
     output.write(&Entry::CpuTime { time_ns: now_ns().0, process: None, cpu_ns: missed_ns.0 });
     output.names.finish(&mut output.file);
     let was_told = output.file.has_failed();
@@ -161,16 +185,18 @@ fn finish(mut logger: Logger<CommandProcesses>, ending: &Ending, args: &Args) ->
         tell(&error.to_string());
     }
     if args.quiet {
-        if output.misses_calls {
-            tell(NO_CALLS);
-        }
+        warn(&urgent);
         return true;
     }
     let losses = Loss::ALL.iter().filter(|kind| kind.is_loss()).filter_map(|&kind| {
         let count = channel.losses().get(kind);
         (count > 0).then(|| format!("{count} {}", kind.description()))
     });
-    warn(&Vec::from_iter(losses.chain(notes(&state))));
+    notes.extend(urgent);
+    warn(&Vec::from_iter(losses.chain(notes)));
+    if let Some(left) = left.filter(|_| is_cut_short) {
+        tell(&format!("the recording is over, and these run on unsampled: {left}"));
+    }
     if closed.is_ok() {
         let (samples, path) = (counted(state.samples(), "sample"), printable_path(&args.output));
         let kernel = duration((cpu_times.total_ns + missed_ns).0);

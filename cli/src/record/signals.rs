@@ -5,11 +5,15 @@ use std::io;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 use stackbeat_engine::signals::SignalInfo;
-use stackbeat_sampler::{SignalSet, sys};
+use stackbeat_sampler::{Errno, Nanos, SignalSet, sys};
+
+use crate::output::tell;
 
 /// All but libc's own two.
 pub const ALL: SignalSet = SignalSet(u64::MAX).without(32).without(33);
 pub const STOPS: SignalSet = SignalSet::of(libc::SIGTSTP).with(libc::SIGTTIN).with(libc::SIGTTOU);
+/// How long a queued signal waits for room, in steps of a millisecond.
+const QUEUE_PATIENCE_MS: u32 = 100;
 
 /// Returns the mask that this thread had. It asks libc, so that an outer recording can go on sampling.
 pub fn block_all() -> io::Result<SignalSet> {
@@ -54,4 +58,28 @@ pub fn raise_with_default_action(signal: c_int) {
     let _ = sys::signal_thread(sys::thread_id(), signal);
     set_disposition(signal, Disposition::Default);
     SignalSet::of(signal).apply(libc::SIG_UNBLOCK).apply(libc::SIG_SETMASK);
+}
+
+/// Whether it is a Ctrl-C or a `kill -INT`. A shell has its background jobs ignore the first.
+pub fn is_interruption(info: &SignalInfo) -> bool {
+    info.signal == libc::SIGINT && !(info.code == libc::SI_KERNEL && is_ignored(libc::SIGINT))
+}
+
+/// A queued signal keeps its value and its sender. The kernel lets no other kind name its sender.
+pub fn send(target: libc::pid_t, info: &SignalInfo) {
+    let signal = info.signal;
+    if info.code >= 0 || info.code == libc::SI_TKILL {
+        // The kernel reads the number as signed, and so a negative one still names a group.
+        let _ = sys::signal_process(target as u32, signal);
+        return;
+    }
+    let arguments = [target as usize, signal as usize, std::ptr::from_ref(info) as usize];
+    for _ in 0..QUEUE_PATIENCE_MS {
+        // SAFETY: the kernel only reads `info`, which is as large as a `siginfo_t`.
+        if unsafe { sys::call(libc::SYS_rt_sigqueueinfo, arguments) } != Err(Errno(libc::EAGAIN)) {
+            return;
+        }
+        sys::sleep(Nanos::from_millis(1));
+    }
+    tell(&format!("signal {signal} was lost, since as many are pending as `ulimit -i` allows"));
 }

@@ -130,7 +130,7 @@ impl Host {
         let outcome = |prefix, options| {
             let line = format!(
                 "{prefix} {command} 2>errors | sed /^_=/d | sha256sum || echo $?
-                grep -av 'Profiling timer' errors || true"
+                grep -av -e 'Profiling timer' -e '^stackbeat: warning: not sampled' errors || true"
             );
             self.shell(Front::Record, options, &line).ends_with(0).outcome.stdout
         };
