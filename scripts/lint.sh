@@ -25,7 +25,7 @@ part_rust() {
 part_shell() { git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck; }
 
 part_python() {
-    local folders=(benches checks cli/tests/readers tests/native_programs/programs/move_headers.py)
+    local folders=(benches checks cli/tests/readers tests/native_programs/programs/move_headers.py tests/services/programs)
     ruff format --no-cache "${check[@]}" "${folders[@]}"
     ruff check --no-cache "${folders[@]}"
 }

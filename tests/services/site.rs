@@ -76,7 +76,7 @@ impl Site {
         };
         // The first process keeps its user, or it would not be killed with `unshare`. It reaps orphans.
         self.folder.attempt(&format!(
-            r#"chmod -R a+rX .
+            r#"find . -user root ! -type l -exec chmod a+rX {{}} +
             timeout -s KILL 170 unshare {own_namespace} --pid --fork --kill-child --mount-proc \
                 env -i HOME="$PWD" LIB="$PWD/bin" PATH="$PWD/bin:{}:$PATH:/usr/sbin" \
                 bash -c '{as_user} bash -eo pipefail script.sh; exit'"#,

@@ -1,0 +1,71 @@
+//! `record` as the main process of a service, and as the first process of a container.
+//!
+//! The clients are libsystemd's. The supervisor is a script that, like systemd, asks the kernel who sent each message.
+
+use support::assert_holds;
+
+use crate::site::{Site, User, free_port};
+
+const SUPERVISED: &str = "/usr/bin/python3 supervisor.py stackbeat record -q -o trace.sbt --";
+
+fn supervised_site() -> Site {
+    let site = Site::new();
+    site.folder.run("cp $TESTS/services/programs/{supervisor,service}.py .");
+    site
+}
+
+/// What the supervisor hears in a scene of `service.py`.
+#[track_caller]
+fn heard_in(scene: &str) -> String {
+    let site = supervised_site();
+    let outcome =
+        site.run(User::Ordinary, &format!("{SUPERVISED} /usr/bin/python3 service.py {scene}"));
+    assert_eq!(outcome.stderr, "");
+    site.sampled_and_counted();
+    outcome.stdout
+}
+
+#[test]
+fn every_kind_of_message_comes_from_the_main_process_and_the_variables_name_the_service() {
+    let expected = "main: READY=1 STATUS=sockets 1 watchdog 1\nmain: WATCHDOG=1\nmain: RELOADING=1\n\
+        main: FDSTORE=1 /dev/null\nmain: STOPPING=1\nstatus 3\n";
+    assert_eq!(heard_in("whole_life"), expected);
+}
+
+#[test]
+fn a_worker_is_not_taken_for_the_main_process_and_a_stranger_is_not_heard() {
+    let expected = "other: READY=1\nother: WATCHDOG=1\nmain: STATUS=last\nstatus 0\n";
+    assert_eq!(heard_in("others"), expected);
+}
+
+#[test]
+fn a_successor_that_the_command_names_takes_its_place() {
+    assert_eq!(heard_in("successor"), "main: READY=1\nmain: STOPPING=1\nstatus 4\n");
+}
+
+#[test]
+fn redis_reports_that_it_is_ready_and_stops_with_a_complete_trace() {
+    let (site, port) = (supervised_site(), free_port());
+    let script = format!(
+        "{SUPERVISED} redis-server --supervised systemd --bind 127.0.0.1 --port {port} --save '' --logfile log >heard &
+        wait_until grep 'main: READY=1' heard
+        redis-cli -p {port} eval 'for i = 1, 2e7 do end' 0 >/dev/null
+        kill $(pgrep -P $!); wait $!; cat heard"
+    );
+    assert_holds(&site.run(User::Ordinary, &script).stdout, "main: STOPPING=1\nstatus 0\n");
+    site.sampled_and_counted();
+    assert!(site.seconds_under(";aeMain;") > 0.0);
+}
+
+#[test]
+fn as_a_containers_first_process_the_recorder_outlasts_the_duration_for_its_daemon() {
+    let site = Site::new().with_program("daemon");
+    let script = "unshare --map-current-user -pf --mount-proc \
+            stackbeat record -o trace.sbt --follow --duration 1s ./daemon 0 2>said &
+        wait_until grep wrote said; wait_until test -e ready
+        is_alone() { test $(pgrep -cx daemon) = 1; }; wait_until is_alone
+        kill $(pgrep -P $!); wait_until grep T signals
+        touch stop; wait $! || echo $?; cat signals";
+    assert_eq!(site.run(User::Ordinary, script).stdout, "7\nT");
+    site.sampled_and_counted();
+}
