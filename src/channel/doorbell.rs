@@ -1,8 +1,8 @@
 //! What wakes a logger. Under `record` it is the only memory that all processes share, so it holds
-//! nothing of any of them, and the recorder also wakes without it.
+//! no sample of any of them, and the recorder also wakes without it.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Release, SeqCst};
+use core::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::Channel;
 use crate::slots::semaphore::POSTED;
@@ -23,7 +23,8 @@ pub struct Doorbell {
     /// is out of reach.
     pub failures: AtomicU32,
     pub last_failure: AtomicU32,
-    pub last_failed_pid: AtomicU32,
+    /// That process's name, since its pid may be of another namespace.
+    last_failed_name: [AtomicU8; 16],
     /// How many programs are about to open the library in the recorder's `/proc`, and `NO_MORE_LOADS`.
     loads: AtomicU32,
 }
@@ -34,9 +35,15 @@ const NO_MORE_LOADS: u32 = 1 << 31;
 impl Doorbell {
     pub fn count_failure(&self, cause: Errno) {
         self.last_failure.store(cause.0 as u32, SeqCst);
-        self.last_failed_pid.store(sys::process_id(), SeqCst);
+        let name = self.last_failed_name.iter().zip(sys::thread_name());
+        name.for_each(|(to, from)| to.store(from, SeqCst));
         self.failures.fetch_add(1, SeqCst);
         self.ring();
+    }
+
+    /// Padded with zeros.
+    pub fn last_failed_name(&self) -> [u8; 16] {
+        self.last_failed_name.each_ref().map(|byte| byte.load(SeqCst))
     }
 
     /// Asks the recorder to stay until [`end_load`](Self::end_load). Returns false if it is too late.

@@ -102,9 +102,10 @@ fn a_child_that_gives_up_privileges_is_followed_or_named_and_its_loader_stays_si
         assert_eq!(run.outcome.stdout, "confined\n");
         assert!(run.trace().processes.values().any(|it| it.command == b"echo"), "{}", run.title);
     }
-    for sandbox in ["unshare -rn", "unshare -rpf --mount-proc"] {
+    for (sandbox, name) in [("unshare -rn", "echo"), ("unshare -rpf --mount-proc", "unshare")] {
         let run = run_in(sandbox);
-        let lines = run.notes("not sampled: echo").outcome.stdout.lines();
+        assert_holds(&run.notes("not sampled").outcome.stdout, name);
+        let lines = run.outcome.stdout.lines();
         let others = lines.filter(|line| !line.starts_with("stackbeat: warning: not sampled"));
         assert_eq!(Vec::from_iter(others), ["confined"]);
     }

@@ -93,8 +93,12 @@ fn a_program_out_of_reach_is_named_at_once_with_a_remedy() {
         ("./ways work 0", "./ways is statically linked; link the Stackbeat library"),
         ("su --version", "su is setuid; put `stackbeat record` after the change of user"),
         ("unshare -rn true", "true runs in a sandbox with its own root, /proc or network; run"),
-        ("(ulimit -v 16000; exec sleep 1000) & :", "in sleep (pid"),
+        ("(ulimit -v 16000; exec sleep 1000) & :", "in sleep; raise its `ulimit -v`"),
     ] {
+        // In an ordinary user's namespace, root's files seem to be nobody's.
+        if command.starts_with("su ") && !is_root() {
+            continue;
+        }
         let script = format!(
             "{RECORD} -q -- sh -c '{command}; exec sleep 1000' 2>said &
             wait_until grep 'not sampled' said; cat said; kill $!; wait $! || rm said"

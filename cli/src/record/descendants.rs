@@ -101,7 +101,7 @@ impl Descendants {
     }
 
     pub fn includes(&self, pid: pid_t) -> bool {
-        let is_further_down = || Process::find_below_recorder(pid).map(|it| it.1);
+        let is_further_down = || Process::ancestor_below_recorder(pid);
         self.is_child(pid) || is_further_down().is_some_and(|child| self.is_commands(child))
     }
 

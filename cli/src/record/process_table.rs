@@ -16,10 +16,9 @@ const USER_TICK_MS: u64 = 10;
 /// Pids that are reused while we read can make a line of parents seem to have no end.
 const MOST_GENERATIONS: usize = 4096;
 
-#[derive(Clone)]
 pub struct Process {
     pub pid: pid_t,
-    pub parent: pid_t,
+    parent: pid_t,
     name: String,
     /// The CPU time of the children that it has waited for.
     pub reaped_cpu_ns: Nanos,
@@ -33,7 +32,7 @@ impl fmt::Display for Process {
 
 impl Process {
     /// `None` if it has been reaped, or if `/proc` hides it.
-    pub fn find(pid: pid_t) -> Option<Self> {
+    fn find(pid: pid_t) -> Option<Self> {
         folder_of(pid).and_then(|_| Self::read(pid))
     }
 
@@ -59,12 +58,10 @@ impl Process {
         details.lines().find_map(|line| line.strip_prefix("Pid:"))?.trim().parse().ok()
     }
 
-    /// The process, if its line of parents leads to the recorder, and the recorder's child in that line.
-    pub fn find_below_recorder(pid: pid_t) -> Option<(Self, pid_t)> {
-        let process = Self::find(pid)?;
-        let line = std::iter::successors(Some(process.clone()), |it| Self::read(it.parent));
-        let child = line.take(MOST_GENERATIONS).find(|it| it.parent == getpid().as_raw())?;
-        Some((process, child.pid))
+    /// The recorder's child in the process's line of parents, if that leads to the recorder.
+    pub fn ancestor_below_recorder(pid: pid_t) -> Option<pid_t> {
+        let line = std::iter::successors(Self::find(pid), |it| Self::read(it.parent));
+        line.take(MOST_GENERATIONS).find(|it| it.parent == getpid().as_raw()).map(|it| it.pid)
     }
 }
 

@@ -1,12 +1,9 @@
 //! Tells the user at once of each process that goes unsampled, and what to do about it. Otherwise they
 //! would learn of it only when the benchmark is over.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use stackbeat_format::Note;
 use stackbeat_sampler::Doorbell;
 
-use super::process_table::Process;
 use crate::output::tell;
 use crate::text::printable;
 
@@ -68,10 +65,12 @@ impl UnreachedWarnings {
     }
 }
 
-/// A process that has no channel can leave only its pid, which is believed if it is one of the command's.
+/// A process that has no channel can leave only its name.
 fn culprit(cause: &str, doorbell: &Doorbell) -> String {
-    let pid = doorbell.last_failed_pid.load(Relaxed) as libc::pid_t;
-    let is_nameless = NAMELESS.iter().any(|words| cause.starts_with(words));
-    let process = is_nameless.then(|| Process::find_below_recorder(pid)).flatten();
-    process.map_or(String::new(), |(process, _)| format!(", in {process}"))
+    let name = doorbell.last_failed_name();
+    let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+    match NAMELESS.iter().any(|words| cause.starts_with(words)) && !name.is_empty() {
+        true => format!(", in {}", printable(name)),
+        false => String::new(),
+    }
 }
