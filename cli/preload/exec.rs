@@ -63,6 +63,9 @@ unsafe fn follow(
         Ok(result)
     };
     let passage = match inspect(lookup, program, &mut arguments.skip(1)) {
+        // A static one would keep the borrowed files for life.
+        Some(reach::UNREADABLE) => Passage::find(recording)
+            .and_then(|it| it.loan().is_none().then_some(it).ok_or(reach::UNREADABLE)),
         Some(obstacle) => Err(obstacle),
         // Some runtimes try each folder of the search path in turn.
         None if is_missing(program) => return run_unsampled(),

@@ -20,6 +20,7 @@ unsafe fn follow<R>(command: *const c_char, run: impl FnOnce(*const c_char) -> R
         command
     };
     let obstacle = reach::obstacle(libc::AT_FDCWD, c"/bin/sh", &mut core::iter::empty());
+    let obstacle = obstacle.filter(|&it| it != reach::UNREADABLE);
     let mut passage = match obstacle.map_or_else(|| Passage::find(recording), Err) {
         Ok(passage) => passage,
         Err(obstacle) => return run(unreached(obstacle)),

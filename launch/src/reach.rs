@@ -20,6 +20,9 @@ const LOADER_OPTIONS: [&[u8]; 7] = [
     b"--glibc-hwcaps-mask",
 ];
 
+/// Most such programs are reached all the same, so this need not be an obstacle.
+pub const UNREADABLE: &str = "cannot be read by its user";
+
 pub type Arguments<'a, 'b> = &'a mut dyn Iterator<Item = &'b CStr>;
 
 /// What an ELF file is, if it is no plain program of glibc's.
@@ -44,6 +47,9 @@ pub fn obstacle(directory: c_int, path: &CStr, arguments: Arguments) -> Option<&
         };
         let borrowed = core::mem::ManuallyDrop::new(Descriptor(directory));
         let file = opened.as_ref().unwrap_or(&borrowed);
+        if opened.is_none() && !path.is_empty() {
+            return privilege(&status, file).or(Some(UNREADABLE));
+        }
         let length = file.read_at(0, &mut start).unwrap_or(0);
         let Some(line) = start.get(..length)?.strip_prefix(b"#!") else {
             return privilege(&status, file).or_else(|| {

@@ -48,6 +48,19 @@ fn every_way_to_start_a_program_is_followed_after_setuid() {
 }
 
 #[test]
+fn a_program_that_its_user_cannot_read_is_named_and_inherits_nothing() {
+    if !is_root() {
+        return eprintln!("only root can change user");
+    }
+    let site = Site::new().with_program("ways -static");
+    let script = format!(
+        "chmod 711 ways; run() {{ $1 runuser -u nobody -- ./ways work 0 | grep -o 'has[ 0-9]*'; }}
+        run >plain; run '{RECORD} -q --' | diff plain -"
+    );
+    assert_holds(&site.run(User::Own, &script).stderr, "cannot be read by its user; make it");
+}
+
+#[test]
 fn a_third_user_gets_nothing_from_the_recorder() {
     if !is_root() {
         return eprintln!("only root can change user");

@@ -13,12 +13,13 @@ const MOST_TOLD: usize = 10;
 const NAMELESS: [&str; 2] = ["a process could not share memory", "a program that preloading"];
 
 /// For the first cause whose words are in a note.
-const REMEDIES: [(&[&str], &str); 6] = [
+const REMEDIES: [(&[&str], &str); 7] = [
     (
         &["is setuid", "is setgid", "has file capabilities", "has an effective user"],
         "put `stackbeat record` after the change of user, or start it as root and change user with runuser or setpriv",
     ),
     (&["in a sandbox", "Connection refused"], "run `stackbeat record` inside the sandbox"),
+    (&["cannot be read"], "make it readable"),
     (&["seccomp filter"], "have the filter make calls fail, and not kill"),
     (&["descriptors", "Too many open files"], "raise its `ulimit -n`"),
     (&["memory left", "Cannot allocate memory"], "raise its `ulimit -v`"),
