@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use stackbeat_sampler::{Nanos, ProcessId, sys};
+use stackbeat_sampler::{Nanos, ProcessId, now_ns, sys};
 
 struct Watched {
     /// Its id in the trace.
     process: ProcessId,
+    start_ns: Nanos,
     clock_ns: Nanos,
 }
 
-#[derive(Default)]
 pub struct CpuTimes {
+    began_ns: Nanos,
     by_pid: HashMap<u32, Watched>,
     /// Processes that have ended or replaced their program, and are not yet reported.
     gone: Vec<ProcessId>,
@@ -24,12 +25,24 @@ pub fn process_cpu_ns(pid: u32) -> Option<Nanos> {
 }
 
 impl CpuTimes {
-    /// The clock runs on across `exec`.
-    pub fn watch(&mut self, process: ProcessId, pid: u32) {
-        if let Some(watched) = self.by_pid.get_mut(&pid) {
-            self.gone.push(std::mem::replace(&mut watched.process, process));
-        } else {
-            self.by_pid.insert(pid, Watched { process, clock_ns: Nanos::ZERO });
+    pub fn since(began_ns: Nanos) -> Self {
+        Self { began_ns, by_pid: HashMap::new(), gone: Vec::new(), total_ns: Nanos::ZERO }
+    }
+
+    /// The clock runs on across `exec`. Of a pid's programs, the last to start is the one that lives.
+    pub fn watch(&mut self, process: ProcessId, pid: u32, start_ns: Nanos) {
+        // A time namespace has another clock.
+        let now_ns = now_ns();
+        let start_ns = if (self.began_ns..now_ns).contains(&start_ns) { start_ns } else { now_ns };
+        match self.by_pid.get_mut(&pid) {
+            Some(watched) if start_ns < watched.start_ns => self.gone.push(process),
+            Some(watched) => {
+                watched.start_ns = start_ns;
+                self.gone.push(std::mem::replace(&mut watched.process, process));
+            }
+            None => {
+                _ = self.by_pid.insert(pid, Watched { process, start_ns, clock_ns: Nanos::ZERO })
+            }
         }
     }
 
@@ -50,5 +63,22 @@ impl CpuTimes {
             true
         });
         std::mem::take(&mut self.gone)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_is_admitted_late_does_not_displace_the_one_that_replaced_it() {
+        let (began_ns, pid) = (now_ns() - Nanos::from_secs(1), std::process::id());
+        let mut times = CpuTimes::since(began_ns);
+        times.watch(ProcessId(2), pid, began_ns + Nanos(20));
+        times.watch(ProcessId(1), pid, began_ns + Nanos(10));
+        assert_eq!(times.poll(|_, _| ()), [ProcessId(1)]);
+        // This one's clock is that of another time namespace.
+        times.watch(ProcessId(3), pid, Nanos(1));
+        assert_eq!(times.poll(|_, _| ()), [ProcessId(2)]);
     }
 }

@@ -120,21 +120,15 @@ impl Door {
         let _ = net::sendmsg(caller, &[IoSlice::new(&[0])], &mut rights, SendFlags::NOSIGNAL);
     }
 
-    /// Calls `admit` for each process that has come, or with the reason why it cannot be taken.
+    /// Calls `admit` for each process that has come, or with the reason why it cannot be taken. The
+    /// programs of one pid can come in any order, since there are two sockets.
     pub fn answer(&mut self, admit: &mut dyn FnMut(io::Result<JoinRequest>)) {
         for (pid, caller) in std::mem::take(&mut self.silent) {
             self.serve(pid, caller, admit);
         }
         for _ in 0..CALLERS_AT_ONCE {
             match self.accept() {
-                Ok(Some((pid, caller))) => {
-                    // An earlier program of that pid comes first or never, or it would displace this one.
-                    while let Some(index) = self.silent.iter().position(|it| it.0 == pid) {
-                        let earlier = self.silent.remove(index).map(|it| self.hear(pid, &it.1));
-                        earlier.and_then(|it| it.ok()?).into_iter().for_each(|it| admit(Ok(it)));
-                    }
-                    self.serve(pid, caller, admit);
-                }
+                Ok(Some((pid, caller))) => self.serve(pid, caller, admit),
                 Err(cause) if !std::mem::replace(&mut self.is_jammed, true) => {
                     return admit(Err(cause));
                 }

@@ -57,9 +57,12 @@ impl<'a> Subject for CommandProcesses<'a> {
         self.channel.doorbell().is_unanswered.store(0, Relaxed);
         self.door.answer(&mut |request| {
             let pid = request.as_ref().ok().and_then(|request| request.pid);
+            let start_ns = request.as_ref().map_or(Nanos::ZERO, |it| it.greeting.start_ns);
             let shown_pid = pid.filter(|&pid| folder_of(pid as libc::pid_t).is_some());
             let process = admit(request.map(|request| JoinRequest { pid: shown_pid, ..request }));
-            process.zip(pid).inspect(|&(process, pid)| self.cpu_times.watch(process, pid));
+            process
+                .zip(pid)
+                .inspect(|&(process, pid)| self.cpu_times.watch(process, pid, start_ns));
         });
     }
 
@@ -99,7 +102,7 @@ pub fn begin<'a>(
 ) -> Logger<CommandProcesses<'a>> {
     let (channel, settings) = (&*delivery.channel, delivery.channel.settings());
     held_file::learn_mounts();
-    let (arrivals, cpu_times, unreached) = Default::default();
+    let ((arrivals, unreached), cpu_times) = (Default::default(), CpuTimes::since(now_ns()));
     let processes = CommandProcesses { channel, door, arrivals, cpu_times, unreached };
     let output = RecordingOutput::new(file, &delivery.library_path, settings.has(Settings::CALLS));
     let names = Box::new(GeneratedCode::new(delivery.channel.clone()));
