@@ -6,7 +6,7 @@ use crate::site::{Site, User};
 
 const RECORD: &str = "stackbeat record -o trace.sbt";
 /// Waits until the daemon has done its work, and its starters have been reaped.
-const AWAIT_DAEMON: &str = "wait_until test -e ready
+pub const AWAIT_DAEMON: &str = "wait_until test -e ready
     is_alone() { test $(pgrep -cx daemon) = 1; }; wait_until is_alone";
 
 #[track_caller]
@@ -87,10 +87,11 @@ fn a_supervisors_signals_reach_the_daemon() {
         "{RECORD} --follow ./daemon 0 &
         {AWAIT_DAEMON}
         kill -HUP $!; wait_until grep H signals
+        kill -TTIN $!; wait_until grep '?' signals
         kill -TERM $!; wait_until grep T signals
         touch stop; wait $! || echo $?; cat signals"
     );
-    assert_eq!(site.run(User::Ordinary, &script).stdout, "7\nHT");
+    assert_eq!(site.run(User::Ordinary, &script).stdout, "7\nH?T");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 use support::assert_holds;
 
+use crate::daemons::AWAIT_DAEMON;
 use crate::site::{Site, User, free_port};
 
 const SUPERVISED: &str = "/usr/bin/python3 supervisor.py stackbeat record -q -o trace.sbt --";
@@ -44,6 +45,56 @@ fn a_successor_that_the_command_names_takes_its_place() {
 }
 
 #[test]
+fn a_request_to_end_that_the_command_got_reaches_a_successor_that_it_names_later() {
+    assert_eq!(heard_in("late_successor"), "main: STOPPING=1\nstatus 5\n");
+}
+
+#[test]
+fn a_strangers_lingering_socket_holds_up_no_message() {
+    assert_eq!(heard_in("lingering"), "main: WATCHDOG=1\nstatus 0\n");
+}
+
+/// Runs `record --follow` under each kind of supervisor that has no socket. `$recorder` is its pid.
+fn under_each_supervisor(options: &str, script: &str, expected: &str) {
+    let in_container = "unshare --map-current-user -pf --mount-proc";
+    for supervisor in [
+        r#"sh -c 'export SYSTEMD_EXEC_PID=$$; exec "$@"' -"#,
+        r#"env INVOCATION_ID=1 ./systemd -c '"$@"; exit' -"#,
+        &format!(r#"{in_container} ./tini -c '"$@"; exit' -"#),
+        in_container,
+    ] {
+        let script = format!(
+            "ln -s /bin/sh systemd; ln -s /bin/sh tini
+            {supervisor} env --default-signal stackbeat record -o trace.sbt --follow {options} \
+                sh -c './daemon 0; true' 2>said &
+            {AWAIT_DAEMON}; daemon=$(pgrep -x daemon); recorder=$(($(ps -o ppid= -p $daemon)))
+            has_no_command() {{ ! pgrep -x -P $recorder sh; }}; wait_until has_no_command
+            {script}"
+        );
+        let site = Site::new().with_program("daemon");
+        assert_eq!(site.run(User::Ordinary, &script).stdout, expected, "{supervisor}");
+        site.sampled_and_counted();
+    }
+}
+
+#[test]
+fn under_a_supervisor_the_recorder_outlasts_the_duration_and_passes_on_an_interrupt() {
+    let script = "wait_until grep wrote said
+        kill -INT $recorder; wait_until grep I signals
+        kill $recorder; wait_until grep T signals
+        touch stop; wait $!; cat signals";
+    under_each_supervisor("--duration 1s", script, "IT");
+}
+
+#[test]
+fn a_supervisor_learns_that_its_daemon_has_crashed() {
+    // The answer to a signal shows that the recorder has found the daemon.
+    let script = "kill -HUP $recorder; wait_until grep H signals
+        kill -KILL $daemon; wait $! || echo $?";
+    under_each_supervisor("", script, "137\n");
+}
+
+#[test]
 fn redis_reports_that_it_is_ready_and_stops_with_a_complete_trace() {
     let (site, port) = (supervised_site(), free_port());
     let script = format!(
@@ -55,17 +106,4 @@ fn redis_reports_that_it_is_ready_and_stops_with_a_complete_trace() {
     assert_holds(&site.run(User::Ordinary, &script).stdout, "main: STOPPING=1\nstatus 0\n");
     site.sampled_and_counted();
     assert!(site.seconds_under(";aeMain;") > 0.0);
-}
-
-#[test]
-fn as_a_containers_first_process_the_recorder_outlasts_the_duration_for_its_daemon() {
-    let site = Site::new().with_program("daemon");
-    let script = "unshare --map-current-user -pf --mount-proc \
-            stackbeat record -o trace.sbt --follow --duration 1s ./daemon 0 2>said &
-        wait_until grep wrote said; wait_until test -e ready
-        is_alone() { test $(pgrep -cx daemon) = 1; }; wait_until is_alone
-        kill $(pgrep -P $!); wait_until grep T signals
-        touch stop; wait $! || echo $?; cat signals";
-    assert_eq!(site.run(User::Ordinary, script).stdout, "7\nT");
-    site.sampled_and_counted();
 }

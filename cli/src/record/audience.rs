@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use libc::{SIGCHLD, SIGCONT, pid_t};
 use stackbeat_engine::signals::{SignalInfo, take_signal};
-use stackbeat_sampler::{Nanos, SignalSet};
+use stackbeat_sampler::{Nanos, SignalSet, now_ns};
 
 use super::group_probe::GroupSignalProbe;
 use super::signals::{self, STOPS};
@@ -38,11 +38,12 @@ pub struct SignalSorter {
     probe: GroupSignalProbe,
     /// A probe in a group of its own, which is needed once a process has left ours.
     outside_probe: Option<GroupSignalProbe>,
+    round_start_ns: Nanos,
 }
 
 impl SignalSorter {
     pub fn new(probe: GroupSignalProbe) -> Self {
-        Self { probe, outside_probe: None }
+        Self { probe, outside_probe: None, round_start_ns: now_ns() }
     }
 
     pub fn probe_outside_too(&mut self) {
@@ -53,9 +54,14 @@ impl SignalSorter {
         std::iter::once(&self.probe).chain(&self.outside_probe).filter_map(|it| it.pid()).collect()
     }
 
-    /// The next signals; `None` if a round passes without any.
+    /// The next signals; `None` at the end of each round, however many came in it.
     pub fn wait(&mut self) -> Option<Batch> {
-        take_signal(signals::ALL, ROUND_NS).map(|first| self.sort(Some(first), false))
+        let left_ns = self.round_start_ns + ROUND_NS - now_ns();
+        let first = (left_ns > Nanos::ZERO).then(|| take_signal(signals::ALL, left_ns)).flatten();
+        if first.is_none() {
+            self.round_start_ns = now_ns();
+        }
+        first.map(|first| self.sort(Some(first), false))
     }
 
     pub fn take_pending(&mut self) -> Batch {

@@ -21,10 +21,11 @@ use super::descendants::{SharedDescendants, ended_child};
 use super::follow::Follower;
 use super::group_probe::GroupSignalProbe;
 use super::notify::NotifyRelay;
-use super::pid_variables::{PidVariables, names_recorder};
+use super::pid_variables::PidVariables;
 use super::relay::Relay;
 use super::signals::{self, Disposition};
 use super::stand_in::StandIn;
+use super::supervisor;
 use crate::output::tell;
 
 /// Rust's runtime ignores the first, and we cannot wait while the second is ignored.
@@ -84,14 +85,14 @@ impl Child {
         let mask = signals::block_all()?;
         signals::set_disposition(SIGCHLD, Disposition::Default);
         let descendants = SharedDescendants::begin_adopting();
-        let was_started_by_systemd = names_recorder("SYSTEMD_EXEC_PID") == Some(true);
+        let is_main_process = supervisor::waits_for_recorder();
         // SAFETY: there is no other thread yet.
         let (notify, pid_variables) = unsafe { (NotifyRelay::open(), PidVariables::prepare()) };
         let notify = notify
             .inspect_err(|cause| tell(&format!("warning: cannot relay NOTIFY_SOCKET: {cause}")))
             .unwrap_or_default()
             .map(Arc::new);
-        let is_supervised = was_started_by_systemd || notify.is_some() || std::process::id() == 1;
+        let is_supervised = is_main_process || notify.is_some();
 
         let mut process = Command::new(&command[0]);
         let restore = move || {
@@ -110,7 +111,7 @@ impl Child {
         let stand_in = thread::Builder::new().spawn(move || {
             let [has_ended, follows_all] = flags;
             if let Ok((stand_in, pid, early)) = handed_over.recv() {
-                stand_in_until_end(stand_in, pid, early, &follows_all);
+                stand_in_until_end(stand_in, pid, early, &follows_all, is_supervised);
                 has_ended.store(true, Release);
                 wake();
             }
@@ -161,13 +162,14 @@ fn stand_in_until_end(
     command: libc::pid_t,
     early: SignalSet,
     follows_all: &AtomicBool,
+    is_supervised: bool,
 ) {
     if follows_all.load(Acquire) {
         // A daemon leaves our group before the command ends.
         stand_in.probe_outside_too();
     }
     let requests_to_end = Relay::new(&mut stand_in, command, early).run_until_end();
-    let _ = Follower::new(&mut stand_in, follows_all).run_until_end(requests_to_end);
+    let _ = Follower::new(&mut stand_in, follows_all, is_supervised).run_until_end(requests_to_end);
     stand_in.end_probes();
     // An orphan that has ended is not left running.
     while let Some(child) = ended_child() {

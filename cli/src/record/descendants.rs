@@ -119,9 +119,16 @@ impl Descendants {
         !self.inherited.contains(&child) && !self.helpers.contains(&child)
     }
 
-    pub fn reap(&mut self, child: pid_t) {
+    /// The daemon's failure becomes the service's, unless the command has failed first.
+    pub fn fail_with(&mut self, status: ExitStatus) {
+        self.status = self.status.filter(|earlier| !earlier.success()).or(Some(status));
+    }
+
+    pub fn reap(&mut self, child: pid_t) -> Option<ExitStatus> {
         let before_ns = all_reaped_cpu_ns();
-        let Some(change) = child_change(Some(child), libc::WEXITED) else { return };
+        let change = child_change(Some(child), libc::WEXITED)?;
+        let has_exited = change.code == libc::CLD_EXITED;
+        let status = ExitStatus::from_raw(change.status << if has_exited { 8 } else { 0 });
         if self.is_commands(child) {
             self.reaped_cpu_ns += all_reaped_cpu_ns() - before_ns;
         }
@@ -129,10 +136,9 @@ impl Descendants {
         let was_command = self.command.take_if(|&mut pid| pid == child).is_some();
         let was_main = self.main.take_if(|&mut pid| pid == child).is_some();
         if was_main || (was_command && self.status.is_none()) {
-            let has_exited = change.code == libc::CLD_EXITED;
-            self.status =
-                Some(ExitStatus::from_raw(change.status << if has_exited { 8 } else { 0 }));
+            self.status = Some(status);
         }
+        Some(status)
     }
 
     /// The recorder's children among them, from which all the others descend.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
 
-use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, pid_t};
+use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGQUIT, SIGTERM, pid_t};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 use stackbeat_engine::signals::SignalInfo;
 
@@ -18,19 +18,23 @@ pub struct Follower<'a> {
     follows_all: &'a AtomicBool,
     /// A child that was there at the last look. While it stays, `/proc` need not be read again.
     known_child: Option<pid_t>,
+    is_supervised: bool,
+    /// Under a supervisor, a daemon that has been the only child. systemd guesses a main process so too.
+    sole_daemon: Option<pid_t>,
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(stand_in: &'a mut StandIn, follows_all: &'a AtomicBool) -> Self {
-        Self { stand_in, follows_all, known_child: None }
+    pub fn new(
+        stand_in: &'a mut StandIn,
+        follows_all: &'a AtomicBool,
+        is_supervised: bool,
+    ) -> Self {
+        Self { stand_in, follows_all, known_child: None, is_supervised, sole_daemon: None }
     }
 
     /// `requests_to_end` are those that came while the command ran.
     pub fn run_until_end(mut self, mut requests_to_end: Batch) -> ControlFlow<()> {
-        // A successor has had them in the command's place, unless they went to a group.
-        let has_successor = self.stand_in.descendants.lock().main().is_some();
-        requests_to_end.retain(|&(_, audience)| !has_successor || audience == Audience::Group);
-        if has_successor {
+        if self.stand_in.descendants.lock().main().is_some() {
             self.stand_in.probe_outside_too();
         }
         while self.has_any_to_wait_for() {
@@ -44,9 +48,23 @@ impl<'a> Follower<'a> {
             };
             let batch = batch.unwrap_or_else(|| self.stand_in.look_after_probes());
             self.pass_on(batch)?;
-            ended.into_iter().for_each(|child| self.stand_in.reap(child));
+            ended.into_iter().try_for_each(|child| self.reap(child))?;
         }
         ControlFlow::Break(())
+    }
+
+    /// A supervisor must hear of its daemon's failure at once, though workers may be left.
+    fn reap(&mut self, child: pid_t) -> ControlFlow<()> {
+        let status = self.stand_in.reap(child);
+        let was_daemon = self.sole_daemon.take_if(|&mut daemon| daemon == child).is_some();
+        if let Some(failure) = status.filter(|status| was_daemon && !status.success()) {
+            self.stand_in.descendants.lock().fail_with(failure);
+            return ControlFlow::Break(());
+        }
+        if self.is_supervised && self.sole_daemon.is_none() {
+            self.known_child = None;
+        }
+        ControlFlow::Continue(())
     }
 
     fn has_any_to_wait_for(&mut self) -> bool {
@@ -57,8 +75,12 @@ impl<'a> Follower<'a> {
         if !self.follows_all.load(Acquire) {
             return false;
         }
-        let known = self.known_child.filter(|&child| descendants.is_adopted(child));
-        self.known_child = known.or_else(|| descendants.eldest().first().map(|it| it.pid));
+        if !self.known_child.is_some_and(|child| descendants.is_adopted(child)) {
+            let children = descendants.eldest();
+            self.known_child = children.first().map(|it| it.pid);
+            let only_child = self.known_child.filter(|_| self.is_supervised && children.len() == 1);
+            self.sole_daemon = self.sole_daemon.or(only_child);
+        }
         drop(descendants);
         self.known_child.is_some() || {
             self.stand_in.end_probes();
@@ -71,20 +93,25 @@ impl<'a> Follower<'a> {
     }
 
     /// A daemon has left the terminal and the job on purpose, so what is meant for those stays here.
+    /// But a supervisor would kill it if the recorder left, so then it gets each request to end.
     fn answer(&self, info: &SignalInfo, audience: Audience) -> ControlFlow<()> {
         let is_for_job = audience == Audience::Group || info.code == libc::SI_KERNEL;
+        let ends_job = signals::is_interruption(info)
+            || (is_for_job
+                && [SIGHUP, SIGQUIT].contains(&info.signal)
+                && !signals::is_ignored(info.signal));
         match info.signal {
             // A service manager stops a service by whatever signal it is told to, and then waits for it.
             _ if audience == Audience::Service => {}
-            SIGINT if signals::is_interruption(info) => return ControlFlow::Break(()),
-            SIGHUP | SIGQUIT if is_for_job && !signals::is_ignored(info.signal) => {
-                return ControlFlow::Break(());
-            }
-            signal if signals::STOPS.has(signal) => signals::raise_with_default_action(signal),
             SIGCHLD | SIGCONT => {}
-            signal if is_for_job && signal != SIGTERM => {}
             _ if signals::sender(info) == getpid().as_raw() => {}
             _ if self.stand_in.is_for_lost_parent(info) => {}
+            _ if ends_job && self.is_supervised => return self.deliver(info, audience),
+            _ if ends_job => return ControlFlow::Break(()),
+            signal if is_for_job && signals::STOPS.has(signal) => {
+                signals::raise_with_default_action(signal);
+            }
+            signal if is_for_job && signal != SIGTERM => {}
             _ => return self.deliver(info, audience),
         }
         ControlFlow::Continue(())

@@ -8,6 +8,7 @@ mod audience;
 mod call;
 mod child;
 mod cpu_time;
+mod datagram;
 mod delivery;
 mod descendants;
 mod destination;
@@ -27,6 +28,7 @@ mod signals;
 mod stand_in;
 mod stop;
 mod stored_names;
+mod supervisor;
 mod unreached;
 
 use std::ffi::CString;
@@ -65,7 +67,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         &words[0],
         search_path.as_ref().map(|path| path.as_bytes()),
         &mut words[1..].iter().map(CString::as_c_str),
-    );
+    )
+    .filter(|&obstacle| obstacle != reach::UNREADABLE);
     match obstacle {
         Some(obstacle) => tell(&format!(
             "{name} {obstacle}, so preloading cannot reach it. It runs unprofiled, and no trace is \

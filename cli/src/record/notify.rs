@@ -4,16 +4,14 @@
 //! of the command's other processes go on from another process, so that the supervisor's own rule for
 //! such senders still holds. A stranger's go nowhere.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use libc::pid_t;
-use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -23,16 +21,14 @@ use rustix::net::{
     SocketFlags, SocketType,
 };
 
+use super::datagram::{MOST_FILES, Message};
 use super::descendants::{Descendants, SharedDescendants};
 use super::pid_variables::names_recorder;
 use super::process_table::Process;
 use crate::output::tell;
 
 const VARIABLE: &str = "NOTIFY_SOCKET";
-/// systemd's limit on a message, and the kernel's on its descriptors.
-const MOST_BYTES: usize = 4096;
-const MOST_FILES: usize = 253;
-/// Twice the usual length of a socket's queue, so that a flood cannot keep the lock for ever.
+/// Twice the usual length of a socket's queue, so that a flood cannot hold up a reaping for ever.
 const MESSAGES_AT_ONCE: usize = 1024;
 /// How long the supervisor may take over a message. Signals wait meanwhile.
 const PATIENCE_SECONDS: u8 = 5;
@@ -44,12 +40,6 @@ pub struct NotifyRelay {
     outgoing: OwnedFd,
     supervisor: SocketAddrUnix,
     has_told_of_failure: AtomicBool,
-}
-
-struct Message {
-    sender: pid_t,
-    text: Vec<u8>,
-    files: Vec<OwnedFd>,
 }
 
 fn datagram_socket() -> io::Result<OwnedFd> {
@@ -92,14 +82,19 @@ impl NotifyRelay {
     pub fn run(&self, descendants: &SharedDescendants) -> ! {
         loop {
             let _ = poll(&mut [PollFd::new(&self.incoming, PollFlags::IN)], None);
-            self.pass_on_waiting(&mut descendants.lock());
+            self.pass_on_waiting(descendants);
         }
     }
 
-    pub fn pass_on_waiting(&self, descendants: &mut Descendants) {
+    pub fn pass_on_waiting(&self, descendants: &SharedDescendants) {
         for _ in 0..MESSAGES_AT_ONCE {
-            let Ok(message) = self.receive() else { return };
-            if let Some(Err(cause)) = message.map(|it| self.pass_on(&it, descendants))
+            // The lock keeps messages in order, and their senders from being reaped.
+            let mut locked = descendants.lock();
+            let Ok(message) = Message::receive(&self.incoming) else { return };
+            let passed = self.pass_on(&message, &mut locked);
+            // Closing the message's files can take long.
+            drop(locked);
+            if let Err(cause) = passed
                 && !self.has_told_of_failure.swap(true, Relaxed)
             {
                 tell(&format!(
@@ -109,32 +104,11 @@ impl NotifyRelay {
         }
     }
 
-    /// `None` for a message that is too long, which systemd would refuse too.
-    fn receive(&self) -> nix::Result<Option<Message>> {
-        let mut text = vec![0; MOST_BYTES];
-        let mut room = nix::cmsg_space!(libc::ucred, [libc::c_int; MOST_FILES]);
-        let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
-        let parts = &mut [IoSliceMut::new(&mut text)];
-        let received = recvmsg::<()>(self.incoming.as_raw_fd(), parts, Some(&mut room), flags)?;
-        let (mut sender, mut files) = (0, Vec::new());
-        for control in received.cmsgs()? {
-            match control {
-                ControlMessageOwned::ScmCredentials(credentials) => sender = credentials.pid(),
-                ControlMessageOwned::ScmRights(numbers) => {
-                    // SAFETY: the kernel has just made these descriptors, and nothing else owns them.
-                    files.extend(numbers.into_iter().map(|it| unsafe { OwnedFd::from_raw_fd(it) }));
-                }
-                _ => {}
-            }
-        }
-        let (length, is_whole) = (received.bytes, !received.flags.contains(MsgFlags::MSG_TRUNC));
-        text.truncate(length);
-        Ok(is_whole.then_some(Message { sender, text, files }))
-    }
-
     fn pass_on(&self, message: &Message, descendants: &mut Descendants) -> io::Result<()> {
         let is_main = descendants.main() == Some(message.sender);
         if !is_main && !descendants.includes(message.sender) {
+            // A stranger's socket with unsent data would hold up its close for as long as that one likes.
+            message.files.iter().for_each(|file| _ = sockopt::set_socket_linger(file, None));
             return Ok(());
         }
         let mut files = Vec::from_iter(message.files.iter().map(AsFd::as_fd));

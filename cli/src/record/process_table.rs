@@ -19,7 +19,7 @@ const MOST_GENERATIONS: usize = 4096;
 pub struct Process {
     pub pid: pid_t,
     parent: pid_t,
-    name: String,
+    pub name: String,
     /// The CPU time of the children that it has waited for.
     pub reaped_cpu_ns: Nanos,
 }
@@ -32,7 +32,7 @@ impl fmt::Display for Process {
 
 impl Process {
     /// `None` if it has been reaped, or if `/proc` hides it.
-    fn find(pid: pid_t) -> Option<Self> {
+    pub fn find(pid: pid_t) -> Option<Self> {
         folder_of(pid).and_then(|_| Self::read(pid))
     }
 

@@ -17,8 +17,9 @@ pub struct Relay<'a> {
     early: SignalSet,
     /// The pid of the last stop's lookout, whose SIGCONT is meant for us alone.
     lookout: Option<pid_t>,
-    /// The last SIGINT and SIGTERM, which concern what the command leaves running too.
-    requests_to_end: Batch,
+    /// The last SIGINT and SIGTERM, which concern what the command leaves running too. Each is with
+    /// the main process of its time.
+    requests_to_end: Vec<(SignalInfo, Audience, Option<pid_t>)>,
 }
 
 impl<'a> Relay<'a> {
@@ -26,7 +27,7 @@ impl<'a> Relay<'a> {
         Self { stand_in, command, early, lookout: None, requests_to_end: Vec::new() }
     }
 
-    /// Reaps the command, and returns the requests to end that came in its lifetime.
+    /// Reaps the command, and returns the requests to end that what it leaves has yet to get.
     pub fn run_until_end(mut self) -> Batch {
         loop {
             let batch = self.stand_in.wait_for_signals().unwrap_or_else(|| {
@@ -42,7 +43,7 @@ impl<'a> Relay<'a> {
                 self.pass_on(batch);
                 self.stand_in.reap(child);
                 if child == self.command {
-                    return self.requests_to_end;
+                    return self.unmet_requests();
                 }
             }
             // A continue comes first, since it may be meant to end this very stop.
@@ -52,6 +53,15 @@ impl<'a> Relay<'a> {
                 self.lookout = stop::follow(self.command, change.status);
             }
         }
+    }
+
+    /// A successor has had those of its own time in the command's place, unless they went to a group.
+    fn unmet_requests(self) -> Batch {
+        let successor = self.stand_in.descendants.lock().main();
+        let is_unmet = |&(_, audience, main): &(_, Audience, Option<pid_t>)| {
+            successor.is_none() || main != successor || audience == Audience::Group
+        };
+        self.requests_to_end.into_iter().filter(is_unmet).map(|it| (it.0, it.1)).collect()
     }
 
     fn pass_on(&mut self, batch: Batch) {
@@ -68,7 +78,8 @@ impl<'a> Relay<'a> {
             if (info.signal == SIGTERM || signals::is_interruption(&info)) && sender != self.command
             {
                 self.requests_to_end.retain(|earlier| earlier.0.signal != info.signal);
-                self.requests_to_end.push((info, audience));
+                let main = self.stand_in.descendants.lock().main();
+                self.requests_to_end.push((info, audience, main));
             }
         }
         self.early = SignalSet::EMPTY;

@@ -1,5 +1,6 @@
 //! What the recorder needs to stand in for the command, and then for the processes that it leaves.
 
+use std::process::ExitStatus;
 use std::sync::Arc;
 
 use libc::pid_t;
@@ -34,7 +35,7 @@ impl StandIn {
         result
     }
 
-    /// `None` after an idle round, when it is time to [look after the probes](Self::look_after_probes).
+    /// `None` at the end of a round, when it is time to [look after the probes](Self::look_after_probes).
     /// A child's change of state gives an empty batch.
     pub fn wait_for_signals(&mut self) -> Option<Batch> {
         self.with_probes(SignalSorter::wait)
@@ -62,9 +63,8 @@ impl StandIn {
     }
 
     /// Its last messages go first, since they may name its successor or say why it failed.
-    pub fn reap(&self, child: pid_t) {
-        let mut descendants = self.descendants.lock();
-        self.notify.iter().for_each(|notify| notify.pass_on_waiting(&mut descendants));
-        descendants.reap(child);
+    pub fn reap(&self, child: pid_t) -> Option<ExitStatus> {
+        self.notify.iter().for_each(|notify| notify.pass_on_waiting(&self.descendants));
+        self.descendants.lock().reap(child)
     }
 }

@@ -60,4 +60,23 @@ def successor():
     sys.exit(4)
 
 
+def late_successor():
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    notify(f"STATUS=signal {signal.SIGTERM:d}")
+    signal.sigwait({signal.SIGTERM})
+    if child := os.fork():
+        notify(f"MAINPID={child}")
+        os._exit(0)
+    signal.sigwait({signal.SIGTERM})
+    notify("STOPPING=1")
+    sys.exit(5)
+
+
+def lingering():
+    notify(f"STATUS=lingering {os.environ['NOTIFY_SOCKET']}")
+    barrier()
+    notify("WATCHDOG=1")
+    barrier()
+
+
 globals()[sys.argv[1]]()

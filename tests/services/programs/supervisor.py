@@ -1,11 +1,14 @@
 """supervisor.py COMMAND...: starts a service as systemd does, and prints each message with its sender.
 
 A message `STATUS=signal N` has it send that signal to the main process, and `STATUS=stranger ADDRESS`
-has it send a message of its own to that address.
+has it send a message of its own to that address. With `STATUS=lingering ADDRESS`, that message holds a
+socket whose last close waits for its unsent data.
 """
 
+import contextlib
 import os
 import select
+import signal
 import socket
 import struct
 import sys
@@ -14,6 +17,23 @@ notify = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
 notify.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
 notify.bind("notify")
 listener = socket.create_server(("127.0.0.1", 0))
+
+
+def send_lingering_socket(address):
+    lingering = socket.create_connection(listener.getsockname())
+    lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 1000))
+    with contextlib.suppress(BlockingIOError):
+        while lingering.send(bytes(1 << 20), socket.MSG_DONTWAIT):
+            pass
+    sender = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    sender.connect(address)
+    # The last close must be the receiver's.
+    os.kill(main, signal.SIGSTOP)
+    os.waitpid(main, os.WUNTRACED)
+    socket.send_fds(sender, [b"FDSTORE=1"], [lingering.fileno()])
+    lingering.close()
+    os.kill(main, signal.SIGCONT)
+
 
 main = os.fork()
 if main == 0:
@@ -37,6 +57,8 @@ while notify in select.select([notify, ended], [], [])[0]:
         os.kill(main, int(words[1]))
     elif words[0] == "STATUS=stranger":
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"STOPPING=1", "\0" + words[1][1:])
+    elif words[0] == "STATUS=lingering":
+        send_lingering_socket("\0" + words[1][1:])
     elif words != ["BARRIER=1"]:
         print(
             "main:" if sender == main else "other:",

@@ -42,9 +42,8 @@ pub fn is_private(process: &Process, mount_id: &str, path: &Path, trusted_uids: 
         return false;
     };
     let pids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let is_trusted = |it: &Process| {
-        [it.user.uid, it.user.real_uid].iter().all(|uid| trusted_uids.contains(uid))
-    };
+    let is_trusted =
+        |it: &Process| [it.user.uid, it.user.real_uid].iter().all(|uid| trusted_uids.contains(uid));
     let mut strangers = pids.filter_map(|pid| Process::open(pid).ok()).filter(|it| !is_trusted(it));
     !strangers.any(|stranger| reaches(&stranger, &volume, trusted_uids))
 }

@@ -35,7 +35,8 @@ impl EarlierFolders {
         let prefix = folder_prefix(process);
         let find_in = |parent: Found| {
             let entries = fs::read_dir(parent.handle()).into_iter().flatten().map_while(Result::ok);
-            let ours = entries.filter(|it| it.file_name().as_bytes().starts_with(prefix.as_bytes()));
+            let ours =
+                entries.filter(|it| it.file_name().as_bytes().starts_with(prefix.as_bytes()));
             (parent, ours.map(|it| it.path()).collect())
         };
         Self(FOLDERS.iter().filter_map(|it| files.find(it).ok()).map(find_in).collect())

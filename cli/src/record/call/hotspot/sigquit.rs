@@ -62,9 +62,8 @@ impl Sigquit {
             process.threads_named(b"VM Thread")
         };
         // For the length of a `sigwait`, the kernel shows the awaited signal as unblocked.
-        let takes = |&tid: &u32| {
-            blocks(tid) == Some(false) && process.waits_for_signal(tid) != Some(true)
-        };
+        let takes =
+            |&tid: &u32| blocks(tid) == Some(false) && process.waits_for_signal(tid) != Some(true);
         candidates.into_iter().find(takes).map(Receiver)
     }
 }
