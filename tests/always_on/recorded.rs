@@ -110,7 +110,7 @@ fn c_is_heard_through_a_library_that_is_loaded_later() {
 fn a_library_is_heard_before_the_constructors_of_the_program_that_holds_the_copy() {
     let folder = Folder::built_by(&format!(
         "cc -shared -fPIC $TESTS/always_on/programs/calls_first.c -o first.so
-         cc {SOURCE} -rdynamic -Wl,--no-as-needed $PWD/first.so $LIB/libstackbeat.a -o static"
+         cc {SOURCE} -rdynamic -Wl,--no-as-needed ./first.so $LIB/libstackbeat.a -o static"
     ));
     for (call, labels, markers) in [
         ("set_label", "first=set,step=is-early", 0),

@@ -121,7 +121,10 @@ fn follow_takes_in_a_servers_workers_and_without_it_they_are_named() {
         env --default-signal stackbeat record -p $pid --follow -o all.sbt &
         wait_until is_sampled $pid
         echo >go
-        has_two_busy() { stackbeat info --json all.sbt | jq -e '.threads | length >= 2'; }
+        # The new worker's first moments are missed, and count in the kernel's figure.
+        has_two_busy() {
+            stackbeat info --json all.sbt | jq -e '(.threads | length >= 2) and .cpu_ns > 2e9'
+        }
         wait_until has_two_busy
         kill -INT $!; wait $!
         for each in $pid $(pgrep -P $pid); do wait_until is_left_alone $each; done"#;

@@ -209,7 +209,7 @@ fn nothing_is_written_to_a_file_of_the_programs_or_through_a_planted_link() {
         preloaded file=traces/app.sbt ./unaware reused_descriptor 2>errors
         preloaded file=app.sbt bash -c 'for n in 56 57 200 900; do eval "exec $n>$n"; echo $n >&$n; done'
         cat database 56 57 200 900
-        for pid in {1..200}; do ln -s victim "link.$pid.sbt"; done
+        perl -e 'symlink "victim", "link.$_.sbt" for 1..200'
         preloaded file=link.sbt,rate=1000 ./unaware workers
         test ! -e victim"#;
     assert_eq!(run_silently(&site, script), "56\n57\n200\n900\n");
@@ -223,10 +223,12 @@ fn a_program_that_cannot_take_a_thread_is_left_alone() {
         "own_malloc.c",
         "static char heap[1 << 20] __attribute__((aligned(16))), *next = heap;
         void *malloc(unsigned long bytes) { return (next += (bytes + 15) & -16) - ((bytes + 15) & -16); }
+        void *calloc(unsigned long count, unsigned long bytes) { return malloc(count * bytes); }
+        void *realloc(void *old, unsigned long bytes) { return __builtin_memmove(malloc(bytes), old ? old : next, bytes); }
         void free(void *block) { (void)block; }
         int main(void) {}",
     );
-    site.folder.run("cc own_malloc.c -o own_malloc");
+    site.folder.run("cc -fno-builtin own_malloc.c -o own_malloc");
     // The sanitizer cannot place its shadow memory among all of the kernel's random addresses.
     for (command, cause) in
         [("./unaware workers", "a sanitizer"), ("./own_malloc", "a malloc of its own")]
@@ -259,10 +261,9 @@ fn a_jvm_gets_its_java_frames() {
         }",
     );
     site.folder.run("compile_java Busy.java");
-    run_silently(
-        &site,
-        "preloaded file=app.sbt java -Xcheck:jni -cp . Busy >printed; ! grep . printed",
-    );
+    // Another test's JVM can have the same pid in its namespace, and so the same files in `/tmp`.
+    let java = "java -Xcheck:jni -XX:-UsePerfData -XX:+DisableAttachMechanism";
+    assert_eq!(run_silently(&site, &format!("preloaded file=app.sbt {java} -cp . Busy")), "");
     assert_has_stack(&site.folder.folded("app.sbt"), "Busy.main;Busy.work");
 }
 
