@@ -1,25 +1,34 @@
 //! Markers wait for the logger in a queue of their own, so that a burst of them takes no slot from a
 //! sample.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use stackbeat_engine::{PerProcess, Sink, ThreadNames, headroom};
 use stackbeat_format::write::Entry;
 use stackbeat_format::{Loss, Marker, Process, Thread};
-use stackbeat_sampler::{Channel, MAX_WAITING_MARKERS, Sampler, Tid, threads};
+use stackbeat_sampler::{Channel, MAX_WAITING_MARKERS, Nanos, Sampler, Tid, threads};
 
 /// So many can be logged in the memory that is usual for a step.
 const BATCH: usize = 256;
 
 static WAITING: PerProcess<Vec<(Thread, Marker)>> = PerProcess::new();
 static MAY_BE_WAITING: AtomicBool = AtomicBool::new(false);
+static STARTED_NS: AtomicU64 = AtomicU64::new(0);
+
+/// A thread cannot register before that time. So an earlier marker is no loss: it precedes the profile.
+pub fn set_start(time_ns: Nanos) {
+    STARTED_NS.store(time_ns.0, SeqCst);
+}
 
 /// The thread's name may end in zeros.
 pub fn post(tid: Tid, thread_name: &[u8], marker: Marker) {
     // Stopping waits for this guard, so the last drain sees the marker.
     let Some(sampler) = Sampler::enter() else { return };
     let index = threads::with_tid(tid).next();
+    if index.is_none() && marker.end_ns < STARTED_NS.load(SeqCst) {
+        return;
+    }
     let mut waiting = WAITING.lock();
     let has_room = waiting.len() < MAX_WAITING_MARKERS && waiting.try_reserve(1).is_ok();
     let Some(index) = index.filter(|_| has_room) else {

@@ -69,11 +69,11 @@ fn mark_for_own_profiler(name: &[u8], start_ns: Option<Nanos>) {
     // Registering takes a lock under which stopping waits for this guard.
     drop(sampler);
     if !name.is_empty() {
-        let tid = sys::thread_id();
+        let (tid, Nanos(end_ns)) = (sys::thread_id(), now_ns());
         if threads::with_tid(tid).next().is_none() {
             register_thread();
         }
-        let (name, Nanos(end_ns)) = (cut(name, MAX_NAME_BYTES), now_ns());
+        let name = cut(name, MAX_NAME_BYTES);
         let marker = match start_ns {
             Some(Nanos(start_ns)) => Marker::span(name, start_ns, end_ns),
             None => Marker::instant(name, end_ns),

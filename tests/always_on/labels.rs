@@ -1,7 +1,8 @@
 //! Labels and markers.
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use stackbeat::{Labels, Loss, Profiler, Span, mark, remove_label, set_label, thread_id};
 use stackbeat_format::Clock;
@@ -201,6 +202,23 @@ isolated! {
         let lengths = trace.markers.iter().map(|(_, marker)| marker.name.len());
         assert_eq!(Vec::from_iter(lengths), [254, 256, 256]);
         assert_eq!(trace.lost[&Loss::DroppedMarkers], 4);
+    }
+
+    fn a_marker_that_meets_a_start_is_not_counted_as_lost() {
+        let is_done = AtomicBool::new(false);
+        let lost: u64 = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    mark("request").unwrap();
+                    std::thread::sleep(Duration::from_micros(20));
+                }
+            });
+            let profile = |_| Profiler::builder().start().unwrap().stop().unwrap();
+            let lost = (0..200).map(profile).map(|it| it.lost(Loss::DroppedMarkers)).sum();
+            is_done.store(true, Relaxed);
+            lost
+        });
+        assert_eq!(lost, 0);
     }
 
     fn markers_keep_their_thread_and_times_and_a_flood_is_counted() {

@@ -164,7 +164,8 @@ fn the_usual_options_hold_and_labels_and_markers_come_along() {
         stackbeat record -p $pid --duration 500ms --ring 1M --unwind copy --budget 50 -o app.ring
         stackbeat record -p $pid --duration 700ms --rotate 100ms -o folder
         exec 3>&-; wait $pid";
-    assert!(!run(&site, User::Ordinary, script).stderr.contains("warning"));
+    let said = run(&site, User::Ordinary, script).stderr;
+    assert!(!said.contains("warning"), "{said}");
     let trace = site.folder.trace("both.sbt");
     assert_eq!((trace.session.interval_ns, trace.session.wall), (4_000_000, true));
     assert_eq!(

@@ -19,6 +19,7 @@ use stackbeat_sampler::{Channel, Nanos, ProcessIdentity, Sampler, now_ns, sys};
 
 use crate::detector::Detector;
 use crate::labels::count_earlier_losses;
+use crate::marker_queue;
 use crate::own_thread::{self, OwnThread};
 use crate::task_list::TaskList;
 pub use own_process::Logger;
@@ -121,10 +122,12 @@ impl Session {
             lease: Mutex::new(Some(lease)),
             origin: ProcessIdentity::current(),
         });
+        marker_queue::set_start(Nanos(u64::MAX));
         // SAFETY: we hold the lease, and `stop` deactivates the sampler before the session can be freed.
         unsafe { session.sampler.activate() };
         session.begin(config, buffers).inspect_err(|_| _ = session.stop())?;
         *CURRENT.lock() = Arc::downgrade(&session);
+        marker_queue::set_start(now_ns());
         if session.ends_with_known_threads {
             // A thread that has registered tells of its end.
             register_thread();
