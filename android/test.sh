@@ -29,9 +29,10 @@ system_calls_in() {
 
 # seccomp kills an app for any call that is not on Android's lists. Our sources name their calls, for
 # every ABI. Those of other crates show in the library, unless they go through bionic, which
-# check_libraries covers.
+# check_libraries covers. The two excluded parts only recognise the host's calls, and do not run on Android.
 check_system_calls() {
-    named=$(grep -rhoP 'SYS_\K[a-z_0-9]+' {.,launch,engine,api,capi,jni}/src --include='*.rs')
+    named=$(grep -rhoP 'SYS_\K[a-z_0-9]+' {.,launch,engine,api,capi,jni}/src --include='*.rs' \
+        --exclude-dir=stand_ins --exclude=seccomp.rs)
     made=$(system_calls_in "$aar/jni/arm64-v8a/libstackbeat.so" | grep -vE '^<+stackbeat')
     grep -qx futex <<<"$made" || fail "The disassembly does not show the calls of Rust's own locks"
     unlisted=$(printf '%s\n' "$named" "$made" | not_listed_in android/system-calls.txt)

@@ -40,6 +40,15 @@ type Segment = libc::Elf64_Phdr;
 #[cfg(target_pointer_width = "32")]
 type Segment = libc::Elf32_Phdr;
 
+/// `Elf64_Sym`, which the libc crate lacks for Android.
+#[repr(C)]
+struct Symbol {
+    name: u32,
+    _kind_and_visibility: [u8; 2],
+    section: u16,
+    _address_and_size: [u64; 2],
+}
+
 /// The start of `dl_phdr_info`. Before Android 11 that is all of it, and on 32 bits less aligned.
 #[repr(C)]
 struct LibraryInfo {
@@ -179,10 +188,10 @@ impl LoadedLibrary<'_> {
             let info = Some(info.load(Relaxed) as u64).filter(fills_slot)?;
             // SAFETY: the loader has followed, or will follow, this relocation to the same symbol.
             let (symbol, name) = unsafe {
-                let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
-                (symbol, CStr::from_ptr((names + symbol.st_name as usize) as *const c_char))
+                let symbol = &*(symbols as *const Symbol).add((info >> 32) as usize);
+                (symbol, CStr::from_ptr((names + symbol.name as usize) as *const c_char))
             };
-            (symbol.st_shndx == 0).then(|| (name, self.bias.wrapping_add(offset.load(Relaxed))))
+            (symbol.section == 0).then(|| (name, self.bias.wrapping_add(offset.load(Relaxed))))
         }))
     }
 
