@@ -16,6 +16,7 @@ NOINLINE void in_fibre(void) {
     burn(0.05);
     spin_on(stack + FIBRE_BYTES);
     spin_on(stack + FIBRE_BYTES - 8);
+    KEEP_FRAME();
 }
 
 int main(int argc, char **argv) {
