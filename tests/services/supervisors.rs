@@ -50,6 +50,14 @@ fn a_request_to_end_that_the_command_got_reaches_a_successor_that_it_names_later
 }
 
 #[test]
+fn a_successors_failure_ends_the_service_though_its_worker_is_left() {
+    let command = SUPERVISED.replace("-q", "--follow");
+    let script = format!("{command} /usr/bin/python3 service.py failing_successor");
+    let heard = supervised_site().run(User::Ordinary, &script).stdout;
+    assert_eq!(heard, "main: STOPPING=1\nstatus 9\n");
+}
+
+#[test]
 fn a_strangers_lingering_socket_holds_up_no_message() {
     assert_eq!(heard_in("lingering"), "main: WATCHDOG=1\nstatus 0\n");
 }

@@ -19,7 +19,7 @@ pub struct Follower<'a> {
     /// A child that was there at the last look. While it stays, `/proc` need not be read again.
     known_child: Option<pid_t>,
     is_supervised: bool,
-    /// Under a supervisor, a daemon that has been the only child. systemd guesses a main process so too.
+    /// Under a supervisor, the successor, or else a daemon that has been the only child, as systemd guesses.
     sole_daemon: Option<pid_t>,
 }
 
@@ -57,8 +57,10 @@ impl<'a> Follower<'a> {
     fn reap(&mut self, child: pid_t) -> ControlFlow<()> {
         let status = self.stand_in.reap(child);
         let was_daemon = self.sole_daemon.take_if(|&mut daemon| daemon == child).is_some();
-        if let Some(failure) = status.filter(|status| was_daemon && !status.success()) {
-            self.stand_in.descendants.lock().fail_with(failure);
+        let mut descendants = self.stand_in.descendants.lock();
+        let is_last_word = was_daemon && descendants.main().is_none();
+        if let Some(failure) = status.filter(|status| is_last_word && !status.success()) {
+            descendants.fail_with(failure);
             return ControlFlow::Break(());
         }
         if self.is_supervised && self.sole_daemon.is_none() {
@@ -69,7 +71,8 @@ impl<'a> Follower<'a> {
 
     fn has_any_to_wait_for(&mut self) -> bool {
         let mut descendants = self.stand_in.descendants.lock();
-        if descendants.main().is_some() {
+        if let Some(successor) = descendants.main() {
+            self.sole_daemon = Some(successor).filter(|_| self.is_supervised);
             return true;
         }
         if !self.follows_all.load(Acquire) {

@@ -67,18 +67,18 @@ impl<'a> Relay<'a> {
     fn pass_on(&mut self, batch: Batch) {
         for (info, audience) in batch {
             let sender = signals::sender(&info);
+            let main = self.stand_in.descendants.lock().main();
             match audience {
                 Audience::Service => {}
                 // The command's signal may have been for its group, which our parent is not in.
                 Audience::Unknown if sender == self.command => {}
-                Audience::Group => self.deliver(&info, !self.early.has(info.signal)),
+                Audience::Group => self.deliver(&info, main, !self.early.has(info.signal)),
                 _ if self.stand_in.is_for_lost_parent(&info) => continue,
-                Audience::Recorder | Audience::Unknown => self.deliver(&info, false),
+                Audience::Recorder | Audience::Unknown => self.deliver(&info, main, false),
             }
             if (info.signal == SIGTERM || signals::is_interruption(&info)) && sender != self.command
             {
                 self.requests_to_end.retain(|earlier| earlier.0.signal != info.signal);
-                let main = self.stand_in.descendants.lock().main();
                 self.requests_to_end.push((info, audience, main));
             }
         }
@@ -90,7 +90,7 @@ impl<'a> Relay<'a> {
         getpgid(Some(Pid::from_raw(self.command))).map_or(-1, Pid::as_raw)
     }
 
-    fn deliver(&self, info: &SignalInfo, is_for_group: bool) {
+    fn deliver(&self, info: &SignalInfo, main: Option<pid_t>, is_for_group: bool) {
         let (us, parent) = (getpid().as_raw(), getppid().as_raw());
         let (our_group, its_group) = (getpgrp().as_raw(), self.commands_group());
         let sender = signals::sender(info);
@@ -103,7 +103,7 @@ impl<'a> Relay<'a> {
             false if sender == us || Some(sender) == self.lookout => return,
             // The command means its parent, as when an X server says that it is ready.
             false if sender == self.command && parent != 0 => parent,
-            false => self.stand_in.descendants.lock().main().unwrap_or(self.command),
+            false => main.unwrap_or(self.command),
         };
         signals::send(target, info);
     }

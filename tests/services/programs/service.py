@@ -72,6 +72,19 @@ def late_successor():
     sys.exit(5)
 
 
+def failing_successor():
+    reader, writer = os.pipe()
+    if child := os.fork():
+        notify(f"MAINPID={child}")
+        os._exit(0)
+    os.close(writer)
+    os.read(reader, 1)
+    if os.fork() == 0:
+        signal.pause()
+    wait_to_be_stopped()
+    sys.exit(9)
+
+
 def lingering():
     notify(f"STATUS=lingering {os.environ['NOTIFY_SOCKET']}")
     barrier()
