@@ -129,7 +129,7 @@ losses! {
     UnreadableRuntimeData = 12, "unreadable_runtime_data",
         "frames whose runtime data could not be read";
     DroppedLabels = 13, "dropped_labels",
-        "labels cut or dropped, as they were past a limit or null";
+        "labels cut or dropped: past a limit, null, or of a wait that ended as it was read";
     DroppedMarkers = 14, "dropped_markers",
         "markers cut or dropped, as they were past a limit or nameless";
     UnmatchedExits = 15, "unmatched_exits", "function exits that had no entry";

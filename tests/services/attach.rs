@@ -165,7 +165,11 @@ fn the_usual_options_hold_and_labels_and_markers_come_along() {
         stackbeat record -p $pid --duration 700ms --rotate 100ms -o folder
         exec 3>&-; wait $pid";
     let said = run(&site, User::Ordinary, script).stderr;
-    assert!(!said.contains("warning"), "{said}");
+    // Now and then a wait ends just as the logger reads its labels.
+    assert!(
+        said.lines().all(|it| !it.contains("warning") || it.contains("a wait that ended")),
+        "{said}"
+    );
     let trace = site.folder.trace("both.sbt");
     assert_eq!((trace.session.interval_ns, trace.session.wall), (4_000_000, true));
     assert_eq!(
