@@ -63,6 +63,14 @@ extern "C" fn run(address: *mut c_void) -> *mut c_void {
     std::ptr::null_mut()
 }
 
+/// Returns the calling thread's mask from before.
+pub(crate) fn block_hosts_signals() -> SignalSet {
+    // libc's own signals stay open, or `setuid` and Android's stack dumps would wait for ever.
+    // bionic keeps its first one, which is for timers, blocked everywhere.
+    let reserved = if cfg!(target_os = "android") { 33 } else { 32 }..libc::SIGRTMIN();
+    reserved.fold(SignalSet::ASYNCHRONOUS, SignalSet::without).apply(libc::SIG_BLOCK)
+}
+
 /// Starts a thread that never takes a signal which is meant for the host.
 ///
 /// # Safety
@@ -72,10 +80,7 @@ pub(crate) unsafe fn create_silent(
     routine: extern "C" fn(*mut c_void) -> *mut c_void,
     argument: *mut c_void,
 ) -> io::Result<libc::pthread_t> {
-    // libc's own signals stay open, or `setuid` and Android's stack dumps would wait for ever.
-    // bionic keeps its first one, which is for timers, blocked everywhere.
-    let reserved = if cfg!(target_os = "android") { 33 } else { 32 }..libc::SIGRTMIN();
-    let mask = reserved.fold(SignalSet::ASYNCHRONOUS, SignalSet::without).apply(libc::SIG_BLOCK);
+    let mask = block_hosts_signals();
     let mut handle = 0;
     // SAFETY: the caller vouches for the attributes and the routine.
     let error = unsafe {

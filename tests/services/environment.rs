@@ -190,6 +190,33 @@ fn no_fork_hangs_or_leaves_files_by_the_hundred() {
 }
 
 #[test]
+fn no_call_that_the_library_stands_in_for_kills_or_hangs_the_program() {
+    let site = site_with("unaware", "");
+    site.folder.write(
+        "shim.c",
+        "long syscall(long, ...); int unshare(int flags) { return syscall(NUMBER, flags); }",
+    );
+    site.folder.run(&format!("cc -shared -fPIC -DNUMBER={} shim.c -o shim.so", libc::SYS_unshare));
+    for options in ["standby", "file=app.sbt"] {
+        let script = format!(
+            r#"for case in strict only_exit namespace_after_failed_exec setuid_in_handler; do
+                preloaded {options} ./unaware $case || echo $case $?
+            done
+            export STACKBEAT_OPTIONS={options}
+            LD_PRELOAD=$LIB/libstackbeat.so:./shim.so ./unaware namespace
+            unshare -rpf --mount-proc env LD_PRELOAD=$LIB/libstackbeat.so ./unaware same_pid"#
+        );
+        assert_eq!(run_silently(&site, &script), "", "{options}");
+    }
+}
+
+#[test]
+fn a_trace_is_complete_after_quick_exit_daemon_and_a_bare_execve() {
+    let site = unaware("file=app.sbt,rate=1000", "other_ends");
+    assert_eq!(work_by_file(&site, "app*.sbt"), WORK[..3]);
+}
+
+#[test]
 fn an_exec_completes_the_trace_and_after_one_that_fails_sampling_goes_on() {
     for (options, pattern) in [("file=app.sbt", "app*.sbt"), ("file=folder,rotate=1m", "folder/*")]
     {

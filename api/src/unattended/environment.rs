@@ -15,7 +15,7 @@ use stackbeat_sampler::{Nanos, SignalSet, now_ns, sys};
 
 use super::keeper::{self, Sequel};
 use super::variable::{self, Origin, Variable};
-use super::{errand, file_names, fitness, stand_ins, standby};
+use super::{errand, file_names, fitness, owner, stand_ins, standby};
 use crate::own_thread::STANDBY;
 use crate::shared_profiler::SharedProfiler;
 use crate::this_thread;
@@ -104,7 +104,8 @@ extern "C" fn in_child() {
         keeper::forget_parent();
         STANDBY.store(0, SeqCst);
         RESTARTS.store(0, SeqCst);
-        if stand_ins::begin_in_child() && !HAS_GIVEN_UP.load(SeqCst) {
+        if !owner::has_left() && !HAS_GIVEN_UP.load(SeqCst) {
+            owner::claim();
             close_inherited_files();
             start(PATIENCE_IN_CHILD_NS, false);
         }

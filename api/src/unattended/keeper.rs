@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use stackbeat_engine::{Config, Connection, Ending, Error, HOTSPOT, Keeper, handlers};
-use stackbeat_sampler::{Nanos, Sampler, SignalSet, now_ns, sys};
+use stackbeat_sampler::{Nanos, Sampler, SignalSet, Tid, now_ns, sys};
 
 use super::jvm::JvmFinder;
-use super::{errand, file_names};
+use super::{errand, file_names, owner};
+use crate::own_thread;
 use crate::shared_profiler::SharedProfiler;
 
 /// A signal handler may exit while its thread is in our code, and an end waits for every such thread.
@@ -27,6 +28,9 @@ static OPEN_IN: AtomicU32 = AtomicU32::new(0);
 /// The process that is about to exit or to run another program, or 0.
 static FINISHED_IN: AtomicU32 = AtomicU32::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+/// The tid of the last thread to have followed up an end, [`UNDER_WAY`] until it has, or 0.
+static SEQUEL_THREAD: AtomicU32 = AtomicU32::new(0);
+const UNDER_WAY: u32 = u32::MAX;
 
 /// What the starter of a profile wants done at its end.
 #[derive(Default)]
@@ -71,30 +75,51 @@ impl Keeper for ProfileKeeper {
     fn end(&self, ending: Ending) {
         self.sequel.descendants_file.as_deref().map(file_names::remove_if_empty);
         let is_for_exec = is_finished();
+        let has_sequel = ending != Ending::Stopped && !IS_EXITING.load(SeqCst);
+        if has_sequel {
+            SEQUEL_THREAD.store(UNDER_WAY, SeqCst);
+        }
         OPEN_IN.store(0, SeqCst);
         sys::futex_wake(&OPEN_IN);
-        if ending == Ending::Stopped || IS_EXITING.load(SeqCst) {
+        if !has_sequel {
             return;
         }
         let connection = self.connection.clone();
         let start_again =
             self.sequel.start_again.filter(|_| is_for_exec || ending == Ending::SignalLost);
         // The logger cannot free its own stack. With no thread to be had, the next start does.
-        let _ = errand::send(move || {
+        let sent = errand::send(move || {
             if is_for_exec {
                 sys::sleep(EXEC_NS);
                 FINISHED_IN.store(0, SeqCst);
             }
             SharedProfiler::free_if_expired();
             drop(connection);
-            start_again.filter(|_| !IS_EXITING.load(SeqCst)).inspect(|start| start(ending));
+            let is_wanted = !IS_EXITING.load(SeqCst) && !owner::has_left();
+            start_again.filter(|_| is_wanted).inspect(|start| start(ending));
+            SEQUEL_THREAD.store(sys::thread_id().0, SeqCst);
         });
+        sent.unwrap_or_else(|_| SEQUEL_THREAD.store(0, SeqCst));
+    }
+}
+
+/// Waits until no thread is left that follows up a profile's end. That one may have started another.
+pub fn wait_for_sequel() {
+    let deadline_ns = now_ns() + PATIENCE_NS;
+    let is_ending = || is_open() && SharedProfiler::current_run().is_none();
+    while (is_ending() || SEQUEL_THREAD.load(SeqCst) == UNDER_WAY) && now_ns() < deadline_ns {
+        sys::sleep(PAUSE_NS);
+    }
+    let tid = SEQUEL_THREAD.swap(0, SeqCst);
+    if tid != 0 && tid != UNDER_WAY {
+        own_thread::wait_until_gone(Tid(tid));
     }
 }
 
 /// Call before the first profile, and not in a fork handler. It takes the loader's lock.
 pub fn prepare() {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
+    owner::claim();
     handlers::prepare();
     errand::prepare();
     if !IS_DONE.swap(true, SeqCst) {
@@ -147,6 +172,9 @@ pub extern "C" fn finish_for_exit() {
 /// the child of a `vfork`, which has none. If the process is still here a moment later, the profile
 /// starts again.
 pub fn finish() {
+    if !owner::is_this_process() {
+        return;
+    }
     let (pid, deadline_ns) = (sys::process_id(), now_ns() + PATIENCE_NS);
     if OPEN_IN.load(SeqCst) == pid {
         FINISHED_IN.store(pid, SeqCst);
@@ -161,5 +189,6 @@ pub fn finish() {
 pub fn forget_parent() {
     OPEN_IN.store(0, SeqCst);
     FINISHED_IN.store(0, SeqCst);
+    SEQUEL_THREAD.store(0, SeqCst);
     IS_EXITING.store(false, SeqCst);
 }

@@ -10,6 +10,7 @@ mod file_names;
 mod fitness;
 mod jvm;
 mod keeper;
+mod owner;
 mod recorder_call;
 mod stand_ins;
 mod standby;

@@ -12,7 +12,7 @@ use stackbeat_engine::signals::take_signal;
 use stackbeat_engine::{Config, Error, PerProcess, ThreadExitHook, cannot, headroom};
 use stackbeat_sampler::{Nanos, SignalSet, sys};
 
-use super::{jvm, keeper, recorder_call};
+use super::{jvm, keeper, owner, recorder_call};
 use crate::own_thread::{self, OwnThread, STANDBY};
 use crate::shared_profiler::SharedProfiler;
 use crate::task_list::TaskList;
@@ -65,7 +65,9 @@ pub fn watch_calling_thread() {
 }
 
 extern "C" fn on_thread_exit(_: *mut c_void) {
-    outlive_calling_thread();
+    if !owner::has_left() {
+        outlive_calling_thread();
+    }
 }
 
 /// From now on, any thread of the host's may be its last.

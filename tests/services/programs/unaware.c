@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 
 BURNER(in_parent)
 BURNER(by_exit)
@@ -184,6 +185,55 @@ static void cancelled(void) {
 
 static void bare_exit(void) { syscall(SYS_exit, 7); }
 
+static void strict(void) {
+    CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
+    syscall(SYS_exit, 0);
+}
+
+/* From here on, any call of ours would kill. */
+static void only_exit(void) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_unshare, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && execv("/missing", (char *[]){"missing", NULL}));
+    CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) && !unshare(CLONE_FS));
+    for (volatile int step = 0; step < 500000000; step = step + 1) {}
+}
+
+static void namespace_after_failed_exec(void) {
+    CHECK(execv("/missing", (char *[]){"missing", NULL}) && !unshare(CLONE_NEWUSER));
+}
+
+static void keep_user(UNUSED int number) { CHECK(!setuid(getuid())); }
+
+static void setuid_in_handler(void) {
+    signal(SIGALRM, keep_user);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    for (double end = wall() + 0.5; wall() < end;) keep_user(0);
+}
+
+static int confine_and_exit(UNUSED void *argument) { _exit(unshare(CLONE_FS)); }
+
+/* As the first process of a namespace, it makes a child with the same pid, and runs no fork handler. */
+static void same_pid(void) {
+    static char stack[1 << 17];
+    CHECK(getpid() == 1 && !reap(clone(confine_and_exit, stack + sizeof stack, CLONE_NEWPID | SIGCHLD, NULL)));
+}
+
+static void other_ends(void) {
+    run_child(by_quick_exit, 0.03, quick_exit);
+    pid_t child = fork();
+    if (!child) by_exit(0.03), syscall(SYS_execve, "/bin/true", (char *[]){"true", NULL}, NULL);
+    CHECK(!reap(child));
+    in_parent(0.03);
+    CHECK(!daemon(1, 1));
+}
+
 int main(UNUSED int argc, char **argv) {
 #define CASE(name) if (!strcmp(argv[1], #name)) return name(), 0
     CASE(workers);
@@ -200,5 +250,11 @@ int main(UNUSED int argc, char **argv) {
     CASE(giving_up);
     CASE(cancelled);
     CASE(bare_exit);
+    CASE(strict);
+    CASE(only_exit);
+    CASE(namespace_after_failed_exec);
+    CASE(setuid_in_handler);
+    CASE(same_pid);
+    CASE(other_ends);
     return 2;
 }

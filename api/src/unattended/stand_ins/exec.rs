@@ -25,6 +25,8 @@ functions! {
     6 c"execle",
     7 c"fexecve",
     8 c"execveat",
+    // Its caller ends inside libc, unless it fails.
+    9 c"daemon",
 }
 
 /// Each is set before its import is redirected.

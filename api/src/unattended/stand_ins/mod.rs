@@ -8,19 +8,20 @@ mod exec;
 mod need;
 mod pause;
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_long};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use libc::{
-    EINVAL, EUSERS, SYS_capset, SYS_exit_group, SYS_futex, SYS_prctl, SYS_setns, SYS_setuid,
-    SYS_unshare,
+    EINVAL, EUSERS, SYS_capset, SYS_exit_group, SYS_futex, SYS_prctl, SYS_setgroups, SYS_setns,
+    SYS_setuid, SYS_unshare,
 };
 use stackbeat_engine::without_cancellation;
 use stackbeat_sampler::sys;
 
-use super::keeper;
+use super::{keeper, owner};
 use crate::imports::LoadedLibrary;
 use crate::own_thread;
 use need::{CLOSE_RANGE, Need};
@@ -54,21 +55,24 @@ functions! {
     10 c"setregid" SYS_setuid,
     11 c"setresgid" SYS_setuid,
     12 c"setgroups" SYS_setuid,
-    13 c"initgroups" SYS_setuid,
+    13 c"initgroups" SYS_setgroups,
     14 c"capset" SYS_capset,
     15 c"close_range" CLOSE_RANGE,
     16 c"prctl" SYS_prctl,
     17 c"syscall" ANY_CALL,
+    18 c"quick_exit" SYS_exit_group,
 }
 
 /// Each is set before its import is redirected.
 static REAL: [AtomicUsize; NUMBERS.len()] = [const { AtomicUsize::new(0) }; NUMBERS.len()];
-/// The process that has our threads. The child of a `vfork` shares its memory, and must leave that alone.
-static OWNER: AtomicU32 = AtomicU32::new(0);
+
+thread_local! {
+    /// The real function may be a library's own, which comes here again through `syscall`.
+    static HAS_MADE_WAY: Cell<bool> = const { Cell::new(false) };
+}
 
 /// It takes the loader's lock.
 pub fn redirect() {
-    OWNER.store(sys::process_id(), SeqCst);
     let plain =
         FUNCTIONS.iter().zip(&REAL).map(|(&(name, ours), real)| (name, real, ours as usize));
     #[cfg(target_pointer_width = "64")]
@@ -87,15 +91,9 @@ pub fn redirect() {
     });
 }
 
-/// Returns whether the child may be profiled.
-pub fn begin_in_child() -> bool {
-    OWNER.store(sys::process_id(), SeqCst);
-    !pause::has_left()
-}
-
 /// Whether the calling thread is the host's, in the process that has ours.
 fn is_hosts_call() -> bool {
-    OWNER.load(SeqCst) == sys::process_id() && !own_thread::has_small_stack()
+    owner::is_this_process() && !own_thread::has_small_stack()
 }
 
 unsafe extern "C" fn stand_in<const INDEX: usize>(
@@ -111,10 +109,11 @@ unsafe extern "C" fn stand_in<const INDEX: usize>(
     unsafe {
         let real = std::mem::transmute::<usize, Function>(REAL[INDEX].load(SeqCst));
         let need = match NUMBERS[INDEX] {
-            // Many a lock waits through this function, so it must cost nothing and add no frame.
+            // Many a lock waits through this function, so it must cost next to nothing.
             ANY_CALL if a as c_long == SYS_futex => return real(a, b, c, d, e, f, g),
             ANY_CALL => Need::of(a as c_long, [b, c, d]),
             libc::SYS_setuid => Some(Need::EqualRights),
+            libc::SYS_setgroups => Some(Need::EqualRightsAfterLookup),
             number => Need::of(number, [a, b, c]),
         };
         match need {
@@ -138,9 +137,11 @@ unsafe fn make_way(need: Need, real: Function, [a, b, c, d, e, f, g]: [usize; 7]
     let (errno_before, call) = unsafe { (*errno, || (real(a, b, c, d, e, f, g), *errno)) };
     // SAFETY: as above.
     let set_errno = |value: c_int| unsafe { *errno = value };
-    if !is_hosts_call() {
+    if !is_hosts_call() || HAS_MADE_WAY.get() {
         return call().0;
     }
+    // A signal handler may change user, and with threads glibc takes a lock for that.
+    let mask = matches!(need, Need::EqualRights).then(own_thread::block_hosts_signals);
     let is_main_thread = sys::thread_id().0 == sys::process_id();
     let needs_pause = match need {
         // What another thread does to itself is not done to the process.
@@ -150,20 +151,26 @@ unsafe fn make_way(need: Need, real: Function, [a, b, c, d, e, f, g]: [usize; 7]
             (result, EINVAL | EUSERS) if result as c_int == -1 => true,
             (result, _) => return result,
         },
-        Need::EqualRights => guarded(pause::rights_may_differ).unwrap_or(false),
-        Need::Leaving | Need::ThreadEnd | Need::ProcessEnd => {
+        Need::EqualRights | Need::EqualRightsAfterLookup => {
+            guarded(pause::rights_may_differ).unwrap_or(false)
+        }
+        Need::Leaving | Need::Exec | Need::ThreadEnd | Need::ProcessEnd => {
             guarded(|| match need {
                 Need::Leaving => pause::leave(),
+                Need::Exec => keeper::finish(),
                 Need::ThreadEnd => pause::before_thread_ends(),
                 _ => keeper::finish_for_exit(),
             });
             false
         }
     };
+    HAS_MADE_WAY.set(needs_pause);
     let pause = needs_pause.then(|| guarded(Pause::begin)?).flatten();
     set_errno(errno_before);
     let (result, errno_after) = call();
     pause.map(|pause| guarded(|| pause.end()));
+    HAS_MADE_WAY.set(false);
+    mask.map(|mask| mask.apply(libc::SIG_SETMASK));
     set_errno(errno_after);
     result
 }

@@ -14,6 +14,8 @@ const PR_CAP_AMBIENT_IS_SET: usize = 1;
 pub enum Need {
     /// It skips the exit handlers, and is how most forked workers end.
     ProcessEnd,
+    /// It runs another program.
+    Exec,
     /// It skips the thread's destructors, and ends the process if no other thread is left.
     ThreadEnd,
     /// It changes only the calling thread, and ours must not keep what the program gives up.
@@ -22,6 +24,8 @@ pub enum Need {
     Namespace,
     /// glibc has every thread make the call, and aborts if they differ in their right to it.
     EqualRights,
+    /// The same, but it first looks groups up, which can take too long for signals to wait.
+    EqualRightsAfterLookup,
     /// It installs a filter that could kill for our system calls.
     Leaving,
 }
@@ -33,6 +37,7 @@ impl Need {
         let [first, second, third] = arguments;
         let is_followed = match number {
             libc::SYS_exit_group => return Some(Self::ProcessEnd),
+            libc::SYS_execve | libc::SYS_execveat => return Some(Self::Exec),
             libc::SYS_exit => return Some(Self::ThreadEnd),
             libc::SYS_unshare | libc::SYS_setns => return Some(Self::Namespace),
             // SAFETY: the caller vouches for the arguments.

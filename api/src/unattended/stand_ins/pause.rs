@@ -1,8 +1,6 @@
 //! Takes our threads out of the process, for a moment or for good.
 
 use std::sync::MutexGuard;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::thread::{Pid, capabilities, capabilities_secure_bits};
 use stackbeat_engine::disk::complain;
@@ -12,10 +10,7 @@ use stackbeat_sampler::{Tid, sys};
 use crate::own_thread;
 use crate::shared_profiler::SharedProfiler;
 use crate::task_list::TaskList;
-use crate::unattended::{keeper, standby, variable};
-
-/// Children inherit a filter, and this with it.
-static HAS_LEFT: AtomicBool = AtomicBool::new(false);
+use crate::unattended::{keeper, owner, standby, variable};
 
 fn own_threads() -> impl Iterator<Item = Tid> {
     [own_thread::standby_tid(), SharedProfiler::logger_tid()].into_iter().flatten()
@@ -23,6 +18,7 @@ fn own_threads() -> impl Iterator<Item = Tid> {
 
 /// Whether our threads could get another answer than the calling one, now or at its next call.
 pub fn rights_may_differ() -> bool {
+    keeper::wait_for_sequel();
     own_threads().any(|tid| capabilities(Pid::from_raw(tid.0 as _)) != capabilities(None))
         || capabilities_secure_bits().is_ok_and(|bits| !bits.is_empty())
 }
@@ -39,7 +35,11 @@ impl Pause {
         static ONLY_ONE: PerProcess<()> = PerProcess::new();
         let _only_one = headroom::has_a_little().then(|| ONLY_ONE.lock())?;
         let standby_defaults = standby::end();
-        let has_logger = SharedProfiler::get().is_ok_and(|it| it.session().pause_logger());
+        let pause_logger = || SharedProfiler::get().is_ok_and(|it| it.session().pause_logger());
+        let paused_first = pause_logger();
+        // A logger that was just ending leaves a thread that may start another.
+        keeper::wait_for_sequel();
+        let has_logger = pause_logger() || (paused_first && SharedProfiler::get().is_ok());
         Some(Self { standby_defaults, has_logger, _only_one })
     }
 
@@ -59,19 +59,18 @@ fn end_profile(reason: &str) {
     }
 }
 
-pub fn has_left() -> bool {
-    HAS_LEFT.load(SeqCst)
-}
-
 /// Leaves the process and its descendants for good.
 pub fn leave() {
-    if !HAS_LEFT.swap(true, SeqCst) && headroom::has_for_bookkeeping() {
+    owner::leave();
+    if headroom::has_for_bookkeeping() {
         standby::end();
+        keeper::wait_for_sequel();
         if keeper::is_open() {
             end_profile(
                 "sampling stopped, as the program installed a seccomp filter that can kill",
             );
         }
+        keeper::wait_for_sequel();
         variable::clear();
     }
 }
