@@ -22,12 +22,12 @@ int main(int argc, char **argv) {
     if (ASKED("ring") && !succeeds(stackbeat_ring_in_file(argv[2], 1 << 20, &ring))) return 1;
     if (!ASKED("plain") && !succeeds(stackbeat_start(&config))) return 1;
     if (ring) MUST(stackbeat_attach_ring(ring, NULL));
-    /* Two intervals, so that each gets a sample. */
-    before(0.02);
+    /* Samples can lie two intervals apart, on a clock that can lag by two ticks. */
+    before(0.04);
     if (!ASKED("plain")) MUST(stackbeat_flush());
     CHECK(system(argv[3]) == 0);
     while (getenv("AWAITED") && access(getenv("AWAITED"), F_OK)) burn(0.005);
-    after(0.02);
+    after(0.04);
     for (int i = 0; ASKED("marks") && i < 2000; i++) MUST(stackbeat_mark("takes some room"));
     if (ASKED("dump")) {
         succeeds(stackbeat_dump(ring, argv[2]));
