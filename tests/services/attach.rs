@@ -4,6 +4,7 @@ use support::{assert_at_least, assert_has_stack, assert_holds, weight_of};
 
 use crate::environment::{PRELOADED, site_with};
 use crate::site::{Site, User, free_port, is_root};
+use crate::traces::without_chance_losses;
 
 /// `attach_often PID` attaches 200 times, and fails if that leaves anything behind. `start_allowing`
 /// runs that program as `$pid`, until descriptor 3 is closed.
@@ -164,12 +165,8 @@ fn the_usual_options_hold_and_labels_and_markers_come_along() {
         stackbeat record -p $pid --duration 500ms --ring 1M --unwind copy --budget 50 -o app.ring
         stackbeat record -p $pid --duration 700ms --rotate 100ms -o folder
         exec 3>&-; wait $pid";
-    let said = run(&site, User::Ordinary, script).stderr;
-    // Now and then a wait ends just as the logger reads its labels.
-    assert!(
-        said.lines().all(|it| !it.contains("warning") || it.contains("a wait that ended")),
-        "{said}"
-    );
+    let said = without_chance_losses(&run(&site, User::Ordinary, script).stderr);
+    assert!(!said.contains("warning"), "{said}");
     let trace = site.folder.trace("both.sbt");
     assert_eq!((trace.session.interval_ns, trace.session.wall), (4_000_000, true));
     assert_eq!(

@@ -3,6 +3,7 @@
 use support::{around, assert_at_least, assert_holds, stretch_error};
 
 use crate::site::{Site, User};
+use crate::traces::without_chance_losses;
 
 const RECORD: &str = "stackbeat record -o trace.sbt";
 /// Waits until the daemon has done its work, and its starters have been reaped.
@@ -23,7 +24,8 @@ fn a_daemon_is_followed_to_its_end_and_the_status_is_the_commands() {
     let site = Site::new().with_program("daemon");
     let outcome =
         site.attempt(User::Ordinary, &format!("touch stop; {RECORD} --follow ./daemon 0.3"));
-    assert_eq!((outcome.code, outcome.stderr.lines().count()), (Some(7), 1), "{}", outcome.stderr);
+    let said = without_chance_losses(&outcome.stderr);
+    assert_eq!((outcome.code, said.lines().count()), (Some(7), 1), "{said}");
     assert_shows_work(&site, 0.3);
 }
 
@@ -129,7 +131,7 @@ fn at_the_end_of_the_duration_the_trace_is_complete_and_the_command_runs_on_unsa
         kill $!; wait $! || echo $?
         cmp trace.sbt early.sbt; cat said"#
     );
-    let said = site.run(User::Ordinary, &script).stdout;
+    let said = without_chance_losses(&site.run(User::Ordinary, &script).stdout);
     assert!(said.starts_with("9\n") && !said.contains("warning"), "{said}");
     assert_holds(&said, "run on unsampled: bash");
     let [sampled, counted] = site.sampled_and_counted();

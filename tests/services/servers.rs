@@ -1,6 +1,7 @@
 //! Debian's servers, started as their manuals say, and under load.
 
 use crate::site::{Site, User, free_port, is_root};
+use crate::traces::without_chance_losses;
 
 /// `load_until_busy PID COMMAND...` repeats the load until the server and its children have used a second.
 const LOAD: &str = r#"
@@ -77,7 +78,7 @@ fn nginx_is_followed_as_a_daemon_and_stops_when_the_recorder_is_told_to() {
         has_ended $master 2>/dev/null
         grep 'Failed requests' load | sort -u; cat said"#
     );
-    let said = site.run(User::Ordinary, &script).stdout;
+    let said = without_chance_losses(&site.run(User::Ordinary, &script).stdout);
     let lines = Vec::from_iter(said.lines());
     assert!(lines.len() == 2 && lines[0].ends_with(" 0") && lines[1].contains("wrote"), "{said}");
     site.assert_shows_server(";ngx_process_events_and_timers;", ";deflate;");

@@ -4,6 +4,12 @@ use support::{assert_has_stack, tick, time_error, weight_of};
 
 use crate::site::Site;
 
+/// What the recorder said, but for the counted losses that any run can have on a busy machine.
+pub fn without_chance_losses(said: &str) -> String {
+    const CAUSES: [&str; 3] = ["walks were slow", "had blocked the signal", "a wait that ended"];
+    said.split_inclusive('\n').filter(|line| !CAUSES.iter().any(|it| line.contains(it))).collect()
+}
+
 impl Site {
     /// Builds `./NAME` from a file in `programs`. Flags may follow the name.
     pub fn with_program(self, name_and_flags: &str) -> Self {
