@@ -36,6 +36,8 @@ static void *mark_on_thread(UNUSED void *argument) {
     pthread_key_t key;
     CHECK(!pthread_key_create(&key, mark_at_exit) && !pthread_setspecific(key, &key));
     pthread_setname_np(pthread_self(), "brief");
+    /* A trace lists a thread under the name of its last entry, and samples are logged after markers. */
+    await_ticks(4);
     MUST(stackbeat_mark("tap"));
     return NULL;
 }
