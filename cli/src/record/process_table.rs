@@ -12,14 +12,16 @@ use super::stop::folder_of;
 use crate::text::printable;
 
 /// The unit of the times in `/proc/PID/stat`.
-const USER_TICK_MS: u64 = 10;
+pub const USER_TICK_MS: u64 = 10;
 /// Pids that are reused while we read can make a line of parents seem to have no end.
 const MOST_GENERATIONS: usize = 4096;
 
 pub struct Process {
     pub pid: pid_t,
-    parent: pid_t,
+    pub parent: pid_t,
     pub name: String,
+    pub is_alive: bool,
+    pub own_cpu_ns: Nanos,
     /// The CPU time of the children that it has waited for.
     pub reaped_cpu_ns: Nanos,
 }
@@ -36,19 +38,31 @@ impl Process {
         folder_of(pid).and_then(|_| Self::read(pid))
     }
 
-    fn read(pid: pid_t) -> Option<Self> {
+    /// Unlike [`find`](Self::find), it trusts that `/proc` is that of our pid namespace.
+    pub fn read(pid: pid_t) -> Option<Self> {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
         let name_start = stat.iter().position(|&byte| byte == b'(')? + 1;
         let name_end = stat.iter().rposition(|&byte| byte == b')')?;
         let fields = Vec::from_iter(str::from_utf8(&stat[name_end + 1..]).ok()?.split_whitespace());
         // proc(5) numbers them from 1, and the state that follows the name is the third.
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let time =
+            |user| Some(Nanos::from_millis((field(user)? + field(user + 1)?) * USER_TICK_MS));
         Some(Self {
             pid,
             parent: field(4)? as pid_t,
             name: printable(stat.get(name_start..name_end)?),
-            reaped_cpu_ns: Nanos::from_millis((field(16)? + field(17)?) * USER_TICK_MS),
+            // A main thread that has ended before the others shows as a zombie too.
+            is_alive: !matches!((*fields.first()?, field(20)?), ("X", _) | ("Z", 1)),
+            own_cpu_ns: time(14)?,
+            reaped_cpu_ns: time(16)?,
         })
+    }
+
+    /// Each that `/proc` shows, zombies included.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| Self::read(entry.file_name().to_str()?.parse().ok()?))
     }
 
     /// The pid of the process that a pidfd refers to.
@@ -72,10 +86,7 @@ pub struct ProcessTable(HashMap<pid_t, Vec<Process>>);
 impl ProcessTable {
     pub fn read() -> Self {
         let mut by_parent = HashMap::<_, Vec<_>>::new();
-        let entries = folder_of(1).and_then(|_| std::fs::read_dir("/proc").ok());
-        let pids = entries.into_iter().flatten().flatten();
-        let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        for process in pids.filter_map(Process::read) {
+        for process in folder_of(1).into_iter().flat_map(|_| Process::all()) {
             by_parent.entry(process.parent).or_default().push(process);
         }
         Self(by_parent)

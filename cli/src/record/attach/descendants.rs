@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use crate::record::process_table::{Process, USER_TICK_MS};
+
 /// Each look reads a file for every process of the machine.
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
-/// The unit of the times in `/proc`.
-const TICK: Duration = Duration::from_millis(10);
+const TICK: Duration = Duration::from_millis(USER_TICK_MS);
 
 pub struct Descendants {
     ancestor: u32,
@@ -20,28 +21,8 @@ pub struct Descendants {
     most_cpu: Duration,
 }
 
-struct Status {
-    parent: u32,
-    is_alive: bool,
-    own_cpu: Duration,
-    reaped_cpu: Duration,
-}
-
-impl Status {
-    fn read(pid: u32) -> Option<Self> {
-        let text = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let after_name = text.rsplit(|&byte| byte == b')').next()?;
-        let fields = Vec::from_iter(str::from_utf8(after_name).ok()?.split_ascii_whitespace());
-        let number = |index: usize| fields.get(index)?.parse::<u32>().ok();
-        let time = |index| Some(TICK * number(index)? + TICK * number(index + 1)?);
-        // A main thread that has ended before the others shows as a zombie too.
-        let is_alive = !matches!((*fields.first()?, number(17)?), ("X", _) | ("Z", 1));
-        Some(Self { parent: number(1)?, is_alive, own_cpu: time(11)?, reaped_cpu: time(13)? })
-    }
-}
-
 pub fn is_alive(pid: u32) -> bool {
-    Status::read(pid).is_some_and(|status| status.is_alive)
+    Process::read(pid as libc::pid_t).is_some_and(|process| process.is_alive)
 }
 
 impl Descendants {
@@ -73,16 +54,13 @@ impl Descendants {
     }
 
     fn look(&mut self) {
-        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let others = pids.filter(|&pid| pid != std::process::id());
-        let all = HashMap::<u32, Status>::from_iter(
-            others.filter_map(|it| Some((it, Status::read(it)?))),
-        );
+        let mut all =
+            HashMap::<u32, Process>::from_iter(Process::all().map(|it| (it.pid as u32, it)));
+        all.remove(&std::process::id());
         self.known.retain(|pid| all.contains_key(pid));
         loop {
-            let is_new = |(pid, status): &(&u32, &Status)| {
-                self.known.contains(&status.parent) && !self.known.contains(pid)
+            let is_new = |(pid, process): &(&u32, &Process)| {
+                self.known.contains(&(process.parent as u32)) && !self.known.contains(pid)
             };
             let generation = Vec::from_iter(all.iter().filter(is_new).map(|(&pid, _)| pid));
             if generation.is_empty() {
@@ -91,9 +69,14 @@ impl Descendants {
             self.known.extend(&generation);
             self.young.extend(generation);
         }
-        let own_cpu =
-            |pid: &u32| if *pid == self.ancestor { Duration::ZERO } else { all[pid].own_cpu };
-        let cpu = self.known.iter().map(|pid| own_cpu(pid) + all[pid].reaped_cpu).sum();
+        let own_cpu = |pid: &u32| {
+            if *pid == self.ancestor { Duration::ZERO } else { all[pid].own_cpu_ns.into() }
+        };
+        let cpu = self
+            .known
+            .iter()
+            .map(|pid| own_cpu(pid) + Duration::from(all[pid].reaped_cpu_ns))
+            .sum();
         self.first_cpu.get_or_insert(cpu);
         self.most_cpu = self.most_cpu.max(cpu);
     }
