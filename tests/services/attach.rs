@@ -2,7 +2,7 @@
 
 use support::{assert_at_least, assert_has_stack, assert_holds, weight_of};
 
-use crate::environment::{PRELOADED, site_with};
+use crate::environment::PRELOADED;
 use crate::site::{Site, User, free_port, is_root};
 use crate::traces::without_chance_losses;
 
@@ -48,7 +48,7 @@ fn run(site: &Site, user: User, script: &str) -> support::Output {
 }
 
 fn allowing() -> Site {
-    site_with("allowing", "-lstackbeat")
+    Site::new().with_program("allowing -lstackbeat")
 }
 
 #[track_caller]

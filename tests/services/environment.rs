@@ -9,12 +9,6 @@ pub const PRELOADED: &str = r#"
     preloaded() { env LD_PRELOAD="$LIB/libstackbeat.so" STACKBEAT_OPTIONS="$1" "${@:2}"; }
 "#;
 
-pub fn site_with(program: &str, flags: &str) -> Site {
-    let site = Site::new();
-    site.folder.build(&format!("cc $TESTS/services/programs/{program}.c {flags} -o {program}"));
-    site
-}
-
 /// The script must succeed, and print nothing to standard error. Returns what else it prints.
 #[track_caller]
 fn run_silently(site: &Site, script: &str) -> String {
@@ -25,7 +19,7 @@ fn run_silently(site: &Site, script: &str) -> String {
 
 #[track_caller]
 fn unaware(options: &str, case: &str) -> Site {
-    let site = site_with("unaware", "");
+    let site = Site::new().with_program("unaware");
     // The pipe stays open until a daemon has ended.
     run_silently(&site, &format!("preloaded {options} ./unaware {case} | cat >printed"));
     site
@@ -100,7 +94,7 @@ fn each_forked_worker_has_a_complete_trace_of_its_own_however_it_exits() {
 
 #[test]
 fn a_wrapper_hands_the_name_to_its_program_and_only_a_new_run_replaces_a_trace() {
-    let site = site_with("unaware", "");
+    let site = Site::new().with_program("unaware");
     let wrapper = r#"preloaded file=app.sbt,rate=1000 bash -c '
         until read -r _ _ _ _ _ _ _ _ _ _ _ _ _ ticks _ </proc/$$/stat; ((ticks > 30)); do :; done
         exec ./unaware workers'"#;
@@ -117,7 +111,7 @@ fn a_duration_ends_the_profile_of_the_whole_tree_and_leaves_nothing_running() {
     let script = r#"preloaded file=app.sbt,duration=200ms bash -c '
         until threads=(/proc/$$/task/*); ((${#threads[@]} == 1)); do :; done
         ./unaware workers; cat /proc/$$/timers'"#;
-    let site = site_with("unaware", "");
+    let site = Site::new().with_program("unaware");
     assert_eq!(run_silently(&site, script), "");
     assert_eq!(files(&site, "*.sbt"), ["app.sbt"]);
     assert!(work_by_file(&site, "app.sbt").is_empty());
@@ -140,7 +134,7 @@ fn a_process_ends_with_the_last_thread_of_its_own() {
     for options in ["file=app.sbt", "standby"] {
         assert_eq!(unaware(options, "main_leaves").folder.read("printed"), b"exit handler\n");
         let script = format!("preloaded {options} ./unaware bare_exit || echo $?");
-        assert_eq!(run_silently(&site_with("unaware", ""), &script), "7\n", "{options}");
+        assert_eq!(run_silently(&Site::new().with_program("unaware"), &script), "7\n", "{options}");
     }
 }
 
@@ -163,7 +157,7 @@ fn a_program_can_confine_itself() {
 /// glibc aborts a process whose threads differ in their right to change its group.
 #[test]
 fn setpriv_and_unshare_work_and_their_programs_are_profiled() {
-    let site = site_with("unaware", "");
+    let site = Site::new().with_program("unaware");
     let as_root = "setpriv --reuid=65534 --regid=65534 --clear-groups";
     let launchers = ["unshare --map-root-user --pid --fork --mount-proc"].into_iter();
     for launcher in launchers.chain(is_root().then_some(as_root)) {
@@ -181,7 +175,7 @@ fn setpriv_and_unshare_work_and_their_programs_are_profiled() {
 fn no_fork_hangs_or_leaves_files_by_the_hundred() {
     unaware("standby", "fork_storm");
     assert!(files(&unaware("file=app.sbt,rate=1", "fork_storm"), "*.sbt").len() < 20);
-    let site = site_with("locked_allocator", "");
+    let site = Site::new().with_program("locked_allocator");
     run_silently(
         &site,
         "preloaded standby ./locked_allocator; preloaded file=app.sbt ./locked_allocator",
@@ -191,7 +185,7 @@ fn no_fork_hangs_or_leaves_files_by_the_hundred() {
 
 #[test]
 fn no_call_that_the_library_stands_in_for_kills_or_hangs_the_program() {
-    let site = site_with("unaware", "");
+    let site = Site::new().with_program("unaware");
     site.folder.write(
         "shim.c",
         "long syscall(long, ...); int unshare(int flags) { return syscall(NUMBER, flags); }",
@@ -230,7 +224,7 @@ fn an_exec_completes_the_trace_and_after_one_that_fails_sampling_goes_on() {
 
 #[test]
 fn nothing_is_written_to_a_file_of_the_programs_or_through_a_planted_link() {
-    let site = site_with("unaware", "");
+    let site = Site::new().with_program("unaware");
     let script = r#"
         mkdir traces
         preloaded file=traces/app.sbt ./unaware reused_descriptor 2>errors
@@ -245,7 +239,7 @@ fn nothing_is_written_to_a_file_of_the_programs_or_through_a_planted_link() {
 
 #[test]
 fn a_program_that_cannot_take_a_thread_is_left_alone() {
-    let site = site_with("unaware", "-fsanitize=thread");
+    let site = Site::new().with_program("unaware -fsanitize=thread");
     site.folder.write(
         "own_malloc.c",
         "static char heap[1 << 20] __attribute__((aligned(16))), *next = heap;

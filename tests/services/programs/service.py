@@ -23,6 +23,16 @@ def wait_to_be_stopped():
     notify("STOPPING=1")
 
 
+def hand_over_to_child():
+    """Returns in the child, once its parent has named it and ended."""
+    reader, writer = os.pipe()
+    if child := os.fork():
+        notify(f"MAINPID={child}")
+        os._exit(0)
+    os.close(writer)
+    os.read(reader, 1)
+
+
 def whole_life():
     sockets, watchdog = systemd.sd_listen_fds(0), systemd.sd_watchdog_enabled(0, None)
     notify(f"READY=1\nMAINPID={os.getpid()}\nSTATUS=sockets {sockets} watchdog {watchdog}")
@@ -48,12 +58,7 @@ def others():
 
 
 def successor():
-    reader, writer = os.pipe()
-    if child := os.fork():
-        notify(f"MAINPID={child}")
-        os._exit(0)
-    os.close(writer)
-    os.read(reader, 1)
+    hand_over_to_child()
     os.setsid()
     notify("READY=1")
     wait_to_be_stopped()
@@ -73,12 +78,7 @@ def late_successor():
 
 
 def failing_successor():
-    reader, writer = os.pipe()
-    if child := os.fork():
-        notify(f"MAINPID={child}")
-        os._exit(0)
-    os.close(writer)
-    os.read(reader, 1)
+    hand_over_to_child()
     if os.fork() == 0:
         signal.pause()
     wait_to_be_stopped()
