@@ -3,8 +3,8 @@
 
 use std::borrow::Cow;
 
-/// Stands for what was left out. A filter reads it as `*`, so a shortened name can be pasted.
-pub const ELLIPSIS: char = '…';
+use crate::text::ELLIPSIS;
+
 const ROOM: usize = 64;
 
 /// What may follow `operator` and is no bracket, the longer first.

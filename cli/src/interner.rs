@@ -1,27 +1,35 @@
 //! Numbers and counts values that repeat.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// Gives equal values one number, counting from 0.
 pub struct Interner<T> {
     pub values: Vec<T>,
-    numbers: FxHashMap<T, u32>,
+    numbers: HashTable<u32>,
 }
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Self { values: Vec::new(), numbers: FxHashMap::default() }
+        Self { values: Vec::new(), numbers: HashTable::new() }
     }
 }
 
-impl<T: Clone + Eq + Hash> Interner<T> {
+impl<T: Eq + Hash> Interner<T> {
     pub fn intern(&mut self, value: T) -> u32 {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            u32::try_from(self.values.len() - 1).expect("memory ends before the numbers do")
-        })
+        let Self { values, numbers } = self;
+        let hash = |value: &T| FxBuildHasher.hash_one(value);
+        let next = u32::try_from(values.len()).expect("memory ends before the numbers do");
+        let entry = numbers.entry(
+            hash(&value),
+            |&number| values[number as usize] == value,
+            |&number| hash(&values[number as usize]),
+        );
+        let number = *entry.or_insert(next).get();
+        values.extend((number == next).then_some(value));
+        number
     }
 }
 

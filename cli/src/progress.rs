@@ -19,3 +19,18 @@ pub fn bar(activity: &'static str, steps: u64) -> ProgressBar {
 pub fn bar_if_large(activity: &'static str, bytes: u64) -> ProgressBar {
     if bytes < 8 << 20 { ProgressBar::hidden() } else { bar(activity, bytes) }
 }
+
+/// The items, with a [`bar`] if there are so many that they take a while.
+pub fn over<I: ExactSizeIterator>(
+    activity: &'static str,
+    items: I,
+) -> impl Iterator<Item = I::Item> {
+    const STEP: usize = 1 << 16;
+    let bar = (items.len() >= 8 * STEP).then(|| bar(activity, items.len() as u64));
+    items.enumerate().map(move |(done, item)| {
+        if let Some(bar) = bar.as_ref().filter(|_| done % STEP == 0) {
+            bar.set_position(done as u64);
+        }
+        item
+    })
+}

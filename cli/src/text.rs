@@ -1,8 +1,12 @@
 //! Text for people: users' bytes made harmless, and figures made readable.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+/// Stands for what was left out. A filter reads it as `*`, so a shortened name can be pasted.
+pub const ELLIPSIS: char = '…';
 
 /// One line that is safe on a terminal. Control characters, characters that reorder text and bytes
 /// that are not UTF-8 appear as escapes.
@@ -33,6 +37,20 @@ fn changes_layout(character: char) -> bool {
 /// A path, made [`printable`].
 pub fn printable_path(path: &Path) -> String {
     printable(path.as_os_str().as_bytes())
+}
+
+/// At most one line of a wide terminal. A long text loses its middle, as a command line's end often
+/// tells the most.
+pub fn heading(text: &str) -> Cow<'_, str> {
+    const KEPT: [usize; 2] = [70, 29];
+    let head = text.char_indices().nth(KEPT[0]).map(|(at, _)| at);
+    let tail = text.char_indices().nth_back(KEPT[1]).map(|(at, last)| (at, at + last.len_utf8()));
+    match head.zip(tail) {
+        Some((head, (last_cut, tail))) if head < last_cut => {
+            format!("{}{ELLIPSIS}{}", &text[..head], &text[tail..]).into()
+        }
+        _ => text.into(),
+    }
 }
 
 /// What follows the last slash.

@@ -66,6 +66,7 @@ impl ThreadState {
 pub(crate) struct FieldWriter<'a>(pub &'a mut Vec<u8>);
 
 impl FieldWriter<'_> {
+    #[inline]
     pub(crate) fn number(&mut self, value: impl Into<u64>) -> &mut Self {
         let mut rest: u64 = value.into();
         while rest >= 0x80 {
@@ -76,6 +77,7 @@ impl FieldWriter<'_> {
         self
     }
 
+    #[inline]
     pub(crate) fn signed(&mut self, value: i64) -> &mut Self {
         self.number(((value << 1) ^ (value >> 63)) as u64)
     }
@@ -109,6 +111,7 @@ pub(crate) fn narrow<T>(number: impl TryInto<T>) -> Parsed<T> {
 pub(crate) struct FieldReader<'a>(pub &'a [u8]);
 
 impl<'a> FieldReader<'a> {
+    #[inline]
     pub(crate) fn number(&mut self) -> Parsed<u64> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
@@ -130,6 +133,7 @@ impl<'a> FieldReader<'a> {
         narrow(self.number()?)
     }
 
+    #[inline]
     pub(crate) fn signed(&mut self) -> Parsed<i64> {
         self.number().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
     }

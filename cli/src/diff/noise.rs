@@ -1,24 +1,20 @@
-//! Tells a change from chance. The page's `colors.js` applies the same rule to each box.
+//! Tells a change from chance.
 //!
 //! A function changed if both its time and its share of the run moved, the same way, by more than
 //! noise. Time alone moves when the machine is busy; a share alone moves when another function does.
+//! The share of a function that is most of the run can hardly move, so for that one it is enough
+//! that the rest of the run did not follow.
+
+use super::measure::Measure;
 
 /// Runs of one program differ by this much for reasons that more samples do not remove.
-pub const SMALLEST_CHANGE: f64 = 0.05;
+const SMALLEST_CHANGE: f64 = 0.05;
 /// And a function that runs in one stretch by this much, even on a quiet machine.
-pub const SMALLEST_STRETCH_CHANGE: f64 = 0.12;
+const SMALLEST_STRETCH_CHANGE: f64 = 0.12;
 /// Added to the switches that were seen, as a low count may be chance.
-pub const UNSEEN_SWITCHES: f64 = 4.0;
-
-/// Time, as sampled in one run.
-#[derive(Clone, Copy, Default)]
-pub struct Measure {
-    pub ns: u64,
-    /// The weight of the sample that a typical nanosecond of it came from: Σw² / Σw.
-    pub grain_ns: f64,
-    /// How often one sample of a thread was in it and the next was not, or the reverse.
-    pub switches: u64,
-}
+const UNSEEN_SWITCHES: f64 = 4.0;
+/// A busy machine seldom stretches the time of a whole run by this factor.
+const LARGE_FACTOR: f64 = 1.5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
@@ -37,6 +33,10 @@ impl Verdict {
         !matches!(self, Self::WithTheRun | Self::Noise)
     }
 
+    pub fn is_certain(self) -> bool {
+        matches!(self, Self::Slower | Self::Faster)
+    }
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Slower => "slower",
@@ -49,41 +49,103 @@ impl Verdict {
     }
 }
 
-/// The standard deviations that chance passes, in any of so many `tests`, about once in a hundred.
-pub fn threshold(tests: usize) -> f64 {
-    (2.0 * (20.0 * tests.max(1) as f64).ln()).sqrt()
+#[derive(Clone, Copy, PartialEq)]
+pub enum TimeKind {
+    Own,
+    /// That of `main` is always most of the run.
+    Total,
 }
 
-/// The verdict on a `part` of the `whole` runs, and the largest change of its time that is noise.
-pub fn judge(part: [Measure; 2], whole: [Measure; 2], threshold: f64) -> (Verdict, f64) {
-    let [before, after] = part.map(|measure| measure.ns as f64);
-    let totals = whole.map(|measure| measure.ns as f64);
-    let share = (before + after) / (totals[0] + totals[1]);
-    let spread = share * (1.0 - share);
-    let grain_ns = part[0].grain_ns.max(part[1].grain_ns);
-    let draws = [0, 1].map(|run| totals[run] / grain_ns.max(whole[run].grain_ns));
-    // Sampling errs only where a stretch in the function begins or ends. `mixing` is 1 if samples
-    // switch as often as independent draws would, and near 0 for a function that runs in one go.
-    let switches = (part[0].switches + part[1].switches) as f64;
-    let mixing = ((switches + UNSEEN_SWITCHES) / (2.0 * spread * (draws[0] + draws[1]))).min(1.0);
-    let variances = draws.map(|draws| mixing * spread / draws);
-    let floor = mixing * SMALLEST_CHANGE + (1.0 - mixing) * SMALLEST_STRETCH_CHANGE;
+/// What all functions are judged by. Each pair in it is before, then after.
+pub struct Judge {
+    whole: [Measure; 2],
+    traces: [f64; 2],
+    /// The standard deviations that chance passes, in any of the tests, about once in a hundred.
+    threshold: f64,
+}
 
-    let time_variance = variances[0] * totals[0].powi(2) + variances[1] * totals[1].powi(2);
-    let time_noise = (threshold * time_variance.sqrt()).max(floor * before);
-    let share_noise = (threshold * (variances[0] + variances[1]).sqrt()).max(floor * spread);
-    let time_change = after - before;
-    let share_change = after / totals[1] - before / totals[0];
-    // A shared machine can double the time of one stretch. Over many, that averages out.
-    let stretches = (switches / 4.0).max(1.0);
-    let is_certain = time_change.abs() > before.min(after) / stretches.sqrt();
-    let verdict = match (time_change > 0.0, is_certain) {
-        _ if time_change.abs() <= time_noise => Verdict::Noise,
-        _ if share_change * time_change.signum() <= share_noise => Verdict::WithTheRun,
-        (true, true) => Verdict::Slower,
-        (true, false) => Verdict::MaybeSlower,
-        (false, true) => Verdict::Faster,
-        (false, false) => Verdict::MaybeFaster,
-    };
-    (verdict, time_noise)
+impl Judge {
+    pub fn new(whole: [Measure; 2], traces: [usize; 2], tests: usize) -> Self {
+        let threshold = (2.0 * (20.0 * tests.max(1) as f64).ln()).sqrt();
+        Self { whole, traces: traces.map(|count| count as f64), threshold }
+    }
+
+    /// The verdict on a `part` of the runs, and the largest change of its mean time that is noise.
+    pub fn verdict(&self, part: [Measure; 2], kind: TimeKind) -> (Verdict, f64) {
+        let Self { whole, traces, threshold } = *self;
+        let [before, after] = [0, 1].map(|side| part[side].ns / traces[side]);
+        let totals = [0, 1].map(|side| whole[side].ns / traces[side]);
+        let share = (before + after) / (totals[0] + totals[1]);
+        let spread = share * (1.0 - share);
+        let grain_ns = part[0].grain_ns().max(part[1].grain_ns());
+        let draws = whole.map(|whole| whole.ns / grain_ns.max(whole.grain_ns()));
+        // Sampling errs only where a stretch in the function begins or ends. `mixing` is 1 if samples
+        // switch as often as independent draws would, and near 0 for a function that runs in one go.
+        let switches = part[0].switches + part[1].switches;
+        let mixing =
+            ((switches + UNSEEN_SWITCHES) / (2.0 * spread * (draws[0] + draws[1]))).min(1.0);
+        let variances = draws.map(|draws| mixing * spread / draws);
+        let sampling_error =
+            (variances[0] * totals[0].powi(2) + variances[1] * totals[1].powi(2)).sqrt();
+        let floor = match self.freedom() {
+            0.0 => mixing * SMALLEST_CHANGE + (1.0 - mixing) * SMALLEST_STRETCH_CHANGE,
+            _ => SMALLEST_CHANGE,
+        };
+        let noise = |error: f64, ns: f64| (threshold * error.max(sampling_error)).max(floor * ns);
+
+        let (change, time_error) =
+            (after - before, self.error(|side| part[side].time_scatter(traces[side])));
+        let time_noise = noise(time_error, before);
+        if change.abs() <= time_noise {
+            return (Verdict::Noise, time_noise);
+        }
+        let share_error = self.error(|side| part[side].share_scatter(traces[side]));
+        let share_error = share_error.max((variances[0] + variances[1]).sqrt());
+        let share_change = (after / totals[1] - before / totals[0]) * change.signum();
+        let share_follows = share_change > (threshold * share_error).max(floor * spread);
+
+        let rest_error = self.error(|side| part[side].rest_scatter(&whole[side], traces[side]));
+        let rest_change = (totals[1] - totals[0] - change) * change.signum();
+        let rest_follows = rest_change > noise(rest_error, totals[0] - before);
+        let moves_the_run = kind == TimeKind::Own && share >= 0.5 && !rest_follows;
+        if !share_follows && !moves_the_run {
+            return (Verdict::WithTheRun, time_noise);
+        }
+
+        let is_large = before.max(after) >= LARGE_FACTOR * before.min(after);
+        let is_certain = if self.freedom() > 0.0 {
+            is_large || change.abs() > self.strict_threshold() * time_error
+        } else {
+            // A shared machine can double the time of one stretch. Over many, that averages out.
+            let stretches = (switches / 4.0).max(1.0);
+            moves_the_run && is_large
+                || share_follows && change.abs() > before.min(after) / stretches.sqrt()
+        };
+        let verdict = match (change > 0.0, is_certain) {
+            (true, true) => Verdict::Slower,
+            (true, false) => Verdict::MaybeSlower,
+            (false, true) => Verdict::Faster,
+            (false, false) => Verdict::MaybeFaster,
+        };
+        (verdict, time_noise)
+    }
+
+    /// The degrees of freedom of a spread between traces.
+    fn freedom(&self) -> f64 {
+        self.traces[0] + self.traces[1] - 2.0
+    }
+
+    /// The standard error of a change of a mean, from each side's squared deviations from its own.
+    fn error(&self, scatter: impl Fn(usize) -> f64) -> f64 {
+        let variance = (scatter(0) + scatter(1)).max(0.0) / self.freedom().max(1.0);
+        (variance * (1.0 / self.traces[0] + 1.0 / self.traces[1])).sqrt()
+    }
+
+    /// The threshold for an error that is itself estimated from a few traces: Student's t, by
+    /// Wallace's approximation.
+    fn strict_threshold(&self) -> f64 {
+        let freedom = self.freedom();
+        let deviate = self.threshold * (8.0 * freedom + 3.0) / (8.0 * freedom + 1.0);
+        (freedom * (deviate.powi(2) / freedom).exp_m1()).sqrt()
+    }
 }

@@ -1,79 +1,83 @@
-//! One profile's sums, on the tree that it shares with the other.
+//! One trace, summed up by function.
 
-use super::noise::Measure;
+use std::borrow::Cow;
+
 use crate::profile::Profile;
 use crate::profile::call_tree::{CallTree, Weight};
 use crate::profile::tree::{NodeId, ROOT, Tree};
 
+/// What one trace says of a function's own or total time, or of all its time.
+#[derive(Clone, Copy, Default)]
+pub struct Sampled {
+    pub ns: u64,
+    /// The sum of the squares of its samples' weights.
+    pub squares: f64,
+    /// How often one sample of a thread was in it and the next was not, or the reverse.
+    pub switches: u64,
+}
+
 pub struct Run {
-    /// By node, the time with it innermost. Unsampled time is in it.
-    pub self_ns: Vec<u64>,
-    /// By node, how often a thread's next sample entered or left it: as the innermost, and at all.
-    pub switches: Vec<Weight>,
-    /// The sampled time.
-    pub whole: Measure,
-    /// By function: the sums of w, of w² / `heaviest_ns` (which cannot overflow) and of switches.
-    sums: [Vec<Weight>; 3],
-    heaviest_ns: f64,
+    /// By function, its own time and its total time.
+    pub functions: Vec<[Sampled; 2]>,
+    pub whole: Sampled,
 }
 
 impl Run {
-    /// `nodes` tells where each of the profile's stacks is in `stacks`.
-    pub fn of(profile: &Profile, nodes: &[NodeId], stacks: &Tree, functions: usize) -> Self {
-        let heaviest_ns = profile.samples.iter().map(|s| s.weight_ns).max().unwrap_or(0) as f64;
-        let weigh = |value: &dyn Fn(u64) -> u64| {
-            let leaves =
-                profile.samples.iter().map(|s| (nodes[s.stack as usize], value(s.weight_ns)));
-            CallTree::weigh(stacks.clone(), leaves)
-        };
+    /// The items of the profile's stacks are functions, of which there are so many.
+    pub fn of(profile: &Profile, functions: usize) -> Self {
+        let (samples, stacks) = (profile.samples.iter(), &profile.stacks);
         let by_function = |calls: &CallTree| {
             let mut sums = vec![Weight::default(); functions];
-            calls.by_item().into_iter().for_each(|(item, sum)| sums[item as usize] = sum);
+            let found = calls.sum_by(|node| Some(stacks.node(node).item));
+            found.into_iter().for_each(|(function, sum)| sums[function as usize] = sum);
             sums
         };
-        let times = weigh(&|ns| ns);
-        let mut squares = weigh(&|ns| ((ns as f64).powi(2) / heaviest_ns) as u64);
-        let (ns, all_squares) = (times.weight(ROOT).total_ns, squares.weight(ROOT).total_ns);
-        let grain_ns = all_squares as f64 * heaviest_ns / ns as f64;
-        let mut self_ns: Vec<u64> = times.weights.iter().map(|weight| weight.self_ns).collect();
-        if let Some((stack, unsampled_ns)) = profile.unsampled {
-            self_ns[nodes[stack as usize] as usize] += unsampled_ns;
-        }
-        let (time_sums, square_sums) = (by_function(&times), by_function(&squares));
-        // A move between two stacks of one function counts too, which errs towards more noise.
-        squares.weights = switches(profile, nodes, stacks);
-        let sums = [time_sums, square_sums, by_function(&squares)];
-        let whole = Measure { ns, grain_ns, switches: 0 };
-        Self { self_ns, switches: squares.weights, whole, sums, heaviest_ns }
-    }
+        let mut calls = CallTree::weighed(
+            Cow::Borrowed(stacks),
+            samples.clone().map(|it| (it.stack, it.weight_ns)),
+        );
+        let (ns, times) = (calls.weight(ROOT).total_ns, by_function(&calls));
 
-    /// `pick` chooses between own and total time.
-    pub fn measure(&self, function: usize, pick: fn(Weight) -> u64) -> Measure {
-        let [ns, squares, switches] = self.sums.each_ref().map(|sums| pick(sums[function]));
-        Measure { ns, grain_ns: squares as f64 * self.heaviest_ns / ns.max(1) as f64, switches }
+        // Scaled like this, the squares cannot overflow.
+        let scale = samples.clone().map(|sample| sample.weight_ns).max().unwrap_or(0) as f64;
+        calls.reweigh(samples.map(|it| (it.stack, ((it.weight_ns as f64).powi(2) / scale) as u64)));
+        let (all_squares, squares) = (calls.weight(ROOT).total_ns, by_function(&calls));
+
+        // A move enters or leaves the nodes above either end, but for those above both. One between
+        // two stacks of one function counts too, which errs towards more noise.
+        calls.reweigh(moves(profile).flatten().map(|end| (end, 1)));
+        let ends = by_function(&calls);
+        calls.reweigh(moves(profile).map(|ends| (common_caller(stacks, ends), 2)));
+        let shared = by_function(&calls);
+
+        let sampled =
+            |ns, squares, switches| Sampled { ns, squares: squares as f64 * scale, switches };
+        let functions = (0..functions).map(|at| {
+            let total_switches = ends[at].total_ns - shared[at].total_ns;
+            [
+                sampled(times[at].self_ns, squares[at].self_ns, ends[at].self_ns),
+                sampled(times[at].total_ns, squares[at].total_ns, total_switches),
+            ]
+        });
+        Self { functions: functions.collect(), whole: sampled(ns, all_squares, 0) }
     }
 }
 
-/// A thread comes from the root, and goes back to it.
-fn switches(profile: &Profile, nodes: &[NodeId], stacks: &Tree) -> Vec<Weight> {
-    let mut counts = vec![Weight::default(); stacks.size()];
-    let mut count = |mut from: NodeId, mut to: NodeId| {
-        if from != to {
-            counts[from as usize].self_ns += 1;
-            counts[to as usize].self_ns += 1;
-        }
-        while from != to {
-            // The later node is no caller of the other.
-            let later = if from > to { &mut from } else { &mut to };
-            counts[*later as usize].total_ns += 1;
-            *later = stacks.node(*later).parent;
-        }
-    };
+/// Each change of stack from one sample of a thread to its next. A thread comes from the root, and
+/// goes back to it.
+fn moves(profile: &Profile) -> impl Iterator<Item = [NodeId; 2]> {
     let mut last = vec![ROOT; profile.threads.len()];
-    for sample in &profile.samples {
-        let node = nodes[sample.stack as usize];
-        count(std::mem::replace(&mut last[sample.thread as usize], node), node);
+    let exits = (0..last.len()).map(|thread| (thread, ROOT));
+    let steps = profile.samples.iter().map(|it| (it.thread as usize, it.stack)).chain(exits);
+    let moves = steps.map(move |(thread, to)| [std::mem::replace(&mut last[thread], to), to]);
+    moves.filter(|[from, to]| from != to)
+}
+
+fn common_caller(stacks: &Tree, [mut from, mut to]: [NodeId; 2]) -> NodeId {
+    while from != to {
+        // The later node is no caller of the other.
+        let later = if from > to { &mut from } else { &mut to };
+        *later = stacks.node(*later).parent;
     }
-    last.into_iter().for_each(|node| count(node, ROOT));
-    counts
+    from
 }

@@ -1,8 +1,11 @@
 //! The comparison as text: every change, and the largest of what is not one.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::comparison::{Change, Comparison};
+use itertools::Itertools;
+
+use super::comparison::{Change, Comparison, Row};
 use super::noise::Verdict;
 use crate::abridge::abridged;
 use crate::output::Paint;
@@ -12,11 +15,17 @@ use crate::text::{counted, duration, relative_change};
 const MAX_UNCHANGED: usize = 15;
 
 pub fn write(out: &mut dyn Write, comparison: &Comparison, paint: Paint) -> io::Result<()> {
-    let changed = |changes: &[Change]| changes.partition_point(|c| c.verdict.is_change());
-    let write_rows = |out: &mut dyn Write, heading: &str, changes: &[Change]| {
+    let ranked = |pick: fn(&Row) -> &Change| {
+        let changes = comparison.rows.iter().map(|row| (row.function, pick(row)));
+        let changes = changes.filter(|(_, change)| change.ns != [0, 0]);
+        Vec::from_iter(changes.sorted_by_key(|(_, change)| Reverse(change.rank())))
+    };
+    let changed =
+        |changes: &[(u32, &Change)]| changes.partition_point(|it| it.1.verdict.is_change());
+    let write_rows = |out: &mut dyn Write, heading: &str, changes: &[(u32, &Change)]| {
         let columns = ["Before", "After", "Change", "", "Noise", "Verdict", heading];
         writeln!(out, "\n{}", paint.bold(&row(columns.map(Into::into))))?;
-        for change in changes {
+        for &(function, change) in changes {
             let [before, after] = change.ns;
             let sign = if after < before { "-" } else { "+" };
             let text = row([
@@ -26,7 +35,7 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison, paint: Paint) -> io::
                 relative_change(change.ns),
                 duration(change.noise_ns),
                 change.verdict.label().into(),
-                abridged(&comparison.functions[change.function as usize].name).into(),
+                abridged(&comparison.functions[function as usize].name).into(),
             ]);
             match change.verdict {
                 Verdict::Slower => writeln!(out, "{}", paint.red(&text))?,
@@ -37,14 +46,15 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison, paint: Paint) -> io::
         }
         io::Result::Ok(())
     };
-    let own = &comparison.own;
-    let (shown, hidden) = own.split_at(own.len().min(changed(own) + MAX_UNCHANGED));
+    let (own, total) = (ranked(|row| &row.own), ranked(|row| &row.total));
+    let (shown, hidden) = own.split_at(own.len().min(changed(&own) + MAX_UNCHANGED));
     write_rows(out, "Function, by its own time", shown)?;
     if !hidden.is_empty() {
-        let rest = format!("... {}, none changed", counted(hidden.len() as u64, "more function"));
+        let rest =
+            format!("... {}, none slower or faster", counted(hidden.len() as u64, "more function"));
         writeln!(out, "{}", paint.dim(&rest))?;
     }
-    match &comparison.total[..changed(&comparison.total)] {
+    match &total[..changed(&total)] {
         [] => Ok(()),
         changes => write_rows(out, "Function, with all that it calls", changes),
     }

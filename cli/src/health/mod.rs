@@ -5,10 +5,10 @@ pub mod stacks;
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use stackbeat_format::read::{Damage, Trace};
+use stackbeat_format::read::{Damage, PackedTrace};
 use stackbeat_format::{Clock, Loss};
 
-use self::stacks::{RootCheck, UNSEEN, row_without_stack};
+use self::stacks::{RootCheck, StackLosses};
 use crate::text::{counted, duration, percent, printable};
 
 /// The totals of one trace or of many.
@@ -17,11 +17,7 @@ pub struct Health {
     pub samples: u64,
     /// Samples whose stacks all reached their root.
     pub complete_stacks: u64,
-    /// Samples that stand for elapsed time in which nobody looked, and that time.
-    unseen: u64,
-    unseen_ns: u64,
-    /// Samples that are meant to have no stack. They include the unseen ones.
-    stackless: u64,
+    stack_losses: StackLosses,
     pub cpu_ns: u64,
     pub wall_ns: u64,
     pub process_cpu_ns: u64,
@@ -33,20 +29,17 @@ pub struct Health {
 
 impl Health {
     /// Counts in the trace read from the file `name`.
-    pub fn add(&mut self, name: &str, trace: &Trace) {
+    pub fn add(&mut self, name: &str, trace: &PackedTrace) {
         let roots = RootCheck::of(trace);
         self.samples += trace.samples.len() as u64;
-        for sample in &trace.samples {
-            let row = row_without_stack(trace, sample);
-            self.complete_stacks += u64::from(roots.reached(sample));
-            self.stackless += u64::from(row.is_some());
-            if row == Some(UNSEEN) {
-                self.unseen += 1;
-                self.unseen_ns = self.unseen_ns.saturating_add(sample.weight_ns);
-            }
+        for sample in trace.samples.iter() {
+            let mark = roots.mark(&sample);
+            self.complete_stacks += u64::from(mark.is_none());
+            self.stack_losses.add(mark, sample.weight_ns);
+            let sum =
+                if sample.clock == Clock::Wall { &mut self.wall_ns } else { &mut self.cpu_ns };
+            *sum = sum.saturating_add(sample.weight_ns);
         }
-        self.cpu_ns = self.cpu_ns.saturating_add(trace.weight_ns(Clock::Cpu));
-        self.wall_ns = self.wall_ns.saturating_add(trace.weight_ns(Clock::Wall));
         self.process_cpu_ns = self.process_cpu_ns.saturating_add(trace.process_cpu_ns());
         for (&kind, &count) in &trace.lost {
             let total = self.lost.entry(kind).or_default();
@@ -80,21 +73,20 @@ impl Health {
 
     /// One line for each kind of loss, damage or note.
     pub fn warnings(&self) -> Vec<String> {
-        let cut = self.samples - self.complete_stacks - self.stackless;
-        let truncated = (cut > 0).then(|| {
-            let (all, share) = (counted(self.samples, "sample"), percent(cut, self.samples));
-            format!("{cut} of {all} ({share}) did not reach the root of the stack; see [truncated]")
-        });
-        let unseen = (self.unseen > 0).then(|| {
-            format!("{} of wall time was not seen; see [unseen]", duration(self.unseen_ns))
-        });
+        self.warnings_for(&self.stack_losses, false)
+    }
+
+    /// The same for a report that shows only some samples. A dropped sample has no thread or stack
+    /// to choose it by, so the other losses are those of all.
+    pub fn warnings_for(&self, shown: &StackLosses, is_filtered: bool) -> Vec<String> {
+        let scope = if is_filtered { ", in the whole recording" } else { "" };
         let lost = self.lost.iter().filter(|(kind, count)| kind.is_loss() && **count > 0);
-        let lost = lost.map(|(kind, count)| format!("{count} {}", kind.description()));
+        let lost = lost.map(|(kind, count)| format!("{count} {}{scope}", kind.description()));
         let remarks = self.remarks.iter().map(|(remark, (name, repeats))| match *repeats {
             0 => format!("{name}: {remark}"),
             more => format!("{name}: {remark} (and {})", counted(more, "more time")),
         });
-        truncated.into_iter().chain(unseen).chain(lost).chain(remarks).collect()
+        shown.warnings().chain(lost).chain(remarks).collect()
     }
 }
 

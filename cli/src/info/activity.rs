@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use stackbeat_format::Clock;
-use stackbeat_format::read::Trace;
+use stackbeat_format::read::PackedTrace;
 
 use crate::profile::states;
 use crate::text::{counted, duration, printable};
@@ -37,7 +37,7 @@ impl SampleSums {
     }
 }
 
-pub fn add_to(info: &mut Value, trace: &Trace) {
+pub fn add_to(info: &mut Value, trace: &PackedTrace) {
     let states = states::of_trace(trace).into_iter().map(|(state, ns)| {
         let mut row =
             json!({ "state": state.word(), "system_call": state.system_call(), "wall_ns": ns });
@@ -68,7 +68,7 @@ pub fn add_to(info: &mut Value, trace: &Trace) {
     info["interval_changes"] = changes.collect();
 }
 
-pub fn write(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, trace: &PackedTrace) -> io::Result<()> {
     if let calls @ 1.. = calls(trace) {
         writeln!(out, "Timed calls: {calls}")?;
     }
@@ -93,12 +93,12 @@ pub fn write(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
     })
 }
 
-fn calls(trace: &Trace) -> u64 {
+fn calls(trace: &PackedTrace) -> u64 {
     trace.calls.iter().fold(0, |sum, edge| sum.saturating_add(edge.calls))
 }
 
 /// The changes of interval, with times counted from the start of the session.
-fn intervals(trace: &Trace) -> Vec<[u64; 2]> {
+fn intervals(trace: &PackedTrace) -> Vec<[u64; 2]> {
     let changes = trace.intervals.iter();
     let changes =
         changes.map(|it| [it.time_ns.saturating_sub(trace.session.start_ns), it.interval_ns]);
@@ -107,9 +107,9 @@ fn intervals(trace: &Trace) -> Vec<[u64; 2]> {
 }
 
 /// By key, and then the most samples first.
-fn labels(trace: &Trace) -> Vec<([String; 2], SampleSums)> {
+fn labels(trace: &PackedTrace) -> Vec<([String; 2], SampleSums)> {
     let mut by_set = BTreeMap::<u64, SampleSums>::new();
-    for sample in &trace.samples {
+    for sample in trace.samples.iter() {
         let Some(set) = sample.labels else { continue };
         let of = |clock| if sample.clock == clock { sample.weight_ns } else { 0 };
         let weights = SampleSums { samples: 1, cpu_ns: of(Clock::Cpu), wall_ns: of(Clock::Wall) };
@@ -127,7 +127,7 @@ fn labels(trace: &Trace) -> Vec<([String; 2], SampleSums)> {
 }
 
 /// By name, the most frequent first.
-fn markers(trace: &Trace) -> Vec<(String, MarkerSums)> {
+fn markers(trace: &PackedTrace) -> Vec<(String, MarkerSums)> {
     let mut sums = BTreeMap::<_, MarkerSums>::new();
     for (_, marker) in &trace.markers {
         let (sum, length_ns) =

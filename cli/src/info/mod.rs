@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 use stackbeat_format::Loss;
-use stackbeat_format::read::Trace;
+use stackbeat_format::read::PackedTrace;
 
 use crate::health::Health;
 use crate::text::{duration, hex, percent, printable, printable_path};
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn as_json(trace: &Trace, health: &Health) -> Value {
+fn as_json(trace: &PackedTrace, health: &Health) -> Value {
     let count = |kind| health.lost.get(kind).copied().unwrap_or(0).into();
     let counters = |is_loss| {
         let kinds = Loss::ALL.iter().filter(|kind| kind.is_loss() == is_loss);
@@ -94,7 +94,7 @@ fn as_json(trace: &Trace, health: &Health) -> Value {
     info
 }
 
-fn write_text(out: &mut dyn Write, trace: &Trace, health: &Health) -> io::Result<()> {
+fn write_text(out: &mut dyn Write, trace: &PackedTrace, health: &Health) -> io::Result<()> {
     let session = &trace.session;
     let clocks = match (session.cpu, session.wall) {
         (true, true) => "CPU and wall time",

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use stackbeat_format::read::Trace;
+use stackbeat_format::read::PackedTrace;
 use stackbeat_format::ring;
 
 use crate::progress;
@@ -18,11 +18,11 @@ use crate::text::printable_path;
 const MAX_DEPTH: u32 = 65_536;
 
 /// Loads whatever is readable in the trace at `path`. Returns it with the open file of its bytes.
-pub fn read_trace(path: &Path) -> Result<(Trace, File)> {
+pub fn read_trace(path: &Path) -> Result<(PackedTrace, File)> {
     let read = || {
         let file = unroll_if_ring(File::open(path)?)?;
         let bar = progress::bar_if_large("Reading", file.metadata()?.len());
-        let trace = Trace::read(bar.wrap_read(&file))?;
+        let trace = PackedTrace::read_packed(bar.wrap_read(&file))?;
         ensure!(depth(&trace) <= MAX_DEPTH, "it has a stack of more than {MAX_DEPTH} frames");
         Ok((trace, file))
     };
@@ -40,13 +40,10 @@ fn unroll_if_ring(file: File) -> io::Result<File> {
     Ok(trace)
 }
 
-fn depth(trace: &Trace) -> u32 {
-    let mut depths: Vec<u32> = Vec::with_capacity(trace.nodes.len());
-    for node in &trace.nodes {
-        depths.push(node.parent.map_or(0, |parent| depths[parent as usize]) + 1);
-    }
+fn depth(trace: &PackedTrace) -> u32 {
+    let depths = trace.nodes.fold(0_u32, |depth, _| depth + 1);
     let of_sample = |sample| {
-        let leaves = trace.stacks(sample).iter().filter_map(|stack| stack.leaf);
+        let leaves = trace.stacks(&sample).iter().filter_map(|stack| stack.leaf);
         leaves.fold(0, |sum: u32, leaf| sum.saturating_add(depths[leaf as usize]))
     };
     trace.samples.iter().map(of_sample).max().unwrap_or(0)

@@ -19,6 +19,13 @@ pub enum OutputKind<'a> {
     Trace,
 }
 
+/// Who may read a new file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Readers {
+    Owner,
+    ByUmask,
+}
+
 /// Refuses a file that one of this kind may not replace.
 pub fn check(path: &Path, kind: OutputKind) -> io::Result<()> {
     let OutputKind::Report(has_function) = kind else { return check_replaceable(path) };
@@ -35,6 +42,7 @@ pub fn check(path: &Path, kind: OutputKind) -> io::Result<()> {
 pub fn write(
     path: &Path,
     kind: OutputKind,
+    readers: Readers,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
@@ -45,7 +53,7 @@ pub fn write(
     }
     // Write through a symbolic link, not over it.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let mode = if let OutputKind::Trace = kind { PRIVATE_MODE } else { 0o666 };
+    let mode = if readers == Readers::Owner { PRIVATE_MODE } else { 0o666 };
     let draft = tempfile::Builder::new()
         .prefix(".stackbeat-")
         .permissions(Permissions::from_mode(mode))

@@ -1,5 +1,6 @@
 //! Where results and messages go.
 
+mod browser;
 mod earlier;
 mod file;
 mod style;
@@ -13,7 +14,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 
+pub use self::browser::Browser;
 use self::file::OutputKind;
+pub use self::file::Readers;
 pub use self::style::{Paint, ReportHeader};
 use crate::text::printable_path;
 
@@ -71,16 +74,20 @@ pub fn print(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> 
 /// program is recognised.
 pub fn write_report<'a>(
     destination: Option<&Path>,
+    readers: Readers,
     function_names: impl Iterator<Item = &'a str>,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     let Some(path) = destination else { return print(fill) };
     let names = LazyCell::new(|| FxHashSet::from_iter(function_names.map(folded_name)));
-    explain(destination, file::write(path, OutputKind::Report(&|name| names.contains(name)), fill))
+    explain(
+        destination,
+        file::write(path, OutputKind::Report(&|name| names.contains(name)), readers, fill),
+    )
 }
 
 pub fn write_trace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    explain(Some(path), file::write(path, OutputKind::Trace, fill))
+    explain(Some(path), file::write(path, OutputKind::Trace, Readers::Owner, fill))
 }
 
 /// A name as folded stacks have it. The format has no way to quote its separator.

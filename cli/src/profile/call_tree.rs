@@ -1,13 +1,23 @@
 //! Adds up weights: by stack, by function, and by call.
+//!
+//! Most nodes have no weight of their own and one child, which follows them. Such a node weighs
+//! what the next *joint* does: a node where a stack ends or the tree forks. Only joints take memory.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
+use stackbeat_format::read::RankedSet;
 
 use super::Profile;
-use super::parts::StackTotal;
-use super::tree::{Grafter, NodeId, ROOT, Tree, TreeBuilder};
+use super::graft::Grafter;
+use super::parts::Part;
+use super::tree::{NodeId, ROOT, Tree, TreeBuilder};
+use crate::progress;
+
+/// A part is small if it has one stack for so many nodes of the profile.
+const NODES_FOR_EACH_STACK: usize = 64;
 
 /// The weight of a function, or of a node.
 #[derive(Clone, Copy, Default)]
@@ -19,84 +29,105 @@ pub struct Weight {
 }
 
 /// Weighted stacks of items: of functions, say, or of locations.
-pub struct CallTree {
-    pub tree: Tree,
-    /// By node.
-    pub weights: Vec<Weight>,
-    /// The nodes but the root, in runs of siblings, each run heaviest first.
+pub struct CallTree<'a> {
+    pub tree: Cow<'a, Tree>,
+    joints: RankedSet,
+    /// By the rank of a joint.
+    weights: Vec<Weight>,
+    /// The children of the joints, in runs of siblings, each run heaviest first.
     siblings: Vec<NodeId>,
-    /// By node, where its children start in `siblings`; one more entry ends the last run.
+    /// By the rank of a joint, where its children start in `siblings`; one more ends the last run.
     first_child: Vec<u32>,
 }
 
-impl CallTree {
+impl<'a> CallTree<'a> {
     /// Stacks become one where `item_of` makes their locations equal.
-    pub fn new(
-        profile: &Profile,
-        totals: &[StackTotal],
-        mut item_of: impl FnMut(u32) -> u32,
-    ) -> Self {
+    pub fn new(profile: &Profile, part: &Part, item_of: impl Fn(u32) -> u32) -> Self {
         let mut builder = TreeBuilder::default();
-        let mut grafter = Grafter::new(profile.stacks.size());
-        let leaves: Vec<NodeId> = (totals.iter())
-            .map(|total| {
-                grafter.graft_from(&profile.stacks, ROOT, total.stack, |parent, location| {
-                    builder.child(parent, item_of(location))
-                })
-            })
-            .collect();
+        let mut grafter = match part.totals.len() < profile.stacks.size() / NODES_FOR_EACH_STACK {
+            true => Grafter::for_few_stacks(&profile.stacks),
+            false => Grafter::new(&profile.stacks),
+        };
+        let leaves = progress::over("Joining stacks", part.totals.iter()).map(|total| {
+            grafter.graft(ROOT, total.stack, |parent, at| builder.child(parent, item_of(at)))
+        });
+        let leaves: Vec<NodeId> = leaves.collect();
         drop(grafter);
-        Self::weigh(builder.finish(), leaves.into_iter().zip(totals.iter().map(|t| t.weight_ns)))
+        let weights = part.totals.iter().map(|total| total.weight_ns);
+        Self::weighed(Cow::Owned(builder.finish()), leaves.iter().copied().zip(weights))
     }
 
-    pub fn of_functions(profile: &Profile, totals: &[StackTotal]) -> Self {
-        Self::new(profile, totals, |location| profile.function_at(location))
+    pub fn of_functions(profile: &Profile, part: &Part) -> Self {
+        Self::new(profile, part, |location| profile.function_at(location))
     }
 
-    pub fn weigh(tree: Tree, leaves: impl Iterator<Item = (NodeId, u64)>) -> Self {
-        let mut weights = vec![Weight::default(); tree.size()];
-        for (leaf, weight_ns) in leaves {
-            weights[leaf as usize].self_ns += weight_ns;
-            weights[leaf as usize].total_ns += weight_ns;
+    pub fn of_locations(profile: &'a Profile, part: &Part) -> Self {
+        if !part.is_whole {
+            return Self::new(profile, part, |location| location);
         }
-        let mut first_child = vec![0; tree.size() + 1];
-        for (id, node) in tree.nodes().rev() {
-            weights[node.parent as usize].total_ns += weights[id as usize].total_ns;
-            first_child[node.parent as usize] += 1;
-        }
+        let leaves = part.totals.iter().map(|total| (total.stack, total.weight_ns));
+        Self::weighed(Cow::Borrowed(&profile.stacks), leaves)
+    }
+
+    pub fn weighed(
+        tree: Cow<'a, Tree>,
+        leaves: impl Iterator<Item = (NodeId, u64)> + Clone,
+    ) -> Self {
+        let joints = joints(&tree, leaves.clone().map(|(leaf, _)| leaf));
+        let mut first_child = vec![0; joints.members() + 1];
+        let children = tree.nodes().rev().filter(|&(id, _)| joints.holds(id - 1));
+        children.clone().for_each(|(_, node)| first_child[joints.rank(node.parent)] += 1);
         // Each entry becomes the end of its run, and moves to the start as the run is filled.
-        for node in 1..first_child.len() {
-            first_child[node] += first_child[node - 1];
+        for joint in 1..first_child.len() {
+            first_child[joint] += first_child[joint - 1];
         }
-        let mut siblings = vec![ROOT; tree.size() - 1];
-        for (id, node) in tree.nodes().rev() {
-            first_child[node.parent as usize] -= 1;
-            siblings[first_child[node.parent as usize] as usize] = id;
+        let mut siblings = vec![ROOT; joints.members() - 1];
+        for (id, node) in children {
+            let first = &mut first_child[joints.rank(node.parent)];
+            *first -= 1;
+            siblings[*first as usize] = id;
         }
-        for run in first_child.windows(2) {
-            let run = &mut siblings[run[0] as usize..run[1] as usize];
-            run.sort_by_key(|&id| Reverse(weights[id as usize].total_ns));
+        let mut calls = Self { tree, joints, weights: Vec::new(), siblings, first_child };
+        calls.reweigh(leaves);
+        calls
+    }
+
+    /// Replaces the weights. Each of the nodes is one that had a weight, or where the tree forks.
+    pub fn reweigh(&mut self, nodes: impl Iterator<Item = (NodeId, u64)>) {
+        let Self { joints, weights, siblings, first_child, .. } = self;
+        weights.clear();
+        weights.resize(joints.members(), Weight::default());
+        nodes.for_each(|(node, ns)| weights[joints.rank(node)].self_ns += ns);
+        for joint in (0..weights.len()).rev() {
+            let children =
+                &mut siblings[first_child[joint] as usize..first_child[joint + 1] as usize];
+            let total_ns = |&child: &NodeId| weights[joints.rank(child)].total_ns;
+            children.sort_by_key(|child| Reverse(total_ns(child)));
+            let callees_ns: u64 = children.iter().map(total_ns).sum();
+            weights[joint].total_ns = weights[joint].self_ns + callees_ns;
         }
-        Self { tree, weights, siblings, first_child }
     }
 
     pub fn weight(&self, node: NodeId) -> Weight {
-        self.weights[node as usize]
+        let next_joint = self.weights[self.joints.rank(node)];
+        if self.joints.holds(node) { next_joint } else { Weight { self_ns: 0, ..next_joint } }
     }
 
     /// Heaviest first.
-    pub fn children(&self, node: NodeId) -> &[NodeId] {
-        let node = node as usize;
-        &self.siblings[self.first_child[node] as usize..self.first_child[node + 1] as usize]
+    pub fn children(&self, node: NodeId) -> impl DoubleEndedIterator<Item = NodeId> {
+        let (only_child, run) = match (self.joints.holds(node), self.joints.rank(node)) {
+            (true, joint) => (None, self.first_child[joint]..self.first_child[joint + 1]),
+            (false, _) => (Some(node + 1), 0..0),
+        };
+        only_child.into_iter().chain(run.map(|at| self.siblings[at as usize]))
     }
 
     /// Every node but the root, depth first and heaviest first, with the number of its callers.
     pub fn walk(&self) -> impl Iterator<Item = (NodeId, usize)> {
-        let children = |node, depth| self.children(node).iter().rev().map(move |&id| (id, depth));
-        let mut pending = Vec::from_iter(children(ROOT, 0));
-        std::iter::from_fn(move || {
+        let mut pending = Vec::from_iter(self.children(ROOT).rev().map(|id| (id, 0)));
+        progress::over("Adding up", 1..self.tree.size()).map_while(move |_| {
             let (node, depth) = pending.pop()?;
-            pending.extend(children(node, depth + 1));
+            self.children(node).rev().for_each(|id| pending.push((id, depth + 1)));
             Some((node, depth))
         })
     }
@@ -137,9 +168,15 @@ impl CallTree {
         sums.sort_unstable_by_key(|&(key, sum)| (Reverse((sum.self_ns, sum.total_ns)), key));
         sums
     }
+}
 
-    /// The weight of each item, the largest self weight first.
-    pub fn by_item(&self) -> Vec<(u32, Weight)> {
-        self.sum_by(|node| Some(self.tree.node(node).item))
+/// The root, the ends of stacks, and every node whose children are not just the one that follows it.
+fn joints(tree: &Tree, leaves: impl Iterator<Item = NodeId>) -> RankedSet {
+    let mut is_joint = vec![false; tree.size()];
+    let offshoots = tree.nodes().filter(|&(id, _)| tree.offshoots().holds(id));
+    let forks = offshoots.flat_map(|(id, node)| [node.parent, id - 1]);
+    for node in leaves.chain(forks).chain([ROOT, tree.size() as NodeId - 1]) {
+        is_joint[node as usize] = true;
     }
+    is_joint.into_iter().collect()
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use stackbeat_format::read::{Sample, Trace};
+use stackbeat_format::read::{PackedTrace, Sample};
 use stackbeat_format::{Clock, ThreadState};
 
 use super::Profile;
@@ -13,7 +13,8 @@ use crate::text::{duration, printable};
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Details {
-    pub labels: BTreeMap<String, String>,
+    /// In the order of their keys, which differ.
+    pub labels: Box<[(Box<str>, Box<str>)]>,
     pub state: NamedState,
 }
 
@@ -33,9 +34,10 @@ pub enum NamedState {
 }
 
 impl Details {
-    pub fn of(trace: &Trace, sample: &Sample) -> Self {
+    pub fn of(trace: &PackedTrace, sample: &Sample) -> Self {
         let pairs = sample.labels.iter().flat_map(|id| &trace.label_sets[&id.get()].pairs);
-        let labels = pairs.map(|(key, value)| (printable(key), printable(value))).collect();
+        let pairs = pairs.map(|(key, value)| (printable(key).into(), printable(value).into()));
+        let labels = BTreeMap::from_iter(pairs).into_iter().collect();
         let state = match sample.clock {
             Clock::Cpu => NamedState::Running,
             _ => NamedState::new(sample.state, &trace.session.arch),
@@ -43,14 +45,18 @@ impl Details {
         Self { labels, state }
     }
 
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(known, _)| **known == *key).map(|(_, value)| &**value)
+    }
+
     /// `key=value`, or `[no key]`.
     pub fn label(&self, key: &str) -> String {
-        self.labels.get(key).map_or_else(|| format!("[no {key}]"), |value| format!("{key}={value}"))
+        self.value(key).map_or_else(|| format!("[no {key}]"), |value| format!("{key}={value}"))
     }
 
     /// Each label as `key=value`.
     pub fn pairs(&self) -> Vec<String> {
-        self.labels.keys().map(|key| self.label(key)).collect()
+        self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect()
     }
 }
 

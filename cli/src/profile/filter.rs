@@ -1,15 +1,19 @@
 //! Chooses among the samples.
 
+use std::ops::Range;
+
+use clap::ValueEnum;
+
 use super::details::{Details, NamedState};
-use crate::abridge::ELLIPSIS;
+use super::rejections::{FilterKind, NothingChosen, Rejections};
 use crate::java::waits::JavaWait;
-use crate::text::file_name;
+use crate::text::{ELLIPSIS, file_name};
 
 /// Samples must pass every kind of filter given, and any one value of each kind.
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Filters (a NAME is matched whole; * stands for any text)")]
 pub struct Filter {
-    /// Only this process, by pid or program name; may be repeated
+    /// Only this process, by pid, program name or title; may be repeated
     #[arg(long = "process", value_name = "PID|NAME")]
     processes: Vec<String>,
     /// Only this thread, by tid or name; may be repeated
@@ -24,15 +28,15 @@ pub struct Filter {
     /// Only wall samples of threads in this state
     #[arg(long, value_enum)]
     state: Option<StateName>,
-    /// Only samples from this many seconds after their recording's first
+    /// Only the time from this many seconds after the recording's start
     #[arg(long, value_name = "SECONDS", value_parser = nanoseconds)]
     from: Option<u64>,
-    /// Only samples before this many seconds after their recording's first
+    /// Only the time until this many seconds after the recording's start
     #[arg(long, value_name = "SECONDS", value_parser = nanoseconds)]
     to: Option<u64>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum StateName {
     /// On a CPU
     Running,
@@ -79,20 +83,33 @@ impl Filter {
 
     /// Whether it keeps only a part of a thread's time.
     pub fn chooses_moments(&self) -> bool {
-        self.from.or(self.to).is_some() || !self.labels.is_empty() || self.chooses_state()
+        self.range().is_some() || !self.labels.is_empty() || self.chooses_state()
     }
 
     pub fn chooses_state(&self) -> bool {
         self.state.is_some()
     }
 
-    /// What may have gone wrong when no sample passes.
-    pub fn advice(&self) -> &'static str {
-        if self.labels.is_empty() && !self.chooses_state() {
-            "a name must match whole (try '*name*'), and times count from the first sample"
-        } else {
-            "`stackbeat info` lists the labels and states that a trace has"
-        }
+    /// In nanoseconds.
+    pub fn range(&self) -> Option<Range<u64>> {
+        self.from.or(self.to).map(|_| self.from.unwrap_or(0)..self.to.unwrap_or(u64::MAX))
+    }
+
+    /// Why no sample passes.
+    pub fn explain(&self, rejections: &Rejections) -> NothingChosen {
+        let states = self.state.iter().filter_map(StateName::to_possible_value);
+        rejections.explain(|kind| match kind {
+            FilterKind::Label => {
+                self.labels.iter().map(|(key, value)| format!("{key}={value}")).collect()
+            }
+            FilterKind::State | FilterKind::JavaWait => {
+                states.map(|it| it.get_name().into()).collect()
+            }
+            FilterKind::Process => self.processes.clone(),
+            FilterKind::Thread => self.threads.clone(),
+            FilterKind::Time => Vec::new(),
+            FilterKind::Function => self.functions.clone(),
+        })
     }
 
     pub fn chooses_functions(&self) -> bool {
@@ -101,8 +118,9 @@ impl Filter {
 
     pub fn keeps_process(&self, pid: u32, command: &str) -> bool {
         let program = command.split(' ').next().unwrap_or_default();
-        // A name may hold spaces too, but no pattern is to match the arguments by chance.
-        self.processes.iter().any(|name| name == command)
+        // A pattern for a program's name is not to match the arguments by chance.
+        let mut titles = self.processes.iter().filter(|name| name.contains([' ', ELLIPSIS]));
+        titles.any(|title| matches(title, command))
             || keeps(&self.processes, &[&pid.to_string(), program, file_name(program)])
     }
 
@@ -110,36 +128,32 @@ impl Filter {
         keeps(&self.threads, &[&tid.to_string(), name])
     }
 
-    /// A C++ function or a Java method answers to its name with or without its parameters.
     pub fn keeps_function(&self, name: &str) -> bool {
-        let stems = name.match_indices('(').map(|(at, _)| &name[..at]);
-        keeps(&self.functions, &stems.chain([name]).collect::<Vec<_>>())
+        !self.chooses_functions() || names_function(&self.functions, name)
     }
 
-    pub fn keeps_details(&self, details: &Details) -> bool {
+    pub fn keeps_labels(&self, details: &Details) -> bool {
         let has_value_for = |key: &String| {
             let mut patterns = self.labels.iter().filter(|(other, _)| other == key);
-            let value = details.labels.get(key);
+            let value = details.value(key);
             value.is_some_and(|value| patterns.any(|(_, pattern)| matches(pattern, value)))
         };
         self.labels.iter().all(|(key, _)| has_value_for(key))
-            && self.state.is_none_or(|state| match state {
-                StateName::Running => details.state == NamedState::Running,
-                StateName::Runnable => details.state == NamedState::Runnable,
-                StateName::Stopped => details.state == NamedState::Stopped,
-                _ => matches!(details.state, NamedState::Blocked { .. }),
-            })
+    }
+
+    pub fn keeps_state(&self, details: &Details) -> bool {
+        self.state.is_none_or(|state| match state {
+            StateName::Running => details.state == NamedState::Running,
+            StateName::Runnable => details.state == NamedState::Runnable,
+            StateName::Stopped => details.state == NamedState::Stopped,
+            _ => matches!(details.state, NamedState::Blocked { .. }),
+        })
     }
 
     /// The part of `--state` that has to wait until frames have names.
     pub fn keeps_wait(&self, details: &Details) -> bool {
         let chosen = self.state.and_then(StateName::waits);
         chosen.is_none_or(|chosen| details.state.wait().is_some_and(|it| chosen.contains(&it)))
-    }
-
-    /// Whether any moment from `start_ns` to `end_ns` is in the range.
-    pub fn keeps_time(&self, start_ns: u64, end_ns: u64) -> bool {
-        self.from.is_none_or(|from| end_ns >= from) && self.to.is_none_or(|to| start_ns < to)
     }
 }
 
@@ -151,6 +165,12 @@ fn key_and_value(label: &str) -> Result<(String, String), &'static str> {
 fn nanoseconds(seconds: &str) -> Result<u64, &'static str> {
     let seconds = seconds.parse().ok().filter(|s: &f64| s.is_finite() && *s >= 0.0);
     seconds.map(|s| (s * 1e9).round() as u64).ok_or("expected a number of seconds, such as 1.5")
+}
+
+/// A C++ function or a Java method answers to its name with or without its parameters.
+pub fn names_function(patterns: &[String], name: &str) -> bool {
+    let mut stems = name.match_indices('(').map(|(at, _)| &name[..at]).chain([name]);
+    stems.any(|stem| patterns.iter().any(|pattern| matches(pattern, stem)))
 }
 
 fn keeps(patterns: &[String], names: &[&str]) -> bool {

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use stackbeat_format::read::{Event, Frame, Sample, Stack, Trace};
+use stackbeat_format::read::{Event, Frame, PackedTrace, Sample, Stack};
 use stackbeat_format::{
     ART_TRACER, Clock, FrameName, GENERATED_CODE_TRACER, HOTSPOT_TRACER, Outcome,
     PORTABLE_JAVA_TRACER, ThreadState,
@@ -12,21 +12,24 @@ use stackbeat_format::{
 
 use super::details::Details;
 use super::filter::Filter;
+use super::graft::Grafter;
 use super::merge::{MergedTraces, ProcessKey, RawFrame};
+use super::rejections::FilterKind;
 use super::timed::RawEdge;
-use super::tree::{Grafter, NodeId, ROOT};
-use super::{MergedMarker, MergedProcess, MergedSample, MergedThread};
-use crate::health::stacks::{RootCheck, TRUNCATED, contributing, row_without_stack};
+use super::tree::{NodeId, ROOT};
+use super::{MergedMarker, MergedProcess, MergedSample, MergedThread, v8_names};
+use crate::health::stacks::{RootCheck, contributing};
 use crate::input::allowance::{Allowance, TRACE_TEXT, TREE_FRAMES};
 use crate::interner::count_in;
-use crate::text::printable;
+use crate::progress;
+use crate::text::{file_name, printable};
 
 /// What a label takes beside its text.
 const PAIR_BYTES: usize = 2 * size_of::<String>();
 
 struct Importer<'a> {
     merged: &'a mut MergedTraces,
-    trace: &'a Trace,
+    trace: &'a PackedTrace,
     session: usize,
     filter: &'a Filter,
     imported: Imported<'a>,
@@ -49,7 +52,7 @@ struct Imported<'a> {
 
 pub fn import(
     merged: &mut MergedTraces,
-    trace: &Trace,
+    trace: &PackedTrace,
     session: usize,
     filter: &Filter,
     clock: Clock,
@@ -68,29 +71,21 @@ impl Importer<'_> {
         let trace = self.trace;
         let roots = RootCheck::of(trace);
         let mut tree_frames = TREE_FRAMES.for_input(trace.whole_bytes);
-        let mut grafter = Grafter::new(trace.nodes.len());
+        let mut grafter = Grafter::new(&trace.nodes);
         let mut parts: Vec<&Stack> = Vec::new();
-        for (at, sample) in trace.samples.iter().enumerate().filter(|it| it.1.clock == clock) {
+        let samples = progress::over("Merging samples", trace.samples.iter());
+        for (at, ref sample) in samples.enumerate().filter(|it| it.1.clock == clock) {
             let Some(details) = self.details(sample) else { continue };
             let Some(thread) = self.thread(sample.thread, Event::Sample(at)) else { continue };
             parts.clear();
             parts.extend(contributing(trace, sample));
             parts.sort_by_key(|part| part.tracer);
-            let mut stack = ROOT;
-            if let Some(row) = row_without_stack(trace, sample) {
-                stack = self.remark(stack, row);
-            } else if !roots.reached(sample) {
-                stack = self.remark(stack, TRUNCATED);
-            }
+            let mut stack = roots.mark(sample).map_or(ROOT, |mark| self.remark(ROOT, mark));
             for part in &parts {
                 if part.outcome == Outcome::Faulted {
                     stack = self.remark(stack, "[faulted]");
                 }
-                let source = |index: u32| {
-                    let node = &trace.nodes[index as usize];
-                    (node.parent, node.frame)
-                };
-                stack = grafter.graft(stack, part.leaf, source, |parent, frame| {
+                stack = grafter.graft(stack, part.leaf.unwrap_or(ROOT), |parent, frame| {
                     tree_frames.add(1);
                     let frame = self.frame(frame);
                     self.merged.stacks.child(parent, frame)
@@ -146,7 +141,14 @@ impl Importer<'_> {
         *self.imported.details.entry((sample.labels, sample.state)).or_insert_with(|| {
             let details = Details::of(self.trace, sample);
             self.text.add(details.labels.iter().map(|(k, v)| k.len() + v.len() + PAIR_BYTES).sum());
-            self.filter.keeps_details(&details).then(|| self.merged.details.intern(details))
+            if !self.filter.keeps_labels(&details) {
+                self.merged.rejections.add(FilterKind::Label, details.pairs());
+            } else if !self.filter.keeps_state(&details) {
+                self.merged.rejections.add(FilterKind::State, [details.state.word().into()]);
+            } else {
+                return Some(self.merged.details.intern(details));
+            }
+            None
         })
     }
 
@@ -164,7 +166,14 @@ impl Importer<'_> {
             let (pid, command) = (process.pid, printable(&process.command));
             let (tid, name) = (thread.tid, printable(name.unwrap_or(&thread.name)));
             let name = if name.is_empty() { format!("thread {tid}") } else { name };
-            if !self.filter.keeps_process(pid, &command) || !self.filter.keeps_thread(tid, &name) {
+            let keeps_process = self.filter.keeps_process(pid, &command);
+            if !keeps_process || !self.filter.keeps_thread(tid, &name) {
+                let program = file_name(command.split(' ').next().unwrap_or_default());
+                match event {
+                    Event::Marker(_) => {}
+                    _ if keeps_process => self.merged.rejections.add(FilterKind::Thread, [name]),
+                    _ => self.merged.rejections.add(FilterKind::Process, [program.into()]),
+                }
                 return None;
             }
             let process = *self.imported.processes.entry(thread.process).or_insert_with(|| {
@@ -223,7 +232,7 @@ fn foreign_frame(tracer: u8, id: u64, name: Option<&FrameName>) -> RawFrame {
             line: id as u32,
         },
         GENERATED_CODE_TRACER => {
-            RawFrame::Named(known.unwrap_or("[unnamed generated code]".into()))
+            RawFrame::Named(known.map_or("[unnamed generated code]".into(), v8_names::without_tier))
         }
         _ => RawFrame::Named(known.unwrap_or_else(|| format!("[tracer {tracer}]+{id:#x}"))),
     }

@@ -5,8 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::details::NamedState;
 use super::sources::SourceKind;
-use super::tree::{Grafter, NodeId, ROOT, TreeBuilder};
-use super::{Function, Location, MergedThread, Profile, SourceLine};
+use super::tree::{NodeId, ROOT, TreeBuilder};
+use super::{Function, MergedThread, Profile};
 use crate::interner::Interner;
 use crate::java::runtime::{self, RuntimeModules};
 use crate::text::file_name;
@@ -60,7 +60,7 @@ pub fn apply(profile: &mut Profile, kinds: &[SourceKind]) {
     let unchanged = stacks.import(&profile.stacks, |location| location);
     let (mut rows, mut row_of) = (Interner::default(), FxHashMap::default());
     let mut is_idle = Vec::with_capacity(profile.samples.len());
-    for sample in &mut profile.samples {
+    profile.samples.update(|sample| {
         let stack = folded[sample.stack as usize];
         let state = &profile.details[sample.details as usize].state;
         let is_blocked = matches!(state, NamedState::Blocked { .. });
@@ -77,15 +77,15 @@ pub fn apply(profile: &mut Profile, kinds: &[SourceKind]) {
             });
             stacks.child(stack.whole, profile.locations.len() as u32 + row)
         };
-    }
+    });
+    drop(folded);
     for name in rows.values {
-        let (function, place) = (profile.functions.len() as u32, SourceLine::default());
-        profile.functions.push(Function { name, module: String::new() });
-        profile.locations.push(Location { function, place, is_inlined: false });
+        profile.add_row(name);
     }
     profile.unsampled = profile.unsampled.map(|(stack, ns)| (unchanged[stack as usize], ns));
     profile.stacks = stacks.finish();
-    drop_unused_stacks(profile);
+    // The page and `diff` show every node of the tree, even one with no time.
+    profile.rebuild_stacks(TreeBuilder::child);
     profile.idle_functions = idle_functions(profile, &is_idle);
 }
 
@@ -175,14 +175,4 @@ fn idle_functions(profile: &Profile, is_idle: &[bool]) -> FxHashSet<u32> {
         *idle_lead_ns.entry(function).or_default() += if is_idle { weight_ns } else { -weight_ns };
     }
     idle_lead_ns.into_iter().filter(|&(_, ns)| ns > 0).map(|(function, _)| function).collect()
-}
-
-/// The page and `diff` show every node of the tree, even one with no time.
-fn drop_unused_stacks(profile: &mut Profile) {
-    let (mut used, mut grafter) = (TreeBuilder::default(), Grafter::new(profile.stacks.size()));
-    let sampled = profile.samples.iter_mut().map(|sample| &mut sample.stack);
-    for stack in sampled.chain(profile.unsampled.as_mut().map(|(stack, _)| stack)) {
-        *stack = grafter.graft_from(&profile.stacks, ROOT, *stack, |node, at| used.child(node, at));
-    }
-    profile.stacks = used.finish();
 }

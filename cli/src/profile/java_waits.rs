@@ -3,7 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::details::{Details, NamedState};
+use super::filter::Filter;
 use super::merge::MergedTraces;
+use super::rejections::FilterKind;
 use super::sources::{Source, SourceKind};
 use crate::java::runtime::{is_system_library, is_virtual_machine};
 use crate::java::waits::{self, JavaWait};
@@ -35,7 +37,7 @@ pub fn name(merged: &mut MergedTraces, sources: &[Vec<Source>]) {
         clues[frame as usize].iter().copied().fold(outer, Evidence::with)
     });
     let mut renamed = FxHashMap::default();
-    for sample in &mut merged.samples {
+    merged.samples.update(|sample| {
         let (position, evidence) = (sample.details, evidence[sample.stack as usize]);
         sample.details = *renamed.entry((position, evidence)).or_insert_with(|| {
             let details = &merged.details.values[position as usize];
@@ -44,7 +46,23 @@ pub fn name(merged: &mut MergedTraces, sources: &[Vec<Source>]) {
             let state = NamedState::Blocked { system_call: system_call.clone(), wait: Some(wait) };
             merged.details.intern(Details { state, labels: details.labels.clone() })
         });
+    });
+}
+
+/// The part of `--state` that needs the waits' names.
+pub fn choose(merged: &mut MergedTraces, filter: &Filter) {
+    if !filter.chooses_state() {
+        return;
     }
+    merged.samples.retain_mut(|sample| {
+        let details = &merged.details.values[sample.details as usize];
+        let is_kept = filter.keeps_wait(details);
+        if !is_kept {
+            let name = details.state.wait().map_or(details.state.word(), JavaWait::key);
+            merged.rejections.add(FilterKind::JavaWait, [name.into()]);
+        }
+        is_kept
+    });
 }
 
 fn clue(source: &Source) -> Option<Clue> {

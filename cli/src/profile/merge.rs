@@ -4,19 +4,19 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use stackbeat_format::Clock;
-use stackbeat_format::read::Trace;
+use stackbeat_format::read::{Packed, PackedTrace};
 
 use super::details::Details;
-use super::filter::Filter;
 use super::import::import;
+use super::rejections::{FilterKind, Rejections};
 use super::sessions::Sessions;
 use super::timed::RawCalls;
 use super::tree::TreeBuilder;
-use super::{MergedMarker, MergedProcess, MergedSample, MergedThread};
+use super::{MergedMarker, MergedProcess, MergedSample, MergedThread, Request, spans};
 use crate::health::Health;
 use crate::interner::Interner;
 use crate::symbols::Binaries;
-use crate::text::{printable, printable_path};
+use crate::text::{duration, heading, printable, printable_path};
 use crate::{input, progress};
 
 /// Above this, sums and differences of weights could overflow. It is 146 years.
@@ -59,11 +59,14 @@ pub struct MergedTraces {
     pub stacks: TreeBuilder,
     pub processes: Interner<ProcessKey>,
     pub threads: Interner<MergedThread>,
-    pub samples: Vec<MergedSample>,
+    pub samples: Packed<MergedSample>,
     pub details: Interner<Details>,
     pub markers: Vec<MergedMarker>,
     pub calls: RawCalls,
     pub warnings: Vec<String>,
+    pub rejections: Rejections,
+    sessions: Sessions,
+    has_repeats: bool,
     pub interval_ns: u64,
     pub start_unix_ns: u64,
     pub title: String,
@@ -71,80 +74,118 @@ pub struct MergedTraces {
     pub input_bytes: u64,
 }
 
-/// With no `clock` given, the first trace decides.
-pub fn merge(paths: &[PathBuf], mut clock: Option<Clock>, filter: &Filter) -> Result<MergedTraces> {
-    let mut merged = MergedTraces::default();
-    merged.details.intern(Details::default());
-    let mut sessions = Sessions::default();
+/// One for each clock that is asked for. With none given, the first trace decides.
+pub fn merge(paths: &[PathBuf], request: Request) -> Result<Vec<MergedTraces>> {
+    let mut clocks = Vec::new();
     let bar = progress::bar("Reading traces", paths.len() as u64);
-    for (index, path) in paths.iter().enumerate() {
+    for path in paths {
         let name = printable_path(path);
         bar.set_message(name.clone());
         bar.tick();
         let (trace, _) = input::read_trace(path)?;
-        let clock = *clock.get_or_insert_with(|| default_clock(&trace));
-        merged.is_wall = clock == Clock::Wall;
-        merged.health.add(&name, &trace);
-        let health = &merged.health;
-        if health.cpu_ns.max(health.wall_ns).max(health.process_cpu_ns) > MAX_TOTAL_NS {
-            bail!("cannot use {name}: the times add up to more than 146 years");
+        if clocks.is_empty() {
+            let first = request.options.clock().unwrap_or_else(|| default_clock(&trace));
+            let has_both =
+                request.is_for_page && request.options.clock().is_none() && first == Clock::Cpu;
+            let all = [first].into_iter().chain(has_both.then_some(Clock::Wall));
+            clocks.extend(all.map(|clock| MergedTraces::new(clock, &trace, &name, paths.len())));
         }
-        check_clock(&trace, clock).with_context(|| format!("cannot use {name}"))?;
-        if index == 0 {
-            merged.interval_ns = trace.session.interval_ns;
-            let command = trace.processes.values().find(|process| !process.command.is_empty());
-            merged.title = command.map_or(name.clone(), |process| printable(&process.command));
+        if clocks.len() > 1 && !has_samples(&trace, Clock::Wall) {
+            clocks.truncate(1);
         }
-        let (session, first_new) = (sessions.add(&trace), merged.samples.len());
-        import(&mut merged, &trace, session, filter, clock)
-            .with_context(|| format!("cannot use {name}"))?;
-        merged.input_bytes += trace.whole_bytes;
-        if merged.warnings.is_empty() && sessions.repeats(session, &merged.samples, first_new) {
-            merged.warnings.push(format!(
-                "{name} has samples that an earlier file has too; they count once for each file"
-            ));
+        for merged in &mut clocks {
+            merged.add(&trace, &name, request).with_context(|| format!("cannot use {name}"))?;
         }
         bar.inc(1);
     }
-    merged.start_unix_ns = sessions.first_origin_unix_ns();
-    merged.choose_times(&sessions, filter);
-    if paths.len() > 1 {
-        merged.title = format!("{} traces, the first of {}", paths.len(), merged.title);
-    }
-    Ok(merged)
+    clocks.iter_mut().for_each(|merged| merged.choose_times(request));
+    Ok(clocks)
 }
 
 impl MergedTraces {
+    pub fn empty(clock: Clock) -> Self {
+        let mut merged = Self { is_wall: clock == Clock::Wall, ..Self::default() };
+        merged.details.intern(Details::default());
+        merged
+    }
+
+    /// `first` is the first of `count` traces.
+    fn new(clock: Clock, first: &PackedTrace, name: &str, count: usize) -> Self {
+        let process = first.processes.values().find(|process| !process.command.is_empty());
+        let subject = process.map_or(name.into(), |process| printable(&process.command));
+        let title = match (heading(&subject), count) {
+            (subject, 1) => subject.into(),
+            (subject, _) => format!("{count} traces, the first of {subject}"),
+        };
+        Self { title, interval_ns: first.session.interval_ns, ..Self::empty(clock) }
+    }
+
+    fn add(&mut self, trace: &PackedTrace, name: &str, request: Request) -> Result<()> {
+        let clock = if self.is_wall { Clock::Wall } else { Clock::Cpu };
+        self.health.add(name, trace);
+        let health = &self.health;
+        if health.cpu_ns.max(health.wall_ns).max(health.process_cpu_ns) > MAX_TOTAL_NS {
+            bail!("the times add up to more than 146 years");
+        }
+        check_clock(trace, clock)?;
+        let (session, start) = (self.sessions.add(trace), self.samples.end());
+        import(self, trace, session, &request.options.filter, clock)?;
+        self.input_bytes += trace.whole_bytes;
+        if !self.has_repeats && self.sessions.repeats(session, &self.samples, start) {
+            self.has_repeats = true;
+            self.warnings.push(format!(
+                "{name} has samples that an earlier file has too; they count once for each file"
+            ));
+        }
+        Ok(())
+    }
+
     /// Counts times from their session's origin, which only the last file settles, and filters them.
-    fn choose_times(&mut self, sessions: &Sessions, filter: &Filter) {
+    fn choose_times(&mut self, request: Request) {
+        let (sessions, range) = (&self.sessions, request.options.filter.range());
+        self.start_unix_ns = sessions.first_origin_unix_ns();
         let origins = Vec::from_iter(self.threads.values.iter().map(|thread| {
             sessions.origin_ns(self.processes.values[thread.process as usize].session)
         }));
-        self.samples.retain_mut(|sample| {
-            sample.time_ns -= origins[sample.thread as usize];
-            filter.keeps_time(sample.time_ns, sample.time_ns)
-        });
+        self.samples.update(|sample| sample.time_ns -= origins[sample.thread as usize]);
         self.markers.retain_mut(|marker| {
             marker.start_ns -= origins[marker.thread as usize];
             marker.end_ns -= origins[marker.thread as usize];
-            filter.keeps_time(marker.start_ns, marker.end_ns)
+            range.as_ref().is_none_or(|it| marker.end_ns >= it.start && marker.start_ns < it.end)
         });
+        // Other formats get the moments at which the samples were taken.
+        if self.is_wall && !self.has_repeats && (range.is_some() || request.is_for_page) {
+            spans::lay_end_to_end(&mut self.samples, origins.len());
+        }
+        let Some(range) = range else { return };
+        if let Some(end_ns) = self.samples.iter().map(|sample| sample.time_ns).max() {
+            let cause = format!("the range has none; the last is at {}", duration(end_ns));
+            self.samples.retain_mut(|sample| match self.is_wall {
+                true => spans::clip(sample, &range),
+                false => range.contains(&sample.time_ns),
+            });
+            self.rejections.add(FilterKind::Time, [cause]);
+        }
     }
 }
 
-fn default_clock(trace: &Trace) -> Clock {
-    let has = |clock| trace.samples.iter().any(|sample| sample.clock == clock);
-    let only_wall = has(Clock::Wall) || trace.session.wall && !trace.session.cpu;
-    if only_wall && !has(Clock::Cpu) { Clock::Wall } else { Clock::Cpu }
+fn has_samples(trace: &PackedTrace, clock: Clock) -> bool {
+    trace.samples.iter().any(|sample| sample.clock == clock)
+}
+
+fn default_clock(trace: &PackedTrace) -> Clock {
+    let has = |clock| has_samples(trace, clock);
+    let only_wall = || trace.session.wall && !trace.session.cpu || has(Clock::Wall);
+    if !has(Clock::Cpu) && only_wall() { Clock::Wall } else { Clock::Cpu }
 }
 
 /// An idle program leaves no CPU samples, which is a result. A clock that was off is a mistake.
-fn check_clock(trace: &Trace, clock: Clock) -> Result<()> {
+fn check_clock(trace: &PackedTrace, clock: Clock) -> Result<()> {
     let (name, was_on, other_was_on) = match clock {
         Clock::Wall => ("wall", trace.session.wall, trace.session.cpu),
         _ => ("cpu", trace.session.cpu, trace.session.wall),
     };
-    if !was_on && other_was_on && trace.samples.iter().all(|sample| sample.clock != clock) {
+    if !was_on && other_was_on && !has_samples(trace, clock) {
         bail!("it has no {name} samples; record with --clock {name} or --clock both");
     }
     Ok(())

@@ -5,36 +5,47 @@
 pub mod call_tree;
 pub mod details;
 pub mod filter;
+mod graft;
+mod hiding;
 mod import;
 mod java_view;
 mod java_waits;
 mod merge;
 mod naming;
 pub mod parts;
+pub mod rejections;
 pub mod retrace;
 mod sessions;
 mod sources;
+mod spans;
 pub mod states;
 pub mod timed;
+mod timeline;
 pub mod tracks;
-pub mod tree;
+mod v8_names;
 
 use std::iter::zip;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use stackbeat_format::Clock;
+pub use stackbeat_format::read::tree;
+use stackbeat_format::read::{Pack, Packed};
 
 use self::details::Details;
 use self::filter::Filter;
+use self::graft::Grafter;
+use self::hiding::Hiding;
 use self::parts::Grouping;
+use self::rejections::NothingChosen;
 use self::retrace::Retrace;
 use self::timed::TimedCalls;
-use self::tree::{NodeId, Tree};
+use self::tree::{NodeId, ROOT, Tree, TreeBuilder};
 use crate::health::Health;
+use crate::progress;
 use crate::symbols::SymbolSearch;
 use crate::text::{counted, duration};
 
@@ -50,6 +61,8 @@ pub struct Options {
     /// Show the parameters of Java methods, which keeps overloads apart
     #[arg(long)]
     signatures: bool,
+    #[command(flatten)]
+    hiding: Hiding,
     #[command(flatten)]
     search: SymbolSearch,
     #[command(flatten)]
@@ -73,6 +86,18 @@ enum ClockName {
     Wall,
 }
 
+/// What to make of some traces.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub options: &'a Options,
+    /// What to put first in each stack.
+    pub roots: Grouping<'a>,
+    /// Restores Java names.
+    pub retrace: Option<Retrace<'a>>,
+    /// The page shows both clocks, and chooses ranges of time itself.
+    pub is_for_page: bool,
+}
+
 /// The samples of one clock. Every string in it is printable.
 pub struct Profile {
     pub clock: Clock,
@@ -84,8 +109,8 @@ pub struct Profile {
     pub stacks: Tree,
     pub processes: Vec<MergedProcess>,
     pub threads: Vec<MergedThread>,
-    /// In the order of their traces, and within one nearly in the order of their times.
-    pub samples: Vec<MergedSample>,
+    /// Those of one thread and trace are nearly in the order of their times.
+    pub samples: Packed<MergedSample>,
     /// The first is the default.
     pub details: Vec<Details>,
     pub markers: Vec<MergedMarker>,
@@ -139,6 +164,13 @@ pub struct MergedProcess {
     pub command: String,
 }
 
+impl MergedProcess {
+    /// Its program's name, or its command line or title if arguments were recorded.
+    pub fn title(&self) -> String {
+        if self.command.is_empty() { format!("process {}", self.pid) } else { self.command.clone() }
+    }
+}
+
 /// A thread under one of its names.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MergedThread {
@@ -151,13 +183,26 @@ pub struct MergedThread {
 
 #[derive(Clone, Copy)]
 pub struct MergedSample {
-    /// Counted from the first sample or marker of its recording.
+    /// Counted from the start of its recording's first sample or marker.
     pub time_ns: u64,
     pub weight_ns: u64,
     pub thread: u32,
     pub stack: NodeId,
     /// A position in `details`.
     pub details: u32,
+}
+
+impl Pack for MergedSample {
+    type Fields = [u64; 5];
+
+    fn pack(&self) -> Self::Fields {
+        [self.time_ns, self.weight_ns, self.thread.into(), self.stack.into(), self.details.into()]
+    }
+
+    fn unpack([time_ns, weight_ns, ids @ ..]: Self::Fields) -> Self {
+        let [thread, stack, details] = ids.map(|id| id as u32);
+        Self { time_ns, weight_ns, thread, stack, details }
+    }
 }
 
 /// A named instant or span. Its times are counted like those of samples.
@@ -171,19 +216,50 @@ pub struct MergedMarker {
 }
 
 impl Profile {
-    /// Reads, merges, names and filters. `roots` says what to put first in each stack, and
-    /// `retrace` restores Java names.
-    pub fn load(
-        paths: &[PathBuf],
-        options: &Options,
-        roots: Grouping,
-        retrace: Option<Retrace>,
-    ) -> Result<Self> {
-        let mut merged = merge::merge(paths, options.clock(), &options.filter)?;
-        let symbol_warnings = merged.binaries.resolve(&options.search)?;
-        let mut profile = naming::name(merged, options, roots, retrace)?;
-        profile.warnings.extend(symbol_warnings);
-        Ok(profile)
+    /// Reads, merges, names and filters. There is one profile, or for a page one of each clock that
+    /// the filter leaves samples of.
+    pub fn load(paths: &[PathBuf], request: Request) -> Result<Vec<Self>> {
+        let Options { filter, search, .. } = request.options;
+        ensure!(
+            filter.range().is_none_or(|range| !range.is_empty()),
+            "--to must be later than --from"
+        );
+        let (mut profiles, mut refusal) = (Vec::new(), None);
+        for mut merged in merge::merge(paths, request)? {
+            let symbol_warnings = merged.binaries.resolve(search)?;
+            match naming::name(merged, request) {
+                Ok(mut profile) => {
+                    profile.warnings.extend(symbol_warnings);
+                    profiles.push(profile);
+                }
+                Err(error) if error.is::<NothingChosen>() => refusal = Some(error),
+                Err(error) => return Err(error),
+            }
+        }
+        refusal.filter(|_| profiles.is_empty()).map_or(Ok(profiles), Err)
+    }
+
+    /// Makes each stack in use anew. `extend` takes the new tree, a stack of it and the next item,
+    /// and returns the longer stack.
+    pub fn rebuild_stacks(
+        &mut self,
+        mut extend: impl FnMut(&mut TreeBuilder, NodeId, u32) -> NodeId,
+    ) {
+        let (mut stacks, mut grafter) = (TreeBuilder::default(), Grafter::new(&self.stacks));
+        let mut copy =
+            |stack| grafter.graft(ROOT, stack, |node, item| extend(&mut stacks, node, item));
+        let samples = progress::over("Joining stacks", self.samples.iter());
+        self.samples = samples.map(|it| MergedSample { stack: copy(it.stack), ..it }).collect();
+        self.unsampled = self.unsampled.map(|(stack, ns)| (copy(stack), ns));
+        self.stacks = stacks.finish();
+    }
+
+    /// Adds a function that is only a name, and returns its location.
+    fn add_row(&mut self, name: String) -> u32 {
+        let (function, place) = (self.functions.len() as u32, SourceLine::default());
+        self.functions.push(Function { name, module: String::new() });
+        self.locations.push(Location { function, place, is_inlined: false });
+        self.locations.len() as u32 - 1
     }
 
     /// The weight of the samples, without unsampled time.

@@ -1,10 +1,12 @@
-//! Divides a profile by thread or label.
+//! Divides a profile by process, thread or label.
 
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
+use hashbrown::HashTable;
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::Profile;
 use super::timed::TimedEdge;
@@ -24,6 +26,8 @@ pub struct StackTotal {
 /// What to keep apart. The default is nothing.
 #[derive(Clone, Copy, Default)]
 pub struct Grouping<'a> {
+    /// Processes of one title stay together.
+    pub by_process: bool,
     pub threads: ThreadGrouping,
     /// The keys of labels.
     pub labels: &'a [String],
@@ -39,13 +43,16 @@ pub enum ThreadGrouping {
 
 impl Grouping<'_> {
     pub fn is_whole(&self) -> bool {
-        self.threads == ThreadGrouping::Together && self.labels.is_empty()
+        !self.by_process && self.threads == ThreadGrouping::Together && self.labels.is_empty()
     }
 }
 
 /// A share of a profile that is reported on its own.
 #[derive(Default)]
 pub struct Part {
+    pub is_whole: bool,
+    /// The title of its processes, if those are kept apart.
+    pub process: Option<Rc<str>>,
     /// The title of its thread, if threads are kept apart and it has one.
     pub thread: Option<Rc<str>>,
     /// Its value for each key that the profile was divided by.
@@ -63,14 +70,19 @@ impl Part {
 impl Profile {
     /// All the profile's weight.
     pub fn totals(&self) -> Vec<StackTotal> {
-        let mut positions = FxHashMap::default();
-        let mut totals = Vec::new();
-        for sample in &self.samples {
-            let (owner, stack) = ((sample.thread, sample.details), sample.stack);
-            let position = *positions.entry((owner, stack)).or_insert_with(|| {
-                totals.push(StackTotal { owner: Some(owner), stack, weight_ns: 0, samples: 0 });
-                totals.len() - 1
-            });
+        let (mut positions, mut totals) = (HashTable::<u32>::new(), Vec::<StackTotal>::new());
+        let key = |total: &StackTotal| (total.owner, total.stack);
+        let hash = |total: &StackTotal| FxBuildHasher.hash_one(key(total));
+        for sample in self.samples.iter() {
+            let owner = Some((sample.thread, sample.details));
+            let new = StackTotal { owner, stack: sample.stack, weight_ns: 0, samples: 0 };
+            let entry = positions.entry(
+                hash(&new),
+                |&at| key(&totals[at as usize]) == key(&new),
+                |&at| hash(&totals[at as usize]),
+            );
+            let position = *entry.or_insert(totals.len() as u32).get() as usize;
+            totals.extend((position == totals.len()).then_some(new));
             totals[position].weight_ns += sample.weight_ns;
             totals[position].samples += 1;
         }
@@ -80,43 +92,53 @@ impl Profile {
         totals
     }
 
-    /// The parts, heaviest first, and last what belongs to no thread or label.
+    /// The parts, heaviest first, and last what belongs to no process, thread or label.
     pub fn parts(&self, division: Grouping) -> Vec<Part> {
         if division.is_whole() {
             let timed = self.timed.edges.clone();
-            return vec![Part { totals: self.totals(), timed, ..Part::default() }];
+            return vec![Part { is_whole: true, totals: self.totals(), timed, ..Part::default() }];
         }
         let (mut titles, mut values) = (Interner::default(), Interner::default());
-        let threads =
-            self.threads.iter().enumerate().map(|(index, thread)| match division.threads {
+        let mut commands = Interner::<Rc<str>>::default();
+        let command_of = self
+            .processes
+            .iter()
+            .map(|process| division.by_process.then(|| commands.intern(process.title().into())));
+        let command_of: Vec<Option<u32>> = command_of.collect();
+        let threads = self.threads.iter().enumerate().map(|(index, thread)| {
+            let title = match division.threads {
                 ThreadGrouping::Together => None,
-                ThreadGrouping::ByName => Some(titles.intern((Rc::<str>::from(&*thread.name), 0))),
-                ThreadGrouping::Apart => {
-                    Some(titles.intern((self.thread_title(thread).into(), index)))
-                }
-            });
-        let title_of: Vec<Option<u32>> = threads.collect();
+                ThreadGrouping::ByName => Some((Rc::<str>::from(&*thread.name), 0)),
+                ThreadGrouping::Apart => Some((self.thread_title(thread).into(), index)),
+            };
+            [command_of[thread.process as usize], title.map(|title| titles.intern(title))]
+        });
+        let title_of: Vec<[Option<u32>; 2]> = threads.collect();
         let labels = self.details.iter().map(|details| {
             let labels = Rc::<[_]>::from_iter(division.labels.iter().map(|key| details.label(key)));
             (!labels.is_empty()).then(|| values.intern(labels))
         });
         let labels_of: Vec<Option<u32>> = labels.collect();
 
-        let mut parts = IndexMap::<(Option<u32>, Option<u32>), Part>::new();
+        let mut parts = IndexMap::<([Option<u32>; 2], Option<u32>), Part>::new();
         for total in self.totals() {
             let key = |(thread, details)| (title_of[thread as usize], labels_of[details as usize]);
-            parts.entry(total.owner.map_or((None, None), key)).or_default().totals.push(total);
+            parts.entry(total.owner.map(key).unwrap_or_default()).or_default().totals.push(total);
         }
         for &edge in &self.timed.edges {
             parts.entry((title_of[edge.thread as usize], None)).or_default().timed.push(edge);
         }
-        let mut parts = Vec::from_iter(parts.into_iter().map(|((title, labels), part)| Part {
-            thread: title.map(|at| titles.values[at as usize].0.clone()),
-            labels: labels.map_or(Rc::default(), |at| values.values[at as usize].clone()),
-            ..part
-        }));
+        let mut parts =
+            Vec::from_iter(parts.into_iter().map(|(([command, title], labels), part)| Part {
+                process: command.map(|at| commands.values[at as usize].clone()),
+                thread: title.map(|at| titles.values[at as usize].0.clone()),
+                labels: labels.map_or(Rc::default(), |at| values.values[at as usize].clone()),
+                ..part
+            }));
         parts.sort_by_cached_key(|part| {
-            (part.thread.is_none() && part.labels.is_empty(), Reverse(part.weight_ns()))
+            let is_unowned =
+                part.process.is_none() && part.thread.is_none() && part.labels.is_empty();
+            (is_unowned, Reverse(part.weight_ns()))
         });
         parts
     }

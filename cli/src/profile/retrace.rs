@@ -127,5 +127,5 @@ fn rebuild_stacks(
 ) {
     let old = std::mem::take(&mut merged.stacks).finish();
     let copies = old.fold(ROOT, |parent, frame| extend(&mut merged.stacks, parent, frame));
-    merged.samples.iter_mut().for_each(|sample| sample.stack = copies[sample.stack as usize]);
+    merged.samples.update(|sample| sample.stack = copies[sample.stack as usize]);
 }

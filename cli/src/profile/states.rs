@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 use stackbeat_format::Clock;
-use stackbeat_format::read::Trace;
+use stackbeat_format::read::PackedTrace;
 
-use super::details::{Details, NamedState, by_state};
+use super::details::{NamedState, by_state};
 use super::filter::Filter;
 use super::import::import;
 use super::merge::{MergedTraces, RawFrame};
@@ -13,7 +13,7 @@ use crate::java::runtime::{is_system_library, is_virtual_machine};
 use crate::text::printable;
 
 /// Heaviest first.
-pub fn of_trace(trace: &Trace) -> Vec<(NamedState, u64)> {
+pub fn of_trace(trace: &PackedTrace) -> Vec<(NamedState, u64)> {
     with_java_waits(trace).unwrap_or_else(|| {
         let samples = trace.samples.iter().filter(|sample| sample.clock == Clock::Wall);
         // Naming a state allocates, so the samples are summed first.
@@ -24,13 +24,12 @@ pub fn of_trace(trace: &Trace) -> Vec<(NamedState, u64)> {
 }
 
 /// `None` for a trace with no Java, or one whose stacks are past a limit: `info` describes that too.
-fn with_java_waits(trace: &Trace) -> Option<Vec<(NamedState, u64)>> {
+fn with_java_waits(trace: &PackedTrace) -> Option<Vec<(NamedState, u64)>> {
     let has_jvm = trace.modules.values().any(|it| is_virtual_machine(&printable(&it.path)));
     if !has_jvm && trace.names.is_empty() {
         return None;
     }
-    let mut merged = MergedTraces { is_wall: true, ..MergedTraces::default() };
-    merged.details.intern(Details::default());
+    let mut merged = MergedTraces::empty(Clock::Wall);
     import(&mut merged, trace, 0, &Filter::default(), Clock::Wall).ok()?;
     if !has_jvm && !merged.frames.values.iter().any(|it| matches!(it, RawFrame::Java { .. })) {
         return None;

@@ -4,7 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
 
-use super::{MergedMarker, MergedSample, MergedThread, Profile};
+use itertools::Itertools;
+use stackbeat_format::read::Packed;
+
+use super::{MergedMarker, MergedSample, MergedThread, Profile, timeline};
 use crate::health::stacks::UNSAMPLED;
 
 pub struct Track<'a> {
@@ -12,7 +15,7 @@ pub struct Track<'a> {
     pub thread: Option<&'a MergedThread>,
     pub title: String,
     /// In the order of their times.
-    pub samples: Vec<MergedSample>,
+    pub samples: Packed<MergedSample>,
     /// In the order of their starts, the longer first.
     pub markers: Vec<&'a MergedMarker>,
 }
@@ -25,14 +28,19 @@ impl Track<'_> {
     /// A span over each run of samples that have the same labels, for formats whose samples take none.
     /// `names` are the profile's [`label_names`](Profile::label_names).
     pub fn label_spans(&self, profile: &Profile, names: &[Rc<str>]) -> Vec<MergedMarker> {
-        let details = |sample: &MergedSample| &profile.details[sample.details as usize];
-        let runs = self.samples.chunk_by(|a, b| details(a).labels == details(b).labels);
-        let labelled = runs.filter(|run| !details(&run[0]).labels.is_empty());
-        let spans = labelled.map(|run| MergedMarker {
-            thread: run[0].thread,
-            name: names[run[0].details as usize].clone(),
-            start_ns: run[0].time_ns,
-            end_ns: run[run.len() - 1].time_ns,
+        let labels = |details: u32| &profile.details[details as usize].labels;
+        let moments = self.samples.iter().map(|sample| (sample, sample.time_ns));
+        let runs =
+            moments.coalesce(|run, next| match labels(run.0.details) == labels(next.0.details) {
+                true => Ok((run.0, next.1)),
+                false => Err((run, next)),
+            });
+        let labelled = runs.filter(|(first, _)| !labels(first.details).is_empty());
+        let spans = labelled.map(|(first, end_ns)| MergedMarker {
+            thread: first.thread,
+            name: names[first.details as usize].clone(),
+            start_ns: first.time_ns,
+            end_ns,
             is_span: true,
         });
         spans.collect()
@@ -64,29 +72,26 @@ impl Profile {
 
     /// A track for each thread with samples or markers, heaviest first, and last one for unsampled time.
     pub fn tracks(&self) -> Vec<Track<'_>> {
-        let track_of = |thread| Track {
+        let track_of = |(thread, samples)| Track {
             thread: Some(thread),
             title: self.thread_title(thread),
-            samples: Vec::new(),
+            samples,
             markers: Vec::new(),
         };
-        let mut tracks: Vec<Track> = self.threads.iter().map(track_of).collect();
-        for &sample in &self.samples {
-            tracks[sample.thread as usize].samples.push(sample);
-        }
+        let samples = timeline::by_thread(&self.samples, self.threads.len());
+        let mut tracks: Vec<Track> = self.threads.iter().zip(samples).map(track_of).collect();
         for marker in &self.markers {
             tracks[marker.thread as usize].markers.push(marker);
         }
         tracks.retain(|track| !track.samples.is_empty() || !track.markers.is_empty());
         for track in &mut tracks {
             track.markers.sort_by_key(|marker| (marker.start_ns, Reverse(marker.end_ns)));
-            track.samples.sort_by_key(|sample| sample.time_ns);
         }
         tracks.sort_by_cached_key(|track| Reverse(track.weight_ns()));
         if let Some((stack, weight_ns)) = self.unsampled {
             let sample =
                 MergedSample { time_ns: 0, weight_ns, thread: u32::MAX, stack, details: 0 };
-            let (title, samples) = (UNSAMPLED.into(), vec![sample]);
+            let (title, samples) = (UNSAMPLED.into(), Packed::from_iter([sample]));
             tracks.push(Track { thread: None, title, samples, markers: Vec::new() });
         }
         tracks

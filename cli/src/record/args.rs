@@ -75,6 +75,7 @@ fn default_word<W: ValueEnum + Copy + Into<T>, T: PartialEq>(field: fn(Config) -
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   stackbeat record -- python3 busy.py
+  stackbeat record --open -- ./app
   stackbeat record -o build.sbt --rate 100 -- make -j8
   stackbeat record -p 4321 --duration 30s
   stackbeat record --follow --duration 5m -- pg_ctl start")]
@@ -103,7 +104,7 @@ pub struct Args {
     /// Also count and time every call, in code built with -finstrument-functions
     #[arg(long)]
     pub(super) instrument: bool,
-    /// Also record each program's arguments, which can hold secrets
+    /// Also record each program's arguments or title, which can hold secrets
     #[arg(long)]
     arguments: bool,
     /// End the recording after this time, such as 30s
@@ -112,6 +113,9 @@ pub struct Args {
     /// Go on until the last descendant has ended, as a daemon needs
     #[arg(long)]
     pub(super) follow: bool,
+    /// Afterwards, write the trace's page beside it and show that in the browser
+    #[arg(long, conflicts_with = "rotate")]
+    pub(super) open: bool,
     /// Print no summary
     #[arg(short, long)]
     pub(super) quiet: bool,

@@ -22,6 +22,7 @@ use super::generated_code::GeneratedCode;
 use super::held_file;
 use super::output::RecordingOutput;
 use super::stop::folder_of;
+use super::titles::Titles;
 use super::unreached::UnreachedWarnings;
 use crate::output::{tell, warn};
 use crate::text::{counted, duration, printable_path};
@@ -42,6 +43,7 @@ pub struct CommandProcesses<'a> {
     /// The doorbell's count when the door was last answered.
     arrivals: u32,
     cpu_times: CpuTimes,
+    titles: Titles,
     unreached: UnreachedWarnings,
 }
 
@@ -67,10 +69,15 @@ impl<'a> Subject for CommandProcesses<'a> {
     }
 
     fn begin_pass(&mut self, out: &mut EntryWriter) -> Vec<ProcessId> {
-        self.cpu_times.poll(|process, Nanos(cpu_ns)| {
+        let gone = self.cpu_times.poll(|process, Nanos(cpu_ns)| {
+            if self.channel.settings().has(Settings::ARGUMENTS) {
+                self.titles.follow(process, out);
+            }
             let process = out.state.process(process);
             out.sink.write(&Entry::CpuTime { time_ns: now_ns().0, process, cpu_ns });
-        })
+        });
+        self.titles.forget(&gone);
+        gone
     }
 
     fn end_pass(&mut self, state: &TraceState, output: &mut RecordingOutput, _: bool) {
@@ -102,8 +109,9 @@ pub fn begin<'a>(
 ) -> Logger<CommandProcesses<'a>> {
     let (channel, settings) = (&*delivery.channel, delivery.channel.settings());
     held_file::learn_mounts();
-    let ((arrivals, unreached), cpu_times) = (Default::default(), CpuTimes::since(now_ns()));
-    let processes = CommandProcesses { channel, door, arrivals, cpu_times, unreached };
+    let ((arrivals, titles, unreached), cpu_times) =
+        (Default::default(), CpuTimes::since(now_ns()));
+    let processes = CommandProcesses { channel, door, arrivals, cpu_times, titles, unreached };
     let output = RecordingOutput::new(file, &delivery.library_path, settings.has(Settings::CALLS));
     let names = Box::new(GeneratedCode::new(delivery.channel.clone()));
     let mut logger = Logger::new(processes, output, names);

@@ -71,7 +71,7 @@ pub fn write(
 
 /// A recursive call costs nothing, so that the calls to a function add up to its total.
 fn sampled_costs(profile: &Profile, part: &Part) -> BTreeMap<CostLine, Figures> {
-    let calls = CallTree::new(profile, &part.totals, |location| location);
+    let calls = CallTree::of_locations(profile, part);
     let site = |node| match node {
         ROOT => (None, SourceLine::default()),
         _ => {

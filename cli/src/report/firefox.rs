@@ -165,7 +165,7 @@ fn write_thread(entry: &mut Object, track: &Track, markers: &[MarkerRow]) -> io:
     entry.value("processStartupTime", 0)?;
     entry.value("processShutdownTime", ())?;
     let starts = markers.iter().map(|row| row.marker.start_ns);
-    let first_ns = starts.chain(samples.first().map(|sample| sample.time_ns)).min();
+    let first_ns = starts.chain(samples.iter().next().map(|sample| sample.time_ns)).min();
     entry.value("registerTime", milliseconds(first_ns.unwrap_or(0)))?;
     entry.value("unregisterTime", ())?;
     entry.value("pausedRanges", json!([]))?;

@@ -14,8 +14,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, division: Grouping) -> io::
     let name_of: Vec<u32> =
         profile.function_names().map(|name| names.intern(folded_name(name))).collect();
     for part in profile.parts(division) {
-        let calls =
-            CallTree::new(profile, &part.totals, |at| name_of[profile.function_at(at) as usize]);
+        let calls = CallTree::new(profile, &part, |at| name_of[profile.function_at(at) as usize]);
         let name = |node| &names.values[calls.tree.node(node).item as usize];
         let title = part.thread.map(|title| folded_name(&title));
         // A deep stack of long names makes a line too long to hold.

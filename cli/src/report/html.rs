@@ -8,7 +8,8 @@ use crate::profile::Profile;
 use crate::profile::details::Details;
 use crate::profile::tree::TreeBuilder;
 
-pub fn write(out: &mut dyn Write, profile: &Profile, header: &ReportHeader) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, clocks: &[(Profile, ReportHeader)]) -> io::Result<()> {
+    let (profile, header) = &clocks[0];
     let mut stacks = TreeBuilder::default();
     let node_of = stacks.import(&profile.stacks, |location| profile.function_at(location));
     let files = profile.first_lines().into_iter().map(|first| &*profile.files[first.file as usize]);

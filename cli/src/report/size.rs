@@ -27,7 +27,7 @@ fn at_each_change(profile: &Profile, sizes: &[usize], field: fn(&MergedSample) -
     let changes = profile.samples.iter().filter(|sample| {
         std::mem::replace(&mut last[sample.thread as usize], field(sample)) != field(sample)
     });
-    sum(changes.map(|sample| sizes[field(sample) as usize]))
+    sum(changes.map(|sample| sizes[field(&sample) as usize]))
 }
 
 fn stack_bytes(profile: &Profile, format: Format, division: Grouping) -> usize {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::json;
@@ -24,7 +25,11 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         file.object("shared", |shared| shared.list("frames", frames))?;
         let tracks = profile.tracks().into_iter().filter(|track| !track.samples.is_empty());
         file.objects("profiles", tracks, |entry, track| {
-            let runs = || track.samples.chunk_by(|a, b| a.stack == b.stack);
+            let weights = track.samples.iter().map(|sample| (sample.stack, sample.weight_ns));
+            let runs = weights.coalesce(|run, next| match run.0 == next.0 {
+                true => Ok((run.0, run.1 + next.1)),
+                false => Err((run, next)),
+            });
             let functions = |stack| {
                 let locations = profile.stacks.path(stack).into_iter();
                 Vec::from_iter(locations.map(|location| profile.function_at(location)))
@@ -34,8 +39,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
             entry.value("unit", "nanoseconds")?;
             entry.value("startValue", 0)?;
             entry.value("endValue", track.weight_ns())?;
-            entry.list("samples", runs().map(|run| functions(run[0].stack)))?;
-            entry.list("weights", runs().map(|run| run.iter().map(|s| s.weight_ns).sum::<u64>()))
+            entry.list("samples", runs.clone().map(|(stack, _)| functions(stack)))?;
+            entry.list("weights", runs.map(|(_, weight_ns)| weight_ns))
         })
     })
 }

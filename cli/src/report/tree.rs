@@ -7,7 +7,7 @@ use crate::abridge::abridged;
 use crate::health::stacks::UNSAMPLED;
 use crate::profile::call_tree::CallTree;
 use crate::profile::tree::{NodeId, ROOT};
-use crate::text::{counted, duration, percent};
+use crate::text::{counted, duration, heading, percent};
 
 /// Branches under one part in this many are summed up in one row.
 const SMALLEST_SHARE: u64 = 1000;
@@ -20,13 +20,12 @@ enum TreeRow {
 }
 
 pub fn write(out: &mut dyn Write, view: PartView) -> io::Result<()> {
-    let PartView { profile, part, paint, .. } = view;
-    let calls = CallTree::of_functions(profile, &part.totals);
-    let whole_ns = part.weight_ns();
+    let PartView { profile, part, paint, whole_ns, .. } = view;
+    let calls = CallTree::of_functions(profile, part);
     let name = |node| &profile.functions[calls.tree.node(node).item as usize].name;
     let push_children = |pending: &mut Vec<(usize, TreeRow)>, depth, parent| {
         let (shown, small): (Vec<NodeId>, Vec<NodeId>) =
-            calls.children(parent).iter().partition(|&&node| {
+            calls.children(parent).partition(|&node| {
                 calls.weight(node).total_ns >= whole_ns / SMALLEST_SHARE || name(node) == UNSAMPLED
             });
         if !small.is_empty() {
@@ -43,7 +42,9 @@ pub fn write(out: &mut dyn Write, view: PartView) -> io::Result<()> {
             TreeRow::Node(node) => {
                 push_children(&mut pending, depth + 1, node);
                 let weight = calls.weight(node);
-                (weight.total_ns, weight.self_ns, abridged(name(node)).into())
+                let is_title = view.args.by_process && depth == 0;
+                let label = if is_title { heading(name(node)) } else { abridged(name(node)) };
+                (weight.total_ns, weight.self_ns, label.into())
             }
             TreeRow::Small { branches, total_ns } => {
                 (total_ns, 0, paint.dim(&format!("... {}", counted(branches, "small call"))))

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use crate::abridge::ELLIPSIS;
+use crate::text::ELLIPSIS;
 
 /// A short mangled name can stand for a text of any length. Past this it stays mangled.
 const MAX_NAME_BYTES: usize = 16 << 10;

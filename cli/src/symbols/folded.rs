@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::demangle::{is_mangled, is_symbol_of, readable, stem};
 use super::table::{FunctionSymbol, SymbolTable};
-use crate::abridge::ELLIPSIS;
+use crate::text::ELLIPSIS;
 
 /// Hundreds of small functions can be one.
 const MAX_NAMES_SHOWN: usize = 3;

@@ -23,7 +23,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use stackbeat_format::read::Trace;
+use stackbeat_format::read::PackedTrace;
 use stackbeat_format::{Module, SourceFrame};
 
 use self::debuginfod::Debuginfod;
@@ -69,7 +69,7 @@ enum BinaryKey {
 impl Binaries {
     /// Asks for the name of an address, unless the trace carries it. `key` is a frame's
     /// `symbol_key`. Returns the position of its binary in the list.
-    pub fn want(&mut self, trace: &Trace, key @ (module, address): (u64, u64)) -> usize {
+    pub fn want(&mut self, trace: &PackedTrace, key @ (module, address): (u64, u64)) -> usize {
         let module = &trace.modules[&module];
         let identity = if module.build_id.is_empty() {
             BinaryKey::File { path: module.path.clone(), modified_unix_ns: module.modified_unix_ns }

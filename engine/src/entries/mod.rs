@@ -100,6 +100,11 @@ impl TraceState {
         self.processes.0.get(&id).map(|known| &known.process)
     }
 
+    /// The inode of the memory that a recorded process shares with the recorder.
+    pub fn channel_inode(&self, id: ProcessId) -> Option<u64> {
+        self.processes.0.get(&id).map(|known| known.unwinder.channel_inode)
+    }
+
     pub fn forget_names(&mut self) {
         self.definitions.forget_names();
     }

@@ -58,6 +58,14 @@ impl EntryWriter<'_> {
         self.state.processes.0.entry(id).or_default().process = process;
     }
 
+    /// Replaces a process's command by the title that it has given itself.
+    pub fn retitle(&mut self, id: ProcessId, title: Vec<u8>) {
+        if let Some(known) = self.state.processes.0.get_mut(&id) {
+            known.process.command = title;
+            self.sink.write(&Entry::Retitled(&known.process));
+        }
+    }
+
     pub(crate) fn log_notice(&mut self, notice: SlotCopy) -> Result<(), Damaged> {
         let kind = notice.notice_kind()?;
         let SlotCopy { header: Header { process, time_ns, .. }, words, mut text, .. } = notice;

@@ -2,17 +2,22 @@
 
 mod chunks;
 mod ids;
+mod packed;
+mod ranked_set;
 mod records;
 mod trace;
+pub mod tree;
 
 use std::io::{self, Read};
 use std::{error, fmt};
 
 use crate::VERSION;
 use crate::wire::{FILE_HEADER_BYTES, FILE_MAGIC, FieldReader, tag};
+pub use packed::{Bookmark, Pack, Packed};
+pub use ranked_set::RankedSet;
 pub use trace::{
-    CallEdge, CpuTime, CycleCounter, Damage, Event, Frame, Interval, Node, NodeIndex, Sample,
-    Stack, Trace,
+    CallEdge, CpuTime, CycleCounter, Damage, Event, Frame, Interval, PackedTrace, Sample, Stack,
+    Trace,
 };
 
 /// Why nothing could be read.
@@ -57,11 +62,22 @@ impl From<io::Error> for Error {
 
 impl Trace {
     /// Loads a trace.
-    pub fn read(mut input: impl Read) -> Result<Self, Error> {
-        check_header(&mut input)?;
-        let trace = records::load(input)?;
-        if trace.whole_bytes == 0 { Err(Error::NothingReadable) } else { Ok(trace) }
+    pub fn read(input: impl Read) -> Result<Self, Error> {
+        load(input)
     }
+}
+
+impl PackedTrace {
+    /// Loads a trace that may be large.
+    pub fn read_packed(input: impl Read) -> Result<Self, Error> {
+        load(input)
+    }
+}
+
+fn load<Samples: Default + Extend<Sample>>(mut input: impl Read) -> Result<Trace<Samples>, Error> {
+    check_header(&mut input)?;
+    let trace = records::load(input)?;
+    if trace.whole_bytes == 0 { Err(Error::NothingReadable) } else { Ok(trace) }
 }
 
 /// Whether a trace has a sample, a marker or a call. It costs far less code than loading one.

@@ -3,52 +3,60 @@
 //! A bad record is counted and skipped. A reference to a lost definition is counted too, and gets a
 //! placeholder, so that every id in the result can be looked up.
 
+use std::hash::BuildHasher;
 use std::io::{self, Read};
 use std::num::NonZeroU64;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::ids::Ids;
-use super::{
-    CallEdge, CpuTime, CycleCounter, Frame, Interval, Node, NodeIndex, Sample, Stack, Trace, chunks,
-};
+use super::tree::{NodeId, ROOT, TreeBuilder};
+use super::{CallEdge, CpuTime, CycleCounter, Frame, Interval, Sample, Stack, Trace, chunks};
 use crate::wire::{BadRecord, CHUNK_HEADER_BYTES, FieldReader, Parsed, narrow, tag};
 use crate::{
     Clock, FrameName, LabelSet, Loss, Mapping, Marker, Note, Outcome, Process, Session,
     SourceFrame, Thread, ThreadState,
 };
 
+const RECENT_STACKS: usize = 1 << 15;
+
 #[derive(Default)]
-struct Loader {
-    trace: Trace,
+struct Loader<Samples> {
+    trace: Trace<Samples>,
+    sample_count: usize,
     /// Positions by the file's ids. Equal frames and nodes share one, however often defined.
     frame_ids: Ids,
     node_ids: Ids,
     distinct_frames: FxHashMap<Frame, u32>,
-    distinct_nodes: FxHashMap<(Option<NodeIndex>, u32), NodeIndex>,
+    nodes: TreeBuilder,
     /// Positions by process, module, start and load time.
     mappings: FxHashMap<[u64; 4], usize>,
     seen_notes: FxHashSet<(u64, Vec<u8>)>,
-    /// By node, the last stack that ended in it. Samples of one stack share that.
-    last_stacks: Vec<Option<u32>>,
+    /// By their hash, where a sample's stacks may already be. Samples with equal stacks share them.
+    recent_stacks: Vec<u32>,
+    /// Those of the sample that is being read.
+    new_stacks: Vec<Stack>,
     time_ns: u64,
-    /// Whether the trace's last sample is this chunk's last, and has one stack.
-    can_repeat_sample: bool,
+    /// This chunk's last sample, if it has one stack.
+    repeatable: Option<Sample>,
     ended: bool,
 }
 
 /// `input` is what follows the file's header.
-pub(crate) fn load(input: impl Read) -> io::Result<Trace> {
-    let mut loader = Loader::default();
+pub(crate) fn load<Samples: Default + Extend<Sample>>(
+    input: impl Read,
+) -> io::Result<Trace<Samples>> {
+    let mut loader = Loader { recent_stacks: vec![0; RECENT_STACKS], ..Loader::default() };
     loader.trace.damage.skipped_bytes = chunks::scan(input, |payload| loader.load_chunk(payload))?;
     loader.trace.damage.cut = !loader.ended;
+    loader.trace.nodes = loader.nodes.finish();
     Ok(loader.trace)
 }
 
-impl Loader {
+impl<Samples: Extend<Sample>> Loader<Samples> {
     fn load_chunk(&mut self, payload: &[u8]) {
         self.trace.whole_bytes += (CHUNK_HEADER_BYTES + payload.len()) as u64;
-        (self.time_ns, self.can_repeat_sample) = (0, false);
+        (self.time_ns, self.repeatable) = (0, None);
         let mut records = FieldReader(payload);
         while !records.0.is_empty() {
             let (Ok(tag), Ok(fields)) = (records.number(), records.bytes()) else {
@@ -235,12 +243,12 @@ impl Loader {
     }
 
     fn load_sample(&mut self, f: &mut FieldReader) -> Parsed<()> {
-        self.can_repeat_sample = false;
+        self.repeatable = None;
         let (time_ns, thread, weight_ns) = (self.time(f)?, f.number()?, f.number()?);
         let shape = f.number()?;
         let clock = Clock::from_code(shape & 3).ok_or(BadRecord::OutOfRange)?;
-        let mut first_stack = narrow(self.trace.stacks.len())?;
         let stack_count = narrow::<u16>(shape >> 2)?;
+        self.new_stacks.clear();
         for _ in 0..stack_count {
             let kind = f.number()?;
             let stack = Stack {
@@ -248,11 +256,9 @@ impl Loader {
                 outcome: Outcome::from_code(kind & 15).unwrap_or(Outcome::Truncated),
                 leaf: self.node(f.number()?)?,
             };
-            match stack_count {
-                1 => first_stack = self.share_stack(stack)?,
-                _ => self.trace.stacks.push(stack),
-            }
+            self.new_stacks.push(stack);
         }
+        let first_stack = self.share_stacks()?;
         let mut labels = NonZeroU64::new(f.trailing()?);
         let state = ThreadState::from_code(f.trailing()?);
         if labels.take_if(|id| !self.trace.label_sets.contains_key(&id.get())).is_some() {
@@ -261,35 +267,38 @@ impl Loader {
         self.require_thread(thread);
         let sample =
             Sample { time_ns, weight_ns, clock, thread, labels, state, first_stack, stack_count };
-        self.trace.samples.push(sample);
-        self.can_repeat_sample = stack_count == 1;
+        self.add_sample(sample);
         Ok(())
     }
 
     fn load_like_sample(&mut self, f: &mut FieldReader) -> Parsed<()> {
-        let can_repeat = std::mem::take(&mut self.can_repeat_sample);
+        let last = self.repeatable.take();
         let (time_ns, leaf) = (self.time(f)?, self.node(f.number()?)?);
         let change_ns = if f.0.is_empty() { 0 } else { f.signed()? };
-        let last = self.trace.samples.last().filter(|_| can_repeat);
-        let last = last.ok_or(BadRecord::NothingToRepeat)?.clone();
-        let first_stack = self.share_stack(Stack { leaf, ..self.trace.stacks(&last)[0] })?;
+        let last = last.ok_or(BadRecord::NothingToRepeat)?;
+        // They are still the last sample's.
+        self.new_stacks[0].leaf = leaf;
+        let first_stack = self.share_stacks()?;
         let weight_ns = last.weight_ns.wrapping_add_signed(change_ns);
-        self.trace.samples.push(Sample { time_ns, weight_ns, first_stack, ..last });
-        self.can_repeat_sample = true;
+        self.add_sample(Sample { time_ns, weight_ns, first_stack, ..last });
         Ok(())
     }
 
-    /// The position of a stack equal to `stack`.
-    fn share_stack(&mut self, stack: Stack) -> Parsed<u32> {
-        // One more than there are nodes, for the stack with no frames.
-        self.last_stacks.resize(self.trace.nodes.len() + 1, None);
-        let last = &mut self.last_stacks[stack.leaf.map_or(0, |leaf| leaf as usize + 1)];
-        if let Some(at) = last.filter(|&at| self.trace.stacks[at as usize] == stack) {
-            return Ok(at);
+    fn add_sample(&mut self, sample: Sample) {
+        self.repeatable = (sample.stack_count == 1).then(|| sample.clone());
+        self.trace.samples.extend([sample]);
+        self.sample_count += 1;
+    }
+
+    /// Where the trace has stacks equal to the new ones.
+    fn share_stacks(&mut self) -> Parsed<u32> {
+        let hash = FxBuildHasher.hash_one(&self.new_stacks);
+        let first = &mut self.recent_stacks[hash as usize % RECENT_STACKS];
+        if !self.trace.stacks[*first as usize..].starts_with(&self.new_stacks) {
+            *first = narrow(self.trace.stacks.len())?;
+            self.trace.stacks.extend(&self.new_stacks);
         }
-        let at = *last.insert(narrow(self.trace.stacks.len())?);
-        self.trace.stacks.push(stack);
-        Ok(at)
+        Ok(*first)
     }
 
     fn load_marker(&mut self, f: &mut FieldReader) -> Parsed<()> {
@@ -331,8 +340,8 @@ impl Loader {
         match self.trace.threads.remove(&id).map(|old| old.name) {
             Some(old) if thread.name.is_empty() => thread.name = old,
             Some(old) if !old.is_empty() && old != thread.name => {
-                let Trace { samples, markers, calls, earlier_names, .. } = &mut self.trace;
-                let ends = [samples.len(), markers.len(), calls.len()];
+                let Trace { markers, calls, earlier_names, .. } = &mut self.trace;
+                let ends = [self.sample_count, markers.len(), calls.len()];
                 earlier_names.entry(id).or_default().push((ends, old));
             }
             _ => {}
@@ -374,7 +383,7 @@ impl Loader {
     }
 
     /// The node with the file's `id`, where 0 is no node.
-    fn node(&mut self, id: u64) -> Parsed<Option<NodeIndex>> {
+    fn node(&mut self, id: u64) -> Parsed<Option<NodeId>> {
         if id == 0 {
             return Ok(None);
         }
@@ -398,12 +407,11 @@ impl Loader {
         }))
     }
 
-    fn intern_node(&mut self, parent: Option<NodeIndex>, frame: u32) -> Parsed<NodeIndex> {
-        let next = narrow(self.trace.nodes.len())?;
-        Ok(*self.distinct_nodes.entry((parent, frame)).or_insert_with(|| {
-            self.trace.nodes.push(Node { parent, frame });
-            next
-        }))
+    fn intern_node(&mut self, parent: Option<NodeId>, frame: u32) -> Parsed<NodeId> {
+        if self.nodes.is_full() {
+            return Err(BadRecord::OutOfRange);
+        }
+        Ok(self.nodes.child(parent.unwrap_or(ROOT), frame))
     }
 }
 

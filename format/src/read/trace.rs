@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
+use super::tree::{NodeId, ROOT, Tree};
+use super::{Pack, Packed};
 use crate::{
     Clock, FrameName, LabelSet, Loss, Mapping, Marker, Module, Note, Outcome, Process, Session,
     SourceFrame, Thread, ThreadState,
 };
 
-/// A position in [`Trace::nodes`].
-pub type NodeIndex = u32;
+/// A trace whose samples take a sixth of the memory, and can be read only in order.
+pub type PackedTrace = Trace<Packed<Sample>>;
 
 /// Everything readable in one trace file. Definitions are keyed by their ids.
 #[derive(Debug, Default)]
 #[non_exhaustive]
-pub struct Trace {
+pub struct Trace<Samples = Vec<Sample>> {
     /// How the recording was set up.
     pub session: Session,
     /// Every process that a thread refers to, and those without samples.
@@ -31,10 +33,10 @@ pub struct Trace {
     pub symbols: BTreeMap<(u64, u64), Vec<SourceFrame>>,
     /// The distinct frames.
     pub frames: Vec<Frame>,
-    /// The tree of stacks. A node comes after its parent.
-    pub nodes: Vec<Node>,
+    /// The tree of stacks. Its items are positions in `frames`.
+    pub nodes: Tree,
     /// The samples, in nearly the order of their times.
-    pub samples: Vec<Sample>,
+    pub samples: Samples,
     /// Every set of labels that a sample refers to.
     pub label_sets: BTreeMap<u64, LabelSet>,
     /// The markers, each after the id of its thread.
@@ -74,17 +76,15 @@ pub enum Event {
     Calls(usize),
 }
 
-impl Trace {
+impl<Samples> Trace<Samples> {
     /// What each tracer found for `sample`.
     pub fn stacks(&self, sample: &Sample) -> &[Stack] {
         &self.stacks[sample.first_stack as usize..][..sample.stack_count.into()]
     }
 
     /// The frames of `stack`, innermost first.
-    pub fn frames_of(&self, stack: &Stack) -> impl Iterator<Item = &Frame> + use<'_> {
-        let node = |index: NodeIndex| &self.nodes[index as usize];
-        std::iter::successors(stack.leaf.map(node), move |child| child.parent.map(node))
-            .map(|node| &self.frames[node.frame as usize])
+    pub fn frames_of(&self, stack: &Stack) -> impl Iterator<Item = &Frame> + use<'_, Samples> {
+        self.nodes.items(stack.leaf.unwrap_or(ROOT)).map(|frame| &self.frames[frame as usize])
     }
 
     /// The name that a thread had at an event of its own, if it was renamed after that.
@@ -98,15 +98,17 @@ impl Trace {
         names.get(names.partition_point(is_over)).map(|(_, name)| name.as_slice())
     }
 
+    /// The CPU time that the kernel charged to the recorded processes.
+    pub fn process_cpu_ns(&self) -> u64 {
+        self.cpu_times.iter().fold(0, |sum, step| sum.saturating_add(step.cpu_ns))
+    }
+}
+
+impl Trace {
     /// The sum of the weights of one clock's samples.
     pub fn weight_ns(&self, clock: Clock) -> u64 {
         let samples = self.samples.iter().filter(|sample| sample.clock == clock);
         samples.fold(0, |sum, sample| sum.saturating_add(sample.weight_ns))
-    }
-
-    /// The CPU time that the kernel charged to the recorded processes.
-    pub fn process_cpu_ns(&self) -> u64 {
-        self.cpu_times.iter().fold(0, |sum, step| sum.saturating_add(step.cpu_ns))
     }
 }
 
@@ -149,16 +151,6 @@ impl Frame {
     }
 }
 
-/// A frame together with its callers.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Node {
-    /// The caller's node.
-    pub parent: Option<NodeIndex>,
-    /// A position in [`Trace::frames`].
-    pub frame: u32,
-}
-
 /// What one tracer found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -168,7 +160,7 @@ pub struct Stack {
     /// How the walk ended.
     pub outcome: Outcome,
     /// The innermost frame's node.
-    pub leaf: Option<NodeIndex>,
+    pub leaf: Option<NodeId>,
 }
 
 /// One signal's stacks; [`Trace::stacks`] gives them.
@@ -188,6 +180,39 @@ pub struct Sample {
     pub state: ThreadState,
     pub(super) first_stack: u32,
     pub(super) stack_count: u16,
+}
+
+impl Pack for Sample {
+    type Fields = [u64; 8];
+
+    #[inline]
+    fn pack(&self) -> Self::Fields {
+        [
+            self.time_ns,
+            self.weight_ns,
+            u64::from(self.clock == Clock::Wall),
+            self.thread,
+            self.labels.map_or(0, NonZeroU64::get),
+            self.state.code(),
+            self.first_stack.into(),
+            self.stack_count.into(),
+        ]
+    }
+
+    #[inline]
+    fn unpack(fields: Self::Fields) -> Self {
+        let [time_ns, weight_ns, is_wall, thread, labels, state, first_stack, stack_count] = fields;
+        Self {
+            time_ns,
+            weight_ns,
+            clock: if is_wall == 1 { Clock::Wall } else { Clock::Cpu },
+            thread,
+            labels: NonZeroU64::new(labels),
+            state: ThreadState::from_code(state),
+            first_stack: first_stack as u32,
+            stack_count: stack_count as u16,
+        }
+    }
 }
 
 /// A change of the mean interval between samples.

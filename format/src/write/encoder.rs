@@ -85,6 +85,10 @@ impl Encoder {
                 f.text(session.arch.as_bytes()).text(session.unwind.as_bytes());
             }),
             Entry::Process(process) => self.define_process(process),
+            Entry::Retitled(process) => {
+                self.defined.ids.remove(&(tag::PROCESS, process.id));
+                self.define_process(process);
+            }
             Entry::Mapping(process, module, mapping) => {
                 self.define_process(process);
                 self.define_module(module);

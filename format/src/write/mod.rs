@@ -110,6 +110,8 @@ pub enum Entry<'a> {
     Session(&'a Session),
     /// A process began.
     Process(&'a Process),
+    /// A process whose command has changed.
+    Retitled(&'a Process),
     /// A module was found in a process, or found to be gone.
     Mapping(&'a Process, &'a Module, &'a Mapping),
     /// One signal's stacks.

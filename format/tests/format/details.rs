@@ -255,5 +255,5 @@ fn a_frame_tells_where_its_function_starts_even_if_that_was_learnt_later() {
     }
     let trace = Trace::read(&*[file_header(), encoder.take_chunks()].concat()).unwrap();
     let starts = [0x100, 0x13f, 0x1ff].map(|address| trace.modules[&1].function_at(address));
-    assert_eq!((starts, trace.nodes.len()), ([Some(0x100), Some(0x100), None], 3));
+    assert_eq!((starts, trace.nodes.nodes().count()), ([Some(0x100), Some(0x100), None], 3));
 }

@@ -49,8 +49,8 @@ proptest! {
         let mut pieces = script::pieces(&script::samples(4), 2);
         pieces.insert(2, script::chunk(&records.concat()));
         let trace = Trace::read(&*pieces.concat()).unwrap();
-        for (index, node) in trace.nodes.iter().enumerate() {
-            prop_assert!(node.parent.is_none_or(|parent| (parent as usize) < index));
+        for (id, node) in trace.nodes.nodes() {
+            prop_assert!(node.parent < id);
         }
         for edge in &trace.calls {
             prop_assert!(trace.threads.contains_key(&edge.thread));

@@ -161,7 +161,7 @@ fn a_stack_larger_than_the_encoders_memory_is_read_back_twice() {
     samples.iter_mut().for_each(|sample| sample.addresses = (0..120_000).collect());
     let trace = Trace::read(&*script::pieces(&samples, 1).concat()).unwrap();
     assert!(script::samples_in(&trace) == samples, "the stacks differ");
-    assert_eq!(trace.nodes.len(), 120_000, "a stack defined twice should be stored once");
+    assert_eq!(trace.nodes.nodes().count(), 120_000, "a stack defined twice should be stored once");
 }
 
 #[test]

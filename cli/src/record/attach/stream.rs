@@ -95,10 +95,7 @@ fn read_batch(socket: &mut UnixStream) -> Option<Trace> {
 
 /// Samples share their stacks, so a small batch could stand for any amount of work.
 fn count_frames(batch: &Trace) -> u64 {
-    let mut depths = Vec::<u64>::with_capacity(batch.nodes.len());
-    for node in &batch.nodes {
-        depths.push(1 + node.parent.map_or(0, |parent| depths[parent as usize]));
-    }
+    let depths = batch.nodes.fold(0_u64, |depth, _| depth + 1);
     let stacks = batch.samples.iter().flat_map(|sample| batch.stacks(sample));
     stacks.filter_map(|stack| Some(depths[stack.leaf? as usize])).sum()
 }

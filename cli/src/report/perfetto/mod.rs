@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         let (task, descriptors) = tasks.introduce(profile, &track);
         descriptors.into_iter().try_for_each(|descriptor| writer.describe(descriptor))?;
         writer.slices(&track, &track.label_spans(profile, &label_names), task.tid)?;
-        for sample in &track.samples {
+        for sample in track.samples.iter() {
             let is_new = !std::mem::replace(&mut is_interned[sample.stack as usize], true);
             let interned_data = is_new.then(|| {
                 let frame_ids = profile.stacks.path(sample.stack).iter().map(|at| at + 1).collect();

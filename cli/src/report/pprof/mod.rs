@@ -66,8 +66,8 @@ fn detail_labels(
     let mut label = |key: &str, text| Label { key: strings.add(key), text: strings.add(text) };
     let mut labels = Vec::new();
     for (key, value) in &details.labels {
-        let prefix = if OWN_KEYS.contains(&key.as_str()) { "label." } else { "" };
-        labels.push(label(&format!("{prefix}{key}"), value));
+        let prefix = if OWN_KEYS.contains(&&**key) { "label." } else { "" };
+        labels.push(label(&format!("{prefix}{key}"), &**value));
     }
     if profile.clock == Clock::Wall && details.state != NamedState::Unknown {
         labels.push(label("state", details.state.word()));

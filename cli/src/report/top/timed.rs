@@ -12,12 +12,13 @@ use crate::profile::SourceLine;
 use crate::profile::call_tree::Weight;
 use crate::profile::timed::sums::{self, CallSum};
 use crate::profile::timed::{Tally, TimedEdge};
-use crate::report::PartView;
+use crate::report::{PartView, SortOrder};
 use crate::text::{counted, duration, fine_duration, percent};
 
 /// `sampled` is what the samples say of each function.
 pub fn write(out: &mut dyn Write, view: PartView, sampled: &[(u32, Weight)]) -> io::Result<()> {
-    let PartView { profile, part, filter, paint } = view;
+    let PartView { profile, part, args, paint, .. } = view;
+    let filter = &args.profile.filter;
     let time = |cycles| fine_duration(profile.timed.ns(cycles));
     let sampled = FxHashMap::from_iter(sampled.iter().copied());
     let mut rows = sums::by_function(&part.timed);
@@ -27,6 +28,9 @@ pub fn write(out: &mut dyn Write, view: PartView, sampled: &[(u32, Weight)]) -> 
     let heading = row(["Calls", "Self", "Total", "Mean", "Min", "Max", "Sampled"].map(Into::into));
     writeln!(out, "{}", paint.bold(&format!("{heading}  Function")))?;
     rows.retain(|&(function, _)| filter.keeps_function(&profile.functions[function as usize].name));
+    if args.sort == SortOrder::Total {
+        rows.sort_by_key(|(_, sum)| Reverse(sum.total_cycles()));
+    }
     let mut hidden = 0;
     for (rank, &(function, sum)) in rows.iter().enumerate() {
         if rank >= MAX_ROWS && sum.total_cycles() < whole / 4 {

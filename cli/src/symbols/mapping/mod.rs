@@ -11,8 +11,8 @@ use std::rc::Rc;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::abridge::ELLIPSIS;
 use crate::java::signature;
+use crate::text::ELLIPSIS;
 
 /// How many methods an ambiguous frame is named after.
 const MAX_CANDIDATES: usize = 4;

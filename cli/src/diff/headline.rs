@@ -1,0 +1,56 @@
+//! What a comparison comes to. It counts the verdicts that the tables show, so it cannot contradict them.
+
+use itertools::Itertools;
+
+use super::comparison::Comparison;
+use super::noise::Verdict::{self, Faster, MaybeFaster, MaybeSlower, Slower, WithTheRun};
+use crate::text::{counted, relative_change};
+
+pub fn lines(comparison: &Comparison) -> Vec<String> {
+    let whole = comparison.sides.each_ref().map(|side| side.mean_ns(&side.whole));
+    // A function counts once for each verdict, but not for a doubt that its other time settles.
+    let count = |verdict: Verdict, unless: &[Verdict]| {
+        let verdicts = comparison.rows.iter().map(|row| [row.own.verdict, row.total.verdict]);
+        let found =
+            verdicts.filter(|it| it.contains(&verdict) && !it.iter().any(|it| unless.contains(it)));
+        found.count() as u64
+    };
+    let (slower, faster) = (count(Slower, &[]), count(Faster, &[]));
+    let doubts = [(MaybeSlower, Slower), (MaybeFaster, Faster)]
+        .map(|(doubt, certain)| (count(doubt, &[certain]), doubt));
+    let doubts = Vec::from_iter(doubts.into_iter().filter(|&(count, _)| count > 0));
+    let with_the_run =
+        comparison.rows.iter().filter(|row| row.own.verdict == WithTheRun).count() as u64;
+
+    let findings = if slower + faster > 0 || !doubts.is_empty() {
+        let certain = (slower + faster > 0)
+            .then(|| format!("{} slower, {faster} faster.", counted(slower, "function")));
+        let doubts = doubts
+            .iter()
+            .map(|&(count, doubt)| format!("{} {}.", counted(count, "function"), doubt.label()));
+        certain.into_iter().chain(doubts).join(" ")
+    } else {
+        match count(WithTheRun, &[]) {
+            0 => "No function changed beyond noise.".into(),
+            moved => {
+                format!("{} moved with the run, and none stands out.", counted(moved, "function"))
+            }
+        }
+    };
+    let mut lines = vec![format!("Whole run: {}. {findings}", relative_change(whole))];
+    if !doubts.is_empty() {
+        lines.push(
+            "\"Maybe\": the time moved by more than noise, but a busy machine could be the cause. \
+             More traces on each side will tell."
+                .into(),
+        );
+    }
+    if with_the_run > 0 {
+        lines.push(
+            "\"With the run\": the time moved and the share did not follow. A busy machine does \
+             that, and so does a change to nearly all of the work."
+                .into(),
+        );
+    }
+    lines
+}

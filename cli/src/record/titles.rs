@@ -1,0 +1,55 @@
+//! With `--arguments`, follows the titles that servers give their processes, such as
+//! `postgres: checkpointer`. A title is written over the first argument, some time after the fork.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use stackbeat_engine::EntryWriter;
+use stackbeat_sampler::{Nanos, ProcessId, now_ns};
+
+use super::stop::folder_of;
+
+/// As much as a process sends of its command line.
+const MOST_BYTES: u64 = 511;
+
+/// By process, when to look next.
+#[derive(Default)]
+pub struct Titles(HashMap<ProcessId, Nanos>);
+
+impl Titles {
+    /// Call for a process that has run. It looks again whenever the process's age has doubled, so
+    /// that a title which changes with each request costs little.
+    pub fn follow(&mut self, id: ProcessId, out: &mut EntryWriter) {
+        let (now_ns, due_ns) = (now_ns(), self.0.entry(id).or_default());
+        let Some(process) = out.state.process(id).filter(|_| *due_ns <= now_ns) else { return };
+        *due_ns = now_ns + (now_ns - Nanos(process.start_ns));
+        let Some(folder) = folder_of(process.pid as libc::pid_t) else { return };
+        // After an `exec`, the pid has another program's arguments, and no longer has the channel.
+        if let Some(title) = first_argument(&folder)
+            && !process.command.starts_with(&title)
+            && out.state.channel_inode(id).is_some_and(|inode| maps_channel(&folder, inode))
+        {
+            out.retitle(id, title);
+        }
+    }
+
+    pub fn forget(&mut self, gone: &[ProcessId]) {
+        gone.iter().for_each(|id| _ = self.0.remove(id));
+    }
+}
+
+fn first_argument(folder: &Path) -> Option<Vec<u8>> {
+    let list = BufReader::new(File::open(folder.join("cmdline")).ok()?.take(MOST_BYTES));
+    Some(list.split(0).next()?.ok()?.trim_ascii_end().into())
+}
+
+fn maps_channel(folder: &Path, inode: u64) -> bool {
+    let (inode, maps) = (inode.to_string(), File::open(folder.join("maps")));
+    let lines = maps.into_iter().flat_map(|maps| BufReader::new(maps).split(b'\n'));
+    lines.map_while(Result::ok).any(|line| {
+        let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        words.nth(4) == Some(inode.as_bytes()) && words.next() == Some(b"/memfd:stackbeat-slots")
+    })
+}
