@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use support::{Folder, Output, around, assert_holds, share_error, tick, weight_of};
 
-use crate::live::{App, Launch, Mode, VERSIONS};
+use crate::live::{App, Launch, Mode, SCRIPTS, VERSIONS};
 
 static APP: LazyLock<App> = LazyLock::new(|| App::build(&["BriefThreads.java", "brief_threads.c"]));
 
@@ -96,9 +96,13 @@ fn the_trace_explains_threads_that_no_tick_meets() {
 #[test]
 fn brief_threads_that_can_get_no_timer_are_counted() {
     let (launch, folder) = (APP.on(14, Mode::Jit).release(), Folder::new());
-    // The profiler takes at most half of that limit.
     let command = launch.command(&folder, "BriefThreads crowded 200 20");
-    folder.run(&format!("ulimit -i 400; {command}"));
+    // The limit counts all of a user's timers, so one that another test's app deletes would make room.
+    // A user namespace has a count of its own. Its user would look for the runtimes in another cache.
+    let runtimes = format!("STACKBEAT_ART_RUNTIMES=$(dirname \"$('{SCRIPTS}/runtime.sh' 14)\")");
+    let alone = format!("{runtimes} unshare --map-user=10123 --map-group=10123");
+    // The profiler takes at most half of that limit.
+    folder.run(&format!("{alone} bash -c \"ulimit -i 400; {command}\""));
     assert_eq!(folder.json("stackbeat info trace.sbt --json")["lost"]["untimed_threads"], 20);
     assert_holds(&notes(&folder), "too many threads for `ulimit -i`");
 }
