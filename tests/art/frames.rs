@@ -79,6 +79,17 @@ fn an_apps_chores_give_whole_and_named_stacks() {
     }
 }
 
+/// The JIT's own pointers are such constants in a process whose addresses happen to suit.
+#[test]
+fn a_constant_that_looks_like_a_method_header_costs_no_name() {
+    let launch = FRAMES.0.on(11, Mode::Jit).release().without_mini_debug_info();
+    let profile = Profile::of(&launch, &Folder::new(), "Frames headers 300");
+    let right =
+        profile.holding("Frames.main;Frames.headers;Frames.holdsHeaders;Frames.run;").count();
+    let all = profile.holding("Frames.run;").count();
+    profile.check(all >= 20 && right == all, "a stack lacks the method with the constants");
+}
+
 #[test]
 fn a_stack_of_450_methods_is_whole() {
     // This one keeps even the class library in the interpreter with the largest frames.

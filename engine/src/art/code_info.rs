@@ -12,7 +12,7 @@ use super::version::{ArtLayout, MethodHeader};
 
 const STACK_ALIGNMENT: u64 = 16;
 /// These are above what ART's compiler accepts or makes.
-const MAX_CODE_BYTES: u64 = 1 << 20;
+pub const MAX_CODE_BYTES: u64 = 1 << 20;
 const MAX_FRAME_BYTES: u64 = 1 << 20;
 const MAX_INLINING_DEPTH: u32 = 64;
 /// The flags of all known releases.
@@ -100,10 +100,6 @@ fn callee_saved(isa: Isa) -> u32 {
     }
 }
 
-fn code_alignment(isa: Isa) -> u64 {
-    if isa == Isa::Arm { 8 } else { 16 }
-}
-
 pub fn instruction_alignment(isa: Isa) -> u64 {
     match isa {
         Isa::X86_64 => 1,
@@ -188,22 +184,6 @@ impl CodeInfo {
         };
         let last_row = stack_maps.rows.checked_sub(1);
         last_row.is_none_or(|row| info.address_in(memory, row).is_some()).then_some(info)
-    }
-
-    /// That of the last method that begins at or before the address, which it need not hold. ART's
-    /// own tables of code are private, but a header that leads to a sound `CodeInfo` is no accident.
-    pub fn before(memory: &mut dyn Memory, bounds: &Bounds, address: u64) -> Option<Self> {
-        let alignment = code_alignment(bounds.isa);
-        let starts = (0..MAX_CODE_BYTES / alignment)
-            .map_while(|steps| (address / alignment).checked_sub(steps))
-            .map(|units| units * alignment);
-        starts.take_while(|&start| start > bounds.data.end).find_map(|start| {
-            // Where nothing can be read, nothing further back belongs to this code.
-            match memory.aligned_word(start - 8) {
-                None => Some(None),
-                Some(_) => Self::at(memory, bounds, start).map(Some),
-            }
-        })?
     }
 
     /// Only such a method can be stopped, and so only its frame is sure to name it.

@@ -4,6 +4,7 @@ use stackbeat_sampler::unwind::CallFrame;
 use stackbeat_sampler::unwind::isa::Isa;
 
 use super::code_info::{Bounds, CodeInfo, MethodRef, Scope};
+use super::code_search::code_before;
 use super::method::JavaMethod;
 use super::position::scopes_at;
 use super::quick_frame::{self, FrameStage};
@@ -13,6 +14,8 @@ use crate::tracee::xz::Contents;
 
 const DATA: u64 = 0x7000_0000_1000;
 const CODE: u64 = DATA + 256;
+/// A part of the data that nothing uses.
+const ZEROS: u64 = DATA + 192;
 const NONE: u32 = u32::MAX;
 
 /// A method whose inlined callee is a loop, as ART compiles it for arm64.
@@ -55,6 +58,21 @@ impl Bits {
             self.put(cell.wrapping_add(1), bits);
         }
     }
+
+    fn bytes(&self) -> Vec<u8> {
+        let byte =
+            |bits: &[bool]| bits.iter().rev().fold(0, |byte, &bit| byte << 1 | u8::from(bit));
+        self.0.chunks(8).map(byte).collect()
+    }
+}
+
+/// The words before code whose `CodeInfo` lies that far back.
+fn header(version: u32, offset: u32, size: u32) -> [u32; 2] {
+    match version {
+        183 => [offset, size],
+        ..239 => [0, 1 << 30 | offset],
+        _ => [0, offset],
+    }
 }
 
 /// The bytes from `DATA` on, as that version's source lays them out.
@@ -71,14 +89,9 @@ fn oat_bytes(version: u32) -> Vec<u8> {
     ]);
     bits.table(&[&[NONE, 7, 0, NONE, NONE, 9]]);
     bits.table(&[if version < 225 { &[4000] } else { &[4000, 0, 3] }]);
-    let byte = |bits: &[bool]| bits.iter().rev().fold(0, |byte, &bit| byte << 1 | u8::from(bit));
-    let mut bytes = Vec::from_iter(bits.0.chunks(8).map(byte));
+    let mut bytes = bits.bytes();
     bytes.resize(248, 0);
-    let header: [u32; 2] = match version {
-        183 => [256, size],
-        ..239 => [0, 1 << 30 | 256],
-        _ => [0, 256],
-    };
+    let header = header(version, 256, size);
     bytes.extend(header.iter().chain(&INSTRUCTIONS).chain(&[0; 4]).flat_map(|it| it.to_le_bytes()));
     bytes
 }
@@ -96,7 +109,7 @@ fn interrupted(pc: u64) -> CallFrame {
 fn each_release_gives_the_method_that_is_inlined_around_a_loop() {
     for version in [183, 195, 199, 225, 230, 236, 239, 244, 254, 259] {
         let memory = &mut Contents::plain(DATA, oat_bytes(version));
-        let code = CodeInfo::before(memory, &bounds(version), CODE + 40).expect("a header");
+        let code = code_before(memory, &bounds(version), CODE + 40).expect("a header");
         assert_eq!((code.start, code.end, code.frame_bytes), (CODE, CODE + 48, 32), "{version}");
         let method = match version {
             ..225 => MethodRef::SameFile(4000),
@@ -130,6 +143,51 @@ fn each_instruction_on_arm64_has_the_frame_that_it_has_made_so_far() {
     assert_eq!(Vec::from_iter(frames), expected);
 }
 
+/// Puts a header just before `start`. On Android 11 it gives the code that size.
+fn put_header(bytes: &mut Vec<u8>, version: u32, start: u64, code_info: u64, size: u32) {
+    let (at, offset) = ((start - DATA) as usize, (start - code_info) as u32);
+    bytes.resize(bytes.len().max(at + 64), 0);
+    let header = header(version, offset, size).map(u32::to_le_bytes);
+    bytes[at - 8..at].copy_from_slice(header.as_flattened());
+}
+
+fn start_of_code_at(bytes: &[u8], version: u32, address: u64) -> Option<u64> {
+    let memory = &mut Contents::plain(DATA, bytes.into());
+    code_before(memory, &bounds(version), address).map(|code| code.start)
+}
+
+#[test]
+fn a_constant_that_looks_like_a_header_does_not_hide_the_method_around_it() {
+    // The constant leads to zeros, or to a real `CodeInfo`. Its size reaches the address, or does not.
+    let on_11 = [(183, ZEROS, 0x7f2c), (183, ZEROS, 4), (183, DATA, 48)];
+    for (version, code_info, size) in on_11.into_iter().chain([(230, DATA, 0), (259, DATA, 0)]) {
+        let mut bytes = oat_bytes(version);
+        put_header(&mut bytes, version, CODE + 32, code_info, size);
+        let memory = &mut Contents::plain(DATA, bytes.clone());
+        assert!(CodeInfo::at(memory, &bounds(version), CODE + 32).is_some(), "it is no lookalike");
+        let found = start_of_code_at(&bytes, version, CODE + 40);
+        assert_eq!(found, Some(CODE), "version {version}, {code_info:#x}, size {size}");
+    }
+}
+
+#[test]
+fn code_with_no_frame_is_found_beside_constants_that_look_like_headers() {
+    const LEAF_INFO: u64 = DATA + 128;
+    let (leaf, stub) = (CODE + 64, CODE + 128);
+    let (mut bytes, mut bits) = (oat_bytes(183), Bits::default());
+    bits.numbers(&[0, 0, 1 << 30, 0, 2, 0]);
+    let info = bits.bytes();
+    bytes[(LEAF_INFO - DATA) as usize..][..info.len()].copy_from_slice(&info);
+    put_header(&mut bytes, 183, leaf, LEAF_INFO, 48);
+    put_header(&mut bytes, 183, stub, ZEROS, 16);
+    for inside in [CODE + 32, leaf + 32] {
+        put_header(&mut bytes, 183, inside, ZEROS, 0x7f2c);
+    }
+    for (address, start) in [(leaf + 8, leaf), (leaf + 40, leaf), (stub + 8, stub)] {
+        assert_eq!(start_of_code_at(&bytes, 183, address), Some(start), "{address:#x}");
+    }
+}
+
 #[test]
 fn damage_gives_no_panic_and_mostly_no_answer() {
     let (mut random, mut refused) = (random_numbers(), 0);
@@ -140,7 +198,7 @@ fn damage_gives_no_panic_and_mostly_no_answer() {
             bytes[random(40)] = random(256) as u8;
         }
         let memory = &mut Contents::plain(DATA, bytes);
-        let code = CodeInfo::before(memory, &bounds(version), CODE + 24);
+        let code = code_before(memory, &bounds(version), CODE + 24);
         let scopes = code.and_then(|code| {
             quick_frame::row(&code, FrameStage::at(memory, &code, CODE + 24), 0);
             scopes_at(memory, &code, interrupted(CODE + 24))

@@ -13,6 +13,7 @@ use stackbeat_sampler::{Nanos, ensure, now_ns};
 
 use super::art_method::ArtMethod;
 use super::code_info::{Bounds, CodeInfo, MethodRef, Scope};
+use super::code_search::code_before;
 use super::inlining::{DexFiles, name_hash};
 use super::quick_frame::{self, FrameStage};
 use super::{JavaMethod, position};
@@ -197,7 +198,7 @@ impl CompiledFrames {
         let bounds = Bounds { layout: dex.layout, isa: memory.isa, data: origin.data.clone() };
         let found = match origin.cfi {
             Some((start, _)) => CodeInfo::at(memory, &bounds, start).filter(|it| address < it.end),
-            None => CodeInfo::before(memory, &bounds, address),
+            None => code_before(memory, &bounds, address),
         };
         let code = match found {
             Some(code) if address < code.end && frame.is_return => {

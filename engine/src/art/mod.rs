@@ -9,6 +9,7 @@ mod bit_table;
 mod code_info;
 #[cfg(all(test, target_arch = "x86_64", target_os = "linux"))]
 mod code_info_tests;
+mod code_search;
 mod compiled;
 mod descriptor;
 mod dex;

@@ -174,6 +174,23 @@ public class Frames {
         sink = x;
     }
 
+    /** To Android 11 this is a method's header: 32 KB of code, whose record is 16 MB back, where the JIT's data is still zeros. */
+    static final long HEADER = 0x7f00_0100_0000L;
+
+    /** The constants lie at many alignments, so some end where a method could begin. */
+    static void holdsHeaders(long ns) {
+        sink = HEADER + 0; sink = HEADER + 1; sink = HEADER + 2; sink = HEADER + 3;
+        sink = HEADER + 4; sink = HEADER + 5; sink = HEADER + 6; sink = HEADER + 7;
+        sink = HEADER + 8; sink = HEADER + 9; sink = HEADER + 10; sink = HEADER + 11;
+        sink = HEADER + 12; sink = HEADER + 13; sink = HEADER + 14; sink = HEADER + 15;
+        if (ns > 0) run(0, ns);
+    }
+
+    static void headers(long ns) {
+        // Only the last turn takes time, so that the JIT has compiled the method by then.
+        for (int left = 300_000; left >= 0; left--) holdsHeaders(left == 0 ? ns : 0);
+    }
+
     public static void main(String[] arguments) throws Exception {
         long ns = Long.parseLong(arguments[1]) * 1_000_000;
         if (arguments[0].equals("chores")) {
@@ -185,6 +202,7 @@ public class Frames {
             case "deep": deep(450, ns); break;
             case "lines": lines(ns); break;
             case "merged": merged(ns); break;
+            case "headers": headers(ns); break;
             default: for (long end = CpuTime.nowNs() + ns; CpuTime.isBefore(end); ) chores();
         }
         stopProfiling();
