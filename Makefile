@@ -14,8 +14,8 @@ dist: java android
 	dist/build.sh
 
 demo: build
-	target/release/stackbeat record -o target/demo.sbt -- /usr/bin/python3 tests/workloads/busy.py
-	target/release/stackbeat report target/demo.sbt
+	@scripts/setup.sh demo
+	@examples/demo/run.sh target/demo
 
 demo-android: java
 	@scripts/setup-art.sh --runtimes

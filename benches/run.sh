@@ -5,6 +5,7 @@
 #   calls         an instrumented call beside uftrace's, and the size of a trace of 100 million calls
 #   java          the overhead in a JVM beside Flight Recorder's
 #   labels        switching labels while sampling is on, beside Go's profiler labels
+#   large         the memory of reports on a trace of 3 million distinct stacks, and their time with many threads
 #   parked        wall sampling at 1,000 Hz while 500 threads are parked: quiet mode beside timers
 #   report        `stackbeat report` beside `perf report`. It needs kernel.perf_event_paranoid of 2 or less
 #   servers       the top ten functions of PostgreSQL, nginx and Node.js beside perf's, with the same need. Install
@@ -154,6 +155,26 @@ part_report() {
     echo "$(ratio "$large" "$small") times the samples take $(ratio "$large_time" "$small_time") times as long."
 }
 
+# Prints the peak memory of a command, also as a multiple of the size of many.sbt.
+measure_memory() {
+    /usr/bin/time -o times -f '%e %M' "$stackbeat" "$@" >/dev/null 2>&1
+    awk -v size="$(wc -c <many.sbt)" -v label="$*" '{
+        printf "%-37s %6.1f s %6d MB, %.1f times the %d MB of one trace\n", label, $1, $2 * 1024 / 1e6, $2 * 1024 / size, size / 1e6 }' times
+}
+
+part_large() {
+    setup debian time
+    "$project/benches/many_stacks.py" 3300000 1 many.sbt
+    for format in top tree folded pprof perfetto firefox speedscope callgrind; do
+        measure_memory report many.sbt --format "$format"
+    done
+    measure_memory diff many.sbt many.sbt
+    for threads in 40000 160000; do
+        "$project/benches/many_stacks.py" "$threads" "$threads" threads.sbt
+        measure "--thread-parts, a thread for each of" "$threads" "$stackbeat" report threads.sbt --format folded --thread-parts
+    done
+}
+
 part_servers() {
     setup debian linux-perf wrk binutils libc6-dbg go:golang-go
     # PostgreSQL refuses to run as root, and another user must reach the files.
@@ -211,7 +232,7 @@ part_throughput() {
 }
 
 make_scratch
-(($#)) || set -- accuracy calls java labels parked report servers throughput
+(($#)) || set -- accuracy calls java labels large parked report servers throughput
 for part in "$@"; do
     mkdir "$scratch/$part"
     cd "$scratch/$part"

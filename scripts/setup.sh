@@ -3,6 +3,7 @@
 # needs root or sudo, and the rest to target/ or to the user's cache folder.
 #
 #   build, java    what `make` and `make java` need
+#   demo           what `make demo` needs
 #   tests          what `make test` needs
 #     servers      of that, PostgreSQL, nginx and Redis, which are unpacked and not installed
 #   all            what `make test-all` needs: that, scripts/setup-art.sh, and these four
@@ -74,6 +75,8 @@ part_build() {
     part_debian ca-certificates gcc libc6-dev python3
 }
 
+part_demo() { part_debian libsqlite3-dev libc6-dbg; }
+
 part_java() { part_debian javac:default-jdk-headless; }
 
 # The tests of timed calls build Lua with hooks.
@@ -121,6 +124,7 @@ part_tests() {
         xz-utils zip:zip zsh zstd binutils callgrind_annotate:valgrind llvm-addr2line:llvm \
         android-libart dexdump libsmali-java zipalign
     part_debian libtomcat9-java
+    part_demo
     part_servers
     install_from_pip
     once "$tools/lua-src" fetch_lua

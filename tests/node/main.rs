@@ -23,4 +23,7 @@ fn node_shows_javascript_functions_under_their_callers() {
     };
     let whole = Vec::from_iter(folded.iter().filter(is_whole).cloned());
     assert!(weight_of(&whole, "collatzSteps") > 150_000.0, "{folded:#?}");
+    let top = folder.run("stackbeat report --clock cpu trace.sbt").stdout;
+    assert_eq!(top.matches("collatzSteps").count(), 1, "its tiers are one row:\n{top}");
+    assert!(top.contains("JS:collatzSteps "), "{top}");
 }

@@ -19,8 +19,6 @@ pub fn lines(comparison: &Comparison) -> Vec<String> {
     let doubts = [(MaybeSlower, Slower), (MaybeFaster, Faster)]
         .map(|(doubt, certain)| (count(doubt, &[certain]), doubt));
     let doubts = Vec::from_iter(doubts.into_iter().filter(|&(count, _)| count > 0));
-    let with_the_run =
-        comparison.rows.iter().filter(|row| row.own.verdict == WithTheRun).count() as u64;
 
     let findings = if slower + faster > 0 || !doubts.is_empty() {
         let certain = (slower + faster > 0)
@@ -29,13 +27,10 @@ pub fn lines(comparison: &Comparison) -> Vec<String> {
             .iter()
             .map(|&(count, doubt)| format!("{} {}.", counted(count, "function"), doubt.label()));
         certain.into_iter().chain(doubts).join(" ")
+    } else if count(WithTheRun, &[]) > 0 {
+        "The time moved with the run, and no function stands out.".into()
     } else {
-        match count(WithTheRun, &[]) {
-            0 => "No function changed beyond noise.".into(),
-            moved => {
-                format!("{} moved with the run, and none stands out.", counted(moved, "function"))
-            }
-        }
+        "No function changed beyond noise.".into()
     };
     let mut lines = vec![format!("Whole run: {}. {findings}", relative_change(whole))];
     if !doubts.is_empty() {
@@ -45,7 +40,7 @@ pub fn lines(comparison: &Comparison) -> Vec<String> {
                 .into(),
         );
     }
-    if with_the_run > 0 {
+    if comparison.rows.iter().any(|row| row.own.verdict == WithTheRun) {
         lines.push(
             "\"With the run\": the time moved and the share did not follow. A busy machine does \
              that, and so does a change to nearly all of the work."

@@ -26,16 +26,23 @@ impl Run {
     /// The items of the profile's stacks are functions, of which there are so many.
     pub fn of(profile: &Profile, functions: usize) -> Self {
         let (samples, stacks) = (profile.samples.iter(), &profile.stacks);
-        let by_function = |calls: &CallTree| {
-            let mut sums = vec![Weight::default(); functions];
-            let found = calls.sum_by(|node| Some(stacks.node(node).item));
-            found.into_iter().for_each(|(function, sum)| sums[function as usize] = sum);
-            sums
-        };
         let mut calls = CallTree::weighed(
             Cow::Borrowed(stacks),
             samples.clone().map(|it| (it.stack, it.weight_ns)),
         );
+        // A walk is slow, so this one serves all the sums. Under recursion, only the outermost call has a total.
+        let mut has_total = vec![false; stacks.size()];
+        let walk = calls.keyed(|node| Some(stacks.node(node).item));
+        walk.for_each(|(node, _, weight)| has_total[node as usize] = weight.total_ns > 0);
+        let by_function = |calls: &CallTree| {
+            let mut sums = vec![Weight::default(); functions];
+            for (id, node) in stacks.nodes() {
+                let (sum, weight) = (&mut sums[node.item as usize], calls.weight(id));
+                sum.self_ns += weight.self_ns;
+                sum.total_ns += if has_total[id as usize] { weight.total_ns } else { 0 };
+            }
+            sums
+        };
         let (ns, times) = (calls.weight(ROOT).total_ns, by_function(&calls));
 
         // Scaled like this, the squares cannot overflow.

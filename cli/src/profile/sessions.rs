@@ -62,8 +62,10 @@ impl Sessions {
         self.0[session].origin_ns.unwrap_or(0)
     }
 
+    /// 0 if the trace does not say.
     pub fn first_origin_unix_ns(&self) -> u64 {
-        self.0.first().map_or(0, |Recording { session, .. }| {
+        let first = self.0.first().filter(|it| it.session.start_unix_ns != 0);
+        first.map_or(0, |Recording { session, .. }| {
             session.start_unix_ns.saturating_add(self.origin_ns(0).saturating_sub(session.start_ns))
         })
     }

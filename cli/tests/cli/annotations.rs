@@ -20,7 +20,10 @@ fn a_label_filter_needs_every_key_and_any_of_its_values() {
     ] {
         assert_eq!(folder.folded(&format!("t.sbt {filter}")), [format!("main;draw {ms}000")]);
     }
-    folder.refuses("stackbeat report t.sbt --label screen=hom", "lists the labels");
+    folder.refuses(
+        "stackbeat report t.sbt --label screen=hom",
+        "the samples have 'screen=home', 'screen=cart'",
+    );
     folder.refuses("stackbeat report t.sbt --label screen", "KEY=VALUE");
 }
 

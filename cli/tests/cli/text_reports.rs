@@ -1,7 +1,7 @@
 //! `top`, `tree` and `folded`: aggregation, merging and filters.
 
 use stackbeat_format::write::{Frame, Stack};
-use stackbeat_format::{Clock, FrameName, Outcome};
+use stackbeat_format::{Clock, FrameName, GENERATED_CODE_TRACER, Outcome};
 
 use support::assert_holds;
 use support::synthetic::{Recording, typical};
@@ -35,6 +35,34 @@ fn top_accounts_for_the_rows_that_it_leaves_out() {
     assert_holds(&top, "120.0 ms ... 60 more functions");
     assert_holds(&top, "200.0 ms main");
     assert_holds(&top, "1.0 ms [unsampled]");
+}
+
+#[test]
+fn top_sorts_by_total_and_does_not_list_the_frames_that_start_every_stack() {
+    let mut recording = Recording::cpu();
+    (0..64).for_each(|n| _ = recording.samples(1, &format!("_start;main;serve;handle;read{n}")));
+    (0..36).for_each(|n| _ = recording.samples(1, &format!("_start;main;serve;idle{n}")));
+    let folder = recording.saved();
+    let names = |options| {
+        let top = folder.run(&format!("stackbeat report t.sbt {options}")).stdout;
+        Vec::from_iter(top.lines().skip(5).map(|line| line[38..].replace("  (demo)", "")))
+    };
+    assert_eq!(names("--sort total")[..4], ["_start", "main", "serve", "handle"]);
+    assert_eq!(names("")[40..], ["serve", "handle", "... 62 more functions"]);
+}
+
+#[test]
+fn the_tiers_of_a_javascript_function_are_one_row() {
+    let mut recording = Recording::cpu();
+    let tiers = ["JS:~", "JS:^", "JS:+", "JS:*", "JS:*'", "JS:", "LazyCompile:*", "Function:^"];
+    let names = tiers.map(|tier| format!("{tier}open app.js:1:9")).into_iter();
+    for (id, text) in (1..).zip(names.chain(["Builtin:*x".into()])) {
+        let mut name = FrameName::default();
+        (name.id, name.method) = (id, text.into());
+        let frames = [Frame::Foreign { tracer: GENERATED_CODE_TRACER, id, name: Some(&name) }];
+        recording.stacks(&[Stack { tracer: 0, outcome: Outcome::Complete, frames: &frames }]);
+    }
+    assert_eq!(recording.saved().folded("t.sbt"), ["Builtin:*x 1000", "JS:open app.js:1:9 8000"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod damage;
 mod details;
 mod names;
+mod packed;
 mod properties;
 mod round_trip;
 mod script;

@@ -20,12 +20,16 @@ fn any_record() -> impl Strategy<Value = Vec<u8>> {
         .prop_map(|(tag, fields)| [vec![tag, fields.len() as u8], fields].concat())
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
-    })]
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
 
     #[test]
     fn any_samples_are_read_back(samples in vec(any_sample(), 0..40), per_chunk in 1..10usize) {

@@ -43,7 +43,7 @@ pub fn write(out: &mut dyn Write, view: PartView) -> io::Result<()> {
         // A JVM has many threads that idle for the whole run, which would bury the program's waits.
         rows.sort_by_key(|(function, _)| profile.idle_functions.contains(function));
     }
-    write_table(out, view, &rows, &trunk(profile, &calls))?;
+    write_table(out, view, &rows, &trunk(profile, &calls, &rows))?;
     let filter = &args.profile.filter;
     if !filter.chooses_functions() {
         return Ok(());
@@ -96,18 +96,21 @@ fn write_table(
     Ok(())
 }
 
-/// The functions, such as `_start`, that pass nearly all the sampled time on to one callee.
-fn trunk(profile: &Profile, calls: &CallTree) -> FxHashSet<u32> {
-    let function = |node| profile.function_at(calls.tree.node(node).item);
-    let callees = |node| {
-        calls
-            .children(node)
-            .filter(|&it| profile.functions[function(it) as usize].name != UNSAMPLED)
-    };
-    let sampled_ns: u64 = callees(ROOT).map(|node| calls.weight(node).total_ns).sum();
-    let heaviest = std::iter::successors(callees(ROOT).next(), |&node| callees(node).next());
-    let nodes = heaviest.take_while(|&node| calls.weight(node).total_ns >= sampled_ns / 10 * 9);
-    nodes.tuple_windows().map(|(caller, _)| function(caller)).collect()
+/// The functions, such as `_start`, that call another which has nine tenths of the sampled time too.
+fn trunk(profile: &Profile, calls: &CallTree, rows: &[(u32, Weight)]) -> FxHashSet<u32> {
+    let sampled = rows.iter().filter(|it| profile.functions[it.0 as usize].name != UNSAMPLED);
+    let most_ns = sampled.map(|(_, weight)| weight.self_ns).sum::<u64>() / 10 * 9;
+    let heavy =
+        FxHashSet::from_iter(rows.iter().filter(|it| it.1.total_ns >= most_ns).map(|it| it.0));
+    let inner = calls.tree.nodes().filter(|(_, node)| node.parent != ROOT);
+    let inner = inner.filter(|(_, node)| heavy.contains(&profile.function_at(node.item)));
+    let pairs = inner.map(|(_, node)| {
+        [calls.tree.node(node.parent).item, node.item].map(|at| profile.function_at(at))
+    });
+    pairs
+        .filter(|[caller, callee]| caller != callee && heavy.contains(caller))
+        .map(|[caller, _]| caller)
+        .collect()
 }
 
 /// A heading, and the entries under it.
