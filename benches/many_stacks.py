@@ -37,7 +37,9 @@ def records(samples: int, threads: int) -> Iterator[bytes]:
     for sample in range(samples):
         first, thread = 1 + sample * DEPTH, 1 + sample % threads
         yield record(NODES, first, 0, DEPTH, *choose(functions, k=DEPTH))
-        yield record(SAMPLE, 2 * MILLISECOND, thread, MILLISECOND, ONE_CPU_STACK, 0, first + DEPTH - 1)
+        yield record(
+            SAMPLE, 2 * MILLISECOND, thread, MILLISECOND, ONE_CPU_STACK, 0, first + DEPTH - 1
+        )
     yield record(END, 0)
 
 

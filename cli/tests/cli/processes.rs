@@ -41,15 +41,14 @@ fn a_title_that_a_worker_gives_itself_is_recorded_only_with_the_arguments() {
         "server.pl",
         r#"for my $role ("writer", "reader") {
                next if fork;
-               $0 = "shop: $role";
-               1 while (times)[0] < 0.4;
+               $0 = "shop: $role request " . ++$count while (times)[0] < 0.6;
                exit;
            }
            1 while wait > 0;"#,
     );
     folder.run("stackbeat record --arguments -o t.sbt -- perl server.pl; stackbeat record -o plain.sbt -- perl server.pl");
     let stacks = folder.folded("t.sbt --by-process");
-    for title in ["shop: writer;", "shop: reader;"] {
+    for title in ["shop: writer request;", "shop: reader request;"] {
         assert!(weight_of(&stacks, title) > 200_000.0, "{stacks:#?}");
     }
     let plain = folder.trace("plain.sbt");

@@ -49,6 +49,13 @@ fn top_sorts_by_total_and_does_not_list_the_frames_that_start_every_stack() {
     };
     assert_eq!(names("--sort total")[..4], ["_start", "main", "serve", "handle"]);
     assert_eq!(names("")[40..], ["serve", "handle", "... 62 more functions"]);
+
+    let wrappers = String::from_iter((0..50).map(|n| format!("wrap{n};")));
+    let folder = Recording::cpu().samples(1, &format!("{wrappers}work")).saved();
+    assert_holds(
+        &folder.run("stackbeat report t.sbt").stdout,
+        "work (demo)\n 0.0% 0 ... 50 more functions",
+    );
 }
 
 #[test]

@@ -69,7 +69,12 @@ fn write_table(
     trunk: &FxHashSet<u32>,
 ) -> io::Result<()> {
     let PartView { profile, paint, whole_ns, .. } = view;
-    let (first, others) = rows.split_at(rows.len().min(MAX_ROWS));
+    // Where not all rows fit, no room goes to one that has none of the time that they are sorted by.
+    let is_welcome = |(_, weight): &(u32, Weight)| {
+        rows.len() <= MAX_ROWS || weight.self_ns > 0 || view.args.sort == SortOrder::Total
+    };
+    let (mut first, mut others): (Vec<_>, Vec<_>) = rows.iter().copied().partition(is_welcome);
+    others.splice(..0, first.split_off(first.len().min(MAX_ROWS)));
     let (mut notable, hidden): (Vec<_>, Vec<_>) = others.iter().partition(|(function, weight)| {
         let is_idle = profile.idle_functions.contains(function) && weight.self_ns >= whole_ns / 100;
         // A function that only calls others can still be where the time goes.
