@@ -53,6 +53,11 @@ pub fn heading(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// The first word of a command line, or of a title such as `nginx: worker process`.
+pub fn program_of(command: &str) -> &str {
+    command.split(' ').next().unwrap_or_default().trim_end_matches(':')
+}
+
 /// What follows the last slash.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)

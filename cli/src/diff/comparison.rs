@@ -2,10 +2,8 @@
 
 use std::cmp::Reverse;
 
-use itertools::Itertools;
-
 use super::measure::Measure;
-use super::noise::{Judge, TimeKind, Verdict};
+use super::noise::{self, Judge, Verdict};
 use super::side::Side;
 use crate::profile::Function;
 
@@ -20,6 +18,13 @@ pub struct Comparison {
     pub sides: [Side; 2],
     /// For each function that has time. The changes come first, and the larger first.
     pub rows: Vec<Row>,
+}
+
+/// A position in a side's measures of a function.
+#[derive(Clone, Copy)]
+enum TimeKind {
+    Own,
+    Total,
 }
 
 pub struct Row {
@@ -65,17 +70,29 @@ impl Comparison {
         let totals = (0..functions.len()).map(|function| part(function, TimeKind::Total));
         let tests = totals.filter(|&total| samples(total) >= FEWEST_SAMPLES).count();
         let judge = Judge::new(whole, sides.each_ref().map(|side| side.traces), tests);
-        let rows = (0..functions.len()).map(|function| {
-            let [own, total] = [TimeKind::Own, TimeKind::Total].map(|kind| {
-                let part = part(function, kind);
-                let (verdict, noise_ns) = judge.verdict(part, kind);
-                let ns = [0, 1].map(|side| sides[side].mean_ns(&part[side]));
-                Change { ns, noise_ns: noise_ns as u64, verdict }
-            });
-            Row { function: function as u32, own, total }
-        });
-        let rows = rows.filter(|row| row.total.ns != [0, 0]);
-        let rows = rows.sorted_by_key(|row| Reverse(row.finding().rank())).collect();
+        let change = |part: [Measure; 2], may_lead| {
+            let (verdict, noise_ns) = judge.verdict(part, may_lead);
+            let ns = [0, 1].map(|side| sides[side].mean_ns(&part[side]));
+            Change { ns, noise_ns: noise_ns as u64, verdict }
+        };
+        let mut rows = Vec::from_iter((0..functions.len()).map(|function| Row {
+            function: function as u32,
+            own: change(part(function, TimeKind::Own), true),
+            total: change(part(function, TimeKind::Total), false),
+        }));
+        rows.retain(|row| row.total.ns != [0, 0]);
+        // The total of `main` is always most of the run, so such a total counts only if nothing else
+        // explains a large change.
+        let [before, after] = sides.each_ref().map(|side| side.mean_ns(&side.whole) as f64);
+        if noise::is_large(before, after)
+            && !rows.iter().any(|row| row.finding().verdict.is_change())
+        {
+            for row in &mut rows {
+                let total = part(row.function as usize, TimeKind::Total);
+                row.total = change(total, total[0].ns < whole[0].ns || total[1].ns < whole[1].ns);
+            }
+        }
+        rows.sort_by_key(|row| Reverse(row.finding().rank()));
         Self { functions, sides, rows }
     }
 }

@@ -20,14 +20,16 @@ pub fn lines(comparison: &Comparison) -> Vec<String> {
         .map(|(doubt, certain)| (count(doubt, &[certain]), doubt));
     let doubts = Vec::from_iter(doubts.into_iter().filter(|&(count, _)| count > 0));
 
-    let findings = if slower + faster > 0 || !doubts.is_empty() {
+    let has_findings = slower + faster > 0 || !doubts.is_empty();
+    let has_only_run_moved = !has_findings && count(WithTheRun, &[]) > 0;
+    let findings = if has_findings {
         let certain = (slower + faster > 0)
             .then(|| format!("{} slower, {faster} faster.", counted(slower, "function")));
         let doubts = doubts
             .iter()
             .map(|&(count, doubt)| format!("{} {}.", counted(count, "function"), doubt.label()));
         certain.into_iter().chain(doubts).join(" ")
-    } else if count(WithTheRun, &[]) > 0 {
+    } else if has_only_run_moved {
         "The time moved with the run, and no function stands out.".into()
     } else {
         "No function changed beyond noise.".into()
@@ -40,7 +42,7 @@ pub fn lines(comparison: &Comparison) -> Vec<String> {
                 .into(),
         );
     }
-    if comparison.rows.iter().any(|row| row.own.verdict == WithTheRun) {
+    if has_only_run_moved || comparison.rows.iter().any(|row| row.own.verdict == WithTheRun) {
         lines.push(
             "\"With the run\": the time moved and the share did not follow. A busy machine does \
              that, and so does a change to nearly all of the work."

@@ -49,11 +49,8 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum TimeKind {
-    Own,
-    /// That of `main` is always most of the run.
-    Total,
+pub fn is_large(before: f64, after: f64) -> bool {
+    before.max(after) >= LARGE_FACTOR * before.min(after)
 }
 
 /// What all functions are judged by. Each pair in it is before, then after.
@@ -71,7 +68,8 @@ impl Judge {
     }
 
     /// The verdict on a `part` of the runs, and the largest change of its mean time that is noise.
-    pub fn verdict(&self, part: [Measure; 2], kind: TimeKind) -> (Verdict, f64) {
+    /// `may_lead` lets the part be found even though it is most of the run.
+    pub fn verdict(&self, part: [Measure; 2], may_lead: bool) -> (Verdict, f64) {
         let Self { whole, traces, threshold } = *self;
         let [before, after] = [0, 1].map(|side| part[side].ns / traces[side]);
         let totals = [0, 1].map(|side| whole[side].ns / traces[side]);
@@ -106,20 +104,22 @@ impl Judge {
 
         let rest_error = self.error(|side| part[side].rest_scatter(&whole[side], traces[side]));
         let rest_change = (totals[1] - totals[0] - change) * change.signum();
-        let rest_follows = rest_change > noise(rest_error, totals[0] - before);
-        let moves_the_run = kind == TimeKind::Own && share >= 0.5 && !rest_follows;
+        let (rest_noise, in_step) =
+            (noise(rest_error, totals[0] - before), (totals[0] - before) * change.abs() / before);
+        let rest_follows = rest_change > rest_noise.max(in_step - rest_noise);
+        let moves_the_run = may_lead && share >= 0.5 && !rest_follows;
         if !share_follows && !moves_the_run {
             return (Verdict::WithTheRun, time_noise);
         }
 
-        let is_large = before.max(after) >= LARGE_FACTOR * before.min(after);
-        let is_certain = if self.freedom() > 0.0 {
-            is_large || change.abs() > self.strict_threshold() * time_error
-        } else {
-            // A shared machine can double the time of one stretch. Over many, that averages out.
-            let stretches = (switches / 4.0).max(1.0);
-            moves_the_run && is_large
-                || share_follows && change.abs() > before.min(after) / stretches.sqrt()
+        let is_large = is_large(before, after);
+        // A shared machine can double the time of one stretch. Over many, that averages out.
+        let stretches = (switches / (2.0 * (traces[0] + traces[1]))).max(1.0);
+        let outruns_machine = moves_the_run && is_large
+            || share_follows && change.abs() > before.min(after) / stretches.sqrt();
+        let is_certain = match self.freedom() {
+            0.0 => outruns_machine,
+            _ => outruns_machine && is_large || change.abs() > self.strict_threshold() * time_error,
         };
         let verdict = match (change > 0.0, is_certain) {
             (true, true) => Verdict::Slower,

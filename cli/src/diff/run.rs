@@ -80,11 +80,14 @@ fn moves(profile: &Profile) -> impl Iterator<Item = [NodeId; 2]> {
     moves.filter(|[from, to]| from != to)
 }
 
-fn common_caller(stacks: &Tree, [mut from, mut to]: [NodeId; 2]) -> NodeId {
-    while from != to {
-        // The later node is no caller of the other.
-        let later = if from > to { &mut from } else { &mut to };
-        *later = stacks.node(*later).parent;
+fn common_caller(stacks: &Tree, [mut one, mut other]: [NodeId; 2]) -> NodeId {
+    loop {
+        let (earlier, later) = (one.min(other), one.max(other));
+        // The nodes from an offshoot up to the next are one chain of calls.
+        let offshoot = stacks.offshoots().last_up_to(later);
+        if offshoot <= earlier {
+            return earlier;
+        }
+        (one, other) = (earlier, stacks.node(offshoot).parent);
     }
-    from
 }

@@ -54,9 +54,16 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison, paint: Paint) -> io::
             format!("... {}, none slower or faster", counted(hidden.len() as u64, "more function"));
         writeln!(out, "{}", paint.dim(&rest))?;
     }
-    match &total[..changed(&total)] {
-        [] => Ok(()),
-        changes => write_rows(out, "Function, with all that it calls", changes),
+    // Where nothing stands out, the totals at least show where the run moved.
+    let moved = total.iter().filter(|(_, change)| change.verdict == Verdict::WithTheRun);
+    let shown = match changed(&own) + changed(&total) {
+        0 => Vec::from_iter(moved.take(MAX_UNCHANGED).copied()),
+        _ => total[..changed(&total)].to_vec(),
+    };
+    if shown.is_empty() {
+        Ok(())
+    } else {
+        write_rows(out, "Function, with all that it calls", &shown)
     }
 }
 

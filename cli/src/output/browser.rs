@@ -51,13 +51,10 @@ impl Browser {
         unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
         let (mut child, start) = (command.spawn()?, Instant::now());
         while start.elapsed() < PATIENCE {
-            match child.try_wait() {
-                Ok(None) => std::thread::sleep(PATIENCE / 50),
-                Ok(Some(status)) if !status.success() => {
-                    return Err(io::Error::other(status.to_string()));
-                }
-                // While its command runs, `record` reaps every child.
-                _ => break,
+            match child.try_wait()? {
+                None => std::thread::sleep(PATIENCE / 50),
+                Some(status) if status.success() => break,
+                Some(status) => return Err(io::Error::other(status.to_string())),
             }
         }
         Ok(())

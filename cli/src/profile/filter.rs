@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use super::details::{Details, NamedState};
 use super::rejections::{FilterKind, NothingChosen, Rejections};
 use crate::java::waits::JavaWait;
-use crate::text::{ELLIPSIS, file_name};
+use crate::text::{ELLIPSIS, file_name, program_of};
 
 /// Samples must pass every kind of filter given, and any one value of each kind.
 #[derive(Default, clap::Args)]
@@ -117,10 +117,13 @@ impl Filter {
     }
 
     pub fn keeps_process(&self, pid: u32, command: &str) -> bool {
-        let program = command.split(' ').next().unwrap_or_default();
+        let program = program_of(command);
         // A pattern for a program's name is not to match the arguments by chance.
-        let mut titles = self.processes.iter().filter(|name| name.contains([' ', ELLIPSIS]));
-        titles.any(|title| matches(title, command))
+        let mut for_whole = self
+            .processes
+            .iter()
+            .filter(|name| is_title(command) || name.contains([' ', ELLIPSIS]));
+        for_whole.any(|pattern| matches(pattern, command))
             || keeps(&self.processes, &[&pid.to_string(), program, file_name(program)])
     }
 
@@ -165,6 +168,16 @@ fn key_and_value(label: &str) -> Result<(String, String), &'static str> {
 fn nanoseconds(seconds: &str) -> Result<u64, &'static str> {
     let seconds = seconds.parse().ok().filter(|s: &f64| s.is_finite() && *s >= 0.0);
     seconds.map(|s| (s * 1e9).round() as u64).ok_or("expected a number of seconds, such as 1.5")
+}
+
+/// By custom, a title begins with the program's name and a colon.
+fn is_title(command: &str) -> bool {
+    command[program_of(command).len()..].starts_with(':')
+}
+
+/// The shortest name by which `--process` tells it from others.
+pub fn process_name(command: &str) -> &str {
+    if is_title(command) { command } else { file_name(program_of(command)) }
 }
 
 /// A C++ function or a Java method answers to its name with or without its parameters.

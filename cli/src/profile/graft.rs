@@ -9,12 +9,13 @@ use super::tree::{NodeId, ROOT, Tree};
 const REMEMBERED_STEP: usize = 8;
 /// Up to so many nodes, speed matters more.
 const SMALL_TREE: usize = 1 << 18;
+const NOT_COPIED: NodeId = NodeId::MAX;
 
 pub struct Grafter<'a> {
     source: &'a Tree,
     /// One source node in so many has a place in `on_root`, and after those each offshoot has.
     step: usize,
-    /// Copies on the root; [`ROOT`] for none yet.
+    /// Copies on the root.
     on_root: Vec<NodeId>,
     /// Other copies, by their base and source node.
     elsewhere: FxHashMap<(NodeId, NodeId), NodeId>,
@@ -27,7 +28,7 @@ impl<'a> Grafter<'a> {
             ..=SMALL_TREE => (1, 0),
             _ => (REMEMBERED_STEP, source.offshoots().members()),
         };
-        let on_root = vec![ROOT; source.size().div_ceil(step) + offshoots];
+        let on_root = vec![NOT_COPIED; source.size().div_ceil(step) + offshoots];
         Self { step, on_root, ..Self::for_few_stacks(source) }
     }
 
@@ -49,7 +50,7 @@ impl<'a> Grafter<'a> {
         let (mut id, mut copy) = (leaf, base);
         while id != ROOT {
             let known = match is_on_root {
-                true => self.place_of(id).map(|at| self.on_root[at]).filter(|&it| it != ROOT),
+                true => self.place_of(id).map(|at| self.on_root[at]).filter(|&it| it != NOT_COPIED),
                 false => self.elsewhere.get(&(base, id)).copied(),
             };
             if let Some(known) = known {

@@ -11,7 +11,7 @@ use stackbeat_format::{
 };
 
 use super::details::Details;
-use super::filter::Filter;
+use super::filter::{Filter, process_name};
 use super::graft::Grafter;
 use super::merge::{MergedTraces, ProcessKey, RawFrame};
 use super::rejections::FilterKind;
@@ -22,7 +22,7 @@ use crate::health::stacks::{RootCheck, contributing};
 use crate::input::allowance::{Allowance, TRACE_TEXT, TREE_FRAMES};
 use crate::interner::count_in;
 use crate::progress;
-use crate::text::{file_name, printable};
+use crate::text::printable;
 
 /// What a label takes beside its text.
 const PAIR_BYTES: usize = 2 * size_of::<String>();
@@ -45,7 +45,7 @@ struct Imported<'a> {
     frames: Vec<Option<u32>>,
     /// `None` for details that the filter drops.
     details: FxHashMap<(Option<NonZeroU64>, ThreadState), Option<u32>>,
-    process_twins: FxHashMap<(MergedProcess, u64), u32>,
+    process_twins: FxHashMap<(u32, u64), u32>,
     thread_twins: FxHashMap<(u32, u32), u32>,
     twins_before: FxHashMap<u64, u32>,
 }
@@ -168,19 +168,27 @@ impl Importer<'_> {
             let name = if name.is_empty() { format!("thread {tid}") } else { name };
             let keeps_process = self.filter.keeps_process(pid, &command);
             if !keeps_process || !self.filter.keeps_thread(tid, &name) {
-                let program = file_name(command.split(' ').next().unwrap_or_default());
                 match event {
                     Event::Marker(_) => {}
                     _ if keeps_process => self.merged.rejections.add(FilterKind::Thread, [name]),
-                    _ => self.merged.rejections.add(FilterKind::Process, [program.into()]),
+                    _ => self
+                        .merged
+                        .rejections
+                        .add(FilterKind::Process, [process_name(&command).into()]),
                 }
                 return None;
             }
             let process = *self.imported.processes.entry(thread.process).or_insert_with(|| {
-                let (start_ns, process) = (process.start_ns, MergedProcess { pid, command });
-                let twins = count_in(&mut self.imported.process_twins, (process.clone(), start_ns));
-                let session = self.session;
-                self.merged.processes.intern(ProcessKey { session, start_ns, process, twins })
+                let (session, start_ns) = (self.session, process.start_ns);
+                let twins = count_in(&mut self.imported.process_twins, (pid, start_ns));
+                let key = ProcessKey { session, start_ns, pid, twins };
+                let position = self.merged.process_keys.intern(key);
+                // A later file of the recording can have a newer title.
+                match self.merged.processes.get_mut(position as usize) {
+                    Some(known) => known.command = command,
+                    None => self.merged.processes.push(MergedProcess { pid, command }),
+                }
+                position
             });
             let twins = *(self.imported.twins_before.entry(id))
                 .or_insert_with(|| count_in(&mut self.imported.thread_twins, (process, tid)));

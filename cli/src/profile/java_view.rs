@@ -9,7 +9,7 @@ use super::tree::{NodeId, ROOT, TreeBuilder};
 use super::{Function, MergedThread, Profile};
 use crate::interner::Interner;
 use crate::java::runtime::{self, RuntimeModules};
-use crate::text::file_name;
+use crate::text::{file_name, program_of};
 
 /// What a function is to the view.
 #[derive(Clone, Copy, PartialEq)]
@@ -160,7 +160,7 @@ fn launchers(profile: &Profile) -> FxHashSet<&str> {
 
 /// The threads of a pool share a row, because chance decides which of them gets the work.
 fn thread_row(thread: &MergedThread, command: &str, task: Option<&str>) -> String {
-    let program = file_name(command.split(' ').next().unwrap_or_default());
+    let program = file_name(program_of(command));
     let pool = thread.name.trim_end_matches(|it: char| it.is_ascii_digit() || "#- ".contains(it));
     let is_unnamed = program.starts_with(&thread.name) || pool.is_empty();
     format!("[JVM: {}]", task.filter(|_| is_unnamed).unwrap_or(pool))

@@ -46,7 +46,7 @@ pub enum RawFrame {
 pub struct ProcessKey {
     pub session: usize,
     pub start_ns: u64,
-    pub process: MergedProcess,
+    pub pid: u32,
     /// The number of processes before it in its file that look the same.
     pub twins: u32,
 }
@@ -57,7 +57,9 @@ pub struct MergedTraces {
     pub binaries: Binaries,
     pub frames: Interner<RawFrame>,
     pub stacks: TreeBuilder,
-    pub processes: Interner<ProcessKey>,
+    pub process_keys: Interner<ProcessKey>,
+    /// In the order of their keys.
+    pub processes: Vec<MergedProcess>,
     pub threads: Interner<MergedThread>,
     pub samples: Packed<MergedSample>,
     pub details: Interner<Details>,
@@ -145,7 +147,7 @@ impl MergedTraces {
         let (sessions, range) = (&self.sessions, request.options.filter.range());
         self.start_unix_ns = sessions.first_origin_unix_ns();
         let origins = Vec::from_iter(self.threads.values.iter().map(|thread| {
-            sessions.origin_ns(self.processes.values[thread.process as usize].session)
+            sessions.origin_ns(self.process_keys.values[thread.process as usize].session)
         }));
         self.samples.update(|sample| sample.time_ns -= origins[sample.thread as usize]);
         self.markers.retain_mut(|marker| {

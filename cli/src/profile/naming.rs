@@ -46,8 +46,7 @@ pub fn name(mut merged: MergedTraces, request: Request) -> Result<Profile> {
     java_waits::name(&mut merged, &sources);
     java_waits::choose(&mut merged, filter);
     let MergedTraces { binaries, frames, mut samples, health, mut rejections, .. } = merged;
-    let threads = merged.threads.values;
-    let processes = Vec::from_iter(merged.processes.values.into_iter().map(|key| key.process));
+    let (processes, threads) = (merged.processes, merged.threads.values);
     let (details, raw_stacks) = (merged.details.values, merged.stacks.finish());
     let mut warnings = merged.warnings;
     let mut tables = Tables::default();

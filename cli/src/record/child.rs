@@ -66,7 +66,7 @@ pub struct Child {
     has_ended: Arc<AtomicBool>,
     follows_all: Arc<AtomicBool>,
     /// Whether the service would be stopped if the recorder left it.
-    is_supervised: bool,
+    pub is_supervised: bool,
 }
 
 pub struct Ending {

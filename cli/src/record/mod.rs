@@ -19,6 +19,7 @@ mod group_probe;
 mod held_file;
 mod notify;
 mod output;
+mod page;
 mod perf_map;
 mod pid_variables;
 mod process_table;
@@ -33,33 +34,28 @@ mod titles;
 mod unreached;
 
 use std::ffi::CString;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use stackbeat_launch::reach;
 use stackbeat_sampler::Settings;
 use stackbeat_sampler::calls::counter::Counter;
 
-use crate::output::{Browser, tell};
-use crate::report;
+use crate::output::tell;
 use crate::text::printable;
 pub use args::Args;
 use child::Child;
 use delivery::Delivery;
+use page::PageOpener;
 
 /// Runs the command, and returns its exit status or dies of its signal.
 pub fn run(args: Args) -> Result<ExitCode> {
-    // A pipe cannot be read back.
-    let is_file = fs::metadata(&args.output).map_or(true, |it| it.is_file());
-    ensure!(!args.open || is_file, "--open needs -o to name a file");
-    let browser = args.open.then(Browser::of_user);
+    let opener = args.open.then(|| PageOpener::new(&args.output)).transpose()?;
     if let Some(pid) = args.pid {
         attach::run(&args, pid)?;
-        browser.inspect(|browser| show(&args.output, browser));
+        opener.inspect(PageOpener::open);
         return Ok(ExitCode::SUCCESS);
     }
     let (mut settings, geometry) = args.config().check()?;
@@ -104,16 +100,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let cause = if child.has_ended() { &name } else { "the time" };
         tell(&format!("{cause} ended before sampling could start, so no trace is written"));
     }
-    if let Some(browser) = browser.filter(|_| has_trace) {
-        show(&args.output, &browser);
-    }
-    Ok(child.wait().context("cannot wait for the command")?.pass_on())
-}
-
-/// A failure is only told, since the exit status is the command's.
-fn show(trace: &Path, browser: &Browser) {
-    match report::write_page(trace) {
-        Ok(page) => browser.show(&page),
-        Err(error) => tell(&printable(format!("{error:#}").as_bytes())),
-    }
+    let mut opener = opener.filter(|_| has_trace);
+    opener.take_if(|_| !child.has_ended()).inspect(|opener| opener.open_beside(&child));
+    let ending = child.wait().context("cannot wait for the command")?;
+    opener.inspect(PageOpener::open);
+    Ok(ending.pass_on())
 }

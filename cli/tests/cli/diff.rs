@@ -108,6 +108,25 @@ fn a_change_in_the_function_that_is_most_of_the_run_is_found() {
 }
 
 #[test]
+fn a_doubling_is_found_though_the_rest_moves_a_little_or_it_is_spread_over_callees() {
+    let run = |seed, parse, rest| {
+        sampled(seed, &[("main;parse".into(), parse), ("main;rest".into(), rest)])
+    };
+    let report = compare(&mut run(1, 8000, 400), &mut run(2, 16_000, 560));
+    assert_first(&report, "own time", "ms slower parse");
+
+    let run = |seed, ms| {
+        let leaves = (0..200).map(|n| (format!("main;handle;leaf{n}"), ms));
+        sampled(seed, &Vec::from_iter(leaves.chain([("main;rest".into(), 8)])))
+    };
+    let report = compare(&mut run(1, 4), &mut run(2, 8));
+    assert_first(&report, "all that it calls", "ms slower handle");
+    let report = compare(&mut run(1, 4), &mut run(2, 5));
+    assert_holds(&report, ONLY_THE_RUN);
+    assert_holds(&report, "with the run handle");
+}
+
+#[test]
 fn the_headline_counts_what_the_tables_show() {
     for seed in 0..40 {
         let stacks = ["main;a", "main;a;b", "main;a;b;c", "main;d", "main;d;c", "main;e"];
@@ -165,6 +184,9 @@ fn with_several_traces_their_spread_is_the_noise() {
 
     assert_holds(&diff("jumpy/0.sbt jumpy-again/0.sbt"), "1 function slower");
     assert_holds(&diff("jumpy jumpy-again"), NOTHING);
+
+    save_runs(&folder, "two", &[980, 1020]);
+    assert_holds(&diff("two jumpy-again/0.sbt"), "1 function maybe slower");
 
     folder.refuses("mkdir none; stackbeat diff steady none", "none has no .sbt files");
     folder.refuses("stackbeat diff steady jumpy -o jumpy/1.sbt", "would replace the input");

@@ -52,6 +52,30 @@ fn the_page_opens_when_the_time_is_over_while_the_command_runs_on() {
 }
 
 #[test]
+fn a_browser_that_fails_while_the_command_runs_on_is_told_of_and_does_no_harm() {
+    let folder = Folder::new();
+    let command = "sh -c 'until grep -q open told; do sleep 0.02; done; exit 3'";
+    for browser in ["./absent", "false"].repeat(3) {
+        let line =
+            format!("BROWSER={browser} stackbeat record --open --duration 1s -- {command} 2>told");
+        assert_eq!(folder.attempt(&line).code, Some(3));
+        assert_holds(&folder.run("cat told").stdout, &format!("cannot open it with {browser}"));
+    }
+}
+
+#[test]
+fn a_service_that_runs_on_gets_no_browser_for_a_daemon() {
+    let folder = Folder::new();
+    let service = r#"sh -c 'export SYSTEMD_EXEC_PID=$$; exec "$@"' - stackbeat record --follow"#;
+    let command = "sh -c 'until grep -q html told; do sleep 0.02; done'";
+    folder.run(&format!("BROWSER=false {service} --open --duration 1s -- {command} 2>told"));
+    assert_holds(
+        &folder.run("cat told").stdout,
+        "wrote stackbeat.html; a service starts no browser",
+    );
+}
+
+#[test]
 fn with_no_browser_the_page_is_named() {
     let folder = typical().saved();
     let outcome = folder.run("BROWSER=./absent stackbeat report t.sbt --open");

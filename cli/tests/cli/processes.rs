@@ -20,6 +20,23 @@ fn processes_of_one_title_merge() {
 }
 
 #[test]
+fn a_process_with_a_title_is_one_in_all_files_and_answers_to_its_programs_name() {
+    let folder = Folder::new();
+    for (second, command) in [(0, "/bin/shop -v"), (1, "shop: writer")] {
+        let mut recording = Recording::cpu();
+        (recording.session.start_unix_ns, recording.process.command) = (1, command.into());
+        recording.time_ns += second * 1_000_000_000;
+        recording.samples(2, "main").save(&folder, &format!("{second}.sbt"));
+    }
+    assert_eq!(
+        folder.folded("0.sbt 1.sbt --by-process --process shop"),
+        ["shop: writer;main 4000"]
+    );
+    assert_eq!(folder.folded("1.sbt --process '*writer'"), ["main 2000"]);
+    folder.refuses("stackbeat report 1.sbt --process writer", "the samples have 'shop: writer'");
+}
+
+#[test]
 fn a_long_command_line_is_cut_in_headings_and_can_be_pasted() {
     let mut recording = Recording::cpu();
     recording.process.command = format!("java -cp {} shop.Main", "lib/é.jar:".repeat(300)).into();

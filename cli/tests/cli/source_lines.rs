@@ -82,6 +82,19 @@ fn a_real_programs_source_is_found_where_it_was_built_or_in_a_given_folder() {
 }
 
 #[test]
+fn a_namesake_in_the_given_folder_is_not_taken_for_a_librarys_file() {
+    let mut recording = Recording::cpu();
+    let files = [("spin", "/build/lib/util.c"), ("main", "/build/app/util.c")];
+    let stack =
+        files.map(|(function, file)| recording.symbol(function.as_bytes(), file.as_bytes(), 1));
+    recording.native(&stack);
+    let folder = recording.saved();
+    folder.run("mkdir app; echo code >app/util.c");
+    assert_eq!(source(&folder, "--function spin --source app --source ."), None);
+    assert_holds(&source(&folder, "--function main --source .").unwrap(), "./app/util.c");
+}
+
+#[test]
 fn java_source_is_found_by_its_package() {
     let mut name = FrameName::default();
     (name.id, name.class, name.method, name.file) =

@@ -41,6 +41,18 @@ impl RankedSet {
         (word.members_before + lower.count_ones()) as usize
     }
 
+    /// The greatest member that is at most `number`, or 0 if there is none.
+    pub fn last_up_to(&self, number: u32) -> u32 {
+        let mut at = number / u32::BITS;
+        let mut bits =
+            self.words[at as usize].bits & u32::MAX >> (u32::BITS - 1 - number % u32::BITS);
+        while bits == 0 && at > 0 {
+            at -= 1;
+            bits = self.words[at as usize].bits;
+        }
+        at * u32::BITS + bits.checked_ilog2().unwrap_or(0)
+    }
+
     /// How many members there are.
     pub fn members(&self) -> usize {
         self.members as usize

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use stackbeat_format::read::tree::{ROOT, TreeBuilder};
-use stackbeat_format::read::{PackedTrace, Trace};
+use stackbeat_format::read::{PackedTrace, RankedSet, Trace};
 
 use crate::script;
 
@@ -20,6 +20,18 @@ fn a_packed_trace_has_the_same_samples() {
 
 proptest! {
     #![proptest_config(crate::properties::seeded())]
+
+    #[test]
+    fn a_ranked_set_agrees_with_a_plain_list(list in vec(prop::bool::weighted(0.05), 1..200)) {
+        let set = RankedSet::from_iter(list.iter().copied());
+        for (number, &is_member) in (0..).zip(&list) {
+            let below = &list[..number as usize];
+            prop_assert_eq!(set.holds(number), is_member);
+            prop_assert_eq!(set.rank(number), below.iter().filter(|&&it| it).count());
+            let last = list[..=number as usize].iter().rposition(|&it| it);
+            prop_assert_eq!(set.last_up_to(number) as usize, last.unwrap_or(0));
+        }
+    }
 
     #[test]
     fn a_tree_has_one_node_for_each_distinct_stack(stacks in vec(vec(0..3_u32, 0..8), 0..60)) {

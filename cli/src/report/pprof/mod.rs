@@ -15,7 +15,7 @@ use self::messages::{
 use crate::interner::Interner;
 use crate::profile::details::{Details, NamedState};
 use crate::profile::{MergedThread, Profile};
-use crate::text::file_name;
+use crate::text::{file_name, program_of};
 
 /// A host's label with one of these keys gets a prefix.
 const OWN_KEYS: [&str; 7] =
@@ -81,7 +81,7 @@ fn detail_labels(
 fn tables(profile: &Profile, frames: &[Vec<u32>], mut strings: Interner<String>) -> PprofProfile {
     let (mut functions, mut modules) = (Interner::default(), Interner::default());
     // pprof takes the first mapping for the program.
-    let program = file_name(profile.title.split(' ').next().unwrap_or_default());
+    let program = file_name(program_of(&profile.title));
     let mut paths = profile.functions.iter().map(|function| function.module.as_str());
     if let Some(path) = paths.find(|path| !path.is_empty() && file_name(path) == program) {
         modules.intern(path);

@@ -1,8 +1,8 @@
 //! A function's source, with the time beside each line.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -34,7 +34,9 @@ pub fn write(
         let name =
             with_package(&profile.functions[function as usize], &profile.files[file as usize]);
         // A pipe or a device could keep us waiting.
-        let Some(path) = candidates(&name, &args.source_folders).find(|path| path.is_file()) else {
+        let Some(path) =
+            candidates(&name, &args.source_folders, &profile.files).find(|path| path.is_file())
+        else {
             continue;
         };
         let shown = printable_path(&path);
@@ -65,21 +67,29 @@ fn with_package(function: &Function, file: &str) -> PathBuf {
     Path::new(&package.replace('.', "/")).join(file)
 }
 
-/// In each folder, every tail of the path, the longest first; and then the path as it is.
-fn candidates(path: &Path, folders: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+/// The path as it is, and then in each folder every tail of it, the longest first. A tail that another
+/// of the profile's `files` has too could lead to that one.
+fn candidates(path: &Path, folders: &[PathBuf], files: &[String]) -> impl Iterator<Item = PathBuf> {
     let tails = std::iter::successors(Some(path.components()), |tail| {
         let mut shorter = tail.clone();
         shorter.next().map(|_| shorter)
     });
     let tails = tails.map(|tail| tail.as_path()).filter(|tail| tail.is_relative());
-    tails.cartesian_product(folders).map(|(tail, folder)| folder.join(tail)).chain([path.into()])
+    let others = move || files.iter().map(Path::new).filter(move |&other| other != path);
+    let tails = tails.filter(move |tail| !others().any(|other| other.ends_with(tail)));
+    let moved = tails.cartesian_product(folders).map(|(tail, folder)| folder.join(tail));
+    [path.into()].into_iter().chain(moved)
 }
 
 fn read(path: &Path, weights: &BTreeMap<usize, Weight>) -> io::Result<String> {
-    if fs::metadata(path)?.len() > MAX_FILE_BYTES {
+    let size = fs::metadata(path)?.len();
+    if size > MAX_FILE_BYTES {
         return Err(io::Error::other(format!("it has more than {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    let text = String::from_utf8_lossy(&fs::read(path)?).trim_start_matches('\u{feff}').to_owned();
+    // The files of `/proc` have no size, and some have no end.
+    let mut bytes = Vec::new();
+    File::open(path)?.take(size).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
     match weights.last_key_value() {
         Some((&line, _)) if line > text.lines().count() => Err(io::Error::other(format!(
             "it has no line {line}, so the program is from another version"
