@@ -7,7 +7,7 @@
 #   tests          what `make test` needs
 #     servers      of that, PostgreSQL, nginx and Redis, which are unpacked and not installed
 #   all            what `make test-all` needs: that, scripts/setup-art.sh, and these four
-#     node         Node.js, a browser, and the readers of our exports that run on those
+#     node         Node.js, Chromium, Firefox, and the readers of our exports that run on those
 #     cross        compilers, Rust's libraries and emulators for Android and Arm
 #     old-glibc    the oldest glibc that we support
 #     dist         the build tools that the distribution's files are for
@@ -160,7 +160,7 @@ install_from_npm() {
 }
 
 part_node() {
-    part_debian "${CHROMIUM:-chromium}:chromium"
+    part_debian "${CHROMIUM:-chromium}:chromium" "${FIREFOX:-firefox-esr}:firefox-esr"
     install_from_npm
 }
 

@@ -1,8 +1,9 @@
 // A lane that shows a thread's markers.
 
-import { duration, element, freshContext } from "./text.js";
+import { element, freshContext } from "./dom.js";
+import { duration } from "./text.js";
 
-/** @typedef {import("./model.js").Marker} Marker */
+/** @import { Marker } from "./model.js" */
 
 const MARKER_ROW_PIXELS = 16;
 /** Markers in deeper rows are drawn over those in the last. */
@@ -37,8 +38,8 @@ export class MarkerLane {
     };
   }
 
-  paint() {
-    const width = this.#canvas.clientWidth;
+  /** @param {number} width */
+  paint(width) {
     const context = freshContext(this.#canvas, width, this.#rows * MARKER_ROW_PIXELS);
     context.font = "11px system-ui, sans-serif";
     for (const marker of this.markers) {

@@ -1,6 +1,7 @@
 //! The flame-graph page: one HTML file that holds its style, its script and its data.
 //!
-//! `model.js` describes the data. The script puts it on the page only as text, never as markup.
+//! `model.js` describes the data, `view.js` what the user has chosen, and `main.js` draws the one by
+//! the other. The script puts data on the page only as text, never as markup.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -15,17 +16,46 @@ use crate::text::file_name;
 /// Browsers refuse text of more than 512 MiB, which about 25 million samples or frames would make.
 const MAX_ENTRIES: usize = 20_000_000;
 
+const STYLES: [&str; 4] = [
+    include_str!("page.css"),
+    include_str!("timeline.css"),
+    include_str!("graph.css"),
+    include_str!("table.css"),
+];
+
 /// Each after the modules that it needs as it loads.
-const MODULES: [&str; 10] = [
+const MODULES: &[&str] = &[
     include_str!("text.js"),
+    include_str!("dom.js"),
+    include_str!("memo.js"),
     include_str!("model.js"),
+    include_str!("sums.js"),
+    include_str!("samples.js"),
+    include_str!("zoom.js"),
+    include_str!("names.js"),
+    include_str!("search.js"),
+    include_str!("matches.js"),
+    include_str!("address.js"),
+    include_str!("view.js"),
     include_str!("boxes.js"),
     include_str!("colors.js"),
+    include_str!("layout.js"),
+    include_str!("painter.js"),
+    include_str!("tooltip.js"),
     include_str!("flame.js"),
     include_str!("table.js"),
+    include_str!("calls.js"),
     include_str!("markers.js"),
+    include_str!("activity.js"),
+    include_str!("lanes.js"),
+    include_str!("range.js"),
+    include_str!("states.js"),
     include_str!("timeline.js"),
-    include_str!("subjects.js"),
+    include_str!("profile.js"),
+    include_str!("comparison.js"),
+    include_str!("header.js"),
+    include_str!("splitter.js"),
+    include_str!("controls.js"),
     include_str!("main.js"),
 ];
 
@@ -40,7 +70,7 @@ pub struct Page<'a> {
 }
 
 impl Page<'_> {
-    /// `add_weights` adds either `tracks` or a `comparison` to the data.
+    /// `add_weights` adds either `clocks` or a `comparison` to the data.
     pub fn write(
         &self,
         out: &mut dyn Write,
@@ -52,7 +82,7 @@ impl Page<'_> {
             )));
         }
         let (head, body) = include_str!("page.html").split_once("</head>").expect("it has a head");
-        write!(out, "{head}<style>\n{}</style>\n</head>", include_str!("page.css"))?;
+        write!(out, "{head}<style>\n{}</style>\n</head>", STYLES.concat())?;
         let (body, tail) = body.split_once("</body>").expect("it has a body");
         write!(out, "{body}<script id=\"data\" type=\"application/json\">")?;
         json::object(&mut InScript(out), |data| {
@@ -75,8 +105,11 @@ impl Page<'_> {
         })?;
         writeln!(out, "</script>\n<script type=\"module\">")?;
         // A page in one file cannot import, so the modules become one.
+        let mut is_in_import = false;
         for line in MODULES.iter().flat_map(|module| module.lines()) {
-            if !line.starts_with("import ") {
+            if is_in_import || line.starts_with("import ") {
+                is_in_import = !line.ends_with(';');
+            } else {
                 writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
             }
         }

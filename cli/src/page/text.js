@@ -1,4 +1,4 @@
-// Figures as text, and text as elements.
+// Figures as text.
 
 /** @param {number} ns */
 export function duration(ns) {
@@ -9,7 +9,7 @@ export function duration(ns) {
 
 /** @param {number} ns */
 export function signedDuration(ns) {
-  return `${ns < 0 ? "−" : "+"}${duration(Math.abs(ns))}`;
+  return ns === 0 ? "0" : `${ns < 0 ? "−" : "+"}${duration(Math.abs(ns))}`;
 }
 
 /** @param {number} part @param {number} whole */
@@ -17,37 +17,28 @@ export function percent(part, whole) {
   return `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 }
 
+/** @param {number} before @param {number} after */
+export function relativeChange(before, after) {
+  if (before === after) return "0.0%";
+  if (before === 0) return "new";
+  if (after === 0) return "gone";
+  return `${after < before ? "−" : "+"}${percent(Math.abs(after - before), before)}`;
+}
+
 /** @param {number} count @param {string} noun */
 export function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/**
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- */
-export function element(tag, text = "", className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
+/** A moment as a number of seconds, or nothing for an open end. @param {number | null} time */
+export function seconds(time) {
+  return time === null ? "" : String(time / 1e6);
 }
 
-/** @param {string} id */
-export function byId(id) {
-  return /** @type {HTMLElement} */ (document.getElementById(id));
-}
-
-/** @param {string} id */
-export function inputById(id) {
-  return /** @type {HTMLInputElement} */ (byId(id));
-}
-
-/**
- * Clears a canvas and sizes it to the screen's pixels; drawing is then in CSS pixels.
- * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
- */
-export function freshContext(canvas, width, height) {
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  context.scale(devicePixelRatio, devicePixelRatio);
-  return context;
+/** The reverse of `seconds`. It gives `NaN` for any other text. @param {string} text */
+export function parseSeconds(text) {
+  if (text === "") return null;
+  const isNumber = /^(\d{1,9}[.,]?\d*|[.,]\d+)$/.test(text);
+  const time = isNumber ? Math.round(1e6 * Number(text.replace(",", "."))) : NaN;
+  return Number.isSafeInteger(time) ? time : NaN;
 }

@@ -1,4 +1,5 @@
-//! What needs Node.js or Chromium: the page, and the readers that are web apps.
+//! What needs Node.js and a browser: the page, and the readers that are web apps.
 
 mod page;
+mod traces;
 mod web_readers;

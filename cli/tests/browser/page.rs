@@ -1,84 +1,93 @@
-//! The page, in Chromium. The steps are in `../readers/page.js`, and each also fails on any request.
+//! The page, in Chromium and in Firefox. The scenarios are in `../readers/page/`, and each also fails on
+//! any request. A browser is slow to start, so each test plays many.
 
 use support::Folder;
-use support::synthetic::{self, AWKWARD_SHOWN, Recording, typical};
+use support::synthetic::{self, AWKWARD_SHOWN, Recording};
+
+use crate::traces;
+
+/// Makes `NAME.sbt` and `NAME.html` for each recording.
+fn pages<const N: usize>(recordings: [(&str, Recording); N]) -> Folder {
+    let folder = Folder::new();
+    for (name, mut recording) in recordings {
+        recording.save(&folder, &format!("{name}.sbt"));
+        folder.run(&format!("stackbeat report {name}.sbt --format html -o {name}.html"));
+    }
+    folder
+}
 
 #[track_caller]
-fn play(folder: &Folder, scenarios: &str) {
+fn play(folder: &Folder, browser: &str, groups: &str) {
     folder.write("name", AWKWARD_SHOWN);
-    let timings = folder.run(&format!(
-        "stackbeat report t.sbt --format html -o t.html
-         NAME=$(<name) node $ROOT/cli/tests/readers/page.js {scenarios} t.html"
-    ));
-    print!("{}", timings.stdout);
+    let line = format!("NAME=$(<name) node $ROOT/cli/tests/readers/page/run.js {browser} {groups}");
+    print!("{}", folder.run(&line).stdout);
 }
 
-#[test]
-fn zooms_inverts_searches_and_sorts() {
-    play(&typical().saved(), "zoom,search");
-}
-
-#[test]
-fn a_range_of_time_and_a_thread_can_be_selected() {
-    play(&typical().saved(), "range");
-}
-
-#[test]
-fn markers_are_on_the_timeline_and_a_label_can_be_selected() {
-    play(&synthetic::annotated().saved(), "annotations");
-}
-
-#[test]
-fn works_by_keyboard_in_light_and_dark() {
-    play(&typical().saved(), "keyboard,themes");
-}
-
-#[test]
-fn losses_and_cut_stacks_are_in_plain_sight() {
-    play(&synthetic::lossy().saved(), "losses");
-}
-
-#[test]
-fn names_stay_text() {
-    play(&synthetic::awkward().saved(), "text");
-}
-
-#[test]
-fn opens_with_no_samples() {
-    play(&Recording::cpu().saved(), "empty");
-}
-
-#[test]
-fn scrolls_to_the_end_of_the_deepest_stack() {
-    play(&Recording::cpu().samples(1, &("down;".repeat(65_535) + "bottom")).saved(), "deep");
-}
-
-#[test]
-fn works_with_a_hundred_thousand_distinct_stacks() {
-    let mut recording = Recording::cpu();
-    for n in 0..100_000 {
-        let digits = format!("{n:05}");
-        let levels = "bcdef".chars().zip(digits.chars()).map(|(level, n)| format!("{level}{n};"));
-        let tail = "wrap;".repeat(n % 8);
-        recording
-            .samples(1, &format!("main;{}{tail}leaf_{}", String::from_iter(levels), n % 20_000));
+fn play_graph_and_table(browser: &str) {
+    let folder = pages([
+        ("typical", synthetic::typical()),
+        ("names", traces::long_names()),
+        ("haystack", traces::haystack()),
+        ("calls", traces::calls()),
+    ]);
+    for (name, [mut before, mut after]) in
+        [("diff", traces::changed()), ("slower", traces::slower())]
+    {
+        before.save(&folder, "before.sbt");
+        after.save(&folder, "after.sbt");
+        folder.run(&format!("stackbeat diff before.sbt after.sbt --format html -o {name}.html"));
     }
-    play(&recording.saved(), "large");
+    play(&folder, browser, "graph functions comparison");
+}
+
+fn play_timeline_and_address(browser: &str) {
+    let folder = pages([
+        ("typical", synthetic::typical()),
+        ("annotated", synthetic::annotated()),
+        ("awkward", synthetic::awkward()),
+        ("processes", traces::two_processes()),
+        ("both", traces::both_clocks()),
+    ]);
+    play(&folder, browser, "timeline address");
+}
+
+fn play_extremes(browser: &str) {
+    let folder = pages([
+        ("lossy", synthetic::lossy()),
+        ("awkward", synthetic::awkward()),
+        ("empty", Recording::cpu()),
+        ("deep", traces::deepest_stack()),
+        ("large", traces::hundred_thousand_stacks()),
+    ]);
+    play(&folder, browser, "extremes large");
 }
 
 #[test]
-fn a_comparison_is_coloured_by_change() {
-    let folder = Folder::new();
-    let (mut before, mut after) = (Recording::cpu(), Recording::cpu());
-    for _ in 0..200 {
-        before.samples(40, "main;hash").samples(20, "main;parse").samples(19, "main;emit");
-        before.samples(1, "main;dropped");
-        after.samples(40, "main;hash").samples(24, "main;parse").samples(19, "main;emit");
-    }
-    before.save(&folder, "a.sbt");
-    after.save(&folder, "b.sbt");
-    folder.run(
-        "stackbeat diff a.sbt b.sbt --format html -o d.html
-         node $ROOT/cli/tests/readers/page.js comparison d.html",
-    );
+fn the_graph_and_the_table_work_in_chromium() {
+    play_graph_and_table("chromium");
+}
+
+#[test]
+fn the_graph_and_the_table_work_in_firefox() {
+    play_graph_and_table("firefox");
+}
+
+#[test]
+fn the_timeline_and_the_address_work_in_chromium() {
+    play_timeline_and_address("chromium");
+}
+
+#[test]
+fn the_timeline_and_the_address_work_in_firefox() {
+    play_timeline_and_address("firefox");
+}
+
+#[test]
+fn large_and_odd_profiles_work_in_chromium() {
+    play_extremes("chromium");
+}
+
+#[test]
+fn large_and_odd_profiles_work_in_firefox() {
+    play_extremes("firefox");
 }
