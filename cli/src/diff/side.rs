@@ -26,7 +26,7 @@ pub struct Side {
     /// By function, its own time and its total time. Functions past its end have none.
     pub functions: Vec<[Measure; 2]>,
     pub whole: Measure,
-    /// For the page, by node of its tree: the time with that innermost, unsampled time too.
+    /// For the page, by node of its tree: the time with that innermost.
     pub self_ns: Vec<f64>,
     pub summary: String,
     pub warnings: Vec<String>,
@@ -120,9 +120,9 @@ impl Side {
     fn add_stacks(&mut self, profile: &Profile, stacks: &mut TreeBuilder) {
         let nodes = stacks.import(&profile.stacks, |function| function);
         self.self_ns.resize(stacks.tree.size(), 0.0);
-        let sampled = profile.samples.iter().map(|sample| (sample.stack, sample.weight_ns));
-        for (stack, ns) in sampled.chain(profile.unsampled) {
-            self.self_ns[nodes[stack as usize] as usize] += ns as f64 / self.traces as f64;
+        for sample in profile.samples.iter() {
+            self.self_ns[nodes[sample.stack as usize] as usize] +=
+                sample.weight_ns as f64 / self.traces as f64;
         }
     }
 }

@@ -24,13 +24,17 @@ export function comparisonSubject({ selfWeights, changes }) {
   /** @type {number[]} */
   const ranks = [];
   for (const [rank, { func }] of changes.entries()) ranks[func] = rank;
-  /** @param {number} func */
-  const verdictOf = (func) => changes[ranks[func]]?.verdict ?? "";
+  /** Its own time can be faster while its total is slower. @param {number} func */
+  const verdictsOf = (func) => {
+    const { verdict, own, total } = changes[ranks[func]];
+    const opposite = verdict.endsWith("slower") ? "faster" : "slower";
+    return [verdict, ...[own.verdict, total.verdict].filter((it) => it.endsWith(opposite))];
+  };
   /** A box has its function's verdict only if it moved that way itself. @param {Box} box */
   const verdictOfBox = ({ func, weight, otherWeight }) => {
     const [before, after] = inOrder(weight, otherWeight);
-    const moved = after > before ? "slower" : "faster";
-    return before !== after && verdictOf(func).endsWith(moved) ? verdictOf(func) : "";
+    if (before === after || ranks[func] === undefined) return "";
+    return verdictsOf(func).find((it) => it.endsWith(after > before ? "slower" : "faster")) ?? "";
   };
   document.body.classList.add("comparison");
   byId("legend").hidden = false;
@@ -53,8 +57,8 @@ export function comparisonSubject({ selfWeights, changes }) {
       const verdicts = {
         heading: "Verdict",
         style: "word",
-        text: verdictOf,
-        tone: (func) => toneOf(verdictOf(func)) || "note",
+        text: (func) => verdictsOf(func).join(", "),
+        tone: (func) => toneOf(verdictsOf(func)[0]) || "note",
         value: (func) => -ranks[func],
       };
       const figures = [

@@ -31,7 +31,8 @@ export function chooseFunction(func, gesture) {
 /** @param {Flame} flame @param {() => number} countMatches */
 export function setUpControls(flame, countMatches) {
   const searchField = inputById("search");
-  const invert = () => change({ inverted: !view.inverted, match: flame.marked ? 1 : 0 });
+  const invert = () =>
+    change({ inverted: !view.inverted, match: view.search || view.func !== null ? 1 : 0 });
   /** @param {string} search */
   const searchFor = (search) => change({ search, func: null, match: search ? 1 : 0 }, "searching");
   /** @param {1 | -1} step */

@@ -86,9 +86,12 @@ const describeMatches = memo(
     if (!marked) return "";
     const count = functions.filter((func) => marked[func]).length;
     if (count === 0) return "No function matches";
+    const weight = weightUnder(shown, marked);
     const otherWeight = other ? weightUnder(other, marked) : 0;
-    const figures = subject.matchFigures(weightUnder(shown, marked), otherWeight, shown.total[0]);
-    return `${figures} under ${view.func === null ? counted(count, "function") : "this function"}`;
+    const figures = subject.matchFigures(weight, otherWeight, shown.total[0]);
+    const owner = view.func === null ? counted(count, "function") : "this function";
+    const hint = weight === 0 && other ? ". Switch the widths to see it" : "";
+    return `${figures} under ${owner}${hint}`;
   },
 );
 
@@ -121,7 +124,8 @@ function drawGraph(zoom, marked) {
   byId("position").textContent = `${position || "–"} of ${count}`;
   byId("no-samples").hidden = root.weight > 0;
   byId("invert").ariaPressed = String(inverted);
-  flame.show(zoomed, marked, match && root.follow(match));
+  // With no box to light, nothing fades.
+  flame.show(zoomed, matchCount > 0 ? marked : null, match && root.follow(match));
 }
 
 function draw() {

@@ -1,6 +1,6 @@
 // The range of time: its axis, its two fields, and dragging over the lanes.
 
-import { byId, element, inputById } from "./dom.js";
+import { byId, element, inputById, setLine } from "./dom.js";
 import { parseSeconds, seconds } from "./text.js";
 import { change, view } from "./view.js";
 
@@ -65,7 +65,12 @@ export class TimeRange {
 
   /** @param {string} problem */
   #showProblem(problem) {
-    byId("range-problem").textContent = problem && `${problem} The range has not changed.`;
+    const end = view.to === null ? "the end" : `${seconds(view.to)} s`;
+    setLine(
+      "range-problem",
+      problem && `${problem} Showing ${seconds(view.from ?? 0)} s to ${end}.`,
+    );
+    if (problem) byId("select-all").removeAttribute("disabled");
     for (const field of this.#fields) field.ariaInvalid = String(problem !== "");
   }
 

@@ -8,7 +8,8 @@ let visibleTexts;
 
 /**
  * Marks the functions that `--function` would keep for the query, and those that show it as a part
- * of their label. Double quotes ask only for the first kind. An empty query gives `null`.
+ * of their label. Double quotes ask only for the first kind, and so does a `*` that finds any.
+ * An empty query gives `null`.
  * @param {string} query
  */
 export function findFunctions(query) {
@@ -17,7 +18,7 @@ export function findFunctions(query) {
   const quoted = query.match(/^"(.*)"$/)?.[1];
   const pieces = (quoted ?? query).split(/[*…]/);
   const marked = Uint8Array.from(data.functions, ([name]) => Number(answersTo(name, pieces)));
-  if (quoted !== undefined) return marked;
+  if (quoted !== undefined || (query.includes("*") && marked.includes(1))) return marked;
   const part = comparable(query);
   // A narrow box cuts its label with an ellipsis, and shows no package for a pattern to start with.
   const boxPieces = part.split(marked.includes(1) ? "…" : /[*…]/);

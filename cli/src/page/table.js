@@ -18,6 +18,8 @@ import { change, view } from "./view.js";
  */
 
 const ROWS_AT_A_TIME = 50;
+/** Making more rows to reach a chosen one would stall the page. */
+const FARTHEST_MARKED_ROW = 500;
 
 /** @type {Column} */
 export const NAME_COLUMN = { heading: "Function", style: "function", text: labelOf };
@@ -57,15 +59,19 @@ export class Table {
     this.#functions = sortedBy(columns[sort] ?? columns[0], functions, reversed);
     this.#showHeadings(columns, columns[sort] ? sort : 0, reversed);
     this.#columns = columns;
+    const hadFocus = this.#body.contains(document.activeElement);
     this.#body.replaceChildren();
     this.#addRows();
+    if (hadFocus) this.#body.rows[0]?.focus({ preventScroll: true });
     byId("no-rows").hidden = functions.length > 0;
     this.#scroller.scrollTop = 0;
   }
 
   /** Marks the chosen function's row, and scrolls to it. @param {number | null} func */
   mark(func) {
-    const chosen = this.#body.rows[this.#functions.indexOf(func ?? -1)];
+    const index = this.#functions.indexOf(func ?? -1);
+    while (index >= this.#body.rows.length && index < FARTHEST_MARKED_ROW) this.#addRows();
+    const chosen = this.#body.rows[index];
     const wasChosen = chosen?.ariaCurrent === "true";
     for (const row of this.#body.rows) {
       row.ariaCurrent = row === chosen ? "true" : null;
@@ -102,7 +108,7 @@ export class Table {
     for (const func of this.#functions.slice(shown, shown + ROWS_AT_A_TIME)) {
       const row = this.#body.insertRow();
       row.tabIndex = -1;
-      if (func === view.func) row.ariaCurrent = "true";
+      if (func === view.func && shown >= FARTHEST_MARKED_ROW) row.ariaCurrent = "true";
       row.append(...this.#columns.map((column) => cellOf(column, func)));
     }
     const hidden = this.#functions.length - this.#body.rows.length;

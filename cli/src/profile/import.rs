@@ -75,8 +75,13 @@ impl Importer<'_> {
         let mut parts: Vec<&Stack> = Vec::new();
         let samples = progress::over("Merging samples", trace.samples.iter());
         for (at, ref sample) in samples.enumerate().filter(|it| it.1.clock == clock) {
-            let Some(details) = self.details(sample) else { continue };
             let Some(thread) = self.thread(sample.thread, Event::Sample(at)) else { continue };
+            let (time_ns, weight_ns) = (sample.time_ns, sample.weight_ns);
+            let Some(details) = self.details(sample) else {
+                let dropped = MergedSample { time_ns, weight_ns, thread, stack: ROOT, details: 0 };
+                self.merged.samples.extend(self.merged.lays_spans.then_some(dropped));
+                continue;
+            };
             parts.clear();
             parts.extend(contributing(trace, sample));
             parts.sort_by_key(|part| part.tracer);
@@ -97,7 +102,6 @@ impl Importer<'_> {
             } else if stack == ROOT {
                 stack = self.remark(stack, "[no frames]");
             }
-            let (time_ns, weight_ns) = (sample.time_ns, sample.weight_ns);
             self.merged.samples.push(MergedSample { time_ns, weight_ns, thread, stack, details });
             tree_frames.check()?;
             self.text.check()?;

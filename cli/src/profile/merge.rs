@@ -11,7 +11,7 @@ use super::import::import;
 use super::rejections::{FilterKind, Rejections};
 use super::sessions::Sessions;
 use super::timed::RawCalls;
-use super::tree::TreeBuilder;
+use super::tree::{ROOT, TreeBuilder};
 use super::{MergedMarker, MergedProcess, MergedSample, MergedThread, Request, spans};
 use crate::health::Health;
 use crate::interner::Interner;
@@ -69,6 +69,9 @@ pub struct MergedTraces {
     pub rejections: Rejections,
     sessions: Sessions,
     has_repeats: bool,
+    /// Whether wall samples are laid end to end. Those that the filter drops take room too, so until
+    /// then they stay, with the stack [`ROOT`].
+    pub lays_spans: bool,
     pub interval_ns: u64,
     pub start_unix_ns: u64,
     pub title: String,
@@ -130,6 +133,9 @@ impl MergedTraces {
             bail!("the times add up to more than 146 years");
         }
         check_clock(trace, clock)?;
+        // Other formats get the moments at which the samples were taken.
+        self.lays_spans =
+            self.is_wall && (request.is_for_page || request.options.filter.range().is_some());
         let (session, start) = (self.sessions.add(trace), self.samples.end());
         import(self, trace, session, &request.options.filter, clock)?;
         self.input_bytes += trace.whole_bytes;
@@ -155,9 +161,11 @@ impl MergedTraces {
             marker.end_ns -= origins[marker.thread as usize];
             range.as_ref().is_none_or(|it| marker.end_ns >= it.start && marker.start_ns < it.end)
         });
-        // Other formats get the moments at which the samples were taken.
-        if self.is_wall && !self.has_repeats && (range.is_some() || request.is_for_page) {
-            spans::lay_end_to_end(&mut self.samples, origins.len());
+        if self.lays_spans {
+            if !self.has_repeats {
+                spans::lay_end_to_end(&mut self.samples, origins.len());
+            }
+            self.samples.retain_mut(|sample| sample.stack != ROOT);
         }
         let Some(range) = range else { return };
         if let Some(end_ns) = self.samples.iter().map(|sample| sample.time_ns).max() {

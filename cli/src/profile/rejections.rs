@@ -16,10 +16,10 @@ const MOST_SUGGESTIONS: usize = 8;
 /// In the order in which they apply.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum FilterKind {
-    Label,
-    State,
     Process,
     Thread,
+    Label,
+    State,
     Time,
     JavaWait,
     Function,

@@ -3,10 +3,10 @@
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
+use stackbeat_format::Session;
 use stackbeat_format::read::{Bookmark, Packed, PackedTrace};
-use stackbeat_format::{Clock, Session};
 
-use super::MergedSample;
+use super::{MergedSample, spans};
 
 #[derive(Default)]
 pub struct Sessions(Vec<Recording>);
@@ -28,10 +28,7 @@ impl Sessions {
             self.0.push(Recording { session: session.clone(), origin_ns: None, files: Vec::new() });
             self.0.len() - 1
         });
-        let times = trace.samples.iter().map(|sample| match sample.clock {
-            Clock::Wall => sample.time_ns.saturating_sub(sample.weight_ns),
-            _ => sample.time_ns,
-        });
+        let times = spans::first_start_ns(trace).into_iter();
         let times = times.chain(trace.markers.iter().map(|(_, marker)| marker.start_ns));
         self.0[number].origin_ns = times.chain(self.0[number].origin_ns).min();
         number

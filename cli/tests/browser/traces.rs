@@ -17,7 +17,8 @@ pub fn long_names() -> Recording {
             ),
         ),
         (5, "com.sun.tools.javac.code.Symbol.flags"),
-        (3, "lookup_all"),
+        (2, "lookup_all"),
+        (1, "constant"),
     ] {
         recording.samples(count, &format!("com.sun.tools.javac.Main.compile;{name}"));
     }

@@ -36,8 +36,23 @@ fn time_in_two_states_that_was_logged_at_one_moment_does_not_overlap() {
         recording.samples(1, "spin").time_ns += 19 * MS;
     }
     let folder = recording.saved();
-    assert_eq!(folder.folded("t.sbt --from 0.02 --to 0.03"), ["spin 10000"]);
-    assert_eq!(folder.folded("t.sbt --from 0.03 --to 0.04"), ["queue 10000"]);
+    assert_eq!(folder.folded("t.sbt --from 0.03 --to 0.04"), ["spin 10000"]);
+    assert_eq!(folder.folded("t.sbt --from 0.04 --to 0.05"), ["queue 10000"]);
+    assert_eq!(folder.folded("t.sbt --from 0.035 --to 0.05 --state runnable"), ["queue 10000"]);
+    folder.refuses(
+        "stackbeat report t.sbt --from 0.03 --to 0.04 --state runnable",
+        "the range has none",
+    );
+}
+
+#[test]
+fn no_range_of_one_thread_holds_more_than_its_length() {
+    let mut recording = Recording::new(&[Clock::Wall]);
+    recording.weight_ns = 90 * MS;
+    let folder = recording.samples(4, "early").saved();
+    for range in ["--to 0.02", "--from 0.08 --to 0.1", "--from 0.34"] {
+        assert_eq!(folder.folded(&format!("t.sbt {range}")), ["early 20000"], "{range}");
+    }
 }
 
 #[test]

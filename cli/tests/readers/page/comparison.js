@@ -10,6 +10,10 @@ export async function isColouredByChange(user) {
   await user.seesBox(0.55, 2, /^parse\n4.000 s → 4.800 s \(\+800.0 ms, \+20.0%, slower\)/);
   const [slower, same] = [await user.colorOfBox(0.55, 2), await user.colorOfBox(0.3, 2)];
   assert.ok(slower.red > slower.blue + 50 && Math.abs(same.red - same.blue) < 20);
+  await user.click("#rows .name", "dropped");
+  await user.sees("#matches", /Switch the widths to see it$/);
+  assert.equal((await user.colorOfBox(0.3, 2)).alpha, 255, "the graph fades with no box lit");
+  await user.click("#close-calls");
   await user.click("#widths");
   await user.seesBox(0.995, 2, /^dropped\n200.0 ms → 0 \(−200.0 ms, gone, faster\)/);
 }

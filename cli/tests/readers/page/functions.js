@@ -46,7 +46,14 @@ export async function searchFindsWhatIsVisible(user) {
 
 export async function searchTakesTheCommandsPatterns(user) {
   await user.open("names");
-  for (const pattern of ["*.visit*", "*Symbol*", "corpus::Index<…>::rank", "*flags", '"lookup"']) {
+  for (const pattern of [
+    "*.visit*",
+    "*Symbol*",
+    "corpus::Index<…>::rank",
+    "*flags",
+    '"lookup"',
+    "const*",
+  ]) {
     const name = pattern.replaceAll('"', "");
     const [total] = stackbeat("report", "names.sbt", "--function", name).match(/^\S+ ms(?= of)/m);
     await user.paste("#search", pattern);

@@ -39,11 +39,18 @@ export async function aBadRangeSaysWhatIsWrong(user) {
   ]) {
     await user.enterRange(from, to);
     await user.sees("#range-problem", problem);
-    await user.sees("#selection", "Selected: 20.0 ms in 20 samples");
+    await user.sees("#range-problem", /Showing 0.08 s to the end.$/);
+    await user.seesBox(0.5, 0, /^all\n20.0 ms/);
   }
   await user.enterRange("0.02", "0.08");
   assert.equal(await user.text("#range-problem"), "");
   await user.sees("#selection", "Selected: 60.0 ms in 60 samples");
+
+  // The problem appears as the button goes down, and must not move what is being clicked.
+  await user.click("#from");
+  await user.press("x");
+  await user.click(".lane button", "worker");
+  await user.sees("#selection", "Selected: 35.0 ms in 35 samples");
 }
 
 export async function lanesHaveTheirTimesAndAreGroupedByProcess(user) {
