@@ -16,11 +16,20 @@ use crate::interner::Interner;
 /// The samples of one thread that share a stack and their details.
 #[derive(Clone, Copy)]
 pub struct StackTotal {
-    /// The thread and the details; `None` for unsampled time.
-    pub owner: Option<(u32, u32)>,
+    /// An `Option` would make this a third larger.
+    owner: (u32, u32),
     pub stack: NodeId,
     pub weight_ns: u64,
-    pub samples: u64,
+    pub samples: u32,
+}
+
+const NO_OWNER: (u32, u32) = (u32::MAX, 0);
+
+impl StackTotal {
+    /// The thread and the details; `None` for unsampled time.
+    pub fn owner(&self) -> Option<(u32, u32)> {
+        (self.owner != NO_OWNER).then_some(self.owner)
+    }
 }
 
 /// What to keep apart. The default is nothing.
@@ -74,7 +83,7 @@ impl Profile {
         let key = |total: &StackTotal| (total.owner, total.stack);
         let hash = |total: &StackTotal| FxBuildHasher.hash_one(key(total));
         for sample in self.samples.iter() {
-            let owner = Some((sample.thread, sample.details));
+            let owner = (sample.thread, sample.details);
             let new = StackTotal { owner, stack: sample.stack, weight_ns: 0, samples: 0 };
             let entry = positions.entry(
                 hash(&new),
@@ -84,10 +93,10 @@ impl Profile {
             let position = *entry.or_insert(totals.len() as u32).get() as usize;
             totals.extend((position == totals.len()).then_some(new));
             totals[position].weight_ns += sample.weight_ns;
-            totals[position].samples += 1;
+            totals[position].samples = totals[position].samples.saturating_add(1);
         }
         let unsampled =
-            |(stack, weight_ns)| StackTotal { owner: None, stack, weight_ns, samples: 0 };
+            |(stack, weight_ns)| StackTotal { owner: NO_OWNER, stack, weight_ns, samples: 0 };
         totals.extend(self.unsampled.map(unsampled));
         totals
     }
@@ -123,7 +132,7 @@ impl Profile {
         let mut parts = IndexMap::<([Option<u32>; 2], Option<u32>), Part>::new();
         for total in self.totals() {
             let key = |(thread, details)| (title_of[thread as usize], labels_of[details as usize]);
-            parts.entry(total.owner.map(key).unwrap_or_default()).or_default().totals.push(total);
+            parts.entry(total.owner().map(key).unwrap_or_default()).or_default().totals.push(total);
         }
         for &edge in &self.timed.edges {
             parts.entry((title_of[edge.thread as usize], None)).or_default().timed.push(edge);

@@ -22,12 +22,12 @@ fn sum(sizes: impl Iterator<Item = usize>) -> usize {
 }
 
 /// The bytes of a format that spells out a sample's `field` whenever that changes in its thread.
-fn at_each_change(profile: &Profile, sizes: &[usize], field: fn(&MergedSample) -> u32) -> usize {
+fn at_each_change(profile: &Profile, sizes: &[u32], field: fn(&MergedSample) -> u32) -> usize {
     let mut last = vec![0; profile.threads.len()];
     let changes = profile.samples.iter().filter(|sample| {
         std::mem::replace(&mut last[sample.thread as usize], field(sample)) != field(sample)
     });
-    sum(changes.map(|sample| sizes[field(&sample) as usize]))
+    sum(changes.map(|sample| sizes[field(&sample) as usize] as usize))
 }
 
 fn stack_bytes(profile: &Profile, format: Format, division: Grouping) -> usize {
@@ -35,18 +35,19 @@ fn stack_bytes(profile: &Profile, format: Format, division: Grouping) -> usize {
         Format::Folded => profile.functions[profile.function_at(location) as usize].name.len() + 1,
         _ => FRAME_BYTES,
     };
-    let by_stack = || profile.stacks.fold(0, |bytes, location| bytes + frame_bytes(location));
+    let by_stack =
+        || profile.stacks.fold(0_u32, |bytes, at| bytes.saturating_add(frame_bytes(at) as u32));
     let stacks = profile.samples.iter().map(|sample| sample.stack as usize);
     let each_total = || {
         let sizes = by_stack();
-        sum(profile.totals().iter().map(|total| sizes[total.stack as usize]))
+        sum(profile.totals().iter().map(|total| sizes[total.stack as usize] as usize))
     };
     match format {
         Format::Pprof => each_total(),
         Format::Folded | Format::Tree | Format::Callgrind if !division.is_whole() => each_total(),
         Format::Folded | Format::Perfetto => {
             let mut sizes = by_stack();
-            sum(stacks.map(|stack| std::mem::take(&mut sizes[stack])))
+            sum(stacks.map(|stack| std::mem::take(&mut sizes[stack]) as usize))
         }
         Format::Speedscope => at_each_change(profile, &by_stack(), |sample| sample.stack),
         _ => 0,
@@ -59,7 +60,7 @@ fn text_bytes(profile: &Profile, format: Format) -> usize {
     match format {
         Format::Firefox => sum(commands),
         Format::Perfetto => {
-            let sizes = Vec::from_iter(profile.label_names().iter().map(|name| name.len()));
+            let sizes = Vec::from_iter(profile.label_names().iter().map(|name| name.len() as u32));
             at_each_change(profile, &sizes, |sample| sample.details)
         }
         _ => 0,

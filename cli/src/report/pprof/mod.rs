@@ -38,8 +38,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         let runs = stack.split_inclusive(|&at| !profile.locations[at as usize].is_inlined);
         let sample = PprofSample {
             location_ids: runs.map(|run| frames.intern(run.to_vec()) + 1).collect(),
-            values: vec![total.samples, total.weight_ns],
-            labels: total.owner.map_or(Vec::new(), |(thread, details)| {
+            values: vec![total.samples.into(), total.weight_ns],
+            labels: total.owner().map_or(Vec::new(), |(thread, details)| {
                 [&labels[thread as usize][..], &detail_labels[details as usize]].concat()
             }),
         };

@@ -156,7 +156,7 @@ fn with_place(profile: &Profile, function: u32, place: SourceLine) -> String {
 fn write_states(out: &mut dyn Write, view: PartView) -> io::Result<()> {
     let PartView { profile, part, paint, .. } = view;
     let states = details::by_state(part.totals.iter().filter_map(|total| {
-        Some((profile.details[total.owner?.1 as usize].state.clone(), total.weight_ns))
+        Some((profile.details[total.owner()?.1 as usize].state.clone(), total.weight_ns))
     }));
     if states.is_empty() {
         return Ok(());
