@@ -19,12 +19,19 @@ impl<T> Default for Interner<T> {
 
 impl<T: Eq + Hash> Interner<T> {
     pub fn intern(&mut self, value: T) -> u32 {
+        self.intern_by(value, |value| value)
+    }
+}
+
+impl<T> Interner<T> {
+    /// Values count as equal if their keys are, so the rest of a known value may be changed.
+    pub fn intern_by<K: Eq + Hash>(&mut self, value: T, key: impl Fn(&T) -> &K) -> u32 {
         let Self { values, numbers } = self;
-        let hash = |value: &T| FxBuildHasher.hash_one(value);
+        let hash = |value: &T| FxBuildHasher.hash_one(key(value));
         let next = u32::try_from(values.len()).expect("memory ends before the numbers do");
         let entry = numbers.entry(
             hash(&value),
-            |&number| values[number as usize] == value,
+            |&number| key(&values[number as usize]) == key(&value),
             |&number| hash(&values[number as usize]),
         );
         let number = *entry.or_insert(next).get();

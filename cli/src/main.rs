@@ -60,7 +60,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => print_completions(shell).map(succeed),
     };
     outcome.unwrap_or_else(|error| {
-        output::tell(&text::printable(format!("{error:#}").as_bytes()));
+        output::tell_error(&error);
         ExitCode::FAILURE
     })
 }

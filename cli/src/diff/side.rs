@@ -61,15 +61,18 @@ impl Side {
         for path in bar.wrap_iter(paths.chunks(1)) {
             let name = printable_path(&path[0]);
             let mut profile = Profile::load(path, request)?.remove(0);
-            ensure!(profile.sampled_ns() > 0, "cannot compare: {name} has no samples");
+            let sampled_ns = profile.sampled_ns();
+            ensure!(sampled_ns > 0, "cannot compare: {name} has no samples");
             let clock_name = std::mem::replace(&mut side.clock_name, profile.clock_name());
             ensure!(
                 times.is_empty() || clock_name == side.clock_name,
                 "cannot compare {clock_name} time with the {} time of {name}",
                 side.clock_name
             );
-            side.summary = profile.summary().join(". ");
-            times.push(profile.sampled_ns());
+            if side.traces == 1 {
+                side.summary = profile.summary().join(". ");
+            }
+            times.push(sampled_ns);
             health.cpu_ns = health.cpu_ns.saturating_add(profile.health.cpu_ns);
             health.process_cpu_ns =
                 health.process_cpu_ns.saturating_add(profile.health.process_cpu_ns);

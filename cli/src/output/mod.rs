@@ -18,11 +18,16 @@ pub use self::browser::Browser;
 use self::file::OutputKind;
 pub use self::file::Readers;
 pub use self::style::{Paint, ReportHeader};
-use crate::text::printable_path;
+use crate::text::{printable, printable_path};
 
 /// Prints a message on standard error. With nowhere to say that this failed, failure is ignored.
 pub fn tell(message: &str) {
     let _ = writeln!(io::stderr(), "stackbeat: {message}");
+}
+
+/// Prints an error with its causes.
+pub fn tell_error(error: &anyhow::Error) {
+    tell(&printable(format!("{error:#}").as_bytes()));
 }
 
 /// Prints each warning on standard error.

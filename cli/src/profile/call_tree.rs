@@ -49,7 +49,7 @@ impl<'a> CallTree<'a> {
             false => Grafter::new(&profile.stacks),
         };
         let leaves = progress::over("Joining stacks", part.totals.iter()).map(|total| {
-            grafter.graft(ROOT, total.stack, |parent, at| builder.child(parent, item_of(at)))
+            grafter.graft(ROOT, total.stack(), |parent, at| builder.child(parent, item_of(at)))
         });
         let leaves: Vec<NodeId> = leaves.collect();
         drop(grafter);
@@ -65,7 +65,7 @@ impl<'a> CallTree<'a> {
         if !part.is_whole {
             return Self::new(profile, part, |location| location);
         }
-        let leaves = part.totals.iter().map(|total| (total.stack, total.weight_ns));
+        let leaves = part.totals.iter().map(|total| (total.stack(), total.weight_ns));
         Self::weighed(Cow::Borrowed(&profile.stacks), leaves)
     }
 

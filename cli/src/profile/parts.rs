@@ -1,12 +1,9 @@
 //! Divides a profile by process, thread or label.
 
 use std::cmp::Reverse;
-use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use hashbrown::HashTable;
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
 
 use super::Profile;
 use super::timed::TimedEdge;
@@ -16,19 +13,23 @@ use crate::interner::Interner;
 /// The samples of one thread that share a stack and their details.
 #[derive(Clone, Copy)]
 pub struct StackTotal {
-    /// An `Option` would make this a third larger.
-    owner: (u32, u32),
-    pub stack: NodeId,
+    /// The thread, the details and the stack. An `Option` for the first two would make this a third larger.
+    key: [u32; 3],
     pub weight_ns: u64,
     pub samples: u32,
 }
 
-const NO_OWNER: (u32, u32) = (u32::MAX, 0);
+const NO_THREAD: u32 = u32::MAX;
 
 impl StackTotal {
     /// The thread and the details; `None` for unsampled time.
     pub fn owner(&self) -> Option<(u32, u32)> {
-        (self.owner != NO_OWNER).then_some(self.owner)
+        let [thread, details, _] = self.key;
+        (thread != NO_THREAD).then_some((thread, details))
+    }
+
+    pub fn stack(&self) -> NodeId {
+        self.key[2]
     }
 }
 
@@ -79,24 +80,18 @@ impl Part {
 impl Profile {
     /// All the profile's weight.
     pub fn totals(&self) -> Vec<StackTotal> {
-        let (mut positions, mut totals) = (HashTable::<u32>::new(), Vec::<StackTotal>::new());
-        let key = |total: &StackTotal| (total.owner, total.stack);
-        let hash = |total: &StackTotal| FxBuildHasher.hash_one(key(total));
+        let mut totals = Interner::default();
         for sample in self.samples.iter() {
-            let owner = (sample.thread, sample.details);
-            let new = StackTotal { owner, stack: sample.stack, weight_ns: 0, samples: 0 };
-            let entry = positions.entry(
-                hash(&new),
-                |&at| key(&totals[at as usize]) == key(&new),
-                |&at| hash(&totals[at as usize]),
-            );
-            let position = *entry.or_insert(totals.len() as u32).get() as usize;
-            totals.extend((position == totals.len()).then_some(new));
-            totals[position].weight_ns += sample.weight_ns;
-            totals[position].samples = totals[position].samples.saturating_add(1);
+            let key = [sample.thread, sample.details, sample.stack];
+            let new = StackTotal { key, weight_ns: 0, samples: 0 };
+            let position = totals.intern_by(new, |total| &total.key);
+            let total = &mut totals.values[position as usize];
+            total.weight_ns += sample.weight_ns;
+            total.samples = total.samples.saturating_add(1);
         }
+        let mut totals = totals.values;
         let unsampled =
-            |(stack, weight_ns)| StackTotal { owner: NO_OWNER, stack, weight_ns, samples: 0 };
+            |(stack, weight_ns)| StackTotal { key: [NO_THREAD, 0, stack], weight_ns, samples: 0 };
         totals.extend(self.unsampled.map(unsampled));
         totals
     }

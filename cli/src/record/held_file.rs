@@ -78,7 +78,7 @@ fn as_file(descriptor: Descriptor) -> File {
 }
 
 /// Empty once it has ended.
-fn maps_of(pid: u32) -> Maps {
+pub fn maps_of(pid: u32) -> Maps {
     Maps::parse(&fs::read(format!("/proc/{pid}/maps")).unwrap_or_default())
 }
 

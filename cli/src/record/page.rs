@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use stackbeat_sampler::SignalSet;
 
 use super::child::Child;
-use crate::output::{Browser, tell};
+use crate::output::{Browser, tell, tell_error};
 use crate::report;
-use crate::text::{printable, printable_path};
+use crate::text::printable_path;
 
 pub struct PageOpener<'a> {
     trace: &'a Path,
@@ -48,8 +48,6 @@ impl<'a> PageOpener<'a> {
     }
 
     fn write(&self) -> Option<PathBuf> {
-        report::write_page(self.trace)
-            .inspect_err(|error| tell(&printable(format!("{error:#}").as_bytes())))
-            .ok()
+        report::write_page(self.trace).inspect_err(tell_error).ok()
     }
 }

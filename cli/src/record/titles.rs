@@ -9,6 +9,7 @@ use std::path::Path;
 use stackbeat_engine::EntryWriter;
 use stackbeat_sampler::{Nanos, ProcessId, now_ns};
 
+use super::held_file::maps_of;
 use super::stop::folder_of;
 
 /// As much as a process sends of its command line.
@@ -41,7 +42,8 @@ impl Titles {
             false => !process.command.starts_with(&title),
         };
         // After an `exec`, the pid has another program's arguments, and no longer has the channel.
-        if is_new && out.state.channel_inode(id).is_some_and(|inode| maps_channel(&folder, inode)) {
+        let has_channel = |inode| maps_of(process.pid).0.iter().any(|it| it.is_channel(inode));
+        if is_new && out.state.channel_inode(id).is_some_and(has_channel) {
             *has_title = true;
             out.retitle(id, title);
         }
@@ -63,13 +65,4 @@ fn lasting_words(old: &[u8], new: Vec<u8>) -> Vec<u8> {
     let [old_words, new_words] = [old, &new].map(|title| title.split(|&byte| byte == b' '));
     let shared = Vec::from_iter(old_words.zip(new_words).map_while(|(a, b)| (a == b).then_some(a)));
     if shared.is_empty() { new } else { shared.join(&b' ') }
-}
-
-fn maps_channel(folder: &Path, inode: u64) -> bool {
-    let (inode, maps) = (inode.to_string(), File::open(folder.join("maps")));
-    let lines = maps.into_iter().flat_map(|maps| BufReader::new(maps).split(b'\n'));
-    lines.map_while(Result::ok).any(|line| {
-        let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-        words.nth(4) == Some(inode.as_bytes()) && words.next() == Some(b"/memfd:stackbeat-slots")
-    })
 }

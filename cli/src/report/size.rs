@@ -40,7 +40,7 @@ fn stack_bytes(profile: &Profile, format: Format, division: Grouping) -> usize {
     let stacks = profile.samples.iter().map(|sample| sample.stack as usize);
     let each_total = || {
         let sizes = by_stack();
-        sum(profile.totals().iter().map(|total| sizes[total.stack as usize] as usize))
+        sum(profile.totals().iter().map(|total| sizes[total.stack() as usize] as usize))
     };
     match format {
         Format::Pprof => each_total(),

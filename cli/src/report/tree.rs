@@ -7,7 +7,7 @@ use crate::abridge::abridged;
 use crate::health::stacks::UNSAMPLED;
 use crate::profile::call_tree::CallTree;
 use crate::profile::tree::{NodeId, ROOT};
-use crate::text::{counted, duration, heading, percent};
+use crate::text::{counted, heading, percent};
 
 /// Branches under one part in this many are summed up in one row.
 const SMALLEST_SHARE: u64 = 1000;
@@ -51,8 +51,8 @@ pub fn write(out: &mut dyn Write, view: PartView) -> io::Result<()> {
             }
         };
         let own = if self_ns > 0 { percent(self_ns, whole_ns) } else { String::new() };
-        let (share, time) = (percent(total_ns, whole_ns), duration(total_ns));
-        write!(out, "{share:>6} {time:>10}  {own:>6}  {:1$}", "", depth.min(MAX_INDENT))?;
+        let total = view.figures(total_ns);
+        write!(out, "{total}  {own:>6}  {:1$}", "", depth.min(MAX_INDENT))?;
         if depth > MAX_INDENT {
             write!(out, "({depth}) ")?;
         }

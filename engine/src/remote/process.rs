@@ -110,9 +110,7 @@ impl ProcessUnwinder {
         // By now the pid may be another program's, and that may have more rights. The maps were
         // opened after the memory, so if they show the channel, the memory is its process's.
         let region = unwinder.tracee.maps.at(addresses.channel)?;
-        let is_channel = region.inode == self.channel_inode
-            && region.path.starts_with(b"/memfd:stackbeat-slots");
-        is_channel.then_some(unwinder)
+        region.is_channel(self.channel_inode).then_some(unwinder)
     }
 }
 

@@ -27,6 +27,11 @@ impl Region {
         self.file_offset.wrapping_add(address.wrapping_sub(self.addresses.start))
     }
 
+    /// Whether it maps the channel that has this inode.
+    pub fn is_channel(&self, inode: u64) -> bool {
+        self.inode == inode && self.path.starts_with(b"/memfd:stackbeat-slots")
+    }
+
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut ends = fields.next()?.split(|&byte| byte == b'-');

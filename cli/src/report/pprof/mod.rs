@@ -34,7 +34,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     // A pprof location is a machine frame: a run of inlined calls and the function that holds them.
     let mut frames = Interner::default();
     for total in profile.totals() {
-        let stack: Vec<u32> = profile.stacks.items(total.stack).collect();
+        let stack: Vec<u32> = profile.stacks.items(total.stack()).collect();
         let runs = stack.split_inclusive(|&at| !profile.locations[at as usize].is_inlined);
         let sample = PprofSample {
             location_ids: runs.map(|run| frames.intern(run.to_vec()) + 1).collect(),
