@@ -130,6 +130,12 @@ fn sampling_goes_on_after_a_program_resets_or_takes_the_signal() {
 }
 
 #[test]
+fn a_process_that_ends_while_its_profile_starts_again_leaves_only_complete_traces() {
+    let site = unaware("file=app.sbt,rate=1000", "exit_in_restart");
+    assert_eq!(work_by_file(&site, "app*.sbt"), ["by_exit"; 4]);
+}
+
+#[test]
 fn a_process_ends_with_the_last_thread_of_its_own() {
     for options in ["file=app.sbt", "standby"] {
         assert_eq!(unaware(options, "main_leaves").folder.read("printed"), b"exit handler\n");

@@ -13,7 +13,7 @@ use stackbeat_engine::{
 };
 use stackbeat_sampler::{Nanos, SignalSet, now_ns, sys};
 
-use super::keeper::{self, Sequel};
+use super::keeper::{self, PendingStart, Sequel};
 use super::variable::{self, Origin, Variable};
 use super::{errand, file_names, fitness, owner, stand_ins, standby};
 use crate::own_thread::STANDBY;
@@ -119,7 +119,12 @@ fn start(patience_ns: Nanos, is_first: bool) {
     if plan.config.standby {
         standby::watch_calling_thread();
     }
-    let ran = errand::run(patience_ns, move || plan.start(Some(blocked), is_first));
+    // On a busy machine the start can outlast our patience.
+    let pending = PendingStart::announce();
+    let ran = errand::run(patience_ns, move || {
+        plan.start(Some(blocked), is_first);
+        drop(pending);
+    });
     ran.unwrap_or_else(|cause| give_up(&format!("cannot start a thread: {cause}")));
     if HAS_GIVEN_UP.load(SeqCst) {
         variable::clear();

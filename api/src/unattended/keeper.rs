@@ -25,6 +25,8 @@ const BRIEF_NOTE: &str = "brief processes that got no sample have left no trace,
 
 /// The process whose unattended profile has open buffers, or 0.
 static OPEN_IN: AtomicU32 = AtomicU32::new(0);
+/// How many [`PendingStart`]s exist. A profile can end, and announce the next, before its own has gone.
+static PENDING_STARTS: AtomicU32 = AtomicU32::new(0);
 /// The process that is about to exit or to run another program, or 0.
 static FINISHED_IN: AtomicU32 = AtomicU32::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
@@ -39,6 +41,24 @@ pub struct Sequel {
     pub descendants_file: Option<PathBuf>,
     /// It runs once a profile is freed that has lost its signal, or was ended for an `exec` that failed.
     pub start_again: Option<fn(Ending)>,
+}
+
+/// Holds up [`finish`] while a thread of ours starts a profile. A process that ended in the midst of
+/// that would leave a file with nothing to read.
+pub struct PendingStart(());
+
+impl PendingStart {
+    pub fn announce() -> Self {
+        PENDING_STARTS.fetch_add(1, SeqCst);
+        Self(())
+    }
+}
+
+impl Drop for PendingStart {
+    fn drop(&mut self) {
+        PENDING_STARTS.fetch_sub(1, SeqCst);
+        sys::futex_wake(&OPEN_IN);
+    }
 }
 
 struct ProfileKeeper {
@@ -79,24 +99,29 @@ impl Keeper for ProfileKeeper {
         if has_sequel {
             SEQUEL_THREAD.store(UNDER_WAY, SeqCst);
         }
+        let start_again =
+            self.sequel.start_again.filter(|_| is_for_exec || ending == Ending::SignalLost);
+        let announce = move || start_again.map(|_| PendingStart::announce());
+        // An `exec` must not wait for the start that follows its failure.
+        let mut pending = (has_sequel && !is_for_exec).then(announce).flatten();
         OPEN_IN.store(0, SeqCst);
         sys::futex_wake(&OPEN_IN);
         if !has_sequel {
             return;
         }
         let connection = self.connection.clone();
-        let start_again =
-            self.sequel.start_again.filter(|_| is_for_exec || ending == Ending::SignalLost);
         // The logger cannot free its own stack. With no thread to be had, the next start does.
         let sent = errand::send(move || {
             if is_for_exec {
                 sys::sleep(EXEC_NS);
                 FINISHED_IN.store(0, SeqCst);
+                pending = announce();
             }
             SharedProfiler::free_if_expired();
             drop(connection);
             let is_wanted = !IS_EXITING.load(SeqCst) && !owner::has_left();
             start_again.filter(|_| is_wanted).inspect(|start| start(ending));
+            drop(pending);
             SEQUEL_THREAD.store(sys::thread_id().0, SeqCst);
         });
         sent.unwrap_or_else(|_| SEQUEL_THREAD.store(0, SeqCst));
@@ -176,18 +201,22 @@ pub fn finish() {
         return;
     }
     let (pid, deadline_ns) = (sys::process_id(), now_ns() + PATIENCE_NS);
-    if OPEN_IN.load(SeqCst) == pid {
-        FINISHED_IN.store(pid, SeqCst);
-    }
-    while OPEN_IN.load(SeqCst) == pid && now_ns() < deadline_ns {
-        Sampler::enter().inspect(|sampler| sampler.channel.wake_logger());
-        sys::futex_wait(&OPEN_IN, pid, PAUSE_NS);
+    let is_starting = || PENDING_STARTS.load(SeqCst) > 0;
+    // A start and an open profile overlap at either end, so one of the three looks sees something.
+    while (is_starting() || is_open() || is_starting()) && now_ns() < deadline_ns {
+        let open_in = OPEN_IN.load(SeqCst);
+        if open_in == pid && !is_starting() {
+            FINISHED_IN.store(pid, SeqCst);
+            Sampler::enter().inspect(|sampler| sampler.channel.wake_logger());
+        }
+        sys::futex_wait(&OPEN_IN, open_in, PAUSE_NS);
     }
 }
 
 /// In a new pid namespace, a child can have its parent's pid.
 pub fn forget_parent() {
     OPEN_IN.store(0, SeqCst);
+    PENDING_STARTS.store(0, SeqCst);
     FINISHED_IN.store(0, SeqCst);
     SEQUEL_THREAD.store(0, SeqCst);
     IS_EXITING.store(false, SeqCst);

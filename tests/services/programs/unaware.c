@@ -72,6 +72,24 @@ static void own_signal(void) {
     run_child(after_reset, 0.05, _exit);
 }
 
+/* Each child ends just as the trace that follows the loss of its signal is opened. */
+static void exit_in_restart(void) {
+    for (int turn = 0; turn < 4; turn++) {
+        pid_t child = fork();
+        if (!child) {
+            char current[64], earlier[64];
+            snprintf(current, sizeof current, "app.%d.sbt", getpid());
+            snprintf(earlier, sizeof earlier, "app.%d.earlier-1.sbt", getpid());
+            by_exit(0.06);
+            after_reset(0);
+            while (access(earlier, F_OK) || access(current, F_OK)) continue;
+            if (turn % 2) execve("/bin/true", (char *[]){"true", NULL}, NULL);
+            _exit(0);
+        }
+        CHECK(!reap(child));
+    }
+}
+
 static void *outlive_main(UNUSED void *argument) { return afterwards(0.2), NULL; }
 
 static NOINLINE void use_much_stack(void) {
@@ -239,6 +257,7 @@ int main(UNUSED int argc, char **argv) {
     CASE(workers);
     CASE(daemon_start);
     CASE(own_signal);
+    CASE(exit_in_restart);
     CASE(main_leaves);
     CASE(sandbox);
     CASE(namespace);
