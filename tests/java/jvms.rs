@@ -30,9 +30,11 @@ impl Jvm {
 pub fn all() -> Vec<Jvm> {
     if let Ok(libraries) = std::env::var("EMULATED_LIBRARIES") {
         let library = format!("{libraries}/libstackbeat.so");
+        // On x86, qemu lets a load-acquire pass an earlier store-release, which Arm forbids. With two
+        // processors a JVM then loses wake-ups and hangs, so it stays on the one that its shell has.
         let java = format!(
-            "qemu-aarch64-static -cpu cortex-a72 -L $TOOLS/arm64-jdk21 \
-             $TOOLS/arm64-jdk21/jdk/bin/java -Dstackbeat.library={library}"
+            "taskset -c $(ps -o psr= $$) qemu-aarch64-static -cpu cortex-a72 -L $TOOLS/arm64-jdk21 \
+             $TOOLS/arm64-jdk21/jdk/bin/java -XX:ActiveProcessorCount=2 -Dstackbeat.library={library}"
         );
         return vec![Jvm { release: 21, java, library, is_emulated: true }];
     }
