@@ -233,7 +233,8 @@ fn a_thread_that_blocks_the_signal_shows_as_unsampled() {
         let run = host.run(front, DEFAULT, &format!("2 0.15 0 {words}"));
         let stacks = run.stacks("cpu");
         assert!(run.lost("blocked_signals") >= 2, "{}: {:#}", run.title, run.info());
-        assert!(stacks.under("member") < 0.03, "{}: {stacks:#?}", run.title);
+        // Under an emulator, the first run of the code around the work can take many ticks.
+        run.within("member", stacks.under("member"), 0.0..=run.truth("around_work") + 0.02);
         assert!(
             stacks.under("[unsampled]") > 0.9 * run.truth("member"),
             "{}: {stacks:#?}",

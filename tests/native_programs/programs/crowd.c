@@ -1,11 +1,11 @@
 /* crowd COUNT CPU_SECONDS SLEEP_SECONDS [blocked [ppoll|for-good]]: that many threads, all alive at
-   once, each work and then sleep. Prints the memory when all have worked, their CPU time, and when
-   each was spawned, began, ended and was joined. */
+   once, each work and then sleep. Prints the memory when all have worked, their CPU time in the work
+   and around it, and when each was spawned, began, ended and was joined. */
 #include "host.h"
 #include <poll.h>
 
 static pthread_barrier_t everyone;
-static double sleep_seconds, spawned[2000], began[2000], ended[2000], used[2000], ticked[2000];
+static double sleep_seconds, spawned[2000], began[2000], ended[2000], used[2000], ticked[2000], around[2000];
 static long steps;
 static bool blocks, polls, for_good;
 
@@ -16,7 +16,9 @@ NOINLINE void *member(void *number) {
     snprintf(name, sizeof name, "member%d", (int)(long)number);
     pthread_setname_np(pthread_self(), name);
     if (blocks) mask(SIG_BLOCK, SAMPLING_SIGNAL);
+    double work_began = ticked_cpu();
     work(steps, &used[(long)number]);
+    double in_work = ticked_cpu() - work_began;
     if (polls) ppoll(NULL, 0, &(struct timespec){0, 1000}, &(sigset_t){});
     if (blocks && !for_good) mask(SIG_UNBLOCK, SAMPLING_SIGNAL);
     pthread_barrier_wait(&everyone);
@@ -24,6 +26,7 @@ NOINLINE void *member(void *number) {
     pthread_barrier_wait(&everyone);
     ended[(long)number] = wall();
     ticked[(long)number] = ticked_cpu() - ticked_before;
+    around[(long)number] = ticked_cpu() - in_work;
     return NULL;
 }
 
@@ -41,11 +44,13 @@ int main(int argc, char **argv) {
     timer_t own;
     truth("has_own_timer", !timer_create(CLOCK_MONOTONIC, NULL, &own));
     pthread_barrier_wait(&everyone);
-    double total = 0, total_ticked = 0, lives = 0;
+    double total = 0, total_ticked = 0, total_around = 0, lives = 0;
     for (long i = 0; i < count; i++) {
         join(threads[i]);
         printf("life %f %f %f %f\n", spawned[i], began[i], ended[i], wall());
         total += used[i], total_ticked += ticked[i], lives += ended[i] - began[i];
+        total_around += around[i];
     }
     printf("truth member %f\ntruth ticked %f\ntruth lives %f\n", total, total_ticked, lives);
+    printf("truth around_work %f\n", total_around);
 }
