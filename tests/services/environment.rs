@@ -187,6 +187,7 @@ fn no_fork_hangs_or_leaves_files_by_the_hundred() {
         "preloaded standby ./locked_allocator; preloaded file=app.sbt ./locked_allocator",
     );
     assert_has_stack(&site.folder.folded("app*.sbt"), "in_worker");
+    run_silently(&site, "preloaded file=app.sbt ./locked_allocator for-good");
 }
 
 #[test]

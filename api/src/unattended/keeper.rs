@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use stackbeat_engine::{Config, Connection, Ending, Error, HOTSPOT, Keeper, handlers};
-use stackbeat_sampler::{Nanos, Sampler, SignalSet, Tid, now_ns, sys};
+use stackbeat_sampler::{AtomicNanos, Nanos, Sampler, SignalSet, Tid, now_ns, sys};
 
 use super::jvm::JvmFinder;
 use super::{errand, file_names, owner};
@@ -20,6 +20,8 @@ const PATIENCE_NS: Nanos = Nanos::from_secs(5);
 const PAUSE_NS: Nanos = Nanos::from_millis(10);
 /// An `exec` that has not ended our threads after this long has failed.
 const EXEC_NS: Nanos = Nanos::from_millis(200);
+/// In a forked child, a start can be stuck for good on the host's allocator.
+const START_NS: Nanos = Nanos::from_millis(500);
 const BRIEF_NOTE: &str = "brief processes that got no sample have left no trace, so the sampled time, \
                           which stands for them too, can exceed the kernel's figure";
 
@@ -27,6 +29,8 @@ const BRIEF_NOTE: &str = "brief processes that got no sample have left no trace,
 static OPEN_IN: AtomicU32 = AtomicU32::new(0);
 /// How many [`PendingStart`]s exist. A profile can end, and announce the next, before its own has gone.
 static PENDING_STARTS: AtomicU32 = AtomicU32::new(0);
+/// They are waited for until then, however many calls ask.
+static START_DEADLINE_NS: AtomicNanos = AtomicNanos::zero();
 /// The process that is about to exit or to run another program, or 0.
 static FINISHED_IN: AtomicU32 = AtomicU32::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
@@ -49,8 +53,13 @@ pub struct PendingStart(());
 
 impl PendingStart {
     pub fn announce() -> Self {
+        START_DEADLINE_NS.store(now_ns() + START_NS, SeqCst);
         PENDING_STARTS.fetch_add(1, SeqCst);
         Self(())
+    }
+
+    fn is_awaited() -> bool {
+        PENDING_STARTS.load(SeqCst) > 0 && now_ns() < START_DEADLINE_NS.load(SeqCst)
     }
 }
 
@@ -201,7 +210,7 @@ pub fn finish() {
         return;
     }
     let (pid, deadline_ns) = (sys::process_id(), now_ns() + PATIENCE_NS);
-    let is_starting = || PENDING_STARTS.load(SeqCst) > 0;
+    let is_starting = PendingStart::is_awaited;
     // A start and an open profile overlap at either end, so one of the three looks sees something.
     while (is_starting() || is_open() || is_starting()) && now_ns() < deadline_ns {
         let open_in = OPEN_IN.load(SeqCst);

@@ -1,4 +1,5 @@
-/* Its allocator is locked across a fork, by handlers that are registered after any library's. */
+/* Its allocator is locked across a fork, by handlers that are registered after any library's.
+   With an argument it has no handlers, and stays locked in a child that searches a long path. */
 #include "host.h"
 
 BURNER(in_worker)
@@ -17,7 +18,16 @@ void free(void *block) {
     if (block) lock(), __libc_free(block), unlock();
 }
 
-int main(void) {
+static int search_path_while_locked(void) {
+    lock();
+    pid_t child = fork();
+    if (child) return unlock(), reap(child) != 0;
+    for (int folder = 0; folder < 500; folder++) execve("absent", (char *[]){"absent", NULL}, NULL);
+    _exit(0);
+}
+
+int main(int argc, UNUSED char **argv) {
+    if (argc > 1) return search_path_while_locked();
     CHECK(!pthread_atfork(lock, unlock, unlock));
     for (int generation = 0; generation < 2; generation++) {
         pid_t child = fork();
