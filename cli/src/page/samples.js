@@ -83,14 +83,22 @@ export function sumByDetails(clock) {
   return sums;
 }
 
-/** The labels that samples have, heaviest first. @param {Clock} clock */
-export function heaviestLabels(clock) {
-  const byDetails = sumByDetails(clock);
+/**
+ * The weight of each text, such as a label or a state, that the clock's details have.
+ * @param {Clock} clock @param {Float64Array} byDetails @param {(details: Details) => string[]} textsOf
+ */
+export function sumByText(clock, byDetails, textsOf) {
   /** @type {Map<string, number>} */
   const sums = new Map();
-  for (const [kind, { labels }] of clock.details.entries()) {
-    for (const label of labels) sums.set(label, (sums.get(label) ?? 0) + byDetails[kind]);
+  for (const [kind, details] of clock.details.entries()) {
+    for (const text of textsOf(details)) sums.set(text, (sums.get(text) ?? 0) + byDetails[kind]);
   }
+  return sums;
+}
+
+/** The labels that samples have, heaviest first. @param {Clock} clock */
+export function heaviestLabels(clock) {
+  const sums = sumByText(clock, sumByDetails(clock), ({ labels }) => labels);
   const sampled = [...sums].filter(([, weight]) => weight > 0);
   return sampled.sort((a, b) => b[1] - a[1]).map(([label]) => label);
 }

@@ -2,11 +2,11 @@
 
 import { STATE_STYLES } from "./activity.js";
 import { byId, chosenAfterClick, element } from "./dom.js";
-import { sumByDetails } from "./samples.js";
+import { sumByDetails, sumByText } from "./samples.js";
 import { duration, percent } from "./text.js";
 import { change, view } from "./view.js";
 
-/** @import { Clock, Details } from "./model.js" */
+/** @import { Clock } from "./model.js" */
 
 export class States {
   #menu = /** @type {HTMLSelectElement} */ (byId("wait"));
@@ -27,7 +27,7 @@ export class States {
     byId("state-buttons").replaceChildren(...this.buttons.map(({ button }) => button));
 
     const blocked = sampled.filter(({ state }) => state === "blocked");
-    const wholeByWait = this.#sumBy(wholeByDetails, ({ description }) => description);
+    const wholeByWait = sumByText(clock, wholeByDetails, ({ description }) => [description]);
     const waits = [...new Set(blocked.map(({ description }) => description))]
       .filter((wait) => wait !== "blocked")
       .sort((a, b) => (wholeByWait.get(b) ?? 0) - (wholeByWait.get(a) ?? 0));
@@ -41,26 +41,16 @@ export class States {
   /** @param {Float64Array} byDetails @param {string[]} chosen */
   show(byDetails, chosen) {
     const whole = byDetails.reduce((sum, weight) => sum + weight, 0);
-    const byState = this.#sumBy(byDetails, ({ state }) => state);
+    const byState = sumByText(this.clock, byDetails, ({ state }) => [state]);
     for (const { state, title, button } of this.buttons) {
       const weight = byState.get(state) ?? 0;
       button.textContent = `${title} ${duration(weight)} (${percent(weight, whole)})`;
       button.ariaPressed = String(chosen.includes(state));
     }
-    const byWait = this.#sumBy(byDetails, ({ description }) => description);
+    const byWait = sumByText(this.clock, byDetails, ({ description }) => [description]);
     for (const option of this.options) {
       option.text = `${option.value}: ${duration(byWait.get(option.value) ?? 0)}`;
     }
     this.#menu.value = this.options.find(({ value }) => chosen.includes(value))?.value ?? "";
-  }
-
-  /** @param {Float64Array} byDetails @param {(details: Details) => string} keyOf */
-  #sumBy(byDetails, keyOf) {
-    /** @type {Map<string, number>} */
-    const sums = new Map();
-    for (const [kind, details] of this.clock.details.entries()) {
-      sums.set(keyOf(details), (sums.get(keyOf(details)) ?? 0) + byDetails[kind]);
-    }
-    return sums;
   }
 }
