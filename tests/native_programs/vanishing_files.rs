@@ -1,6 +1,6 @@
 //! Under `record`, a file that is gone by the time of the report still gives its names.
 
-use support::{DEFAULT, Front, Host, assert_holds};
+use support::{DEFAULT, Front, Host, assert_holds, weight_of};
 
 use crate::layered::{self, assert_whole_behind, whole_seconds};
 
@@ -64,19 +64,34 @@ fn files_in_another_mount_namespace_have_their_names_and_can_be_unmounted() {
 #[test]
 fn deleted_libraries_with_one_path_and_no_build_id_never_get_each_others_names() {
     let host = host_with_library("-Wl,--build-id=none");
-    host.folder.run("cp other lib.so");
+    // A sample in a library's constructor finds the file still there, and its date then tells it apart.
+    host.library("dated", "layered.c -DINNER=other -DSLOW_TO_LOAD -Wl,--build-id=none");
+    host.folder.run("cp other lib.so; cp host loads");
     host.folder.run(&format!(
         "cc $TESTS/native_programs/programs/runs_layered.c -Wl,--no-as-needed $PWD/lib.so {} -o linked",
         host.embedding()
     ));
-    let loads = "./host deleted $PWD/lib.so";
     // A library that a program is linked to is never handed to the recorder.
-    for way in [loads, "./linked unlinks own"] {
-        let script = format!("cp packed lib.so; {loads}; cp other lib.so; {way}");
+    for (library, program, arguments) in [
+        ("other", "loads", "deleted $PWD/lib.so"),
+        ("other", "linked", "unlinks own"),
+        ("dated", "loads", "deleted $PWD/lib.so"),
+    ] {
+        let first = "cp packed lib.so; ./host deleted $PWD/lib.so";
+        let script = format!("{first}; cp {library} lib.so; ./{program} {arguments}");
         let line = format!("{UNPRIVILEGED} PROFILED sh -c '{script}'");
-        let stacks = host.shell(Front::Record, DEFAULT, &line).ends_with(0).stacks("cpu");
-        assert_eq!(stacks.under("inner") + stacks.under("other"), 0.0, "{way}: {stacks:#?}");
-        assert_holds(&host.folder.run("stackbeat report trace.sbt").stdout, "lib.so: no symbols");
+        host.shell(Front::Record, DEFAULT, &line).ends_with(0);
+        for (process, own, foreign) in [("host", ";inner", ";other"), (program, ";other", ";inner")]
+        {
+            let arguments = format!("--process {process} trace.sbt");
+            let stacks = host.folder.folded(&arguments);
+            assert_eq!(weight_of(&stacks, foreign), 0.0, "{script}: {stacks:#?}");
+            if weight_of(&stacks, own) == 0.0 {
+                assert!((library, own) != ("dated", ";other"), "{script}: {stacks:#?}");
+                let report = host.folder.run(&format!("stackbeat report {arguments}")).stdout;
+                assert_holds(&report, "lib.so: no symbols");
+            }
+        }
     }
 }
 
