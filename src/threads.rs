@@ -2,6 +2,7 @@
 
 mod entry_owner;
 mod requests;
+pub(crate) mod sent_faults;
 mod table;
 mod timer_state;
 
@@ -12,6 +13,7 @@ pub use crate::channel::settings::MAX_THREADS;
 use crate::units::{AtomicNanos, Nanos, ThreadId, Tid};
 use crate::unwind::{KnownStack, LastStackStore};
 use entry_owner::EntryOwner;
+use sent_faults::SentFaults;
 pub(crate) use table::GrowingTable;
 pub(crate) use timer_state::ThreadTimers;
 
@@ -33,6 +35,7 @@ pub struct Thread {
     /// For each clock, the weight of signals that came while it rested.
     pub(crate) carried_ns: [AtomicNanos; 2],
     pub timers: ThreadTimers,
+    pub(crate) sent_faults: SentFaults,
 }
 
 /// An entry of the table.
@@ -98,6 +101,7 @@ pub fn remove(index: ThreadIndex) {
     thread.carried_ns.iter().for_each(|carried| carried.store(Nanos::ZERO, Relaxed));
     thread.stack.forget();
     thread.timers.forget();
+    thread.sent_faults.forget();
     OWNERS[index.0 % MAX_THREADS].free();
 }
 

@@ -50,12 +50,21 @@ pub(crate) struct Sample<'a> {
 
 #[inline]
 pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
-    // A fault while its signal is blocked is fatal. Returning from the handler restores the mask.
-    if sample.context.blocked.0 & SignalSet::FAULTS.0 != 0 {
-        SignalSet::FAULTS.apply(libc::SIG_UNBLOCK);
-    }
-    let sample = &Sample { context: stacked_handlers::last_to_run(sample.context), ..*sample };
     sample.thread.count_sample();
+    let blocked = SignalSet(sample.context.blocked.0 & SignalSet::FAULTS.0);
+    if blocked != SignalSet::EMPTY && !sample.thread.sent_faults.unblock(blocked) {
+        sampler.channel.losses().count(Loss::BlockedSignals);
+        return;
+    }
+    run_tracers(sampler, sample);
+    if blocked != SignalSet::EMPTY {
+        sample.thread.sent_faults.block(blocked);
+    }
+}
+
+#[inline]
+fn run_tracers(sampler: &Sampler, sample: &Sample) {
+    let sample = &Sample { context: stacked_handlers::last_to_run(sample.context), ..*sample };
     let mut header = Header {
         time_ns: sample.time_ns,
         weight_ns: sample.weight_ns,

@@ -7,16 +7,20 @@ use crate::arch::Context;
 use crate::chain::{self, sigchain};
 use crate::sampler::GATE;
 use crate::slots::{SlotOwner, SlotState};
-use crate::sys;
+use crate::threads::sent_faults::is_sent;
+use crate::{sys, threads};
 
 /// # Safety
 /// Only for the kernel, or another handler, to call with a signal's arguments.
 pub unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the arguments are a handler's, or null if a host's handler passed none on.
     unsafe {
-        // A code of 0 or less means that somebody sent the signal.
-        let is_fault = !context.is_null() && info.as_ref().is_some_and(|info| info.si_code > 0);
-        if is_fault && recover(Context::from_raw(context)) {
+        let is_settled = match info.as_ref() {
+            Some(info) if is_sent(info) => hold_if_blocked(info),
+            Some(_) => !context.is_null() && recover(Context::from_raw(context)),
+            None => false,
+        };
+        if is_settled {
             return;
         }
         // Passing the fault on to the handler that it came from would go round in a circle.
@@ -26,6 +30,10 @@ pub unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, con
         sigchain::guard_chained_handler(signal);
         chain::previous(signal).forward(signal, info, context);
     }
+}
+
+fn hold_if_blocked(info: &libc::siginfo_t) -> bool {
+    threads::with_tid(sys::thread_id()).any(|index| index.thread().sent_faults.hold(info))
 }
 
 fn recover(context: &mut Context) -> bool {

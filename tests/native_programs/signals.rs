@@ -44,6 +44,23 @@ fn a_crash_with_no_reporter_kills_by_the_same_signal() {
 }
 
 #[test]
+fn a_fault_signal_that_is_sent_stays_pending_while_the_host_blocks_it() {
+    let host = Host::new("sent_faults.c");
+    for front in FRONTS {
+        for words in ["", "reporter"] {
+            let run = host.run(front, DEFAULT, words);
+            assert!(run.lost("blocked_signals") > 0, "{}: {:#}", run.title, run.info());
+            run.shows("cpu", "afterwards", 0.05);
+        }
+    }
+}
+
+#[test]
+fn a_blocked_fault_signal_that_is_sent_during_a_sample_waits_for_the_host() {
+    Host::new("sent_faults.c").survives("racing");
+}
+
+#[test]
 fn a_tracers_faults_reach_no_crash_reporter() {
     let host = Host::new("faulting_tracer.c");
     for words in ["", "blocked"] {
