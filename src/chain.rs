@@ -7,7 +7,7 @@ use core::ffi::{c_int, c_void};
 
 use crate::arch::Context;
 use crate::sys;
-use crate::sys::signal_set::SignalSet;
+use crate::sys::signal_set::{SignalSet, is_sent};
 use crate::timers::copy_tag;
 pub use action::{Action, HostAction};
 
@@ -75,7 +75,7 @@ impl HostAction {
         // SAFETY: it is null or the signal's details.
         let info = unsafe { info.as_ref() };
         // The kernel does not let a thread ignore its own fault.
-        let is_fault = SignalSet::FAULTS.has(signal) && info.is_none_or(|info| info.si_code > 0);
+        let is_fault = SignalSet::FAULTS.has(signal) && !info.is_some_and(is_sent);
         let is_harmless = matches!(signal, libc::SIGURG | libc::SIGWINCH);
         if is_fault || (action.handler == libc::SIG_DFL && !is_harmless) {
             die_of(signal, info);

@@ -44,7 +44,7 @@ pub use sampler::{InFlight, Sampler};
 pub use slots::{SlotOwner, SlotState, Slots};
 pub use sys::clock::{now_ns, thread_clock, tick_clock};
 pub use sys::fork::ProcessIdentity;
-pub use sys::signal_set::{BriefBlock, SignalSet};
+pub use sys::signal_set::{BriefBlock, FAULT_SIGNALS, SignalSet};
 pub use sys::switches::Switches;
 pub use sys::text::{Text, decimal};
 pub use sys::timer::Timer;

@@ -2,7 +2,7 @@
 
 mod entry_owner;
 mod requests;
-pub(crate) mod sent_faults;
+mod sent_faults;
 mod table;
 mod timer_state;
 
@@ -101,13 +101,15 @@ pub fn remove(index: ThreadIndex) {
     thread.carried_ns.iter().for_each(|carried| carried.store(Nanos::ZERO, Relaxed));
     thread.stack.forget();
     thread.timers.forget();
-    thread.sent_faults.forget();
     OWNERS[index.0 % MAX_THREADS].free();
 }
 
 /// In a forked child, which has neither the threads nor their timers.
 pub(crate) fn forget_all() {
-    owners().filter(|(_, owner)| !owner.is_free()).for_each(|(index, _)| remove(index));
+    for (index, _) in owners().filter(|(_, owner)| !owner.is_free()) {
+        index.thread().sent_faults.forget();
+        remove(index);
+    }
 }
 
 impl Thread {

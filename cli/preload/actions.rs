@@ -6,11 +6,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{SIGPROF, sighandler_t};
 use stackbeat_launch as launch;
-use stackbeat_launch::{FAULT_SIGNALS, Sigaction};
+use stackbeat_launch::Sigaction;
 use stackbeat_sampler::chain::{Action, Handler, previous};
 use stackbeat_sampler::signal::fault::on_fault;
 use stackbeat_sampler::signal::handle_own;
-use stackbeat_sampler::{Errno, SignalSet};
+use stackbeat_sampler::{Errno, FAULT_SIGNALS, SignalSet};
 
 use crate::{masks, real, recording};
 

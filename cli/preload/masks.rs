@@ -13,7 +13,7 @@ use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, SIGPROF, siginfo_t, sigset_t, ti
 use stackbeat_format::Loss;
 use stackbeat_sampler::arch::Context;
 use stackbeat_sampler::signal::is_own;
-use stackbeat_sampler::{Nanos, SignalSet, sys};
+use stackbeat_sampler::{Nanos, SignalSet, Tid, sys};
 
 use crate::thread_state::PreloadThreadState;
 use crate::{real, recording};
@@ -68,7 +68,7 @@ pub unsafe fn hold_back(info: &siginfo_t, context: *mut c_void) -> bool {
         if info.si_code == libc::SI_TKILL {
             sys::raise_again(SIGPROF, info);
         } else {
-            sys::raise_again_in_process(SIGPROF, info);
+            sys::raise_again_in_process(Tid(sys::process_id()), SIGPROF, info);
         }
     }
     is_blocked

@@ -3,11 +3,11 @@
 use std::ffi::c_int;
 use std::fmt;
 
-use stackbeat_launch::{self as launch, FAULT_SIGNALS, Sigaction, fork};
+use stackbeat_launch::{self as launch, Sigaction, fork};
 use stackbeat_sampler::chain::{Action, Handler, previous, sigchain};
 use stackbeat_sampler::signal::fault::on_fault;
 use stackbeat_sampler::signal::on_signal;
-use stackbeat_sampler::{Channel, Sampler, Settings, SignalSet};
+use stackbeat_sampler::{Channel, FAULT_SIGNALS, Sampler, Settings, SignalSet};
 
 use crate::Error;
 use crate::error::cannot;

@@ -8,12 +8,10 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use stackbeat_sampler::chain::{Action, Handler, previous};
 use stackbeat_sampler::signal::fault::on_fault;
-use stackbeat_sampler::{Errno, SignalSet};
+use stackbeat_sampler::{Errno, FAULT_SIGNALS, SignalSet};
 
 use crate::sigaction::Sigaction;
 use crate::sigchain;
-
-pub const FAULT_SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 
 /// With this flag, which the libc crate lacks, a fault's address keeps its tag.
 const SA_EXPOSE_TAGBITS: c_int = 0x800;

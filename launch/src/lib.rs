@@ -15,7 +15,7 @@ mod trampoline;
 mod vdso;
 
 pub use handlers::{
-    FAULT_SIGNALS, fault_action, guard_alternate_stacks, guarding_its_stack, install_handlers,
+    fault_action, guard_alternate_stacks, guarding_its_stack, install_handlers,
     install_sampling_handler, sampling_action,
 };
 pub use process::{learn_process, sampler, symbol};

@@ -19,7 +19,7 @@ use crate::channel::payload::{Header, Purpose, StateCode, ThreadProgress};
 use crate::channel::settings::FIRST_HOST_TRACER;
 use crate::sampler::Sampler;
 use crate::slots::{Claim, SlotOwner};
-use crate::sys::signal_set::{SignalSet, ends_fork};
+use crate::sys::signal_set::ends_fork;
 use crate::threads::Thread;
 use crate::units::Nanos;
 use crate::unwind::CodeKey;
@@ -48,23 +48,11 @@ pub(crate) struct Sample<'a> {
     pub context: &'a Context,
 }
 
+/// The signals of faults must be unblocked.
 #[inline]
 pub(crate) fn take(sampler: &Sampler, sample: &Sample) {
-    sample.thread.count_sample();
-    let blocked = SignalSet(sample.context.blocked.0 & SignalSet::FAULTS.0);
-    if blocked != SignalSet::EMPTY && !sample.thread.sent_faults.unblock(blocked) {
-        sampler.channel.losses().count(Loss::BlockedSignals);
-        return;
-    }
-    run_tracers(sampler, sample);
-    if blocked != SignalSet::EMPTY {
-        sample.thread.sent_faults.block(blocked);
-    }
-}
-
-#[inline]
-fn run_tracers(sampler: &Sampler, sample: &Sample) {
     let sample = &Sample { context: stacked_handlers::last_to_run(sample.context), ..*sample };
+    sample.thread.count_sample();
     let mut header = Header {
         time_ns: sample.time_ns,
         weight_ns: sample.weight_ns,

@@ -4,10 +4,10 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::Context;
-use crate::chain::{self, sigchain};
+use crate::chain::{self, Handler, sigchain};
 use crate::sampler::GATE;
 use crate::slots::{SlotOwner, SlotState};
-use crate::threads::sent_faults::is_sent;
+use crate::sys::signal_set::{FAULT_SIGNALS, SignalSet, is_sent};
 use crate::{sys, threads};
 
 /// # Safety
@@ -30,6 +30,15 @@ pub unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, con
         sigchain::guard_chained_handler(signal);
         chain::previous(signal).forward(signal, info, context);
     }
+}
+
+/// Whether one of the `blocked` signals is pending for a handler that is not ours, and so cannot be held.
+#[cold]
+pub(super) fn would_reach_host(blocked: SignalSet) -> bool {
+    let is_hosts = |signal| chain::installed_handler(signal) != Some(on_fault as Handler as usize);
+    let is_exposed =
+        |signal| blocked.has(signal) && is_hosts(signal) && SignalSet::pending().has(signal);
+    FAULT_SIGNALS.into_iter().any(is_exposed)
 }
 
 fn hold_if_blocked(info: &libc::siginfo_t) -> bool {

@@ -2,14 +2,14 @@
 
 use stackbeat_format::{Clock, Loss, ThreadState};
 
-use super::throttle;
+use super::{fault, throttle};
 use crate::arch::Context;
 use crate::channel::payload::Purpose;
 use crate::channel::settings::Settings;
 use crate::sample::{self, Sample};
 use crate::sampler::Sampler;
 use crate::sys::clock::now_ns;
-use crate::sys::signal_set::ends_brief_block;
+use crate::sys::signal_set::{SignalSet, ends_brief_block};
 use crate::threads::{Thread, ThreadIndex};
 use crate::timers::{SignalSource, TimerKind};
 use crate::units::Nanos;
@@ -56,9 +56,26 @@ pub(crate) fn respond(
     if clock == Clock::Wall || is_watched || sampler.settings().has(Settings::CPU) {
         let purpose = if is_watched { Purpose::Watched } else { Purpose::Plain };
         let sample = Sample { thread, clock, time_ns, weight_ns, state, purpose, context };
-        sample::take(sampler, &sample);
+        take_sample(sampler, &sample);
     }
     throttle::rest_if_slow(sampler, thread, time_ns);
+}
+
+/// A fault while its signal is blocked is fatal, so the host's block is lifted for the sample.
+#[inline]
+fn take_sample(sampler: &Sampler, sample: &Sample) {
+    let blocked = SignalSet(sample.context.blocked.0 & SignalSet::FAULTS.0);
+    if blocked != SignalSet::EMPTY {
+        if fault::would_reach_host(blocked) {
+            sampler.channel.losses().count(Loss::BlockedSignals);
+            return;
+        }
+        sample.thread.sent_faults.unblock(blocked);
+    }
+    sample::take(sampler, sample);
+    if blocked != SignalSet::EMPTY {
+        sample.thread.sent_faults.block(blocked);
+    }
 }
 
 /// Takes the samples that have been asked for.
@@ -69,7 +86,7 @@ fn answer(sampler: &Sampler, thread: &Thread, context: &Context) {
         // before its request would be discarded.
         let (clock, time_ns) = (Clock::Wall, now_ns());
         let sample = Sample { thread, clock, time_ns, weight_ns, state, purpose, context };
-        sample::take(sampler, &sample);
+        take_sample(sampler, &sample);
     };
     if let Some(weight_ns) = thread.timers.requests.take_hosts() {
         let state = match context.is_woken_from_syscall() {

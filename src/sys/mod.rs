@@ -94,10 +94,10 @@ pub fn raise_again(signal: c_int, info: &libc::siginfo_t) {
     }
 }
 
-/// The same, for whichever thread will take it.
-pub fn raise_again_in_process(signal: c_int, info: &libc::siginfo_t) {
-    // Any of its tids names the process, and only with our own does the kernel keep all details.
-    let arguments = [thread_id().0 as usize, signal as usize, core::ptr::from_ref(info) as usize];
+/// The same, for whichever thread will take it. The kernel asks the `first` one first, and keeps all
+/// details only if that is the caller.
+pub fn raise_again_in_process(first: Tid, signal: c_int, info: &libc::siginfo_t) {
+    let arguments = [first.0 as usize, signal as usize, core::ptr::from_ref(info) as usize];
     // SAFETY: the kernel only reads `info`.
     if unsafe { call(libc::SYS_rt_sigqueueinfo, arguments) }.is_err() {
         let _ = signal_process(process_id(), signal);

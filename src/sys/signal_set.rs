@@ -5,6 +5,14 @@ use core::ffi::c_int;
 pub use crate::arch::SignalSet;
 use crate::sys;
 
+/// The signals that a bad read raises.
+pub const FAULT_SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+
+/// Whether one of [`FAULT_SIGNALS`] came from elsewhere, and not from the interrupted instruction.
+pub(crate) fn is_sent(info: &libc::siginfo_t) -> bool {
+    info.si_code <= 0 || (info.si_signo, info.si_code) == (libc::SIGBUS, libc::BUS_MCEERR_AO)
+}
+
 /// For each [`BriefBlock`] and signal, the set that ends it. A handler knows it by its address.
 static UNBLOCKING_SETS: [[SignalSet; 64]; 2] = {
     let mut sets = [SignalSet::EMPTY; 64];
@@ -31,8 +39,7 @@ unsafe impl LibcSet for [u32; 2] {}
 
 impl SignalSet {
     pub const EMPTY: Self = Self(0);
-    /// The signals that a bad read raises.
-    pub(crate) const FAULTS: Self = Self::of(libc::SIGSEGV).with(libc::SIGBUS);
+    pub(crate) const FAULTS: Self = Self::of(FAULT_SIGNALS[0]).with(FAULT_SIGNALS[1]);
     /// All but those that an instruction raises, which kill a thread that has them blocked.
     pub const ASYNCHRONOUS: Self = Self(
         !Self::FAULTS

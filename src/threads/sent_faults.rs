@@ -1,46 +1,36 @@
 //! Keeps a SIGSEGV or SIGBUS that was sent to the host from arriving where the host has blocked it.
 //!
-//! A fault while its signal is blocked is fatal, so a sample unblocks both. One that is sent meanwhile
-//! is held here, and sent again once the host's mask is back.
+//! A sample unblocks both. One that is pending, or is sent meanwhile, is held here, and is sent again
+//! once the host's mask is back.
 
-use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::sys;
-use crate::sys::signal_set::SignalSet;
+use crate::sys::signal_set::{FAULT_SIGNALS, SignalSet};
 
-const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 /// The start of a `siginfo_t`, which has all the details of a signal that was sent.
 const DETAIL_WORDS: usize = 8;
 const INFO_WORDS: usize = size_of::<libc::siginfo_t>() / size_of::<u32>();
 
 /// Only its own thread's handlers use it.
-pub(crate) struct SentFaults([SentFault; SIGNALS.len()]);
+pub(crate) struct SentFaults([SentFault; FAULT_SIGNALS.len()]);
 
 struct SentFault {
     /// Whether the signal is unblocked for a sample, against the host's wish.
     is_unblocked: AtomicBool,
-    /// The first word is the signal's number, or 0 if none is held.
-    details: [AtomicU32; DETAIL_WORDS],
+    /// One for the process and one for the thread, which the kernel keeps apart too.
+    held: [HeldSignal; 2],
 }
 
-/// Whether the signal came from elsewhere, and not from the interrupted instruction.
-pub(crate) fn is_sent(info: &libc::siginfo_t) -> bool {
-    info.si_code <= 0 || (info.si_signo, info.si_code) == (libc::SIGBUS, libc::BUS_MCEERR_AO)
-}
+/// The first word is the signal's number, or 0 if none is held.
+struct HeldSignal([AtomicU32; DETAIL_WORDS]);
 
 impl SentFaults {
-    /// Unblocks the `blocked` ones, unless one is pending. That would arrive at once, and the handler
-    /// need not be ours.
     #[cold]
-    pub fn unblock(&self, blocked: SignalSet) -> bool {
-        if SignalSet::pending().0 & blocked.0 != 0 {
-            return false;
-        }
+    pub fn unblock(&self, blocked: SignalSet) {
         self.each_of(blocked).for_each(|fault| fault.is_unblocked.store(true, SeqCst));
         blocked.apply(libc::SIG_UNBLOCK);
-        true
     }
 
     /// Undoes [`unblock`](Self::unblock).
@@ -49,46 +39,57 @@ impl SentFaults {
         blocked.apply(libc::SIG_BLOCK);
         for fault in self.each_of(blocked) {
             fault.is_unblocked.store(false, SeqCst);
-            fault.send_again();
+            fault.held.iter().for_each(HeldSignal::send_again);
         }
     }
 
-    /// Returns false if the host has not blocked the signal. Two of a kind merge, as in the kernel.
+    /// Returns false if the host has not blocked the signal.
     pub fn hold(&self, info: &libc::siginfo_t) -> bool {
         let mut faults = self.each_of(SignalSet::of(info.si_signo));
-        let Some(fault) = faults.find(|it| it.is_unblocked.load(SeqCst)) else { return false };
-        // SAFETY: the kernel has written the whole structure, which is larger and as well aligned.
-        let words = unsafe { core::ptr::from_ref(info).cast::<[u32; DETAIL_WORDS]>().read() };
-        if fault.details[0].load(SeqCst) == 0 {
-            fault.details.iter().zip(words).for_each(|(held, word)| held.store(word, SeqCst));
-        }
-        true
+        let fault = faults.find(|fault| fault.is_unblocked.load(SeqCst));
+        fault.inspect(|fault| fault.held[usize::from(is_for_thread(info))].keep(info)).is_some()
     }
 
+    /// In a forked child, for a thread that may have been in a sample.
     pub(super) fn forget(&self) {
         for fault in &self.0 {
             fault.is_unblocked.store(false, SeqCst);
-            fault.details[0].store(0, SeqCst);
+            fault.held.iter().for_each(|held| held.0[0].store(0, SeqCst));
         }
     }
 
     fn each_of(&self, set: SignalSet) -> impl Iterator<Item = &SentFault> {
-        self.0.iter().zip(SIGNALS).filter(move |&(_, signal)| set.has(signal)).map(|it| it.0)
+        self.0.iter().zip(FAULT_SIGNALS).filter(move |it| set.has(it.1)).map(|it| it.0)
     }
 }
 
-impl SentFault {
+impl HeldSignal {
+    /// A second one merges with the first, as it would in the kernel.
+    fn keep(&self, info: &libc::siginfo_t) {
+        // SAFETY: the kernel has written the whole structure, which is larger and as well aligned.
+        let words = unsafe { core::ptr::from_ref(info).cast::<[u32; DETAIL_WORDS]>().read() };
+        if self.0[0].load(SeqCst) == 0 {
+            self.0.iter().zip(words).for_each(|(held, word)| held.store(word, SeqCst));
+        }
+    }
+
     fn send_again(&self) {
-        if self.details[0].load(SeqCst) == 0 {
+        if self.0[0].load(SeqCst) == 0 {
             return;
         }
         let mut words = [0; INFO_WORDS];
-        words.iter_mut().zip(&self.details).for_each(|(word, held)| *word = held.swap(0, SeqCst));
+        words.iter_mut().zip(&self.0).for_each(|(word, held)| *word = held.swap(0, SeqCst));
         // SAFETY: the structure is all numbers.
         let info = unsafe { core::mem::transmute::<[u32; INFO_WORDS], libc::siginfo_t>(words) };
-        match info.si_code {
-            libc::SI_TKILL | libc::BUS_MCEERR_AO => sys::raise_again(info.si_signo, &info),
-            _ => sys::raise_again_in_process(info.si_signo, &info),
+        if is_for_thread(&info) {
+            sys::raise_again(info.si_signo, &info);
+        } else {
+            sys::raise_again_in_process(sys::thread_id(), info.si_signo, &info);
         }
     }
+}
+
+/// The details of `pthread_sigqueue` and of a timer do not tell, so those count as for the process.
+fn is_for_thread(info: &libc::siginfo_t) -> bool {
+    matches!(info.si_code, libc::SI_TKILL | libc::BUS_MCEERR_AO)
 }

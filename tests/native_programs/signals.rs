@@ -49,7 +49,12 @@ fn a_fault_signal_that_is_sent_stays_pending_while_the_host_blocks_it() {
     for front in FRONTS {
         for words in ["", "reporter"] {
             let run = host.run(front, DEFAULT, words);
-            assert!(run.lost("blocked_signals") > 0, "{}: {:#}", run.title, run.info());
+            // Only there is the reporter in front of our handler.
+            if matches!((front, words), (Front::Embedded, "reporter")) {
+                assert!(run.lost("blocked_signals") > 0, "{}: {:#}", run.title, run.info());
+            } else {
+                run.shows("cpu", "leave_pending", 0.05);
+            }
             run.shows("cpu", "afterwards", 0.05);
         }
     }

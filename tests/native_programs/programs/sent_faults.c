@@ -26,8 +26,10 @@ static BURNER(afterwards)
 
 static void *leave_pending(UNUSED void *unused) {
     send_both(getpid(), 0);
+    send_both(getpid(), gettid());
     burn(0.1);
-    take_both(getpid());
+    /* The thread's own two come first, and then the process's. */
+    take_both(getpid()), take_both(getpid());
     return NULL;
 }
 
