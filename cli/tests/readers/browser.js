@@ -26,6 +26,7 @@ const BROWSERS = {
   firefox: {
     program: process.env.FIREFOX ?? "firefox-esr",
     browser: "firefox",
+    args: ["--offline"],
     extraPrefsFirefox: {
       // Pages see a light system, and Firefox's own services stay off the network.
       "layout.css.prefers-color-scheme.content-override": 1,
@@ -53,7 +54,9 @@ export async function withPage(browserName, use) {
     page.on("pageerror", (error) => errors.push(error.stack));
     page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
     page.on("dialog", (dialog) => errors.push(dialog.message()) && dialog.dismiss());
-    await page.setOfflineMode(true);
+    // Firefox 140 has no such command, so it is started offline.
+    if (browserName === "chromium") await page.setOfflineMode(true);
+    assert.equal(await page.evaluate(() => navigator.onLine), false);
     await use(page, { requests, errors });
   } finally {
     await browser.close();

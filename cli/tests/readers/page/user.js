@@ -70,9 +70,16 @@ export class User {
   }
 
   async resize(width, height) {
-    if (this.page.viewport()?.width === width) return;
-    await this.page.setViewport({ width, height });
-    await this.page.waitForFunction((width) => innerWidth === width, {}, width);
+    const viewport = { width, height };
+    // Puppeteer's call also sets the screen's orientation, which Firefox 140 refuses.
+    const context = this.page.mainFrame().browsingContext;
+    await (context ? context.setViewport({ viewport }) : this.page.setViewport(viewport));
+    // Puppeteer's own waiting needs `eval`, which the page forbids.
+    const arrive = async (width, height) => {
+      while (innerWidth !== width || innerHeight !== height)
+        await new Promise(requestAnimationFrame);
+    };
+    await this.page.evaluate(arrive, width, height);
     await this.settle();
   }
 
