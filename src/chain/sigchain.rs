@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::{installed_handler, previous};
 use crate::sampler::Sampler;
+use crate::sys::signal_set::FAULT_SIGNALS;
 
 /// Adds the second signal to the mask of the handler that libsigchain holds for the first.
 type Guard = fn(c_int, c_int);
@@ -34,7 +35,7 @@ pub(crate) fn guard_chained_handler(signal: c_int) {
 /// Whether libsigchain is back in front. If so a tracer must not fault: the runtime would see it,
 /// and libsigchain aborts if it has not yet recorded our handler as its successor.
 pub fn is_overtaken() -> bool {
-    is_previous_in_front(libc::SIGSEGV) || is_previous_in_front(libc::SIGBUS)
+    FAULT_SIGNALS.into_iter().any(is_previous_in_front)
 }
 
 pub(crate) fn is_previous_in_front(signal: c_int) -> bool {

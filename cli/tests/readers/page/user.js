@@ -75,11 +75,8 @@ export class User {
     const context = this.page.mainFrame().browsingContext;
     await (context ? context.setViewport({ viewport }) : this.page.setViewport(viewport));
     // Puppeteer's own waiting needs `eval`, which the page forbids.
-    const arrive = async (width, height) => {
-      while (innerWidth !== width || innerHeight !== height)
-        await new Promise(requestAnimationFrame);
-    };
-    await this.page.evaluate(arrive, width, height);
+    const hasArrived = `innerWidth === ${width} && innerHeight === ${height}`;
+    while (!(await this.page.evaluate(hasArrived))) await this.settle();
     await this.settle();
   }
 
